@@ -1,0 +1,88 @@
+/* The context owns memory, the tape, the random stream and the error. One thread uses it at a time; contexts share
+ * nothing.
+ *
+ * Errors are sticky. The context keeps the first one, the failed call gives a failed tensor, and until
+ * gt_clear_error every call that computes, reads or writes values does nothing but fail too. So calls nest, and a
+ * training step needs one check. Any function may fail with these, which the headers do not repeat:
+ *   GT_ERROR_ARGUMENT  a NULL pointer, GT_NONE, a failed tensor, a malformed gt_dims, tensors of two contexts
+ *   GT_ERROR_EXPIRED   a handle that has ended
+ *   GT_ERROR_DTYPE     operands of two dtypes, or integers where the function does not say that it takes them
+ *   GT_ERROR_SHAPE     shapes that do not fit as documented, an axis out of range, more than 2^56 elements
+ *   GT_ERROR_MEMORY    the allocator or memory_limit refused */
+#ifndef GRADTAPE_CONTEXT_H
+#define GRADTAPE_CONTEXT_H
+
+#include <gradtape/linkage.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+GT_BEGIN_DECLS
+
+typedef struct gt_context gt_context;
+
+typedef enum {
+    GT_OK,
+    GT_ERROR_ARGUMENT,
+    GT_ERROR_SHAPE,
+    GT_ERROR_DTYPE,
+    GT_ERROR_EXPIRED, /* a tensor, scope or optimizer used after its end */
+    GT_ERROR_GRAPH,   /* backward through a freed graph, or a saved tensor that was written to */
+    GT_ERROR_MEMORY,
+    GT_ERROR_IO,
+    GT_ERROR_FORMAT,
+    GT_ERROR_NOT_FINITE, /* see gt_set_anomaly_mode */
+} gt_status;
+
+/* `allocate` returns NULL to refuse. `release` gets the size that was asked for. Both run on the calling thread. */
+typedef struct {
+    void *(*allocate)(void *user, size_t size, size_t alignment);
+    void (*release)(void *user, void *block, size_t size);
+    void *user;
+} gt_allocator;
+
+typedef struct {
+    int threads; /* 0: OpenMP's default. At most 256 are used */
+    uint64_t seed;
+    size_t memory_limit;    /* on all bytes held from the allocator; 0: none */
+    gt_allocator allocator; /* zeroed: the C library's */
+    /* Called when an error is set, from inside the failing call: a place for a log line or a breakpoint.
+     * It may read the error, and must leave the context's tensors alone. */
+    void (*on_error)(void *user, gt_status status, const char *message);
+    void *on_error_user;
+} gt_options;
+
+typedef struct {
+    size_t live_bytes, peak_bytes, cached_bytes; /* tensors, tape and scratch in use; their maximum; kept for reuse */
+    uint64_t allocator_calls;                    /* calls of `allocate` so far */
+} gt_memory;
+
+/* NULL options: the defaults. Returns NULL, after calling on_error, without memory, for negative threads, and for an
+ * allocator with only one of its functions. */
+GT_API gt_context *gt_context_new(const gt_options *options);
+
+/* Ends every tensor, scope and optimizer of the context; none may be used afterwards. Accepts NULL.
+ * From inside one of the context's callbacks it is GT_ERROR_ARGUMENT and frees nothing. */
+GT_API void gt_context_free(gt_context *ctx);
+
+/* The standing error; GT_ERROR_ARGUMENT for a NULL context. */
+GT_API gt_status gt_error(const gt_context *ctx);
+
+/* Names the function and the values at fault; "" without an error. Valid until the error is cleared. */
+GT_API const char *gt_error_message(const gt_context *ctx);
+
+/* Resumes after an error. Failed tensors stay failed. */
+GT_API void gt_clear_error(gt_context *ctx);
+
+GT_API gt_memory gt_memory_usage(const gt_context *ctx);
+
+/* The kernels in use: "baseline" (SSE2 or NEON), "avx2" or "avx512". A new context takes the widest that the CPU
+ * has, but none wider than the one that the environment variable GRADTAPE_ISA names. */
+GT_API const char *gt_instruction_set(const gt_context *ctx);
+
+/* The linked library's version, as "major.minor.patch". */
+GT_API const char *gt_version(void);
+
+GT_END_DECLS
+
+#endif

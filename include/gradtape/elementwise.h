@@ -1,0 +1,64 @@
+/* Elementwise ops, with the meaning and the broadcasting that they have in PyTorch. */
+#ifndef GRADTAPE_ELEMENTWISE_H
+#define GRADTAPE_ELEMENTWISE_H
+
+#include <gradtape/tensor.h>
+
+GT_BEGIN_DECLS
+
+/* ---- Of any one dtype; integers wrap around */
+
+GT_API gt_tensor gt_add(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_sub(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_mul(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_maximum(gt_tensor a, gt_tensor b); /* NaN propagates; a tie halves the gradient */
+GT_API gt_tensor gt_minimum(gt_tensor a, gt_tensor b);
+
+/* With a plain number, which an integer dtype must hold exactly. gt_scalar_like gives one to any other op. */
+GT_API gt_tensor gt_add_scalar(gt_tensor x, double addend);
+GT_API gt_tensor gt_scale(gt_tensor x, double factor);
+
+/* a == b, !=, <, <=, > and >=, as a U8 tensor of 0 and 1. */
+GT_API gt_tensor gt_eq(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_ne(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_lt(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_le(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_gt(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_ge(gt_tensor a, gt_tensor b);
+
+/* a where the U8 `condition` is not 0, else b. */
+GT_API gt_tensor gt_where(gt_tensor condition, gt_tensor a, gt_tensor b);
+
+/* ---- Of F32 or F64 */
+
+GT_API gt_tensor gt_div(gt_tensor a, gt_tensor b);
+GT_API gt_tensor gt_pow(gt_tensor base, gt_tensor exponent);
+GT_API gt_tensor gt_pow_scalar(gt_tensor base, double exponent);
+GT_API gt_tensor gt_neg(gt_tensor x);
+GT_API gt_tensor gt_abs(gt_tensor x); /* its gradient at 0 is 0 */
+GT_API gt_tensor gt_sqrt(gt_tensor x);
+GT_API gt_tensor gt_rsqrt(gt_tensor x); /* 1 / sqrt(x) */
+GT_API gt_tensor gt_exp(gt_tensor x);
+GT_API gt_tensor gt_log(gt_tensor x);
+GT_API gt_tensor gt_log1p(gt_tensor x); /* log(1 + x) */
+GT_API gt_tensor gt_sin(gt_tensor x);
+GT_API gt_tensor gt_cos(gt_tensor x);
+GT_API gt_tensor gt_erf(gt_tensor x);
+
+/* min(max(x, low), high); an infinite bound leaves that side open. */
+GT_API gt_tensor gt_clamp(gt_tensor x, double low, double high);
+
+/* ---- Activations, of F32 or F64 */
+
+GT_API gt_tensor gt_relu(gt_tensor x);
+GT_API gt_tensor gt_leaky_relu(gt_tensor x, double slope); /* x > 0 ? x : slope * x */
+GT_API gt_tensor gt_tanh(gt_tensor x);
+GT_API gt_tensor gt_sigmoid(gt_tensor x);
+GT_API gt_tensor gt_softplus(gt_tensor x);  /* log(1 + exp(x)), and x itself above 20 */
+GT_API gt_tensor gt_silu(gt_tensor x);      /* x * sigmoid(x) */
+GT_API gt_tensor gt_gelu(gt_tensor x);      /* x * (1 + erf(x / sqrt(2))) / 2 */
+GT_API gt_tensor gt_gelu_tanh(gt_tensor x); /* x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2 */
+
+GT_END_DECLS
+
+#endif

@@ -1,0 +1,20 @@
+/* All of the core library. The library gradtape-io has <gradtape/io.h> and <gradtape/dlpack.h>. */
+#ifndef GRADTAPE_GRADTAPE_H
+#define GRADTAPE_GRADTAPE_H
+
+#include <gradtape/autograd.h>
+#include <gradtape/context.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/gradcheck.h>
+#include <gradtape/index.h>
+#include <gradtape/layers.h>
+#include <gradtape/loss.h>
+#include <gradtape/optim.h>
+#include <gradtape/random.h>
+#include <gradtape/reduce.h>
+#include <gradtape/scope.h>
+#include <gradtape/shape.h>
+#include <gradtape/tensor.h>
+#include <gradtape/window.h>
+
+#endif

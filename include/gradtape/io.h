@@ -1,0 +1,41 @@
+/* Tensors in files, in the library gradtape-io. docs/files.md gives the conversions and the limits.
+ * GT_ERROR_IO: the system refused. GT_ERROR_FORMAT: the file is damaged, unsupported or past a limit. Both name it.
+ * A save is atomic: whatever happens, the path holds the old file or the new one, whole. */
+#ifndef GRADTAPE_IO_H
+#define GRADTAPE_IO_H
+
+#include <gradtape/tensor.h>
+
+GT_BEGIN_DECLS
+
+/* Names must be distinct UTF-8, and not "__metadata__", else GT_ERROR_ARGUMENT. */
+GT_API gt_status gt_save_safetensors(const char *path, const gt_named *tensors, int count);
+
+/* Loads into one or more writable tensors, by name, and ignores the file's other entries. Floats load into F32 or
+ * F64, and integers into I64 or, if stored as U8 or BOOL, into U8; other pairs are GT_ERROR_DTYPE. A missing name is
+ * GT_ERROR_FORMAT, and another shape GT_ERROR_SHAPE. A failed load changes nothing. */
+GT_API gt_status gt_load_safetensors(const char *path, const gt_named *tensors, int count);
+
+typedef struct {
+    const char *name;        /* both strings are valid during the visit only */
+    const char *stored_type; /* as the file has it, such as "BF16" */
+    gt_dims shape;
+    gt_tensor tensor; /* GT_NONE in a listing; else a new handle in the caller's scope */
+} gt_file_entry;
+
+typedef void (*gt_file_visitor)(const gt_file_entry *entry, void *user);
+
+/* For a file whose contents are unknown: visit every entry, in the header's order, without or with its values. */
+GT_API gt_status gt_list_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
+GT_API gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
+
+/* NumPy's .npy. Loading gives F32 for float16, U8 for bool, and I64 for all integers but uint8. */
+GT_API gt_status gt_save_npy(const char *path, gt_tensor t);
+GT_API gt_tensor gt_load_npy(gt_context *ctx, const char *path);
+
+/* MNIST's IDX format, gzipped or not. Signed integers give I64. */
+GT_API gt_tensor gt_load_idx(gt_context *ctx, const char *path);
+
+GT_END_DECLS
+
+#endif

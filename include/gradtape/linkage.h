@@ -1,0 +1,23 @@
+/* Linkage and compiler hints that the other headers share. */
+#ifndef GRADTAPE_LINKAGE_H
+#define GRADTAPE_LINKAGE_H
+
+#ifdef __cplusplus
+#define GT_BEGIN_DECLS extern "C" {
+#define GT_END_DECLS }
+#else
+#define GT_BEGIN_DECLS
+#define GT_END_DECLS
+#endif
+
+#ifdef __GNUC__
+#define GT_API __attribute__((visibility("default")))
+#define GT_MUST_USE __attribute__((warn_unused_result))
+#define GT_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
+#define GT_API
+#define GT_MUST_USE
+#define GT_PRINTF(text, first)
+#endif
+
+#endif

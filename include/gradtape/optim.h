@@ -1,0 +1,53 @@
+/* Optimizers, with the update rules of PyTorch. The context owns them, and they keep their parameters alive.
+ * Every call accepts NULL, the result of a failed constructor, and then fails or does nothing. */
+#ifndef GRADTAPE_OPTIM_H
+#define GRADTAPE_OPTIM_H
+
+#include <gradtape/tensor.h>
+
+GT_BEGIN_DECLS
+
+typedef struct gt_optimizer gt_optimizer;
+
+typedef struct {
+    double lr, momentum, weight_decay;
+    bool nesterov; /* needs a momentum */
+} gt_sgd_options;
+
+typedef struct {
+    double lr, beta1, beta2, eps, weight_decay;
+    bool decoupled; /* AdamW: decay the weights directly, not through the gradient */
+} gt_adam_options;
+
+/* Betas of 0.9 and 0.999, an eps of 1e-8 and no weight decay. */
+GT_API gt_adam_options gt_adam_defaults(double lr);
+
+/* `params` are one or more distinct, writable leaves, frozen or not; a tensor that is no leaf is GT_ERROR_GRAPH.
+ * Options must be finite and not negative, betas below 1 and eps above 0, else GT_ERROR_ARGUMENT. */
+GT_API gt_optimizer *gt_sgd_new(const gt_tensor *params, int count, gt_sgd_options options);
+GT_API gt_optimizer *gt_adam_new(const gt_tensor *params, int count, gt_adam_options options);
+
+GT_API gt_status gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
+
+/* Updates the parameters that have a gradient. A failed step changes nothing. */
+GT_API gt_status gt_optimizer_step(gt_optimizer *optimizer);
+
+/* gt_zero_grad for each parameter. */
+GT_API void gt_optimizer_zero_grad(gt_optimizer *optimizer);
+
+/* What a resumed run needs: "optimizer.lr", and for parameter i "optimizer.i.step", ".exp_avg" and ".exp_avg_sq"
+ * (Adam) or ".momentum_buffer" (SGD with momentum). Returns their number, or 0 on an error, and fills `state` unless it
+ * is NULL; too small a `capacity` is GT_ERROR_ARGUMENT. The tensors are new handles on the live state, so loading into
+ * them restores it. The names last as long as the optimizer. */
+GT_API int gt_optimizer_state(gt_optimizer *optimizer, gt_named *state, int capacity);
+
+/* Ends an optimizer early. Using it afterwards is GT_ERROR_EXPIRED. */
+GT_API void gt_optimizer_free(gt_optimizer *optimizer);
+
+/* Scales the leaves' gradients so that their joint L2 norm is at most `max_norm`, which must not be negative, and
+ * returns the norm that they had; NaN on an error, which changes no gradient. */
+GT_API double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm);
+
+GT_END_DECLS
+
+#endif
