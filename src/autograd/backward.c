@@ -1,0 +1,262 @@
+/* The backward pass: runs closures from the newest node to the oldest. */
+#include "autograd/walk.h"
+
+enum { FEW = 4 }; /* inputs or saved values that need no scratch */
+
+typedef struct {
+    walk walk;
+    unsigned flags;
+    bool selective; /* only nodes that have a visit already lead to a target */
+} pass;
+
+ALWAYS_INLINE bool is_needed(const pass *p, const node *input) {
+    return input && input->kind != NODE_FROZEN && (!p->selective || visit_of(&p->walk, input));
+}
+
+ALWAYS_INLINE visit *visit_for(pass *p, node *input) {
+    visit *v = visit_of(&p->walk, input);
+    return v ? v : gt__reach(&p->walk, input);
+}
+
+ALWAYS_INLINE bool can_run(gt_context *ctx, const node *n) {
+    if (n->consumed)
+        return REJECT(ctx, GT_ERROR_GRAPH,
+                      "an earlier backward pass freed what %s saved; give it GT_RETAIN_GRAPH, or "
+                      "gt_detach what is carried over from it",
+                      n->name);
+    if (ctx->scope->recording && !n->higher_order)
+        return REJECT(ctx, GT_ERROR_GRAPH, "%s is not of higher order, so it cannot run under GT_CREATE_GRAPH",
+                      n->name);
+    for (int i = 0; i < n->saved_count; i++) {
+        const saved_value *s = &saved_of(n)[i];
+        if (s->value.tensor && s->value.tensor->storage->version != s->version)
+            return REJECT(ctx, GT_ERROR_GRAPH, "a tensor of shape %s that %s saved has been written to since",
+                          SHAPE(s->value.tensor), n->name);
+    }
+    return true;
+}
+
+/* Unless the graph is retained, the values move into the handles, and end with the closure's scope. */
+ALWAYS_INLINE void unpack(gt_context *ctx, node *n, bool retain, gt_tensor *saved) {
+    for (int i = 0; i < n->saved_count; i++) {
+        const value v = saved_of(n)[i].value;
+        if (!v.tensor || retain) {
+            saved[i] = v.tensor ? gt__handle(ctx, v) : GT_NONE;
+            continue;
+        }
+        saved_of(n)[i].value = (value){0};
+        n->consumed = true;
+        if (v.node == n) n->refs++;
+        saved[i] = adopt(ctx, v);
+    }
+}
+
+static bool check_gradient(gt_context *ctx, const node *n, int i, gt_tensor grad) {
+    const node *input = inputs_of(n)[i];
+    if (is_none(grad)) return REJECT(ctx, GT_ERROR_GRAPH, "%s gave no gradient for its input %d", n->name, i);
+    if (!gt__check(ctx, grad)) return false;
+    const tensor *g = tensor_of(grad);
+    if (g->dtype != input->dtype)
+        return REJECT(ctx, GT_ERROR_DTYPE, "%s gave a gradient of %s for its input %d, which is %s", n->name,
+                      gt_dtype_name(g->dtype), i, gt_dtype_name((gt_dtype)input->dtype));
+    if (!gt__broadcasts_to(input->rank, shape_of(input), g->rank, g->shape))
+        return REJECT(ctx, GT_ERROR_SHAPE, "%s gave a gradient of shape %s for its input %d, of shape %s", n->name,
+                      SHAPE(g), i, gt__shape_text(input->rank, shape_of(input)).text);
+    return !ctx->anomaly_mode || gt__check_finite(ctx, g, "gradient", n->name);
+}
+
+ALWAYS_INLINE void hand_on(pass *p, const node *n, int i, gt_tensor grad) {
+    gt_context *ctx = p->walk.ctx;
+    node *input = inputs_of(n)[i];
+    const bool plain = is_live(grad) && slot_of(grad)->ctx == ctx && tensor_of(grad)->dtype == input->dtype &&
+                       has_shape(tensor_of(grad), input->rank, shape_of(input)) && !ctx->anomaly_mode;
+    visit *v = plain || check_gradient(ctx, n, i, grad) ? visit_for(p, input) : NULL;
+    if (v) gt__accumulate(ctx, v, grad);
+}
+
+static void run_closure(pass *p, visit *v) {
+    gt_context *ctx = p->walk.ctx;
+    node *n = v->node;
+    const char *op = ctx->scope->op;
+    if (!can_run(ctx, n) || !open_sealed(ctx, NULL, ctx->scope->recording)) return;
+    frame *own = ctx->scope;
+    ctx->op = op;
+    gt_tensor few_grads[FEW], few_saved[FEW];
+    bool few_needed[FEW];
+    gt_tensor *grads = n->input_count <= FEW ? few_grads : gt__scratch(ctx, n->input_count, sizeof *grads);
+    gt_tensor *saved = n->saved_count <= FEW ? few_saved : gt__scratch(ctx, n->saved_count, sizeof *saved);
+    bool *needed = n->input_count <= FEW ? few_needed : gt__scratch(ctx, n->input_count, sizeof *needed);
+    if (ctx->status == GT_OK) {
+        for (int i = 0; i < n->input_count; i++) grads[i] = GT_NONE, needed[i] = is_needed(p, inputs_of(n)[i]);
+        const gt_tensor grad = adopt(ctx, v->target ? held(v->grad) : v->grad);
+        if (!v->target) v->grad = (value){0};
+        unpack(ctx, n, p->flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH), saved);
+        if (ctx->status == GT_OK)
+            n->backward(&(gt_backward_args){grad, saved, needed, state_of(n), n->input_count, n->saved_count}, grads);
+        /* The closure may have left a scope of its own open. */
+        ctx->scope->op = op;
+        ctx->scope->recording = own->recording;
+        for (int i = 0; i < n->input_count && ctx->status == GT_OK; i++)
+            if (needed[i]) hand_on(p, n, i, grads[i]);
+    }
+    gt__close_sealed(ctx, GT_NONE);
+}
+
+static void run_node(pass *p, visit *v) {
+    const node *n = v->node;
+    bool leads_on = false;
+    for (int i = 0; i < n->input_count && !leads_on; i++) leads_on = is_needed(p, inputs_of(n)[i]);
+    if (!leads_on) return;
+    if (n->kind == NODE_OP) {
+        run_closure(p, v);
+        return;
+    }
+    visit *whole = visit_for(p, inputs_of(n)[0]);
+    if (!whole) return;
+    value grad = held(v->grad);
+    gt__accumulate_piece(p->walk.ctx, whole, &grad, state_of(n));
+    gt__drop(p->walk.ctx, &grad);
+}
+
+/* Afterwards the finished visits are those of the targets, each with its gradient. */
+static void run(pass *p, node *root, gt_tensor seed) {
+    walk *w = &p->walk;
+    gt_context *ctx = w->ctx;
+    visit *first = is_needed(p, root) ? visit_for(p, root) : NULL;
+    if (first) gt__accumulate(ctx, first, seed);
+    while (w->heap && ctx->status == GT_OK) {
+        visit *v = gt__pop(w);
+        if (v->pieces) gt__join_pieces(ctx, v);
+        v->target = v->grad.tensor && (p->selective ? v->target : v->node->kind == NODE_LEAF);
+        if (v->grad.tensor && ctx->status == GT_OK) run_node(p, v);
+        if (v->target)
+            keep_finished(w, v);
+        else
+            gt__end_visit(w, v);
+    }
+}
+
+bool gt__check_flags(gt_context *ctx, unsigned flags) {
+    return !(flags & ~(unsigned)(GT_RETAIN_GRAPH | GT_CREATE_GRAPH | GT_ALLOW_UNUSED)) ||
+           REJECT(ctx, GT_ERROR_ARGUMENT, "the flags %#x include unknown ones", flags);
+}
+
+static gt_tensor check_seed(gt_context *ctx, const tensor *output, gt_tensor seed) {
+    if (!is_none(seed))
+        return gt__check(ctx, seed) &&
+                       gt__check_like(ctx, tensor_of(seed), output->dtype, output->rank, output->shape, "the seed")
+                   ? seed
+                   : failed(ctx);
+    if (output->count != 1)
+        return FAIL(ctx, GT_ERROR_SHAPE, "an output of shape %s needs a seed, as it is not one element", SHAPE(output));
+    seed = gt__new_like(ctx, output, output->dtype);
+    if (ok(ctx)) gt__fill(ctx, tensor_of(seed), 1);
+    return seed;
+}
+
+/* Every new gradient is complete before the first replaces an old one, which cannot fail. */
+static void update_leaves(gt_context *ctx, visit *leaves) {
+    for (visit *v = leaves; v && ok(ctx); v = v->next) {
+        const leaf_state *leaf = state_of(v->node);
+        const gt_tensor old = gradient_of(leaf) ? gt__handle(ctx, leaf->grad) : GT_NONE;
+        if (is_live(old)) gt__accumulate(ctx, v, old);
+        gt__unshare(ctx, v);
+    }
+    for (visit *v = leaves; v && ok(ctx); v = v->next) {
+        if (v->node->kind != NODE_LEAF) continue; /* a release hook has ended it */
+        replace_gradient(ctx, state_of(v->node), v->grad);
+        v->grad = (value){0};
+    }
+}
+
+static void backward(gt_context *ctx, gt_tensor output, gt_tensor seed, unsigned flags) {
+    if (ctx->walks) gt__report(ctx, GT_ERROR_GRAPH, "a closure may call gt_gradients, but not gt_backward");
+    node *root = gt__root(ctx, output);
+    seed = check_seed(ctx, tensor_of(output), seed);
+    if (!ok(ctx) || !gt__check_flags(ctx, flags)) return;
+    pass p = {{ctx, NULL, NULL}, flags, false};
+    ctx->scope->recording = flags & GT_CREATE_GRAPH;
+    ctx->walks++;
+    run(&p, root, seed);
+    update_leaves(ctx, p.walk.finished);
+    gt__end_walk(&p.walk);
+    ctx->walks--;
+}
+
+static gt_status backward_as(const char *op, gt_tensor output, gt_tensor seed, unsigned flags) {
+    gt_context *ctx = gt__begin(op, &output, 1);
+    if (!ok(ctx)) return status_of(ctx);
+    backward(ctx, output, seed, flags);
+    return gt__finish_all(ctx, NULL, 0);
+}
+
+gt_status gt_backward(gt_tensor loss) { return backward_as(__func__, loss, GT_NONE, 0); }
+
+gt_status gt_backward_with(gt_tensor output, gt_tensor seed, unsigned flags) {
+    return backward_as(__func__, output, seed, flags);
+}
+
+/* Leaves on the heap just the nodes between the root and the targets. */
+static void select_nodes(walk *w, node *root, node *const *targets, int count) {
+    uint64_t oldest = UINT64_MAX;
+    for (int i = 0; i < count; i++)
+        if (targets[i]->place < oldest) oldest = targets[i]->place;
+    gt__explore(w, root, oldest);
+    for (int i = 0; i < count; i++)
+        if (visit_of(w, targets[i])) targets[i]->visit->target = true;
+    while (w->finished && ok(w->ctx)) {
+        visit *v = w->finished;
+        w->finished = v->next;
+        bool leads = v->target;
+        for (int i = 0; i < v->node->input_count && !leads; i++) leads = visit_of(w, inputs_of(v->node)[i]);
+        if (leads)
+            gt__push(w, v);
+        else
+            gt__end_visit(w, v);
+    }
+}
+
+static gt_tensor gradient_for(pass *p, const node *target, int i) {
+    gt_context *ctx = p->walk.ctx;
+    visit *v = visit_of(&p->walk, target);
+    if (!v && !(p->flags & GT_ALLOW_UNUSED))
+        return FAIL(ctx, GT_ERROR_GRAPH, "the output does not depend on input %d; GT_ALLOW_UNUSED gives zeros for it",
+                    i);
+    if (!v) return gt__zeros(ctx, (gt_dtype)target->dtype, target->rank, shape_of(target));
+    gt__unshare(ctx, v);
+    return gt__handle(ctx, v->grad);
+}
+
+void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count,
+                   gt_tensor *grads, unsigned flags) {
+    if (!ok(ctx) || !gt__check_flags(ctx, flags) || !gt__check_each(ctx, inputs, count, false, "inputs") ||
+        !gt__check_array(ctx, grads, count, "grads"))
+        return;
+    for (int i = 0; i < count; i++)
+        if (!history_of(inputs[i])) gt__report(ctx, GT_ERROR_GRAPH, "input %d does not require a gradient", i);
+    node *root = flags & GT_ALLOW_UNUSED ? history_of(output) : gt__root(ctx, output);
+    seed = check_seed(ctx, tensor_of(output), seed);
+    node **targets = gt__scratch(ctx, count, sizeof(node *));
+    if (!ok(ctx)) return;
+    /* By reference, as a closure could end the inputs' handles, and `grads` may be the same array. */
+    for (int i = 0; i < count; i++) (targets[i] = history_of(inputs[i]))->refs++;
+    pass p = {{ctx, NULL, NULL}, flags, true};
+    const bool recording = ctx->scope->recording;
+    ctx->scope->recording = flags & GT_CREATE_GRAPH;
+    ctx->walks++;
+    if (root) select_nodes(&p.walk, root, targets, count);
+    if (ok(ctx)) run(&p, root, seed);
+    for (int i = 0; i < count && ok(ctx); i++) grads[i] = gradient_for(&p, targets[i], i);
+    gt__end_walk(&p.walk);
+    ctx->walks--;
+    ctx->scope->recording = recording;
+    for (int i = 0; i < count; i++) drop_node(ctx, targets[i]);
+}
+
+gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count, gt_tensor *grads,
+                       unsigned flags) {
+    gt_context *ctx = gt__open(enter_with_list(__func__, output, inputs, count));
+    if (!ok(ctx)) return fail_all(ctx, grads, count);
+    gt__gradients(ctx, output, seed, inputs, count, grads, flags);
+    return gt__finish_all(ctx, grads, count);
+}

@@ -1,0 +1,151 @@
+#include "core/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { TINY = 16 }; /* bytes of elements that fit in the storage's own cache line */
+
+_Static_assert(sizeof(storage) + TINY <= POOL_UNIT && sizeof(tensor) <= POOL_UNIT, "one cache line each");
+
+ALWAYS_INLINE void set_row_major(int rank, const int64_t *shape, int64_t *stride) {
+    int64_t step = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        stride[axis] = step;
+        step *= max64(shape[axis], 1);
+    }
+}
+
+static bool is_row_major(const tensor *t) {
+    int64_t step = 1;
+    for (int axis = t->rank - 1; axis >= 0; axis--) {
+        if (t->shape[axis] != 1 && t->stride[axis] != step) return t->count == 0;
+        step *= t->shape[axis];
+    }
+    return true;
+}
+
+/* A row-major header, still without storage. */
+ALWAYS_INLINE tensor *new_header(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
+    tensor *t = take(ctx, header_size(rank));
+    if (!t) return NULL;
+    int64_t *lengths = (int64_t *)(t + 1), step = 1;
+    *t = (tensor){1, 0, NULL, NULL, NULL, count, lengths, lengths + rank, dtype, (int16_t)rank, true};
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        lengths[axis] = shape[axis];
+        lengths[rank + axis] = step;
+        step *= max64(shape[axis], 1);
+    }
+    return t;
+}
+
+ALWAYS_INLINE bool add_storage(gt_context *ctx, tensor *t, size_t bytes) {
+    const size_t start = bytes <= TINY ? POOL_UNIT - TINY : POOL_UNIT, size = start + bytes;
+    t->storage = take(ctx, size);
+    if (!t->storage) {
+        pool_give(&ctx->pool, t, header_size(t->rank));
+        return false;
+    }
+    *t->storage = (storage){.refs = 1, .block_size = size};
+    t->data = (char *)t->storage + start;
+    return true;
+}
+
+ALWAYS_INLINE gt_tensor new_tensor(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
+    tensor *t = new_header(ctx, dtype, rank, shape, count);
+    if (!t || !add_storage(ctx, t, (size_t)(count * size_of(dtype)))) return failed(ctx);
+    return adopt(ctx, (value){t, NULL});
+}
+
+gt_tensor gt__new(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape) {
+    const int64_t count = gt__count(ctx, rank, shape);
+    return ok(ctx) ? new_tensor(ctx, dtype, rank, shape, count) : failed(ctx);
+}
+
+gt_tensor gt__new_like(gt_context *ctx, const tensor *t, gt_dtype dtype) {
+    return ok(ctx) ? new_tensor(ctx, dtype, t->rank, t->shape, t->count) : failed(ctx);
+}
+
+gt_tensor gt__zeros(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape) {
+    const gt_tensor t = gt__new(ctx, dtype, rank, shape);
+    if (ok(ctx)) memset(tensor_of(t)->data, 0, (size_t)(tensor_of(t)->count * size_of(dtype)));
+    return t;
+}
+
+/* An axis with nothing to step over keeps its row-major stride, so no stride that is kept can be huge. */
+static void set_strides(tensor *t, const int64_t *stride) {
+    if (!stride || t->count == 0) return;
+    for (int axis = 0; axis < t->rank; axis++)
+        if (t->shape[axis] > 1) t->stride[axis] = stride[axis];
+    t->contiguous = is_row_major(t);
+}
+
+gt_tensor gt__view(gt_context *ctx, const tensor *t, int rank, const int64_t *shape, const int64_t *stride,
+                   int64_t offset) {
+    const int64_t count = gt__count(ctx, rank, shape);
+    tensor *view = ok(ctx) ? new_header(ctx, t->dtype, rank, shape, count) : NULL;
+    if (!view) return failed(ctx);
+    set_strides(view, stride);
+    view->storage = t->storage;
+    view->storage->refs++;
+    view->data = t->data + (count ? offset * size_of(t->dtype) : 0);
+    return adopt(ctx, (value){view, NULL});
+}
+
+gt_tensor gt__borrow(gt_context *ctx, const tensor *layout, void (*release)(void *user), void *user) {
+    tensor *t = ok(ctx) ? new_header(ctx, layout->dtype, layout->rank, layout->shape, layout->count) : NULL;
+    if (!t || !add_storage(ctx, t, 0)) {
+        if (release) release(user);
+        return failed(ctx);
+    }
+    set_strides(t, layout->stride);
+    if (layout->data) t->data = layout->data;
+    t->storage->borrowed = true;
+    t->storage->release = release;
+    t->storage->user = user;
+    return adopt(ctx, (value){t, NULL});
+}
+
+tensor gt__laid_out(const tensor *t, gt_dtype dtype, void *data, int64_t *stride) {
+    set_row_major(t->rank, t->shape, stride);
+    return (tensor){.data = data,
+                    .count = t->count,
+                    .shape = t->shape,
+                    .stride = stride,
+                    .dtype = dtype,
+                    .rank = t->rank,
+                    .contiguous = true};
+}
+
+void *gt__scratch(gt_context *ctx, int64_t count, size_t size) {
+    const gt_tensor t = gt__new(ctx, GT_U8, 2, (int64_t[]){count, (int64_t)size});
+    return ok(ctx) ? tensor_of(t)->data : NULL;
+}
+
+const char *gt__element(const tensor *t, int64_t index) {
+    int64_t offset = t->contiguous ? index : 0;
+    for (int axis = t->rank - 1; !t->contiguous && axis >= 0; axis--) {
+        offset += index % t->shape[axis] * t->stride[axis];
+        index /= t->shape[axis];
+    }
+    return t->data + offset * size_of(t->dtype);
+}
+
+/* Elements are apart if each axis steps over all that the axes with smaller strides reach. */
+bool gt__overlaps_itself(const tensor *t) {
+    for (int axis = 0; !t->contiguous && axis < t->rank; axis++) {
+        int64_t reach = 0;
+        for (int other = 0; other < t->rank; other++)
+            if (other != axis && llabs(t->stride[other]) <= llabs(t->stride[axis]))
+                reach += (t->shape[other] - 1) * llabs(t->stride[other]);
+        if (t->shape[axis] > 1 && llabs(t->stride[axis]) <= reach) return true;
+    }
+    return false;
+}
+
+bool gt__check_writable(gt_context *ctx, gt_tensor t) {
+    if (value_of(t).node)
+        return REJECT(ctx, GT_ERROR_GRAPH, "cannot write to the recorded result of %s", value_of(t).node->name);
+    return !gt__overlaps_itself(tensor_of(t)) ||
+           REJECT(ctx, GT_ERROR_ARGUMENT, "cannot write to a view of shape %s whose elements overlap",
+                  SHAPE(tensor_of(t)));
+}

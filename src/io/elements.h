@@ -1,0 +1,46 @@
+/* Elements as files store them, and their way into and out of tensors. */
+#ifndef GT_IO_ELEMENTS_H
+#define GT_IO_ELEMENTS_H
+
+#include "io/file.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are written as they lie in memory");
+
+typedef enum { FLOAT, BRAIN_FLOAT, SIGNED, UNSIGNED, BOOLEAN } number_kind;
+
+typedef struct {
+    number_kind kind;
+    int size; /* bytes */
+    bool big_endian;
+} encoding;
+
+/* The dtype that holds every such value, and the encoding that a dtype is saved in. */
+gt_dtype gt__dtype_for(encoding e);
+encoding gt__encoding_of(gt_dtype dtype);
+
+/* The bytes of an array of that shape, or -1 past 2^56. */
+int64_t gt__stored_bytes(encoding e, const gt_dims *shape);
+
+/* A tensor to be decoded. Its stored bytes go to `raw`, the end of its own memory, and are widened in place. */
+typedef struct {
+    encoding encoding;
+    gt_tensor tensor;
+    unsigned char *raw;
+} undecoded;
+
+undecoded gt__prepare(const file *f, encoding e, const gt_dims *shape);
+gt_tensor gt__decode(const file *f, const undecoded *u);
+
+/* Both steps, for bytes that lie in the file at `offset`. */
+gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_dims *shape);
+
+/* Writes t's elements in row-major order. */
+bool gt__write_tensor(const file *f, gt_tensor t);
+
+static inline uint64_t read_unsigned(const unsigned char *bytes, int size, bool big_endian) {
+    uint64_t bits = 0;
+    for (int i = 0; i < size; i++) bits |= (uint64_t)bytes[big_endian ? size - 1 - i : i] << 8 * i;
+    return bits;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* Large matrix products, on BLIS. It aborts on bad arguments and checks no strides, so it gets only plain matrices. */
+#include "kernels/kernels.h"
+
+#include <blis.h>
+#include <string.h>
+
+enum { SMALLEST_SIDE = 512 }; /* below this, BLIS's packing costs more than it gains */
+
+static bool is_plain(matrix a, int64_t rows, int64_t cols) {
+    if (max64(a.row_step, a.col_step) > INT32_MAX / max64(rows, cols)) return false; /* some builds count in 32 bits */
+    return (a.col_step == 1 && a.row_step >= cols) || (a.row_step == 1 && a.col_step >= rows);
+}
+
+bool gt__blis_suits(const product *p) {
+    if (min64(p->m, min64(p->n, p->k)) < SMALLEST_SIDE) return false;
+    bli_init();
+    /* On a CPU that it does not know, BLIS has only slow portable kernels. */
+    return is_plain(p->a, p->m, p->k) && is_plain(p->b, p->k, p->n) &&
+           is_plain((matrix){p->c, p->c_step, 1}, p->m, p->n) &&
+           strcmp(bli_arch_string(bli_arch_query_id()), "generic") != 0;
+}
+
+void gt__blis_multiply(gt_dtype dtype, const product *p) {
+    const int64_t size = size_of(dtype);
+    if (p->bias)
+        for (int64_t i = 0; i < p->m; i++) memcpy((char *)p->c + i * p->c_step * size, p->bias, (size_t)(p->n * size));
+    /* One thread, as our own share the strips out. BLIS's small-matrix kernels read past their operands. */
+    rntm_t runtime = BLIS_RNTM_INITIALIZER;
+    bli_rntm_disable_l3_sup(&runtime);
+    /* BLIS 0.9 declares no operand const. */
+    void *a = (void *)p->a.data, *b = (void *)p->b.data;
+    if (dtype == GT_F32)
+        bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, p->m, p->n, p->k, &(float){1}, a, p->a.row_step,
+                     p->a.col_step, b, p->b.row_step, p->b.col_step, &(float){p->bias ? 1 : 0}, p->c, p->c_step, 1,
+                     NULL, &runtime);
+    else
+        bli_dgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, p->m, p->n, p->k, &(double){1}, a, p->a.row_step,
+                     p->a.col_step, b, p->b.row_step, p->b.col_step, &(double){p->bias ? 1 : 0}, p->c, p->c_step, 1,
+                     NULL, &runtime);
+}

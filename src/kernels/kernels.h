@@ -1,0 +1,266 @@
+/* Loops on raw pointers. Callers have checked every argument, and pass no empty output.
+ * The files that include vector.h are compiled once for each dtype and instruction set; `real` is their dtype. */
+#ifndef GT_KERNELS_KERNELS_H
+#define GT_KERNELS_KERNELS_H
+
+#include <gradtape/tensor.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+static inline int64_t size_of(gt_dtype dtype) { return dtype == GT_F32 ? 4 : dtype == GT_U8 ? 1 : 8; }
+
+/* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
+
+typedef struct {
+    int64_t items;
+    double cost; /* of the whole job, in elements of a simple pass over memory */
+} job;
+
+typedef struct {
+    int64_t begin, end; /* items */
+    int part;
+    char *scratch; /* this part's own, aligned for vectors */
+} span;
+
+typedef struct {
+    void (*run)(const job *work, const span *share);
+    int64_t (*scratch_bytes)(const job *work); /* for each part; NULL: none */
+} kernel;
+
+/* ---- Elementwise: rows x cols elements of up to four operands, the first being the output. Steps count bytes. */
+
+enum { MAX_OPERANDS = 4 };
+
+typedef int64_t (*integer_function)(int64_t a, int64_t b);
+
+typedef struct {
+    int64_t rows, cols;
+    char *data[MAX_OPERANDS];
+    int64_t row_step[MAX_OPERANDS], col_step[MAX_OPERANDS];
+    double parameter[2];
+    gt_dtype dtype[MAX_OPERANDS];
+    integer_function integer;
+} block;
+
+typedef void (*block_kernel)(const block *b);
+
+/* A map's output has adjacent columns, and each input adjacent ones or a column step of 0.
+ * A `_backward` map takes the gradient, then the forward map's input or result. */
+typedef struct {
+    block_kernel add, sub, mul, div, pow, maximum, minimum, equal, unequal, less, less_equal, select;
+    block_kernel shift, scale, pow_scalar, clamp, abs, sign, square, sqrt, rsqrt, exp, log, log1p, sin, cos, erf;
+    block_kernel relu, leaky_relu, tanh, sigmoid, softplus, silu, gelu, gelu_tanh;
+    block_kernel relu_backward, leaky_relu_backward, tanh_backward, sigmoid_backward, silu_backward, gelu_backward,
+        gelu_tanh_backward, logsumexp_backward, squared_difference, scaled_difference;
+} map_kernels;
+
+/* GELU is x * cdf(x). Its tanh form takes cdf(x) = sigmoid(LINEAR x + CUBIC x^3), as (1 + tanh(u)) / 2 = sigmoid(2u).
+ */
+#define GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */
+#define GELU_TANH_CUBIC (0.044715 * GELU_TANH_LINEAR)
+#define SQRT_HALF 0.70710678118654752
+#define NORMAL_PEAK 0.39894228040143268 /* 1 / sqrt(2 pi) */
+
+void gt__convert(const block *b);      /* any steps, between any dtypes */
+void gt__map_integers(const block *b); /* any steps, by b->integer */
+
+/* ---- Along the middle axis of a contiguous [outer, length, inner] */
+
+typedef enum { FOLD_SUM, FOLD_MAX, FOLD_MIN } fold;
+
+enum { FOLD_COLUMNS = 512 };
+
+typedef struct {
+    job base; /* items: outer * ceil(inner / FOLD_COLUMNS) */
+    fold kind;
+    int64_t length, inner;
+    double divisor; /* of a sum */
+    const void *x;
+    void *out; /* [outer, inner] */
+} fold_job;
+
+typedef struct {
+    job base; /* items: outer */
+    gt_dtype dtype;
+    int64_t length, inner;
+    bool reverse;
+    const void *x;
+    void *out;
+} cumsum_job;
+
+/* Gathers `listed` [outer, count, inner] from `table` [outer, length, inner], or scatters it into zeros. */
+typedef struct {
+    job base; /* items: outer */
+    gt_dtype dtype;
+    int64_t length, count, inner;
+    const int64_t *index;
+    bool shared;    /* index is [count], not of listed's shape */
+    bool last_wins; /* of entries with one index, only the last takes part; needs inner == 1 */
+    void *table, *listed;
+    _Atomic bool *out_of_range;
+} index_job;
+
+extern const kernel gt__cumsum_kernel, gt__gather_kernel, gt__scatter_kernel;
+
+/* ---- On each row of a contiguous [rows, length]; items: rows */
+
+typedef struct {
+    job base;
+    int64_t length;
+    bool smallest, last_nan;
+    const void *x;
+    int64_t *out;
+} argmax_job;
+
+typedef enum { SOFTMAX, SOFTMAX_OR_ZEROS, LOG_SOFTMAX, LOGSUMEXP } softmax_form;
+
+typedef struct {
+    job base;
+    softmax_form form;
+    int64_t length;
+    const void *x;    /* backward: the forward's result */
+    const void *grad; /* NULL: forward */
+    void *out;
+} softmax_job;
+
+typedef struct {
+    job base;
+    int64_t length;
+    bool centered; /* false: RMS norm */
+    double eps;
+    const void *x, *weight, *bias; /* the last two may be NULL */
+    const void *grad;              /* NULL: forward */
+    void *out;                     /* backward: x's gradient */
+    double *affine_grads;          /* backward: [parts, 2, length], sums for weight and bias */
+} norm_job;
+
+/* ---- Products. Steps count elements. */
+
+typedef struct {
+    const void *data;
+    int64_t row_step, col_step;
+} matrix;
+
+static inline matrix transposed(matrix a) { return (matrix){a.data, a.col_step, a.row_step}; }
+
+/* c [m, n] = a [m, k] b [k, n] + bias [n] */
+typedef struct {
+    int64_t m, n, k;
+    matrix a, b;
+    const void *bias; /* may be NULL */
+    void *c;
+    int64_t c_step;
+    bool accumulate; /* add to c */
+    bool b_padded;   /* b's rows may be read up to a whole number of vectors */
+} product;
+
+/* Where each matrix of a batch starts, for up to four operands. */
+typedef struct {
+    int rank;
+    int64_t shape[GT_MAX_RANK], step[MAX_OPERANDS][GT_MAX_RANK];
+} batch_layout;
+
+static inline int64_t batch_offset(const batch_layout *batch, int operand, int64_t index) {
+    int64_t offset = 0;
+    for (int axis = batch->rank - 1; axis >= 0; axis--) {
+        offset += index % batch->shape[axis] * batch->step[operand][axis];
+        index /= batch->shape[axis];
+    }
+    return offset;
+}
+
+typedef struct {
+    job base; /* items: the batch's matrices; without a batch, strips of c */
+    product whole;
+    const batch_layout *batch;      /* of a and b; NULL: one product */
+    int64_t strip_rows, strip_cols; /* the one that is not 0 is a strip's extent */
+    bool on_blis;
+} product_job;
+
+/* Whether BLIS beats our kernel on this product, and can take its strides. */
+bool gt__blis_suits(const product *p);
+void gt__blis_multiply(gt_dtype dtype, const product *p);
+
+typedef struct {
+    job base;           /* items: the batch's matrices */
+    batch_layout batch; /* of query, key, value and grad */
+    int64_t queries, keys, depth, value_depth;
+    double scale;
+    bool causal;
+    matrix query, key, value;
+    matrix grad;  /* backward only */
+    void *out[3]; /* the result; backward: the gradients of query, key and value */
+} attention_job;
+
+/* ---- Windows on contiguous planes, always of three axes: absent leading ones have length 1 */
+
+enum { PLANE_RANK = 3 };
+
+typedef struct {
+    int64_t in[PLANE_RANK], out[PLANE_RANK];
+    int64_t size[PLANE_RANK], stride[PLANE_RANK], padding[PLANE_RANK], dilation[PLANE_RANK];
+} geometry;
+
+static inline int64_t volume(const int64_t *extent) { return extent[0] * extent[1] * extent[2]; }
+
+/* The taps [first, end) of a window that fall inside the input; tap t is at start + t * dilation. */
+typedef struct {
+    int64_t start, first, end;
+} tap_range;
+
+static inline tap_range taps_inside(const geometry *g, int axis, int64_t position) {
+    const int64_t start = position * g->stride[axis] - g->padding[axis], dilation = g->dilation[axis];
+    const int64_t first = start < 0 ? ceil_div(-start, dilation) : 0;
+    return (tap_range){start, first, min64(g->size[axis], ceil_div(max64(g->in[axis] - start, 0), dilation))};
+}
+
+typedef struct {
+    job base; /* items: ceil(planes / lanes) */
+    geometry window;
+    int64_t planes;
+    const void *x;
+    void *out;
+    int64_t *indices; /* may be NULL */
+} max_pool_job;
+
+/* sum(output * conv(input, weight)) is linear in each of the three, and a kernel computes any one from the others. */
+typedef enum { CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT } conv_role;
+
+typedef struct {
+    job base; /* items: samples; depthwise: ceil(planes / lanes) */
+    geometry window;
+    int64_t samples, groups, in_channels, out_channels; /* channels of one group */
+    conv_role wanted;
+    void *operand[3]; /* by role. A wanted weight is a stack to be summed: one for each part; depthwise, each sample */
+    const void *bias; /* of a wanted output; may be NULL */
+} conv_job;
+
+/* ---- Optimizer steps on contiguous arrays; items: elements */
+
+typedef struct {
+    job base;
+    void *param, *first, *second; /* the moments; SGD has no second, and without momentum no first */
+    const void *grad;
+    double rate, beta1, beta2, eps; /* SGD's momentum is beta1 */
+    double decay, shrink;           /* grad += decay * param; param *= shrink */
+    double second_correction;       /* 1 / sqrt(1 - beta2^step) */
+    bool nesterov;
+} step_job;
+
+/* ---- All that is compiled for one dtype and instruction set */
+
+typedef struct {
+    int64_t lanes;
+    map_kernels map;
+    block_kernel copy; /* any steps; also for integers of the dtype's size */
+    kernel fold, argmax, softmax, norm, product, attention, max_pool, conv, depthwise, sgd, adam;
+} kernel_set;
+
+/* Fills sets[GT_F32] and sets[GT_F64] for this CPU, and returns the instruction set's name. */
+const char *gt__choose_kernels(kernel_set *sets);
+
+#endif

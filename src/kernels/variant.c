@@ -1,0 +1,16 @@
+/* Gathers the kernels of one variant. */
+#include "kernels/variant.h"
+
+void VARIANT(install)(kernel_set *set) {
+    set->lanes = LANES;
+    VARIANT(install_attention)(set);
+    VARIANT(install_conv)(set);
+    VARIANT(install_copy)(set);
+    VARIANT(install_fold)(set);
+    VARIANT(install_map)(set);
+    VARIANT(install_norm)(set);
+    VARIANT(install_planes)(set);
+    VARIANT(install_product)(set);
+    VARIANT(install_softmax)(set);
+    VARIANT(install_step)(set);
+}

@@ -1,0 +1,50 @@
+/* What the kernel files of one variant offer each other. */
+#ifndef GT_KERNELS_VARIANT_H
+#define GT_KERNELS_VARIANT_H
+
+#include "kernels/vector.h"
+
+/* Each file enters its kernels in the set. */
+void VARIANT(install)(kernel_set *set);
+void VARIANT(install_attention)(kernel_set *set);
+void VARIANT(install_conv)(kernel_set *set);
+void VARIANT(install_copy)(kernel_set *set);
+void VARIANT(install_fold)(kernel_set *set);
+void VARIANT(install_map)(kernel_set *set);
+void VARIANT(install_norm)(kernel_set *set);
+void VARIANT(install_planes)(kernel_set *set);
+void VARIANT(install_product)(kernel_set *set);
+void VARIANT(install_softmax)(kernel_set *set);
+void VARIANT(install_step)(kernel_set *set);
+
+/* to[i * to_step + j] = from(i, j). With `padded`, each row is written up to a whole number of vectors, with zeros. */
+#define copy_matrix VARIANT(copy_matrix)
+void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded);
+
+/* A product whose b has padded rows, and whose a and c are addressed through tables:
+ * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */
+typedef struct {
+    int64_t m, n, k;
+    const real *a, *b, *bias;
+    real *c;
+    const int64_t *a_rows, *a_cols, *c_rows;
+    int64_t a_step, b_step, c_step;
+    bool accumulate;
+} panel;
+
+#define multiply_panel VARIANT(multiply_panel)
+void multiply_panel(const panel *p);
+
+/* Any product, with scratch of multiply_scratch(k) bytes. */
+#define multiply VARIANT(multiply)
+#define multiply_scratch VARIANT(multiply_scratch)
+void multiply(const product *p, char *scratch);
+int64_t multiply_scratch(int64_t k);
+
+/* out = form(x), and out = the gradient of x times `factor`, from that of y = softmax(x). `out` may be an input. */
+#define softmax_row VARIANT(softmax_row)
+#define softmax_backward_row VARIANT(softmax_backward_row)
+void softmax_row(softmax_form form, int64_t length, const real *x, real *out);
+void softmax_backward_row(int64_t length, const real *y, const real *grad, real factor, real *out);
+
+#endif

@@ -1,0 +1,204 @@
+/* The vector type of one variant, which the build picks with KERNEL_ISA and KERNEL_BITS.
+ * Loads and stores take the number of elements left, so a loop's tail runs the same code as its body. */
+#ifndef GT_KERNELS_VECTOR_H
+#define GT_KERNELS_VECTOR_H
+
+#include "kernels/kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+#define PASTE_(a, b, c) a##b##c
+#define PASTE(a, b, c) PASTE_(a, b, c)
+#define VARIANT(name) PASTE(gt__##name##_, KERNEL_ISA, PASTE(_f, KERNEL_BITS, ))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if KERNEL_BITS == 32
+typedef float real;
+typedef int32_t lane_int;
+typedef uint32_t lane_bits;
+#define X86_TYPE _ps
+#else
+typedef double real;
+typedef int64_t lane_int;
+typedef uint64_t lane_bits;
+#define X86_TYPE _pd
+#endif
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define X86(name) PASTE(_mm512_, name, X86_TYPE)
+#define FIRST_LANES(count) (((1U << (count)) - 1) & ((1U << LANES) - 1))
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) PASTE(_mm256_, name, X86_TYPE)
+#else
+#define VECTOR_BYTES 16
+#ifdef __SSE2__
+#define X86(name) PASTE(_mm_, name, X86_TYPE)
+#endif
+#endif
+
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#define LANES (VECTOR_BYTES / (KERNEL_BITS / 8))
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give: 0 or -1 */
+typedef lane_bits uvec __attribute__((vector_size(VECTOR_BYTES)));
+
+/* EACH_LANE(f, d) lists f(lane, d): shuffles need their indices as constants. */
+#define LANES_2(f, d, i) f((i), d), f((i) + 1, d)
+#define LANES_4(f, d, i) LANES_2(f, d, i), LANES_2(f, d, (i) + 2)
+#define LANES_8(f, d, i) LANES_4(f, d, i), LANES_4(f, d, (i) + 4)
+#if LANES == 2
+#define EACH_LANE(f, d) LANES_2(f, d, 0)
+#elif LANES == 4
+#define EACH_LANE(f, d) LANES_4(f, d, 0)
+#elif LANES == 8
+#define EACH_LANE(f, d) LANES_8(f, d, 0)
+#else
+#define EACH_LANE(f, d) LANES_8(f, d, 0), LANES_8(f, d, 8)
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(a, b, f, d) __builtin_shufflevector(a, b, EACH_LANE(f, d))
+#else
+#define SHUFFLE(a, b, f, d) __builtin_shuffle(a, b, (ivec){EACH_LANE(f, d)})
+#endif
+
+#define SAME(lane, value) (value)
+#define PARTNER(lane, distance) (((lane) ^ (distance)) % LANES)
+
+ALWAYS_INLINE vec splat(real x) { return (vec){EACH_LANE(SAME, x)}; }
+
+/* All bits set in the first `left` lanes. */
+ALWAYS_INLINE ivec leading(int64_t left) { return (ivec){EACH_LANE(PARTNER, 0)} < (lane_int)min64(left, LANES); }
+
+ALWAYS_INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
+ALWAYS_INLINE vec only(ivec mask, vec a) { return (vec)(mask & (ivec)a); }
+ALWAYS_INLINE ivec is_nan(vec x) { return x != x; } /* NOLINT(misc-redundant-expression) */
+ALWAYS_INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-0.0F)); }
+
+/* Lanes past `left` are 0, and their memory is not touched. */
+ALWAYS_INLINE vec load(const real *from, int64_t left) {
+    vec v = {0};
+    if (__builtin_expect(left >= LANES, 1)) {
+        memcpy(&v, from, sizeof v);
+        return v;
+    }
+#if VECTOR_BYTES == 64
+    return X86(maskz_loadu)(FIRST_LANES(left), from);
+#elif VECTOR_BYTES == 32
+    return X86(maskload)(from, (__m256i)leading(left));
+#else
+    v[0] = from[0];
+#if LANES > 2
+    if (left > 1) v[1] = from[1];
+    if (left > 2) v[2] = from[2];
+#endif
+    return v;
+#endif
+}
+
+ALWAYS_INLINE void store(real *to, vec v, int64_t left) {
+    if (__builtin_expect(left >= LANES, 1)) {
+        memcpy(to, &v, sizeof v);
+    } else if (left == 1) {
+        to[0] = v[0];
+    } else {
+#if VECTOR_BYTES == 64
+        X86(mask_storeu)(to, FIRST_LANES(left), v);
+#elif VECTOR_BYTES == 32
+        X86(maskstore)(to, (__m256i)leading(left), v);
+#elif LANES > 2
+        to[0] = v[0];
+        to[1] = v[1];
+        if (left > 2) to[2] = v[2];
+#endif
+    }
+}
+
+ALWAYS_INLINE vec load_or(const real *from, int64_t left, real fill) {
+    return left >= LANES ? load(from, LANES) : choose(leading(left), load(from, left), splat(fill));
+}
+
+/* v without the lanes past `left`. */
+ALWAYS_INLINE vec trimmed(vec v, int64_t left) { return left >= LANES ? v : only(leading(left), v); }
+
+/* These two give b where either is NaN. */
+ALWAYS_INLINE vec larger(vec a, vec b) {
+#ifdef X86
+    return X86(max)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+ALWAYS_INLINE vec smaller(vec a, vec b) {
+#ifdef X86
+    return X86(min)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+/* These two give NaN where either is NaN: all bits set is one. */
+ALWAYS_INLINE vec maximum(vec a, vec b) { return (vec)((ivec)larger(a, b) | is_nan(a)); }
+ALWAYS_INLINE vec minimum(vec a, vec b) { return (vec)((ivec)smaller(a, b) | is_nan(a)); }
+
+ALWAYS_INLINE vec plus(vec a, vec b) { return a + b; }
+
+ALWAYS_INLINE vec square_root(vec x) {
+#ifdef X86
+    return X86(sqrt)(x);
+#else
+    for (int lane = 0; lane < LANES; lane++) x[lane] = (real)sqrt(x[lane]);
+    return x;
+#endif
+}
+
+/* Combines all lanes, pairwise. */
+ALWAYS_INLINE real across(vec v, vec (*combine)(vec, vec)) {
+    if (LANES > 8) v = combine(v, SHUFFLE(v, v, PARTNER, 8));
+    if (LANES > 4) v = combine(v, SHUFFLE(v, v, PARTNER, 4));
+    if (LANES > 2) v = combine(v, SHUFFLE(v, v, PARTNER, 2));
+    return combine(v, SHUFFLE(v, v, PARTNER, 1))[0];
+}
+
+/* A sum whose error does not grow with its length: short runs of terms are settled into a double. */
+typedef struct {
+    vec recent;
+    double settled;
+    int terms;
+} accumulator;
+
+ALWAYS_INLINE double total(const accumulator *sum) { return sum->settled + (double)across(sum->recent, plus); }
+
+ALWAYS_INLINE void accumulate(accumulator *sum, vec term) {
+    if (sum->terms == 16) *sum = (accumulator){.settled = total(sum)};
+    sum->recent += term;
+    sum->terms++;
+}
+
+ALWAYS_INLINE double sum_of(const real *x, int64_t length) {
+    accumulator sum = {0};
+    for (int64_t j = 0; j < length; j += LANES) accumulate(&sum, load(x + j, length - j));
+    return total(&sum);
+}
+
+/* Hands out the next part of a scratch block. With no block it only measures, so one function lays out and sizes. */
+typedef struct {
+    char *start;
+    int64_t used;
+} carver;
+
+static inline void *carve(carver *scratch, int64_t count, size_t size) {
+    char *piece = scratch->start ? scratch->start + scratch->used : NULL;
+    scratch->used += round_up(count * (int64_t)size, 64);
+    return piece;
+}
+
+#endif

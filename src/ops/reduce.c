@@ -1,0 +1,247 @@
+/* Reductions. Sum, the extremes and logsumexp have kernels, and the other kinds are built on them. */
+#include "ops/op.h"
+
+typedef struct {
+    gt_dims input, kept, result; /* `kept` is the result's shape with keepdims */
+    axis_set axes;
+    double length; /* elements that go into each result */
+} reduction;
+
+static bool has_axis(axis_set axes, int axis) { return axes >> axis & 1; }
+
+static reduction describe(const tensor *t, axis_set axes, bool keepdims) {
+    reduction r = {.input = gt__dims(t->rank, t->shape), .kept.count = t->rank, .axes = axes, .length = 1};
+    for (int axis = 0; axis < t->rank; axis++) {
+        r.kept.at[axis] = has_axis(axes, axis) ? 1 : t->shape[axis];
+        if (has_axis(axes, axis)) r.length *= (double)t->shape[axis];
+        if (keepdims || !has_axis(axes, axis)) r.result.at[r.result.count++] = r.kept.at[axis];
+    }
+    return r;
+}
+
+static bool read_axes(gt_context *ctx, const tensor *t, const gt_dims *axes, axis_set *set) {
+    const axis_set all = (1U << t->rank) - 1;
+    *set = axes->count == -1 ? all : 0;
+    if (axes->count != -1 && !gt__check_dims(ctx, axes, "axes")) return false;
+    for (int i = 0; i < axes->count; i++) {
+        const int axis = axis_of(ctx, axes->at[i], t);
+        if (axis < 0) return false;
+        if (has_axis(*set, axis)) return REJECT(ctx, GT_ERROR_SHAPE, "axes %s name axis %d twice", DIMS(axes), axis);
+        *set |= 1U << axis;
+    }
+    *set &= all;
+    return true;
+}
+
+const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes) {
+    int64_t shape[GT_MAX_RANK], stride[GT_MAX_RANK];
+    int rank = 0;
+    for (int last = 0; last < 2; last++)
+        for (int axis = 0; axis < t->rank; axis++)
+            if (has_axis(axes, axis) == last) shape[rank] = t->shape[axis], stride[rank++] = t->stride[axis];
+    const gt_tensor moved = gt__view(ctx, t, rank, shape, stride, 0);
+    return ok(ctx) ? gt__dense(ctx, tensor_of(moved)) : NULL;
+}
+
+/* One pass for each run of neighbouring reduced axes, from the innermost. Not recorded. */
+static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold kind, double divisor, int rank,
+                           const int64_t *shape) {
+    const gt_tensor result = gt__new(ctx, t->dtype, rank, shape);
+    if (!ok(ctx) || tensor_of(result)->count == 0) return result;
+    if (t->count == 0) {
+        gt__fill(ctx, tensor_of(result), 0 / divisor);
+        return result;
+    }
+    gt_tensor held = t->contiguous ? GT_NONE : gt__duplicate(ctx, t, t->dtype); /* what a pass reads, if not t */
+    int64_t inner = 1, count = t->count;
+    for (int axis = t->rank - 1; ok(ctx);) {
+        int64_t length = 1;
+        for (; axis >= 0 && (!has_axis(axes, axis) || t->shape[axis] == 1); axis--) inner *= t->shape[axis];
+        for (; axis >= 0 && (has_axis(axes, axis) || t->shape[axis] == 1); axis--) length *= t->shape[axis];
+        const int64_t left = count / length;
+        const bool last = left == tensor_of(result)->count;
+        const gt_tensor next = last ? result : gt__new(ctx, t->dtype, 1, &left);
+        if (!ok(ctx)) break;
+        const fold_job f = {{left / inner * ceil_div(inner, FOLD_COLUMNS), (double)count},
+                            kind,
+                            length,
+                            inner,
+                            last ? divisor : 1,
+                            is_none(held) ? t->data : tensor_of(held)->data,
+                            tensor_of(next)->data};
+        gt__run(ctx, &kernels_for(ctx, t)->fold, &f.base);
+        if (last) break;
+        gt__end_handle(held);
+        held = next;
+        count = left;
+    }
+    gt__end_handle(held);
+    return ok(ctx) ? result : abandon(ctx, result);
+}
+
+/* A tensor of the result's shape, made to broadcast against the input. */
+static gt_tensor kept(gt_tensor t, const reduction *r) { return gt_reshape(t, r->kept); }
+
+typedef struct {
+    reduction r;
+    double divisor;
+} sum_state;
+
+static void sum_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const sum_state *state = args->state;
+    const gt_tensor grad = state->divisor == 1 ? args->grad : gt_scale(args->grad, 1 / state->divisor);
+    grads[0] = gt_expand(kept(grad, &state->r), state->r.input);
+}
+
+gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape) {
+    if (!ok(ctx)) return failed(ctx);
+    const gt_tensor result = fold_axes(ctx, tensor_of(x), axes, FOLD_SUM, divisor, rank, shape);
+    if (!needs_record(ctx, &x, 1)) return result;
+    const sum_state state = {describe(tensor_of(x), axes, true), divisor};
+    return gt__record(ctx, result, &(gt_closure){.backward = sum_backward, INPUTS(x), STATE(state)});
+}
+
+static gt_tensor sum(gt_context *ctx, gt_tensor x, const reduction *r, double divisor) {
+    return gt__sum_over(ctx, x, r->axes, divisor, r->result.count, r->result.at);
+}
+
+/* Reduces by halves with an op of two tensors. For a product, that makes every derivative exact with zeros. */
+static gt_tensor fold_halves(gt_context *ctx, gt_tensor x, const reduction *r,
+                             gt_tensor (*combine)(gt_tensor, gt_tensor)) {
+    for (int axis = 0; axis < r->input.count; axis++)
+        for (int64_t length = r->input.at[axis]; ok(ctx) && has_axis(r->axes, axis) && length > 1;
+             length -= length / 2) {
+            const int64_t half = length / 2;
+            const gt_tensor pairs = combine(gt_narrow(x, axis, 0, half), gt_narrow(x, axis, half, half));
+            x = length % 2 ? gt_cat(LIST(pairs, gt_narrow(x, axis, -1, 1)), axis) : pairs;
+        }
+    return gt_clone(gt_reshape(x, r->result));
+}
+
+/* Records a reduction whose closure reads its input and its result. */
+static gt_tensor record_with_both(gt_context *ctx, gt_tensor result, gt_tensor x, const reduction *r,
+                                  void (*backward)(const gt_backward_args *args, gt_tensor *input_grads)) {
+    return gt__record(ctx, result, &(gt_closure){.backward = backward, INPUTS(x), SAVED(x, result), STATE(*r)});
+}
+
+static void extreme_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const reduction *r = args->state;
+    gt_context *ctx = context_of(args);
+    const gt_tensor ties = gt__map(ctx, (map_choice)MAP(equal, 1), LIST(args->saved[0], kept(args->saved[1], r)), 0, 0);
+    grads[0] = gt_mul(kept(gt_div(args->grad, sum(ctx, ties, r, 1)), r), ties);
+}
+
+static gt_tensor extreme(gt_context *ctx, gt_tensor x, const reduction *r, fold kind) {
+    const tensor *t = tensor_of(x);
+    if (r->length == 0) return FAIL(ctx, GT_ERROR_SHAPE, "an empty axis of %s has no extreme", SHAPE(t));
+    if (!is_real(t->dtype)) return fold_halves(ctx, x, r, kind == FOLD_MAX ? gt_maximum : gt_minimum);
+    return record_with_both(ctx, fold_axes(ctx, t, r->axes, kind, 1, r->result.count, r->result.at), x, r,
+                            extreme_backward);
+}
+
+static void l2_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0], norm = kept(args->saved[1], args->state);
+    const gt_tensor positive = gt_ne(norm, gt_scalar_like(x, 0));
+    const gt_tensor direction = gt_div(x, gt_where(positive, norm, gt_scalar_like(x, 1)));
+    grads[0] = gt_mul(kept(args->grad, args->state), gt__only_where(positive, direction));
+}
+
+static gt_tensor l2(gt_context *ctx, gt_tensor x, const reduction *r) {
+    return record_with_both(ctx, gt_sqrt(sum(ctx, gt_pow_scalar(gt_detach(x), 2), r, 1)), x, r, l2_backward);
+}
+
+static void logsumexp_backward(const gt_backward_args *args, gt_tensor *grads) {
+    gt_context *ctx = context_of(args);
+    const gt_tensor x = args->saved[0], y = kept(args->saved[1], args->state), grad = kept(args->grad, args->state);
+    if (!ctx->scope->recording) {
+        grads[0] = gt__map(ctx, (map_choice)MAP(logsumexp_backward, 4), LIST(grad, x, y), 0, 0);
+        return;
+    }
+    const gt_tensor counts = gt_ne(y, gt_scalar_like(x, -INFINITY));
+    grads[0] = gt_mul(gt__only_where(counts, grad), gt_exp(gt_sub(x, gt__only_where(counts, y))));
+}
+
+static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
+    const tensor *t = tensor_of(x);
+    const gt_tensor result = gt__new(ctx, t->dtype, r->result.count, r->result.at);
+    const void *rows = gt__dense_with_last(ctx, t, r->axes);
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *y = tensor_of(result);
+    const softmax_job s = {
+        {y->count, 4 * (double)t->count}, LOGSUMEXP, y->count ? t->count / y->count : 0, rows, NULL, y->data};
+    gt__run(ctx, &kernels_for(ctx, t)->softmax, &s.base);
+    return record_with_both(ctx, result, x, r, logsumexp_backward);
+}
+
+static gt_tensor reduce_integers(gt_context *ctx, gt_tensor x, const reduction *r, bool multiplies) {
+    if (r->length == 0) return gt_full(ctx, GT_I64, r->result, multiplies);
+    return fold_halves(ctx, gt_cast(x, GT_I64), r, multiplies ? gt_mul : gt_add);
+}
+
+static gt_tensor reduce_by_kind(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
+    const gt_dtype dtype = tensor_of(x)->dtype;
+    if (kind == GT_REDUCE_MAX || kind == GT_REDUCE_MIN)
+        return extreme(ctx, x, r, kind == GT_REDUCE_MAX ? FOLD_MAX : FOLD_MIN);
+    if (!is_real(dtype) && (kind == GT_REDUCE_SUM || kind == GT_REDUCE_PROD))
+        return reduce_integers(ctx, x, r, kind == GT_REDUCE_PROD);
+    if (!gt__check_real(ctx, dtype)) return failed(ctx);
+    switch (kind) {
+    case GT_REDUCE_SUM: return sum(ctx, x, r, 1);
+    case GT_REDUCE_MEAN: return sum(ctx, x, r, r->length);
+    case GT_REDUCE_ASUM:
+    case GT_REDUCE_L1: return sum(ctx, gt_abs(x), r, 1);
+    case GT_REDUCE_SUMSQ: return sum(ctx, gt_pow_scalar(x, 2), r, 1);
+    case GT_REDUCE_L2: return l2(ctx, x, r);
+    case GT_REDUCE_LOGSUM: return gt_log(sum(ctx, x, r, 1));
+    case GT_REDUCE_LOGSUMEXP: return logsumexp(ctx, x, r);
+    case GT_REDUCE_PROD: return r->length == 0 ? gt_add_scalar(sum(ctx, x, r, 1), 1) : fold_halves(ctx, x, r, gt_mul);
+    default: return FAIL(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_reduction", (int)kind);
+    }
+}
+
+static gt_tensor reduce(const char *op, gt_tensor x, gt_reduction kind, const gt_dims *axes, bool keepdims,
+                        double coeff) {
+    gt_context *ctx = gt__begin(op, &x, 1);
+    if (!ok(ctx)) return failed(ctx);
+    axis_set set;
+    if (!read_axes(ctx, tensor_of(x), axes, &set)) return gt__finish(ctx, failed(ctx));
+    const reduction r = describe(tensor_of(x), set, keepdims);
+    const gt_tensor result = reduce_by_kind(ctx, x, &r, kind);
+    return gt__finish(ctx, coeff == 1 ? result : gt_scale(result, coeff));
+}
+
+gt_tensor gt_reduce(gt_tensor x, gt_reduction kind, gt_dims axes, bool keepdims, double coeff) {
+    return reduce(__func__, x, kind, &axes, keepdims, coeff);
+}
+
+gt_tensor gt_sum(gt_tensor x, gt_dims axes, bool keepdims) {
+    return reduce(__func__, x, GT_REDUCE_SUM, &axes, keepdims, 1);
+}
+
+gt_tensor gt_mean(gt_tensor x, gt_dims axes, bool keepdims) {
+    return reduce(__func__, x, GT_REDUCE_MEAN, &axes, keepdims, 1);
+}
+
+gt_tensor gt_max(gt_tensor x, gt_dims axes, bool keepdims) {
+    return reduce(__func__, x, GT_REDUCE_MAX, &axes, keepdims, 1);
+}
+
+gt_tensor gt_min(gt_tensor x, gt_dims axes, bool keepdims) {
+    return reduce(__func__, x, GT_REDUCE_MIN, &axes, keepdims, 1);
+}
+
+gt_tensor gt_logsumexp(gt_tensor x, gt_dims axes, bool keepdims) {
+    return reduce(__func__, x, GT_REDUCE_LOGSUMEXP, &axes, keepdims, 1);
+}
+
+static gt_tensor variance(gt_context *ctx, gt_tensor x, const gt_dims *axes, bool keepdims, double correction) {
+    axis_set set;
+    if (!read_axes(ctx, tensor_of(x), axes, &set)) return failed(ctx);
+    const reduction r = describe(tensor_of(x), set, keepdims);
+    return sum(ctx, gt_pow_scalar(gt_sub(x, gt_mean(x, *axes, true)), 2), &r, fmax(r.length - correction, 0));
+}
+
+gt_tensor gt_var(gt_tensor x, gt_dims axes, bool keepdims, double correction) {
+    gt_context *ctx = BEGIN(x);
+    return ok(ctx) ? gt__finish(ctx, variance(ctx, x, &axes, keepdims, correction)) : failed(ctx);
+}
