@@ -1,0 +1,18 @@
+foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'pinn']
+  executable(name, name + '.c', c_args: posix, dependencies: gradtape_dep)
+endforeach
+
+if with_io
+  foreach name : ['fashion_mnist', 'autoencoder']
+    executable(name, name + '.c', c_args: posix, dependencies: gradtape_io_dep)
+  endforeach
+endif
+
+if add_languages('cpp', required: false, native: false)
+  executable('embed', 'embed.cpp', dependencies: gradtape_dep)
+endif
+
+mpi = dependency('mpi', language: 'c', required: false)
+if mpi.found()
+  executable('data_parallel', 'data_parallel.c', dependencies: [gradtape_dep, mpi])
+endif
