@@ -1,0 +1,216 @@
+#!/usr/bin/env python3
+"""Times gradtape, PyTorch and JAX in turns, and prints the tables of docs/performance.md.
+
+The peers run in the Python that GRADTAPE_PYTHON names, or else in this one.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PYTHON = os.environ.get("GRADTAPE_PYTHON", sys.executable)
+CORES = sorted(os.sched_getaffinity(0))
+
+# The multiply-adds of a step's products. A layer has three, but none for the gradient of the data.
+ATTENTION = 16 * 4 * (64 * 65 // 2) * 16 * 2
+MODELS = {
+    "tiny_mlp": 32 * (2 * 2 * 16 + 3 * (16 * 16 + 16)),
+    "mlp": 64 * (2 * 784 * 128 + 3 * 128 * 10),
+    "cnn": 64 * (2 * 784 * 9 * 16 + 3 * (196 * 144 * 32 + 49 * 288 * 64 + 640)),
+    "gru": 64 * 16 * 192 * (2 * 32 + 3 * 64) + 3 * 16 * 640,
+    "transformer": 3 * (1024 * (2 * 64 * (192 + 64 + 512) + 64 * 96) + 2 * ATTENTION),
+}
+ROOF_MULTIPLY_ADDS = 12 * 2**24
+
+# The MiB that an op's step must read and write: its input, result, seed and gradient.
+OPS = {
+    "mean_0_2_3": 16,
+    "mean_1": 16.25,
+    "logsumexp_3": 24.5,
+    "global_avg_pool": 16,
+    "global_max_pool": 16,
+    "max_pool_2x2": 20,
+    "max_pool_3x3_s2_p1": 20,
+    "pool_unpool_2x2": 32,
+    "unbind_stack": 16,
+}
+ROOF_MIB = 16
+
+# KIND:VARIANT:NUMBERS. The numbers are the input's N, C, H, W, then a window's size and stride (or an axis), then a
+# convolution's groups and output channels. Padding is half the window. For linear they are rows, inputs and outputs.
+SWEEP = """
+    conv:f32:32,13,17,17,3,1,1,27 conv:f32:32,3,32,32,5,1,1,20 conv:f32:32,16,28,28,3,2,1,32
+    conv:f32:1,16,28,28,3,1,1,32 conv:f32:32,32,14,14,1,1,1,64 conv:f32:32,32,14,14,3,1,32,32
+    conv:f32:32,16,28,28,3,1,1,1 conv:f64:32,16,14,14,3,1,1,32 conv:transposed:32,16,14,14,3,1,1,32
+    max_pool:f32:32,13,31,31,5,2 max_pool:f32:32,16,28,28,3,1 max_pool:f32:1,3,64,64,3,2 max_pool:f64:32,16,28,28,2,2
+    max_pool:transposed:32,16,28,28,3,2 avg_pool:f32:32,13,31,31,3,2
+    mean:f32:31,63,33,7,3 mean:f32:31,63,33,7,2 mean:f64:32,64,16,16,1 mean:transposed:32,64,16,16,3
+    softmax:f32:16,4,63,63,3 softmax:f32:32,10,16,16,1 gelu:f64:16,1,64,255 gelu:transposed:16,1,64,256
+    batch_norm:f32:64,16,28,28 batch_norm:f32:64,63,7,7
+    linear:f32:1,784,128 linear:f32:63,257,129 linear:f32:784,9,16 linear:f32:256,256,1 linear:f64:64,784,128
+    linear:transposed:64,784,128 linear:f32:1024,1024,1024
+    mlp:f64: cnn:f64: gru:f64: transformer:f64:
+""".split()
+
+
+class Runner:
+    """A process that answers each workload's name with a line of figures."""
+
+    def __init__(self, command: Sequence[str | Path], cores: Iterable[int], **environment: str) -> None:
+        self.process = subprocess.Popen(
+            ["taskset", "-c", ",".join(map(str, cores)), *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | environment,
+        )
+
+    def ask(self, name: str) -> list[float]:
+        assert self.process.stdin and self.process.stdout
+        print(name, file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.process.args!r} failed on {name}")
+        return [float(word) for word in line.split()[1:]]
+
+
+def is_installed(module: str) -> bool:
+    return subprocess.run([PYTHON, "-c", f"import {module}"], capture_output=True, check=False).returncode == 0
+
+
+def duration(microseconds: float | None) -> str:
+    if microseconds is None:
+        return ""
+    return f"{microseconds / 1000:.2f} ms" if microseconds >= 1000 else f"{microseconds:.3g} µs"
+
+
+def ratio(theirs: float | None, ours: float) -> str:
+    return "" if theirs is None else f"{theirs / ours:.2f}×" if theirs < 10 * ours else f"{theirs / ours:.0f}×"
+
+
+def mebibytes(size: float | None) -> str:
+    return "" if size is None else f"{size / 2**20:.2f}"
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+class Bench:
+    def __init__(self, program: str, seconds: float, rounds: int) -> None:
+        self.program, self.seconds, self.rounds = program, str(seconds), rounds
+        self.has_torch, self.has_jax = is_installed("torch"), is_installed("jax")
+        if not (self.has_torch and self.has_jax):
+            print("A peer is missing. For both: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax")
+            print("and then: GRADTAPE_PYTHON=~/peers/bin/python ./dev bench")
+
+    def ours(self, threads: int, cores: int = 0, **environment: str) -> Runner:
+        return Runner([self.program, str(threads), self.seconds], CORES[: cores or threads], **environment)
+
+    def torch(self, threads: int) -> Runner | None:
+        options = ["--threads", str(threads), "--seconds", self.seconds, "-"]
+        return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if self.has_torch else None
+
+    def jax(self, threads: int) -> Runner | None:
+        return Runner([PYTHON, HERE / "jax_peer.py", "-"], CORES[:threads]) if self.has_jax else None
+
+    def medians(self, turns: Mapping[str, tuple[Runner | None, str]]) -> dict[str, float]:
+        """Each turn's median over the rounds. A round takes every turn once, so that noise hits all alike."""
+        rounds = [
+            {key: runner.ask(name)[0] for key, (runner, name) in turns.items() if runner} for _ in range(self.rounds)
+        ]
+        return {key: statistics.median(times[key] for times in rounds) for key in rounds[0]}
+
+    def workloads(self, names: Sequence[str]) -> None:
+        sides = [(self.ours(threads), self.torch(threads), self.jax(threads)) for threads in (1, 2)]
+        second = []
+        columns = ("Workload", "gradtape", "PyTorch", "ratio", "JAX", "ratio")
+        heading("One thread", *columns, "Share of the roof", "Peak MiB", "PyTorch's")
+        for name in names:
+            turns: dict[str, tuple[Runner | None, str]] = {}
+            if name in MODELS or name in OPS:
+                turns["roof"] = (sides[0][0], "multiply_adds" if name in MODELS else "memory_pass")
+            for threads, (ours, torch, jax) in enumerate(sides, 1):
+                turns[f"ours{threads}"] = (ours, name)
+                turns[f"torch{threads}"] = (torch, name)
+                turns[f"layout{threads}"] = (torch if name == "cnn" else None, "cnn_channels_last")
+                turns[f"jax{threads}"] = (jax if name in MODELS else None, name)
+            t = self.medians(turns)
+            cells = []
+            for threads in (1, 2):
+                time, by_jax = t[f"ours{threads}"], t.get(f"jax{threads}")
+                by_torch = min((t[key] for key in (f"torch{threads}", f"layout{threads}") if key in t), default=None)
+                peers = [duration(by_torch), ratio(by_torch, time), duration(by_jax), ratio(by_jax, time)]
+                cells.append([name, duration(time), *peers])
+            work = MODELS[name] / ROOF_MULTIPLY_ADDS if name in MODELS else OPS.get(name, 0) / ROOF_MIB
+            share = f"{work * t['roof'] / t['ours1']:.0%} {'FMA' if name in MODELS else 'memory'}" if work else ""
+            ours, torch, _ = sides[0]
+            their_peak = torch.ask(f"peak/{name}")[0] if torch and name in MODELS else None
+            row(*cells[0], share, mebibytes(ours.ask(name)[1]), mebibytes(their_peak))
+            second.append([*cells[1], ratio(t["ours1"], t["ours2"])])
+        heading("Two threads", *columns, "Over our one thread")
+        for line in second:
+            row(*line)
+        flops = 2 * ROOF_MULTIPLY_ADDS / sides[0][0].ask("multiply_adds")[0] / 1e3
+        bandwidth = ROOF_MIB * 2**20 / sides[0][0].ask("memory_pass")[0] / 1e3
+        print(f"\nRoofs of one core: {flops:.0f} GFLOP/s in F32, and {bandwidth:.0f} GB/s over {ROOF_MIB} MiB.")
+
+    def busy(self, names: Sequence[str]) -> None:
+        heading("Two cores, one kept busy by another process (means)", "Workload", "One thread", "Two", "ratio")
+        one, two = (self.ours(threads, cores=2, BENCH_MEAN="1") for threads in (1, 2))
+        hog = Runner([sys.executable, "-c", "while True: pass"], CORES[1:2])
+        try:
+            for name in names:
+                t = self.medians({"one": (one, name), "two": (two, name)})
+                row(name, duration(t["one"]), duration(t["two"]), ratio(t["one"], t["two"]))
+        finally:
+            hog.process.kill()
+
+    def scaling(self, names: Sequence[str]) -> None:
+        heading("Ten times the batch, or the length for gru and scalar_chain", "Workload", "Time", "Memory")
+        ours = self.ours(1)
+        for name in names:
+            t = self.medians({"once": (ours, name), "tenfold": (ours, f"{name}*10")})
+            row(name, f"{t['tenfold'] / t['once']:.1f}×", f"{ours.ask(f'{name}*10')[1] / ours.ask(name)[1]:.1f}×")
+
+    def sweep(self, names: Sequence[str]) -> None:
+        heading("Neighbouring shapes, one thread", "Case", "gradtape", "PyTorch", "ratio")
+        ours, torch = self.ours(1), self.torch(1)
+        for name in names:
+            t = self.medians({"ours": (ours, name), "torch": (torch, name)})
+            row(f"`{name}`", duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
+
+
+def main() -> None:
+    tables = {
+        "workloads": (Bench.workloads, ["scalar_chain", *MODELS, *OPS]),
+        "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
+        "scaling": (Bench.scaling, ["scalar_chain", *MODELS]),
+        "sweep": (Bench.sweep, SWEEP),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", help="the bench executable")
+    parser.add_argument("names", nargs="*", help="workloads to run in place of a table's own")
+    parser.add_argument("--table", choices=tables, help="print only this one")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of one turn")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_intermixed_args()
+    bench = Bench(args.program, args.seconds, args.rounds)
+    for table in [args.table or "workloads"] if args.table or args.names else tables:
+        run, names = tables[table]
+        run(bench, args.names or names)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+models = files('models.c')
+subdir('bench')
