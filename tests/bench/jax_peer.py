@@ -4,6 +4,7 @@
 usage: taskset -c 0 jax_peer.py [WORKLOAD ...]    (XLA takes every core that it is given)
 Prints one line a workload: NAME MICROSECONDS. Compile time is not counted. "-" reads the names from the input.
 """
+
 import statistics
 import sys
 import time
@@ -51,7 +52,10 @@ def mlp():
 
 def cnn():
     def conv(x, layer):
-        return jax.nn.relu(jax.lax.conv_general_dilated(x, layer[0], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")) + layer[1])
+        return jax.nn.relu(
+            jax.lax.conv_general_dilated(x, layer[0], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+            + layer[1]
+        )
 
     def pool(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
@@ -91,7 +95,13 @@ def transformer():
         return jnp.ones(64), jnp.zeros(64)
 
     blocks = [(affine(), dense(64, 192), dense(64, 64), affine(), dense(64, 256), dense(256, 64)) for _ in range(2)]
-    params = {"tokens": normal(96, 64), "places": normal(64, 64), "blocks": blocks, "norm": affine(), "head": dense(64, 96)}
+    params = {
+        "tokens": normal(96, 64),
+        "places": normal(64, 64),
+        "blocks": blocks,
+        "norm": affine(),
+        "head": dense(64, 96),
+    }
     return loss, params, labels(96, 16, 64), labels(96, 16, 64)
 
 

@@ -8,6 +8,7 @@ Prints one line a workload: NAME MICROSECONDS (median time of one step). "-" rea
 A model's step is zero-grad, forward, loss, backward and the optimizer's update,
 in float32, on a fixed random batch. An op's step is forward and backward.
 """
+
 import argparse
 import itertools
 import statistics
@@ -63,10 +64,17 @@ def mlp(compiled):
 
 def cnn(compiled, memory_format=torch.contiguous_format):
     model = nn.Sequential(
-        nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
-        nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
-        nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(), nn.Linear(64, 10),
+        nn.Conv2d(1, 16, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(16, 32, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(32, 64, 3, padding=1),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(64, 10),
     ).to(memory_format=memory_format)
     x, y = torch.randn(64, 1, 28, 28).to(memory_format=memory_format), torch.randint(10, (64,))
     return training_step(model, lambda: F.cross_entropy(model(x), y), adam, compiled)
@@ -216,7 +224,9 @@ def main():
         if name.startswith("peak/"):
             figure = peak_bytes(name.removeprefix("peak/"))
         else:
-            figure = median_microseconds(sweep_case(name) if ":" in name else WORKLOADS[name](args.compile), args.seconds)
+            figure = median_microseconds(
+                sweep_case(name) if ":" in name else WORKLOADS[name](args.compile), args.seconds
+            )
         print(f"{name} {figure:.1f}", flush=True)
 
 

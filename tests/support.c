@@ -1,0 +1,168 @@
+#include "support.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+extern const test_entry *const __start_tests[], *const __stop_tests[];
+extern const op_row *const __start_op_rows[] __attribute__((weak)), *const __stop_op_rows[] __attribute__((weak));
+
+gt_context *ctx;
+const char *const instruction_sets[3] = {"baseline", "avx2", "avx512"};
+
+int op_count(void) { return (int)(__stop_op_rows - __start_op_rows); }
+const op_row *op_at(int i) { return __start_op_rows[i]; }
+
+static size_t outstanding;
+static int64_t grants = INT64_MAX; /* calls until the allocator refuses */
+
+/* Fresh memory is all NaN, so that a read of what was never written shows. */
+static void *allocate(void *user, size_t size, size_t alignment) {
+    (void)user;
+    if (grants-- <= 0 || size > (size_t)1 << 32) return NULL;
+    outstanding += size;
+    return memset(aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment), 0xFF, size);
+}
+
+static void release(void *user, void *block, size_t size) {
+    (void)user;
+    outstanding -= size;
+    free(block);
+}
+
+static void tear_down(void) {
+    if (ctx && gt_error(ctx)) ck_abort_msg("%s", gt_error_message(ctx));
+    gt_context_free(ctx);
+    ctx = NULL;
+    ck_assert_uint_eq(outstanding, 0);
+}
+
+void restart(gt_options options, const char *isa) {
+    tear_down();
+    if (isa) setenv("GRADTAPE_ISA", isa, 1);
+    options.allocator = (gt_allocator){allocate, release, NULL};
+    ctx = gt_context_new(&options);
+    if (isa) unsetenv("GRADTAPE_ISA");
+}
+
+static void set_up(void) { restart((gt_options){.threads = 1}, NULL); }
+
+gt_tensor vector_of(gt_dtype dtype, const double *values, int count) {
+    return gt_cast(gt_from_data(ctx, GT_F64, GT_DIMS(count), values), dtype);
+}
+
+gt_tensor noise(gt_dtype dtype, gt_dims shape) { return gt_normal(ctx, dtype, shape, 0, 1); }
+gt_tensor total(gt_tensor x) { return gt_sum(x, GT_ALL_AXES, false); }
+
+static void unmap(void *pages) { munmap(pages, *(size_t *)pages); }
+
+gt_tensor guarded(gt_tensor t, bool scrambled) {
+    const gt_dims shape = gt_shape(t);
+    const gt_dtype dtype = gt_dtype_of(t);
+    const int64_t size = dtype == GT_U8 ? 1 : dtype == GT_F32 ? 4 : 8;
+    gt_dims strides = shape;
+    int64_t step = scrambled ? 2 : 1, above = 0;
+    for (int i = 0; i < shape.count; i++) {
+        const int axis = scrambled ? i : shape.count - 1 - i;
+        strides.at[axis] = scrambled && axis == 0 ? -step : step;
+        if (strides.at[axis] > 0) above += (shape.at[axis] - 1) * step;
+        step *= shape.at[axis];
+    }
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), room = ((size_t)(step * size) / page + 2) * page;
+    char *pages = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert(pages != MAP_FAILED && mprotect(pages + room, page, PROT_NONE) == 0);
+    *(size_t *)pages = room + page;
+    const gt_tensor copy = gt_wrap_strided(ctx, dtype, shape, strides, pages + room - (above + 1) * size, unmap, pages);
+    gt_copy(copy, t);
+    return copy;
+}
+
+#define FAIL_AT(file, line, ...) _ck_assert_failed(file, line, "", __VA_ARGS__)
+
+void expect_close_at(const char *file, int line, const char *what, gt_tensor actual, gt_tensor expected,
+                     double tolerance) {
+    const gt_scope scope = gt_no_grad_begin(ctx);
+    const double *a = gt_data(gt_cast(actual, GT_F64), GT_F64), *e = gt_data(gt_cast(expected, GT_F64), GT_F64);
+    if (!a || !e) FAIL_AT(file, line, "%s: %s", what, gt_error_message(ctx));
+    const gt_dims shape = gt_shape(actual), wanted = gt_shape(expected);
+    if (gt_dtype_of(actual) != gt_dtype_of(expected) || shape.count != wanted.count ||
+        memcmp(shape.at, wanted.at, sizeof shape.at) != 0)
+        FAIL_AT(file, line, "%s: the dtypes or the shapes differ", what);
+    for (int64_t i = 0, count = gt_numel(actual); i < count; i++)
+        if (isfinite(e[i]) ? !(fabs(a[i] - e[i]) <= tolerance * (1 + fabs(e[i])))
+                           : a[i] != e[i] && !(isnan(a[i]) && isnan(e[i])))
+            FAIL_AT(file, line, "%s: element %ld is %.17g, not %.17g", what, (long)i, a[i], e[i]);
+    gt_scope_end(scope);
+}
+
+void expect_error_at(const char *file, int line, gt_status status, const char *text) {
+    if (gt_error(ctx) != status || !strstr(gt_error_message(ctx), text))
+        FAIL_AT(file, line, "expected error %d with '%s', but got %d: %s", status, text, gt_error(ctx),
+                gt_error_message(ctx));
+    /* For the check that every message is reached. */
+    const char *path = getenv("GRADTAPE_TEST_MESSAGES");
+    FILE *log = path ? fopen(path, "a") : NULL;
+    if (log) fprintf(log, "%s\n", gt_error_message(ctx)), fclose(log);
+    gt_clear_error(ctx);
+}
+
+/* The result of an undisturbed attempt, in a context of its own. */
+static gt_tensor undisturbed(void (*prepare)(void), gt_tensor (*attempt)(void)) {
+    set_up();
+    prepare();
+    const gt_tensor result = gt_cast(attempt(), GT_F64);
+    return gt_from_data(gt_context_new(NULL), GT_F64, gt_shape(result), gt_data(result, GT_F64));
+}
+
+static void expect_same_bits(gt_tensor result, gt_tensor reference) {
+    expect_close(gt_cast(result, GT_F64), gt_from_data(ctx, GT_F64, gt_shape(reference), gt_data(reference, GT_F64)),
+                 0);
+}
+
+void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), void (*intact)(void)) {
+    const gt_tensor reference = undisturbed(prepare, attempt);
+    const size_t peak = gt_memory_usage(ctx).peak_bytes;
+    bool refused = true;
+    for (int64_t n = 0; refused; n++) {
+        set_up();
+        prepare();
+        grants = n;
+        gt_tensor result = attempt();
+        grants = INT64_MAX;
+        refused = gt_error(ctx) != GT_OK;
+        if (refused) {
+            expect_error(0, GT_ERROR_MEMORY, "out of memory");
+            if (intact) intact();
+            result = attempt();
+        }
+        expect_same_bits(result, reference);
+    }
+    refused = true;
+    for (size_t limit = 8192; refused; limit += peak / 40 + 64) {
+        restart((gt_options){.threads = 1, .memory_limit = limit}, NULL);
+        prepare();
+        attempt();
+        ck_assert_uint_le(outstanding, limit);
+        refused = gt_error(ctx) != GT_OK;
+        if (refused) expect_error(0, GT_ERROR_MEMORY, "memory limit");
+    }
+    set_up();
+    gt_context_free(gt_context_of(reference));
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    TCase *tests = tcase_create("all");
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_set_timeout(tests, 600);
+    for (const test_entry *const *entry = __start_tests; entry < __stop_tests; entry++)
+        tcase_add_loop_test(tests, &(*entry)->test, 0, (*entry)->count == EACH_OP ? op_count() : (*entry)->count);
+    Suite *suite = suite_create(argv[0]);
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;
+    srunner_free(runner);
+    return passed ? 0 : 1;
+}

@@ -1,0 +1,76 @@
+/* What the suites share. Each *_test.c is a program of TESTs. A test gets a fresh `ctx`, and fails if it leaves an
+ * error standing, or if anything is still allocated after the context is freed. */
+#ifndef TESTS_SUPPORT_H
+#define TESTS_SUPPORT_H
+
+#include <gradtape/check.h>
+#include <gradtape/gradtape.h>
+#include <math.h>
+
+extern gt_context *ctx;
+
+typedef struct {
+    TTest test;
+    int count; /* its runs, with _i from 0; EACH_OP: one for each row of the op table */
+} test_entry;
+
+enum { EACH_OP = -1 };
+
+/* The linker gathers these into an array, so nothing needs listing twice. */
+#define COLLECTED(name) __attribute__((section(name), used))
+
+#define TEST_EACH(name, count)                                                                                         \
+    static void name(int _i);                                                                                          \
+    static const test_entry name##_entry = {{#name, name, __FILE__, __LINE__}, count};                                 \
+    static const test_entry *const name##_link COLLECTED("tests") = &name##_entry;                                     \
+    static void name(int _i CK_ATTRIBUTE_UNUSED)
+#define TEST(name) TEST_EACH(name, 1)
+
+typedef struct {
+    const char *name;
+    gt_function f;
+} op_row;
+
+int op_count(void);
+const op_row *op_at(int i);
+
+/* Replaces `ctx`. `isa` is a value of GRADTAPE_ISA, or NULL. The tests' own allocator is filled in. */
+void restart(gt_options options, const char *isa);
+
+extern const char *const instruction_sets[3];
+
+#define COUNTED(type, ...) (const type[]){__VA_ARGS__}, (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+#define TENSORS(...) COUNTED(gt_tensor, __VA_ARGS__)
+
+/* F64 and I64 vectors, and an F64 leaf. */
+#define VECTOR(...) vector_of(GT_F64, COUNTED(double, __VA_ARGS__))
+#define INDICES(...) vector_of(GT_I64, COUNTED(double, __VA_ARGS__))
+#define LEAF(...) gt_require_grad(VECTOR(__VA_ARGS__))
+gt_tensor vector_of(gt_dtype dtype, const double *values, int count);
+
+gt_tensor noise(gt_dtype dtype, gt_dims shape);
+gt_tensor total(gt_tensor x);
+
+/* A copy of t whose memory ends at an unreadable page; with `scrambled`, in reversed order of axes, with gaps, and
+ * backwards along the first axis. */
+gt_tensor guarded(gt_tensor t, bool scrambled);
+
+/* Values agree within tolerance * (1 + |expected|), and NaN with NaN. Shapes and dtypes must be equal. */
+#define expect_close(actual, expected, tolerance) expect_close_at(__FILE__, __LINE__, "", actual, expected, tolerance)
+#define expect_values(actual, ...) expect_close(gt_cast(gt_flatten(actual, 0, -1), GT_F64), VECTOR(__VA_ARGS__), 1e-12)
+void expect_close_at(const char *file, int line, const char *what, gt_tensor actual, gt_tensor expected,
+                     double tolerance);
+
+#define expect_shape(t, ...)                                                                                           \
+    expect_close(gt_full(ctx, GT_U8, gt_shape(t), 0), gt_full(ctx, GT_U8, GT_DIMS(__VA_ARGS__), 0), 0)
+
+/* Evaluates `call`, expects this error with `text` in its message, and clears it. */
+#define expect_error(call, status, text) ((void)(call), expect_error_at(__FILE__, __LINE__, status, text))
+void expect_error_at(const char *file, int line, gt_status status, const char *text);
+
+/* For n = 0, 1, ...: calls `prepare` on a fresh `ctx`, then `attempt` with the allocator refusing from its nth call on.
+ * The error must be GT_ERROR_MEMORY; then `intact` runs, which may be NULL, and a second attempt must give the bits
+ * that an undisturbed one does. Then the same under a rising memory_limit, without the second attempt. */
+void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), void (*intact)(void));
+
+#endif
