@@ -2,7 +2,12 @@
 #include "kernels/kernels.h"
 
 #include <blis.h>
+#include <stdlib.h>
 #include <string.h>
+
+#ifndef BLIS_VERSION_STRING
+#define BLIS_VERSION_STRING "0" /* the header of 0.9 does not say */
+#endif
 
 enum { SMALLEST_SIDE = 512 }; /* below this, BLIS's packing costs more than it gains */
 
@@ -11,8 +16,13 @@ static bool is_plain(matrix a, int64_t rows, int64_t cols) {
     return (a.col_step == 1 && a.row_step >= cols) || (a.row_step == 1 && a.col_step >= rows);
 }
 
+/* BLIS 0.9 and 2 share a soname but not the layout of rntm_t, so the loader can pick one that we must not call. */
+static bool matches_header(void) {
+    return strtol(bli_info_get_version_str(), NULL, 10) == strtol(BLIS_VERSION_STRING, NULL, 10);
+}
+
 bool gt__blis_suits(const product *p) {
-    if (min64(p->m, min64(p->n, p->k)) < SMALLEST_SIDE) return false;
+    if (min64(p->m, min64(p->n, p->k)) < SMALLEST_SIDE || !matches_header()) return false;
     bli_init();
     /* On a CPU that it does not know, BLIS has only slow portable kernels. */
     return is_plain(p->a, p->m, p->k) && is_plain(p->b, p->k, p->n) &&
