@@ -11,8 +11,10 @@ cc = meson.get_compiler('c')
 libm = cc.find_library('m', required: false)
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 
+forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
+
 # Debian ships no blis.pc.
-blis = dependency('blis', required: false, allow_fallback: get_option('force_fallback_for').contains('blis'))
+blis = dependency('blis', required: false, allow_fallback: forced.contains('blis'))
 if not blis.found()
   blis = cc.find_library('blis', has_headers: 'blis.h', required: false)
 endif
@@ -23,7 +25,7 @@ endif
 io_option = get_option('io')
 jansson = dependency('jansson', version: '>=2.10', required: io_option)
 zlib = dependency('zlib', version: '>=1.2.9', required: io_option)
-dlpack_found = not io_option.disabled() and cc.has_header('dlpack/dlpack.h')
+dlpack_found = not io_option.disabled() and not forced.contains('dlpack') and cc.has_header('dlpack/dlpack.h')
 dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io_option)
 with_io = jansson.found() and zlib.found() and dlpack.found()
 

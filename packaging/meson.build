@@ -4,17 +4,33 @@ install_subdir('../include/gradtape',
 )
 
 pkgconfig = import('pkgconfig')
-pkgconfig.generate(libgradtape, description: 'A minimal reverse-mode autograd engine', libraries: libm)
+pkgconfig.generate(libgradtape,
+  description: 'A minimal reverse-mode autograd engine',
+  libraries: libm,
+  # A static BLIS needs libm after it, and Meson would drop a second -lm.
+  libraries_private: [blis, libm.found() ? '-Wl,-lm' : []],
+)
 if with_io
   pkgconfig.generate(libgradtape_io, description: 'Files and DLPack for gradtape', requires: libgradtape)
 endif
 
 cmake = import('cmake')
-cmake.write_basic_package_version_file(
-  name: 'gradtape',
-  version: meson.project_version(),
-  compatibility: 'AnyNewerVersion',
-)
+# Meson takes this file's template from CMake. Without it, find_package works but cannot be asked for a version.
+if find_program('cmake', required: false).found()
+  cmake.write_basic_package_version_file(
+    name: 'gradtape',
+    version: meson.project_version(),
+    compatibility: 'SameMajorVersion',
+  )
+endif
+
+# Those that came from a wrap are inside libgradtape-io.a.
+io_needs = []
+foreach name, needed : {'jansson': jansson, 'z': zlib}
+  if needed.type_name() != 'internal'
+    io_needs += name
+  endif
+endforeach
 cmake.configure_package_config_file(
   name: 'gradtape',
   input: 'gradtapeConfig.cmake.in',
@@ -22,6 +38,8 @@ cmake.configure_package_config_file(
     'LIBDIR': get_option('libdir'),
     'INCLUDEDIR': get_option('includedir'),
     'HAS_SHARED': get_option('default_library') == 'static' ? 'FALSE' : 'TRUE',
+    'HAS_STATIC': get_option('default_library') == 'shared' ? 'FALSE' : 'TRUE',
+    'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
     'OPENMP': openmp.found() ? '-fopenmp' : '',
   }),
