@@ -15,7 +15,7 @@ test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
 support = static_library('support', 'support.c', models, c_args: test_args, dependencies: test_dependencies)
 
-suites = ['ops', 'kernels', 'accuracy', 'edge_cases', 'errors', 'core', 'autograd', 'training', 'agreement', 'misuse']
+suites = ['ops', 'kernels', 'accuracy', 'edge_cases', 'errors', 'core', 'autograd', 'training', 'threads', 'agreement', 'misuse']
 if with_io
   suites += 'io'
   test_dependencies += [zlib, dlpack]

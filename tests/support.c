@@ -120,33 +120,38 @@ static void expect_same_bits(gt_tensor result, gt_tensor reference) {
                  0);
 }
 
+/* Fills the context up to its limit, but for `spared` pieces. */
+static int crowd(gt_tensor *ballast, int64_t piece, int spared) {
+    int count = 0;
+    while (!gt_is_failed(ballast[count] = gt_empty(ctx, GT_U8, GT_DIMS(piece)))) count++;
+    gt_clear_error(ctx);
+    for (; spared > 0 && count > 0; spared--) gt_release(ballast[--count]);
+    return count;
+}
+
 void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), void (*intact)(void)) {
+    enum { PIECES = 64 };
     const gt_tensor reference = undisturbed(prepare, attempt);
-    const size_t peak = gt_memory_usage(ctx).peak_bytes;
-    bool refused = true;
-    for (int64_t n = 0; refused; n++) {
-        set_up();
-        prepare();
-        grants = n;
-        gt_tensor result = attempt();
-        grants = INT64_MAX;
-        refused = gt_error(ctx) != GT_OK;
-        if (refused) {
-            expect_error(0, GT_ERROR_MEMORY, "out of memory");
-            if (intact) intact();
-            result = attempt();
+    const size_t limit = 2 * outstanding;
+    for (int limited = 0; limited < 2; limited++)
+        for (int n = 0, refused = true; refused; n++) {
+            gt_tensor ballast[PIECES + 1];
+            restart((gt_options){.threads = 1, .memory_limit = limited ? limit : 0}, NULL);
+            prepare();
+            int pieces = limited ? crowd(ballast, (int64_t)limit / PIECES, n) : 0;
+            grants = limited ? INT64_MAX : n;
+            gt_tensor result = attempt();
+            grants = INT64_MAX;
+            ck_assert(!limited || outstanding <= limit);
+            while (pieces) gt_release(ballast[--pieces]);
+            refused = gt_error(ctx) != GT_OK;
+            if (refused) {
+                expect_error(0, GT_ERROR_MEMORY, limited ? "memory limit" : "out of memory");
+                if (intact) intact();
+                result = attempt();
+            }
+            expect_same_bits(result, reference);
         }
-        expect_same_bits(result, reference);
-    }
-    refused = true;
-    for (size_t limit = 8192; refused; limit += peak / 40 + 64) {
-        restart((gt_options){.threads = 1, .memory_limit = limit}, NULL);
-        prepare();
-        attempt();
-        ck_assert_uint_le(outstanding, limit);
-        refused = gt_error(ctx) != GT_OK;
-        if (refused) expect_error(0, GT_ERROR_MEMORY, "memory limit");
-    }
     set_up();
     gt_context_free(gt_context_of(reference));
 }

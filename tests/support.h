@@ -70,7 +70,7 @@ void expect_error_at(const char *file, int line, gt_status status, const char *t
 
 /* For n = 0, 1, ...: calls `prepare` on a fresh `ctx`, then `attempt` with the allocator refusing from its nth call on.
  * The error must be GT_ERROR_MEMORY; then `intact` runs, which may be NULL, and a second attempt must give the bits
- * that an undisturbed one does. Then the same under a rising memory_limit, without the second attempt. */
+ * that an undisturbed one does. Then the same with more and more room under a memory_limit. */
 void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), void (*intact)(void));
 
 #endif

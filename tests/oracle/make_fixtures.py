@@ -127,7 +127,7 @@ ROWS = {
     "index_select": lambda: (lambda x, i: x.index_select(1, i), real(2, 3, 4), index(3, 5)),
     "embedding": lambda: (lambda x, i: x[i], real(4, 3), index(4, 2, 3)),
     "gather": lambda: (lambda x, i: x.gather(1, i), real(2, 3, 4), index(3, 2, 4, 2)),
-    "scatter_add": lambda: (lambda x, i, s: x.scatter_add(0, i, s), real(3, 3), index(3, 4, 2), real(5, 2)),
+    "scatter_add": lambda: (lambda x, i, s: x.scatter_add(0, i, s[:4]), real(3, 3), index(3, 4, 2), real(5, 2)),
     "max_unpool_set": lambda: (
         lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5)),
         real(1, 2, 4, 5),

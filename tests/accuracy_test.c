@@ -1,0 +1,44 @@
+/* The stated error bounds of the functions that are written here, and of long sums. */
+#include "support.h"
+
+#include <float.h>
+
+static long double sigmoid(long double x) { return 1 / (1 + expl(-x)); }
+
+static void expect_ulps(gt_tensor (*op)(gt_tensor), long double (*exact)(long double), gt_dtype dtype, double reach,
+                        double bound) {
+    enum { POINTS = 20000 };
+    const gt_scope scope = gt_scope_begin(ctx);
+    const gt_tensor x = gt_uniform(ctx, dtype, GT_DIMS(POINTS), -reach, reach);
+    const double *in = gt_data(gt_cast(x, GT_F64), GT_F64), *out = gt_data(gt_cast(op(x), GT_F64), GT_F64);
+    for (int i = 0; i < POINTS; i++) {
+        const long double y = exact(in[i]), ulp = ldexpl(dtype == GT_F32 ? FLT_EPSILON : DBL_EPSILON, ilogbl(y));
+        if (!(fabsl(out[i] - y) <= bound * ulp)) ck_abort_msg("at %.17g: %Lg ulp", in[i], fabsl(out[i] - y) / ulp);
+    }
+    gt_scope_end(scope);
+}
+
+TEST_EACH(functions_keep_their_bounds, 6) {
+    restart((gt_options){0}, instruction_sets[_i / 2]);
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    const double reaches[] = {1e-6, 0.5, 4, 25, dtype == GT_F32 ? 87 : 708};
+    for (int i = 0; i < 5; i++) {
+        expect_ulps(gt_exp, expl, dtype, reaches[i], 2);
+        expect_ulps(gt_tanh, tanhl, dtype, reaches[i], 4);
+        expect_ulps(gt_sigmoid, sigmoid, dtype, reaches[i], 4);
+    }
+    const gt_tensor extremes = gt_cast(VECTOR(-INFINITY, -1e4, 0, 1e4, INFINITY, NAN), dtype);
+    expect_values(gt_exp(extremes), 0, 0, 1, INFINITY, INFINITY, NAN);
+    expect_values(gt_tanh(extremes), -1, -1, 0, 1, 1, NAN);
+    expect_values(gt_sigmoid(extremes), 0, 0, 0.5, 1, 1, NAN);
+    expect_values(gt_relu(extremes), 0, 0, 0, 1e4, INFINITY, NAN);
+}
+
+TEST_EACH(long_sums_keep_their_digits, 3) {
+    restart((gt_options){0}, instruction_sets[_i]);
+    const gt_dims shapes[] = {GT_DIMS(1, 1 << 22, 1), GT_DIMS(1, 1 << 21, 2), GT_DIMS(1, 1 << 16, 40)};
+    for (int i = 0; i < 3; i++) {
+        const gt_tensor mean = gt_mean(gt_full(ctx, GT_F32, shapes[i], 100.1), GT_DIMS(1), false);
+        expect_close(mean, gt_full(ctx, GT_F32, gt_shape(mean), 100.1), 1e-6);
+    }
+}

@@ -1,0 +1,197 @@
+/* The walk, users' ops, the functional forms and the debugging aids. */
+#include "support.h"
+
+#include <string.h>
+
+TEST(gradients_are_the_leaf_s_own) {
+    const gt_tensor a = LEAF(1, 2), b = LEAF(3, 4), seed = VECTOR(1, 2), sum = gt_add(a, b);
+    gt_backward_with(sum, seed, 0);
+    const gt_tensor first = gt_grad(a);
+    gt_copy(gt_grad(b), VECTOR(9));
+    gt_backward_with(sum, seed, 0);
+    expect_values(gt_cat(TENSORS(seed, first, gt_grad(a), gt_grad(b)), 0), 1, 2, 1, 2, 2, 4, 10, 11);
+    gt_zero_grad(a);
+    ck_assert(!gt_has_grad(a) && gt_has_grad(b));
+}
+
+TEST(a_failed_pass_leaves_gradients_alone) {
+    const gt_tensor x = LEAF(1), used = gt_exp(x);
+    gt_backward(used);
+    expect_error(gt_backward(gt_add(used, gt_scale(x, 2))), GT_ERROR_GRAPH, "GT_RETAIN_GRAPH");
+    expect_values(gt_grad(x), exp(1));
+}
+
+TEST(recorded_gradients_make_no_cycle) {
+    const gt_scope scope = gt_scope_begin(ctx);
+    const gt_tensor x = LEAF(3);
+    gt_backward_with(gt_pow_scalar(x, 3), GT_NONE, GT_CREATE_GRAPH);
+    gt_backward_with(gt_grad(x), GT_NONE, GT_CREATE_GRAPH);
+    expect_values(gt_grad(x), 27 + 18);
+    gt_scope_end(scope);
+    ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, 0);
+}
+
+TEST(gradients_run_only_what_leads_to_their_inputs) {
+    const gt_tensor x = LEAF(2), other = LEAF(0), spent = gt_exp(other), middle = gt_mul(x, x);
+    gt_backward(spent);
+    gt_tensor grads[3];
+    const gt_tensor y = gt_add(gt_mul(middle, x), spent), unused = LEAF(5);
+    expect_error(gt_gradients(y, GT_NONE, TENSORS(x, unused), grads, GT_RETAIN_GRAPH), GT_ERROR_GRAPH, "input 1");
+    ck_assert(gt_is_failed(grads[0]));
+    gt_gradients(y, GT_NONE, TENSORS(x, middle, unused), grads, GT_ALLOW_UNUSED);
+    expect_values(gt_cat(grads, 3, 0), 12, 2, 0);
+    ck_assert(!gt_has_grad(x));
+}
+
+TEST(unbind_s_backward_is_linear_in_memory) {
+    enum { SLICES = 500 };
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SLICES, 1000), 1));
+    gt_tensor slices[SLICES];
+    gt_unbind(x, 0, slices, SLICES);
+    gt_backward_with(total(gt_stack(slices, SLICES, 1)), GT_NONE, GT_CREATE_GRAPH);
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, (size_t)5 * SLICES * 4000);
+    expect_close(gt_grad(x), x, 0);
+}
+
+TEST(jacobians_and_their_products) {
+    const gt_tensor x = LEAF(2, 3), w = LEAF(5), y = gt_mul(gt_cumsum(gt_mul(x, x), 0), w);
+    gt_tensor products[2];
+    expect_close(gt_jacobian(y, x, 0), gt_reshape(VECTOR(20, 0, 20, 30), GT_DIMS(2, 2)), 0);
+    expect_values(gt_jacobian(gt_jacobian(total(y), x, GT_CREATE_GRAPH), x, 0), 20, 0, 0, 10);
+    expect_values(gt_jvp(y, (gt_tensor[]){x, w}, TENSORS(VECTOR(1, 2), VECTOR(1)), 0), 24, 93);
+    gt_hvp(total(y), (gt_tensor[]){x, w}, TENSORS(VECTOR(1, 2), VECTOR(1)), products, 0);
+    expect_values(gt_cat(products, 2, 0), 28, 26, 20);
+}
+
+static gt_tensor block(const gt_tensor *x, void *user) {
+    (void)user;
+    gt_tensor h = x[0];
+    for (int i = 0; i < 8; i++) h = gt_dropout(gt_tanh(gt_linear(h, x[1], GT_NONE)), 0.1, true);
+    return h;
+}
+
+/* The figures are those of docs/guide.md. */
+TEST(checkpoints_trade_time_for_memory) {
+    double grads[2][32 * 32];
+    size_t peaks[2];
+    for (int checkpointed = 0; checkpointed < 2; checkpointed++) {
+        restart((gt_options){.threads = 1}, NULL);
+        gt_tensor x[] = {noise(GT_F32, GT_DIMS(256, 32)),
+                         gt_require_grad(gt_kaiming_normal(ctx, GT_F32, GT_DIMS(32, 32), 1))};
+        for (int i = 0; i < 8; i++) {
+            const gt_scope scope = gt_scope_begin(ctx);
+            x[0] = gt_scope_return(scope, checkpointed ? gt_checkpoint(block, x, 2, NULL) : block(x, NULL));
+        }
+        gt_backward(total(x[0]));
+        peaks[checkpointed] = gt_memory_usage(ctx).peak_bytes;
+        gt_read(gt_grad(x[1]), GT_F64, grads[checkpointed], gt_numel(x[1]));
+    }
+    expect_close(vector_of(GT_F64, grads[1], 32 * 32), vector_of(GT_F64, grads[0], 32 * 32), 1e-4);
+    printf("peak bytes of 64 layers: %zu, and %zu with checkpoints\n", peaks[0], peaks[1]);
+    fflush(stdout);
+    ck_assert_uint_lt(4 * peaks[1], peaks[0]);
+}
+
+static gt_tensor times_user(const gt_tensor *x, void *user) { return gt_mul(x[0], *(gt_tensor *)user); }
+
+TEST(a_checkpoint_refuses_hidden_parameters) {
+    gt_tensor w = LEAF(2);
+    expect_error(gt_checkpoint(times_user, TENSORS(LEAF(1)), &w), GT_ERROR_GRAPH, "not one of its inputs");
+}
+
+typedef enum { RIGHT, NOTHING, WRONG_SHAPE, WRONG_DTYPE, NESTS, ENDS_SCOPE, FREES } conduct;
+
+typedef struct {
+    conduct conduct;
+    int *releases;
+    gt_scope outer;
+} own_state;
+
+static void own_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const own_state *state = args->state;
+    switch (state->conduct) {
+    case RIGHT: grads[0] = gt_mul(args->grad, gt_detach(args->saved[0])); break;
+    case NOTHING: break;
+    case WRONG_SHAPE: grads[0] = VECTOR(1, 2, 3); break;
+    case WRONG_DTYPE: grads[0] = gt_cast(args->grad, GT_F32); break;
+    case NESTS: gt_backward(args->saved[0]); break;
+    case ENDS_SCOPE: gt_scope_end(state->outer); break;
+    case FREES: gt_context_free(ctx); break;
+    }
+}
+
+static void own_release(void *state) { ++*((own_state *)state)->releases; }
+
+static int releases;
+
+static gt_tensor own_exp(gt_tensor x, conduct how, bool higher_order) {
+    const own_state state = {how, &releases, gt_scope_begin(ctx)};
+    const gt_tensor y = gt_exp(x);
+    return gt_record(y, &(gt_closure){"my \"exp\" & co", own_backward, &x, 1, &y, 1, &state, sizeof state, own_release,
+                                      higher_order});
+}
+
+TEST(users_closures_are_checked) {
+    const gt_tensor x = LEAF(0, 1);
+    const gt_scope scope = gt_scope_begin(ctx);
+    releases = 0;
+    gt_backward(total(own_exp(x, RIGHT, false)));
+    expect_values(gt_grad(x), 1, exp(1));
+    expect_error(gt_backward_with(total(own_exp(x, RIGHT, false)), GT_NONE, GT_CREATE_GRAPH), GT_ERROR_GRAPH,
+                 "not of higher order");
+    expect_error(gt_backward(total(own_exp(x, NOTHING, false))), GT_ERROR_GRAPH, "no gradient for its input 0");
+    expect_error(gt_backward(total(own_exp(x, WRONG_SHAPE, false))), GT_ERROR_SHAPE, "of shape [3]");
+    expect_error(gt_backward(total(own_exp(x, WRONG_DTYPE, false))), GT_ERROR_DTYPE, "F32");
+    expect_error(gt_backward(total(own_exp(x, NESTS, false))), GT_ERROR_GRAPH, "not gt_backward");
+    expect_error(gt_backward(total(own_exp(x, ENDS_SCOPE, false))), GT_ERROR_ARGUMENT, "opened outside");
+    expect_error(gt_backward(total(own_exp(x, FREES, false))), GT_ERROR_ARGUMENT, "its own context");
+    own_exp(gt_detach(x), RIGHT, false);
+    gt_scope_end(scope);
+    ck_assert_int_eq(releases, 9);
+}
+
+static void detached_exp(const gt_tensor *x, void *user, gt_tensor *result) {
+    (void)user;
+    *result = own_exp(gt_dropout(x[0], 0.2, true), RIGHT, true);
+}
+
+TEST(order_two_finds_a_constant_intermediate) {
+    ck_assert(gt_gradcheck_indirect(detached_exp, TENSORS(VECTOR(0.1, 0.2, 0.3)), NULL, NULL).passed);
+    const gt_gradcheck_report report =
+        gt_gradcheck_indirect(detached_exp, TENSORS(VECTOR(0.1, 0.2, 0.3)), NULL, &(gt_gradcheck_options){.order = 2});
+    ck_assert(!report.passed && strstr(report.message, "order 2: d gradient of input 0"));
+}
+
+static gt_tensor checked;
+static void prepare_check(void) { checked = noise(GT_F64, GT_DIMS(2, 2)); }
+
+static gt_tensor run_check(void) {
+    return VECTOR(
+        gt_gradcheck(block, TENSORS(checked, checked), NULL, &(gt_gradcheck_options){.order = 2, .fast = true}).passed);
+}
+
+TEST(gradcheck_survives_each_failed_allocation) { fail_each_allocation(prepare_check, run_check, NULL); }
+
+TEST(the_graph_as_graphviz) {
+    char text[512] = "";
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    gt_print_graph(stream, total(own_exp(LEAF(1, 2), RIGHT, false)));
+    fclose(stream);
+    ck_assert_str_eq(text, "digraph tape {\n    node [shape=box];\n    n1 [label=\"leaf\\nF64 [2]\", shape=ellipse];\n"
+                           "    n3 [label=\"my \\\"exp\\\" &amp; co\\nF64 [2]\"];\n    n1 -> n3;\n"
+                           "    n4 [label=\"gt_sum\\nF64 []\"];\n    n3 -> n4;\n}\n");
+}
+
+TEST(anomaly_mode_names_the_op) {
+    const gt_tensor x = LEAF(1, 0), q = gt_unsqueeze(x, 1);
+    gt_set_anomaly_mode(ctx, true);
+    gt_attention(q, q, q, (gt_attention_options){.mask = gt_cast(x, GT_U8)}); /* -inf inside is no anomaly */
+    expect_error(gt_exp(gt_log(x)), GT_ERROR_NOT_FINITE, "gt_log: the result is not finite: element 1");
+    expect_error(gt_backward(total(gt_sqrt(x))), GT_ERROR_NOT_FINITE, "the gradient of gt_sqrt");
+}
+
+TEST(a_shared_gradient_is_not_added_to_in_place) {
+    const gt_tensor a = LEAF(1), b = LEAF(1), seed = VECTOR(1);
+    gt_backward_with(gt_add(gt_add(a, b), a), seed, 0);
+    expect_values(gt_cat(TENSORS(gt_grad(a), gt_grad(b), seed), 0), 2, 1, 1);
+}
