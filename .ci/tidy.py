@@ -1,0 +1,26 @@
+"""Runs clang-tidy once on each source of a build, not once for each variant of a kernel, and on the fuzzers."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+GCC_ONLY = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-error"]
+
+commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
+by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
+# clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
+sources = [*by_file, *map(str, Path("tests/fuzz").glob("*.c")), *map(str, Path("tests/embedding").rglob("*.c"))]
+
+with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+    Path(folder, "compile_commands.json").write_text(json.dumps(list(by_file.values())))
+
+    def passes(source: str) -> bool:
+        result = subprocess.run(["clang-tidy", "-p", folder, *GCC_ONLY, source], capture_output=True, text=True)
+        print(result.stdout, end="")
+        return result.returncode == 0
+
+    sys.exit(not all(list(pool.map(passes, sources))))
