@@ -40,6 +40,9 @@ void gt_context_free(gt_context *ctx) {
         gt__report(ctx, GT_ERROR_ARGUMENT, "a callback cannot free its own context");
         return;
     }
+    /* With an error standing, release hooks can make nothing new in a scope that is already emptied. */
+    ctx->status = GT_ERROR_EXPIRED;
+    (void)snprintf(ctx->message, sizeof ctx->message, "%s: the context is being freed", __func__);
     /* Kept handles go last: release hooks may still end some, as DLPack's deleters do. */
     for (frame *f = ctx->scope; f; f = f->outer) gt__end_slots(ctx, &f->slots);
     gt__end_slots(ctx, &ctx->kept);

@@ -5,6 +5,30 @@
 #include <stdarg.h>
 #include <string.h>
 
+typedef struct {
+    uint64_t sealed;
+    bool error_held;
+} hook_guard;
+
+static hook_guard enter_hook(gt_context *ctx) {
+    const hook_guard before = {ctx->sealed, ctx->error_held};
+    ctx->sealed = ctx->last_scope;
+    ctx->error_held = !ok(ctx);
+    return before;
+}
+
+static void leave_hook(gt_context *ctx, hook_guard before) {
+    ctx->sealed = before.sealed;
+    ctx->error_held = before.error_held;
+}
+
+void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user) {
+    if (!hook) return;
+    const hook_guard before = ctx ? enter_hook(ctx) : (hook_guard){0};
+    hook(user);
+    if (ctx) leave_hook(ctx, before);
+}
+
 GT_PRINTF(4, 0)
 static void set_error(gt_context *ctx, gt_status status, const char *op, const char *format, va_list values) {
     char text[sizeof ctx->message]; /* the values may quote the last message */
@@ -13,11 +37,9 @@ static void set_error(gt_context *ctx, gt_status status, const char *op, const c
     memcpy(ctx->message, text, strlen(text) + 1);
     ctx->status = status;
     if (!ctx->on_error) return;
-    const uint64_t before = seal(ctx);
-    ctx->reporting = true;
+    const hook_guard before = enter_hook(ctx);
     ctx->on_error(ctx->on_error_user, status, ctx->message);
-    ctx->reporting = false;
-    unseal(ctx, before);
+    leave_hook(ctx, before);
 }
 
 void gt__report(gt_context *ctx, gt_status status, const char *format, ...) {
@@ -75,5 +97,5 @@ const char *gt_error_message(const gt_context *ctx) {
 
 void gt_clear_error(gt_context *ctx) {
     /* The call that is failing relies on the error until it returns. */
-    if (ctx && !ctx->reporting) ctx->status = GT_OK;
+    if (ctx && !ctx->error_held) ctx->status = GT_OK;
 }

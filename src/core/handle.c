@@ -13,10 +13,7 @@ void gt__drop(gt_context *ctx, value *v) {
 void gt__free_borrowed(gt_context *ctx, storage *s) {
     const storage ended = *s;
     pool_give(&ctx->pool, s, s->block_size);
-    if (!ended.release) return;
-    const uint64_t before = seal(ctx);
-    ended.release(ended.user);
-    unseal(ctx, before);
+    gt__run_hook(ctx, ended.release, ended.user);
 }
 
 bool gt__add_slots(gt_context *ctx, value v) {

@@ -6,12 +6,6 @@ _Static_assert(sizeof(node) <= POOL_UNIT, "a node with two inputs and two saved 
 
 enum { MAX_STATE = 1 << 30 };
 
-static void call_release(gt_context *ctx, void (*release)(void *state), void *state) {
-    const uint64_t before = ctx ? seal(ctx) : 0;
-    release(state);
-    if (ctx) unseal(ctx, before);
-}
-
 /* Nodes that die on the way join a queue, so a long chain needs no stack and no memory. */
 void gt__free_node(gt_context *ctx, node *n) {
     n->next_dying = ctx->dying;
@@ -31,7 +25,7 @@ void gt__free_node(gt_context *ctx, node *n) {
             if (v->node == n) v->node = NULL;
             if (v->tensor) gt__drop(ctx, v);
         }
-        if (n->release) call_release(ctx, n->release, state_of(n));
+        if (n->release) gt__run_hook(ctx, n->release, state_of(n));
         pool_give(&ctx->pool, n, n->block_size);
     }
     ctx->burying = false;
@@ -149,6 +143,6 @@ gt_tensor gt_record(gt_tensor result, const gt_closure *closure) {
     if (!gt__check_pointer(ctx, closure, "the closure")) return failed(ctx);
     const gt_tensor handle = record_users_op(ctx, result, closure);
     const bool recorded = is_live(handle) && value_of(handle).node;
-    if (!recorded && closure->release) call_release(ctx, closure->release, (void *)closure->state);
+    if (!recorded) gt__run_hook(ctx, closure->release, (void *)closure->state);
     return handle;
 }

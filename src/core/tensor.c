@@ -94,7 +94,7 @@ gt_tensor gt__view(gt_context *ctx, const tensor *t, int rank, const int64_t *sh
 gt_tensor gt__borrow(gt_context *ctx, const tensor *layout, void (*release)(void *user), void *user) {
     tensor *t = ok(ctx) ? new_header(ctx, layout->dtype, layout->rank, layout->shape, layout->count) : NULL;
     if (!t || !add_storage(ctx, t, 0)) {
-        if (release) release(user);
+        gt__run_hook(ctx, release, user);
         return failed(ctx);
     }
     set_strides(t, layout->stride);
