@@ -15,15 +15,15 @@ encoding gt__encoding_of(gt_dtype dtype) {
 }
 
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape) {
-    int64_t bytes = e.size;
+    int64_t count = 1;
     bool empty = false;
     for (int axis = 0; axis < shape->count; axis++) {
         if (shape->at[axis] == 0)
             empty = true;
-        else if (__builtin_mul_overflow(bytes, shape->at[axis], &bytes) || bytes > (int64_t)1 << 56)
+        else if (__builtin_mul_overflow(count, shape->at[axis], &count) || count > (int64_t)1 << 56)
             return -1;
     }
-    return empty ? 0 : bytes;
+    return empty ? 0 : count * e.size;
 }
 
 undecoded gt__prepare(const file *f, encoding e, const gt_dims *shape) {

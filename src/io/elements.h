@@ -18,7 +18,7 @@ typedef struct {
 gt_dtype gt__dtype_for(encoding e);
 encoding gt__encoding_of(gt_dtype dtype);
 
-/* The bytes of an array of that shape, or -1 past 2^56. */
+/* The bytes of an array of that shape, or -1 past 2^56 elements. */
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape);
 
 /* A tensor to be decoded. Its stored bytes go to `raw`, the end of its own memory, and are widened in place. */

@@ -131,6 +131,18 @@ static gt_tensor read_entry(const archive *a, const entry *e) {
     return gt__read_tensor(&a->file, a->data + e->begin, e->encoding, &e->shape);
 }
 
+typedef struct {
+    const file *file;
+    gt_file_visitor visit;
+    void *user;
+    gt_file_entry entry;
+} visitation;
+
+static void call_visitor(void *user) {
+    const visitation *v = user;
+    if (is_ok(v->file)) v->visit(&v->entry, v->user);
+}
+
 static gt_status visit_entries(archive *a, bool with_values, gt_file_visitor visit, void *user) {
     const file *f = &a->file;
     if (!visit) gt__file_error(f, GT_ERROR_ARGUMENT, "the visitor is NULL");
@@ -144,7 +156,9 @@ static gt_status visit_entries(archive *a, bool with_values, gt_file_visitor vis
                 continue;
             const gt_scope scope = gt_scope_begin(f->ctx);
             const gt_tensor t = gt_scope_return(scope, with_values ? read_entry(a, &e) : GT_NONE);
-            if (visit && is_ok(f)) visit(&(gt_file_entry){name, e.type, e.shape, t}, user);
+            /* As a release hook it is one of the context's callbacks, which cannot free the context under us. */
+            visitation v = {f, visit, user, {name, e.type, e.shape, t}};
+            gt_release(gt_wrap(f->ctx, GT_U8, GT_DIMS(0), NULL, call_visitor, &v));
         }
     }
     return close_archive(a);

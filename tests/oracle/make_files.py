@@ -1,0 +1,61 @@
+"""Writes tests/fixtures/files/ with NumPy, PyTorch and the safetensors package, for io_test.c and as fuzzing seeds."""
+
+import gzip
+import struct
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "files"
+GRID = np.arange(6).reshape(2, 3)
+SIGNED = np.array([[-128, -1, 0], [1, 2, 127]])
+
+
+def write_npy() -> None:
+    for version in 1, 2, 3:
+        with open(FOLDER / f"version{version}.npy", "wb") as file:
+            np.lib.format.write_array(file, GRID.astype("<f4"), version=(version, 0))
+    arrays = {
+        "fortran": np.asfortranarray(np.arange(12, dtype=">i2").reshape(2, 3, 2)),
+        "half": np.array([-0.0, 2.0**-24, 2.0**-14, 65504, -np.inf, np.nan], "<f2"),
+        "bool": GRID % 2 == 1,
+        "scalar": np.array(2.5),
+        "empty": np.zeros((2, 0, 3), "<i8"),
+        "too_large": np.array([2**63], "<u8"),
+        "complex": np.zeros(1, "<c8"),
+        "structured": np.zeros(1, [("x", "<f4")]),
+        "nine_axes": np.zeros((1,) * 9, "u1"),
+    }
+    for code in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split():
+        for name, order in ("little", "<"), ("big", ">"):
+            arrays[f"{code}_{name}"] = (GRID if code[0] == "u" else SIGNED).astype(order + code)
+    for name, array in arrays.items():
+        np.save(FOLDER / f"{name}.npy", array)
+
+
+def write_safetensors() -> None:
+    signed, grid = torch.from_numpy(SIGNED), torch.from_numpy(GRID)
+    names = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8".split()
+    tensors = {name: (grid if name[0] == "u" else signed).to(getattr(torch, name), copy=True) for name in names}
+    tensors |= {"bool": grid % 2 == 1, "empty": torch.zeros(0, 3), 'a "b"\\\n/é😀': torch.tensor(2.5)}
+    save_file(tensors, FOLDER / "types.safetensors", metadata={"format": "pt"})
+    extras = {"a": torch.tensor([1.0, 2.0]), "fp8": torch.zeros(2).to(torch.float8_e4m3fn)}
+    save_file(extras, FOLDER / "extras.safetensors")
+
+
+def write_idx() -> None:
+    for code, dtype in {0x8: "u1", 0x9: "i1", 0xB: "i2", 0xC: "i4", 0xD: "f4", 0xE: "f8"}.items():
+        values = (GRID if dtype == "u1" else SIGNED).astype(">" + dtype)
+        data = struct.pack(">HBBII", 0, code, 2, *values.shape) + values.tobytes()
+        (FOLDER / f"{dtype}.idx").write_bytes(data)
+        if dtype == "u1":
+            (FOLDER / "u1.idx.gz").write_bytes(gzip.compress(data, mtime=0))
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    write_npy()
+    write_safetensors()
+    write_idx()
