@@ -1,0 +1,434 @@
+/* The input is a program: each step calls a public function with whatever handles earlier steps left, live or not.
+ * Callbacks take further steps. Only what C cannot check is kept right: pointers, and the lengths of arrays. */
+#include <gradtape/gradtape.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define ONE_OF(array) ((array)[byte() % LENGTH(array)])
+
+/* A tensor above MOST_ELEMENTS is not passed around: summing an expanded one is no fault, but may take years. */
+enum { HANDLES = 16, FEW = 4, MOST_ELEMENTS = 2048, MOST_STEPS = 200, MOST_CALLS = 400, MOST_DEPTH = 3 };
+
+static struct {
+    const uint8_t *input, *end;
+    gt_context *contexts[2];
+    gt_tensor handles[HANDLES];
+    gt_scope scopes[FEW];
+    gt_optimizer *optimizers[FEW];
+    unsigned newest;
+    int steps, calls, depth, hooks;
+    int refusal; /* counts down to the allocation that fails */
+    size_t held;
+} world;
+
+static FILE *sink;
+
+static void step(void);
+
+/* ---- Arguments */
+
+static unsigned byte(void) { return world.input < world.end ? *world.input++ : 0; }
+static bool flag(void) { return byte() & 1; }
+static bool rarely(void) { return byte() >= 248; }
+
+static int64_t integer(void) {
+    static const int64_t extremes[] = {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, 1LL << 31, 1LL << 32, 1LL << 28,
+                                       1LL << 56, 1LL << 62, 65536,     255,       64,        33,        17};
+    const unsigned b = byte();
+    return b < 176 ? (b + 1) % 4 : b < 232 ? (int64_t)(b % 14) - 4 : ONE_OF(extremes);
+}
+
+static int axis(void) { return (int)integer(); }
+
+static double real(void) {
+    static const double values[] = {0.5,    0,      1,       0.1,    2,      -1,  3,        1e-5,      1e300,
+                                    -1e300, 0x1p63, -0x1p63, 0x1p53, 1e-320, 255, INFINITY, -INFINITY, NAN};
+    return flag() ? ONE_OF(values) : values[0];
+}
+
+static gt_context *context(void) { return rarely() ? flag() ? world.contexts[1] : NULL : world.contexts[0]; }
+static gt_dtype dtype(void) { return (gt_dtype)(rarely() ? byte() : (byte() + 1) % 4); }
+static unsigned flags(void) { return rarely() ? byte() : byte() % 8; }
+
+/* An earlier result, or a new cube: those fit each other, so they get past the checks of the layers. */
+static gt_tensor tensor(void) {
+    const unsigned b = byte();
+    if (b < 160) return world.handles[(world.newest - b) % HANDLES];
+    gt_dims shape = {{0}, (int)(b % 6)};
+    for (int i = 0; i < shape.count; i++) shape.at[i] = 2;
+    if (shape.count && flag()) shape.at[byte() % (unsigned)shape.count] = byte() % 20;
+    if (b >= 238) return gt_uniform(world.contexts[0], b < 250 ? GT_I64 : GT_U8, shape, 0, 2);
+    return gt_require_grad(gt_uniform(world.contexts[0], b < 208 ? GT_F64 : GT_F32, shape, 0, 2));
+}
+
+static gt_tensor optional(void) { return flag() ? tensor() : GT_NONE; }
+static int count(void) { return rarely() ? -(int)flag() : 1 + (int)(byte() % FEW); }
+
+static gt_dims dims(void) {
+    const unsigned b = byte();
+    if (b >= 224) return b >= 232 ? gt_shape(tensor()) : GT_ALL_AXES;
+    gt_dims d = {{0}, (int)(b < 192 ? b % 5 : b % 9)};
+    for (int i = 0; i < d.count; i++) d.at[i] = integer();
+    if (b >= 220) d.count = axis();
+    return d;
+}
+
+static gt_dims extents(void) { return flag() ? flag() ? dims() : GT_DIMS(integer()) : GT_NO_DIMS; }
+static gt_window window(void) { return (gt_window){extents(), extents(), extents(), extents(), flag()}; }
+static gt_conv_options conv_options(void) { return (gt_conv_options){extents(), extents(), extents(), integer()}; }
+
+static gt_tensor *list(gt_tensor *tensors) {
+    for (int i = 0; i < FEW; i++) tensors[i] = tensor();
+    return rarely() ? NULL : tensors;
+}
+#define LIST list((gt_tensor[FEW]){{0}})
+
+/* ---- Results */
+
+static void use_huge(gt_tensor t) {
+    const gt_tensor both[] = {t, t};
+    switch (byte() % 8) {
+    case 0: gt_release(gt_add(t, tensor())); break;
+    case 1: gt_release(gt_reshape(t, dims())); break;
+    case 2: gt_release(gt_cat(both, 2, axis())); break;
+    case 3: gt_release(gt_stack(both, 2, axis())); break;
+    case 4: gt_release(gt_narrow(t, axis(), integer(), integer())); break;
+    case 5: gt_release(gt_cumsum(t, axis())); break;
+    case 6: gt_release(gt_softmax(t, axis())); break;
+    default: gt_release(gt_pad(t, dims(), dims(), real())); break;
+    }
+}
+
+static void put(gt_tensor t) {
+    if (gt_is_failed(t) && !rarely()) return;
+    if (gt_numel(t) > MOST_ELEMENTS) {
+        if (gt_numel(t) > 1 << 20) use_huge(t);
+        return;
+    }
+    world.handles[++world.newest % HANDLES] = t;
+}
+
+static void put_all(const gt_tensor *tensors, int n) {
+    for (int i = 0; i < n; i++) put(tensors[i]);
+}
+
+/* ---- Callbacks */
+
+static void misbehave(gt_context *ctx) {
+    if (world.depth == MOST_DEPTH) return;
+    world.depth++;
+    for (unsigned n = flag() ? byte() % 6 : 0; n > 0; n--) step();
+    if (rarely()) gt_context_free(ctx); /* which a callback is refused */
+    world.depth--;
+}
+
+static void on_release(void *ctx) {
+    world.hooks--;
+    misbehave(ctx);
+}
+
+static void release_state(void *state) { on_release(*(gt_context **)state); }
+
+static void on_error(void *user, gt_status status, const char *message) {
+    gt_context *ctx = *(gt_context **)user;
+    if (status == GT_OK || !message) abort();
+    if (!ctx || !rarely()) return;
+    gt_clear_error(ctx);
+    gt_context_free(ctx);
+}
+
+static void backward(const gt_backward_args *args, gt_tensor *grads) {
+    gt_context *ctx = gt_context_of(args->grad);
+    put(args->grad);
+    put_all(args->saved, args->saved_count);
+    misbehave(ctx);
+    for (int i = 0; i < args->input_count; i++) grads[i] = flag() ? tensor() : args->grad;
+}
+
+/* `user` is the context. */
+static gt_tensor function(const gt_tensor *inputs, void *user) {
+    if (++world.calls > MOST_CALLS) return gt_fail(user, GT_ERROR_ARGUMENT, "enough");
+    gt_context *ctx = gt_context_of(inputs[0]);
+    put(inputs[0]);
+    misbehave(ctx);
+    return flag() ? tensor() : gt_tanh(inputs[0]);
+}
+
+static void *allocate(void *user, size_t size, size_t alignment) {
+    (void)user;
+    if (world.refusal > 0 && --world.refusal < 2) return NULL; /* twice, as the pool asks again */
+    world.held += size;
+    return memset(aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment), 1, size);
+}
+
+static void release(void *user, void *block, size_t size) {
+    (void)user;
+    world.held -= size;
+    free(block);
+}
+
+/* ---- Steps */
+
+static gt_tensor wrap(void) {
+    static double memory[2 * MOST_ELEMENTS];
+    gt_context *ctx = context();
+    gt_dims shape = {{0}, (int)(byte() % 5)}, strides = shape;
+    for (int i = 0; i < shape.count; i++) {
+        shape.at[i] = (byte() + 1) % 6;
+        strides.at[i] = shape.at[i] > 1 ? (int64_t)(byte() % 64) - 32 : integer();
+    }
+    if (world.steps == 1 || flag()) memset(memory, 0, sizeof memory);
+    world.hooks++;
+    return gt_wrap_strided(ctx, dtype(), shape, strides, (char *)(memory + MOST_ELEMENTS) + rarely(), on_release, ctx);
+}
+
+static gt_tensor create(void) {
+    static gt_tensor (*const initializers[])(gt_context *, gt_dtype, gt_dims, double) = {
+        gt_full, gt_kaiming_uniform, gt_kaiming_normal, gt_xavier_uniform, gt_xavier_normal};
+    switch (byte() % 12) {
+    case 0: return gt_require_grad(gt_normal(context(), flag() ? GT_F32 : GT_F64, dims(), 0, 1));
+    case 1: return gt_uniform(context(), dtype(), dims(), 0, 2);
+    case 2: return gt_uniform(context(), dtype(), dims(), real(), real());
+    case 3: return gt_normal(context(), dtype(), dims(), real(), real());
+    case 4: return ONE_OF(initializers)(context(), dtype(), dims(), real());
+    case 5: return gt_arange(context(), dtype(), real(), real(), real());
+    case 6: return gt_randperm(context(), integer());
+    case 7: return gt_multinomial(tensor(), integer(), flag());
+    case 8: return gt_random_state(context()).tensor;
+    case 9: return gt_empty(context(), dtype(), dims());
+    case 10: return gt_require_grad(wrap());
+    default: return wrap();
+    }
+}
+
+static gt_tensor map(void) {
+    static gt_tensor (*const unary[])(gt_tensor) = {
+        gt_neg,  gt_abs,  gt_sqrt,    gt_rsqrt,    gt_exp,  gt_log,  gt_log1p,     gt_sin,        gt_cos,  gt_erf,
+        gt_relu, gt_tanh, gt_sigmoid, gt_softplus, gt_silu, gt_gelu, gt_gelu_tanh, gt_contiguous, gt_clone};
+    static gt_tensor (*const binary[])(gt_tensor, gt_tensor) = {
+        gt_add, gt_sub, gt_mul, gt_maximum, gt_minimum, gt_eq, gt_ne, gt_lt, gt_le, gt_gt, gt_ge, gt_div, gt_pow};
+    static gt_tensor (*const scalar[])(gt_tensor, double) = {gt_add_scalar, gt_scale, gt_pow_scalar, gt_leaky_relu,
+                                                             gt_scalar_like};
+    switch (byte() % 6) {
+    case 0: return ONE_OF(unary)(tensor());
+    case 1: return ONE_OF(binary)(tensor(), tensor());
+    case 2: return ONE_OF(scalar)(tensor(), real());
+    case 3: return gt_where(tensor(), tensor(), tensor());
+    case 4: return gt_clamp(tensor(), real(), real());
+    default: return gt_cast(tensor(), dtype());
+    }
+}
+
+static gt_tensor rearrange(void) {
+    gt_tensor parts[FEW] = {{0}};
+    switch (byte() % 17) {
+    case 0: return gt_narrow(tensor(), axis(), integer(), integer());
+    case 1: return gt_squeeze(tensor(), axis());
+    case 2: return gt_unsqueeze(tensor(), axis());
+    case 3: gt_unbind(tensor(), axis(), rarely() ? NULL : parts, count()); break;
+    case 4:
+        gt_split(tensor(), axis(), flag() ? NULL : (int64_t[FEW]){integer(), integer(), integer()}, parts, count());
+        break;
+    case 5: return gt_permute(tensor(), dims());
+    case 6: return gt_transpose(tensor(), axis(), axis());
+    case 7: return gt_expand(tensor(), dims());
+    case 8: return gt_reshape(tensor(), dims());
+    case 9: return gt_flatten(tensor(), axis(), axis());
+    case 10: return gt_cat(LIST, count(), axis());
+    case 11: return gt_stack(LIST, count(), axis());
+    case 12: return gt_pad(tensor(), dims(), dims(), real());
+    case 13: return gt_index_select(tensor(), axis(), tensor());
+    case 14: return gt_embedding(tensor(), tensor());
+    case 15: return gt_gather(tensor(), axis(), tensor());
+    default: return gt_scatter_add(tensor(), axis(), tensor(), tensor());
+    }
+    put(parts[1]);
+    return parts[0];
+}
+
+static gt_tensor reduce(void) {
+    static gt_tensor (*const along[])(gt_tensor, int) = {gt_cumsum, gt_softmax, gt_log_softmax};
+    switch (byte() % 8) {
+    case 0: return gt_sum(tensor(), GT_ALL_AXES, false);
+    case 1: return gt_reduce(tensor(), (gt_reduction)(byte() % 12), dims(), flag(), real());
+    case 2: return gt_var(tensor(), dims(), flag(), real());
+    case 3: return (flag() ? gt_argmax : gt_argmin)(tensor(), axis(), flag());
+    case 4: return ONE_OF(along)(tensor(), axis());
+    case 5: return (flag() ? gt_mse_loss : gt_bce_with_logits)(tensor(), tensor());
+    case 6: return (flag() ? gt_global_avg_pool : gt_global_max_pool)(tensor());
+    default:
+        return gt_cross_entropy_with(tensor(), tensor(), (gt_cross_entropy_options){flag(), flag(), integer(), real()});
+    }
+}
+
+static gt_tensor layer(void) {
+    gt_tensor indices = GT_NONE;
+    switch (byte() % 12) {
+    case 0: return gt_matmul(tensor(), tensor());
+    case 1: return gt_linear(tensor(), tensor(), optional());
+    case 2: return gt_layer_norm(tensor(), dims(), optional(), optional(), real());
+    case 3: return gt_rms_norm(tensor(), dims(), optional(), real());
+    case 4: return gt_batch_norm(tensor(), optional(), optional(), optional(), optional(), flag(), real(), real());
+    case 5: return gt_dropout(tensor(), real(), flag());
+    case 6:
+        return gt_attention(tensor(), tensor(), tensor(), (gt_attention_options){optional(), flag(), real(), real()});
+    case 7: put(gt_max_pool(tensor(), window(), flag() ? &indices : NULL)); return indices;
+    case 8: return gt_max_unpool(tensor(), tensor(), dims(), (gt_unpool_mode)(byte() % 3));
+    case 9: return gt_avg_pool(tensor(), window(), flag());
+    case 10: return gt_conv(tensor(), tensor(), optional(), conv_options());
+    default: return gt_conv_transpose(tensor(), tensor(), optional(), conv_options(), extents());
+    }
+}
+
+static gt_tensor record(void) {
+    const gt_tensor result = tensor();
+    gt_context *ctx = gt_context_of(result);
+    world.hooks++;
+    return gt_record(result, &(gt_closure){flag() ? "op" : NULL, rarely() ? NULL : backward, LIST, count(), LIST,
+                                           count(), &ctx, sizeof ctx, release_state, !flag()});
+}
+
+/* The gradient of any tensor's sum, so that most graphs get walked. */
+static void walk(void) {
+    const gt_tensor output = tensor();
+    gt_backward_with(gt_sum(output, GT_ALL_AXES, false), GT_NONE, flags());
+}
+
+static void differentiate(void) {
+    gt_tensor grads[FEW] = {{0}};
+    const gt_tensor t = tensor();
+    gt_tensor inputs[FEW] = {t, tensor(), optional(), optional()};
+    switch (byte() % 10) {
+    case 0: walk(); break;
+    case 1: gt_backward_with(t, optional(), flags()); break;
+    case 2: gt_gradients(t, optional(), LIST, count(), rarely() ? NULL : grads, flags()); break;
+    case 3: put(gt_jvp(t, LIST, LIST, count(), flags())); break;
+    case 4: gt_hvp(t, LIST, LIST, count(), rarely() ? NULL : grads, flags()); break;
+    case 5: put(gt_numel(t) < 32 ? gt_jacobian(t, tensor(), flags()) : t); break;
+    case 6: put(gt_checkpoint(rarely() ? NULL : function, inputs, count(), gt_context_of(t))); break;
+    case 7:
+        if (gt_numel(t) < 32 && gt_numel(inputs[1]) < 32)
+            gt_gradcheck(function, inputs, 1 + flag(), gt_context_of(t),
+                         &(gt_gradcheck_options){real(), real(), real(), axis(), flag()});
+        break;
+    case 8: gt_print_graph(rarely() ? NULL : sink, t); break;
+    default: put(record()); break;
+    }
+    for (int i = 0; i < FEW && !gt_is_none(grads[i]); i++) put(grads[i]);
+}
+
+static void touch(void) {
+    static gt_tensor (*const unary[])(gt_tensor) = {gt_require_grad, gt_detach, gt_grad};
+    static bool (*const questions[])(gt_tensor) = {gt_requires_grad, gt_has_grad, gt_is_contiguous, gt_is_writable};
+    static double values[MOST_ELEMENTS];
+    const gt_tensor t = tensor();
+    switch (byte() % 12) {
+    case 0: put(ONE_OF(unary)(t)); break;
+    case 1: ONE_OF(questions)(t); break;
+    case 2: gt_freeze(t); break;
+    case 3: gt_set_grad(t, optional()); break;
+    case 4: gt_zero_grad(t); break;
+    case 5: gt_copy(t, tensor()); break;
+    case 6: gt_read(t, dtype(), rarely() ? NULL : values, rarely() ? integer() : gt_numel(t)); break;
+    case 7:
+        for (int64_t i = 0, n = gt_numel(t); i < n; i++) values[i] = i < FEW ? real() : values[i - FEW];
+        gt_write(t, GT_F64, values, gt_numel(t));
+        break;
+    case 8: gt_mutable_data(t, dtype()); break;
+    case 9: gt_item(t); break;
+    case 10: gt_print(rarely() ? NULL : sink, t); break;
+    default: gt_set_anomaly_mode(context(), flag()); break;
+    }
+}
+
+static void manage(void) {
+    static gt_scope (*const begin[])(gt_context *) = {gt_scope_begin, gt_no_grad_begin, gt_enable_grad_begin};
+    gt_scope *scope = &ONE_OF(world.scopes);
+    switch (byte() % 8) {
+    case 0: *scope = ONE_OF(begin)(context()); break;
+    case 1: gt_scope_end(*scope); break;
+    case 2: put(gt_escape(*scope, tensor())); break;
+    case 3: put(gt_scope_return(*scope, tensor())); break;
+    case 4: put(gt_keep(tensor())); break;
+    case 5: put(gt_fail(context(), (gt_status)(byte() % 12), "%s", gt_error_message(context()))); break;
+    case 6: world.refusal = (int)(byte() % 16); break;
+    default: gt_release(tensor()); break;
+    }
+}
+
+static void optimize(void) {
+    gt_optimizer **optimizer = &ONE_OF(world.optimizers);
+    gt_named state[FEW] = {{0}};
+    switch (byte() % 8) {
+    case 0: *optimizer = gt_sgd_new(LIST, count(), (gt_sgd_options){real(), real(), real(), flag()}); break;
+    case 1:
+        *optimizer = gt_adam_new(LIST, count(), (gt_adam_options){real(), real(), real(), real(), real(), flag()});
+        break;
+    case 2: gt_optimizer_step(*optimizer); break;
+    case 3: gt_optimizer_zero_grad(*optimizer); break;
+    case 4: gt_optimizer_set_lr(*optimizer, real()); break;
+    case 5: gt_optimizer_free(*optimizer); break;
+    case 6: gt_clip_grad_norm(LIST, count(), real()); break;
+    default:
+        gt_optimizer_state(*optimizer, rarely() ? NULL : state, count());
+        put(ONE_OF(state).tensor);
+        break;
+    }
+}
+
+static void step(void) {
+    if (++world.steps > MOST_STEPS) return;
+    const unsigned b = byte();
+    for (int i = 0; i < 2 && b < 224; i++) gt_clear_error(world.contexts[i]);
+    switch (b % 14) {
+    case 0:
+    case 1: put(create()); break;
+    case 2: put(map()); break;
+    case 3: put(rearrange()); break;
+    case 4: put(reduce()); break;
+    case 5:
+    case 6: put(layer()); break;
+    case 7:
+    case 8: differentiate(); break;
+    case 9: walk(); break;
+    case 10: touch(); break;
+    case 11: optimize(); break;
+    default: manage(); break;
+    }
+}
+
+/* Release hooks still take steps while a context ends. Afterwards nothing of it may be used. */
+static void end_context(int i) {
+    gt_context_free(world.contexts[i]);
+    world.contexts[i] = NULL;
+    memset(world.handles, 0, sizeof world.handles);
+    memset(world.scopes, 0, sizeof world.scopes);
+    memset(world.optimizers, 0, sizeof world.optimizers);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const char *const instruction_sets[] = {"baseline", "avx2", "avx512"};
+    if (!sink) sink = fopen("/dev/null", "w");
+    memset(&world, 0, sizeof world);
+    world.input = data;
+    world.end = data + size;
+    setenv("GRADTAPE_ISA", ONE_OF(instruction_sets), 1);
+    for (int i = 0; i < 2; i++)
+        world.contexts[i] = gt_context_new(&(gt_options){.threads = 1,
+                                                         .memory_limit = rarely() ? 8192 + 256 * byte() : 1 << 19,
+                                                         .allocator = {allocate, release, NULL},
+                                                         .on_error = on_error,
+                                                         .on_error_user = &world.contexts[i]});
+    /* The last bytes are left for the hooks that run at the end. */
+    while (world.end - world.input > 8 && world.steps < MOST_STEPS) step();
+    end_context(0);
+    end_context(1);
+    if (world.held || world.hooks) {
+        (void)fprintf(stderr, "%zu bytes are still held, and %d release hooks have not run\n", world.held, world.hooks);
+        abort();
+    }
+    return 0;
+}

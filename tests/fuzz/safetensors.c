@@ -1,0 +1,48 @@
+#include "parser.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST = 16 };
+
+typedef struct {
+    gt_named tensors[MOST];
+    int count;
+} contents;
+
+static void look(const gt_file_entry *entry, void *user) {
+    *(size_t *)user += strlen(entry->name) + strlen(entry->stored_type);
+    if (entry->shape.count > GT_MAX_RANK || !gt_is_none(entry->tensor)) abort();
+}
+
+static void collect(const gt_file_entry *entry, void *user) {
+    contents *c = user;
+    if (c->count < MOST) c->tensors[c->count++] = (gt_named){strdup(entry->name), entry->tensor};
+}
+
+void parse(gt_context *ctx, const char *path) {
+    contents c = {0};
+    gt_list_safetensors(ctx, path, look, &(size_t){0});
+    gt_load_all_safetensors(ctx, path, collect, &c);
+    if (!gt_error(ctx)) {
+        /* Whatever the file has, this mostly ends in one of the messages that quote it. */
+        gt_load_safetensors(path, &(gt_named){"a", gt_empty(ctx, GT_F32, GT_DIMS(2))}, 1);
+        gt_clear_error(ctx);
+        gt_load_safetensors(path, c.tensors, c.count);
+        gt_save_safetensors(path, c.tensors, c.count);
+        if (c.count && gt_load_safetensors(path, c.tensors, c.count) == GT_ERROR_FORMAT) abort();
+    }
+    while (c.count) free((char *)c.tensors[--c.count].name);
+}
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+/* An edit that changes the header's length would never reach the entries, so most get the length put right. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+    size = LLVMFuzzerMutate(data, size, capacity);
+    size_t end = size;
+    while (end > 8 && data[end - 1] != '}') end--;
+    while (end > 8 && end < size && data[end] == ' ') end++;
+    if (end > 8 && seed % 8) memcpy(data, &(uint64_t){end - 8}, 8);
+    return size;
+}
