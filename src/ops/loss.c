@@ -12,7 +12,7 @@ static bool check_target(gt_context *ctx, const tensor *prediction, const tensor
 static void mse_backward(const gt_backward_args *args, gt_tensor *grads) {
     gt_context *ctx = context_of(args);
     const gt_tensor *x = args->saved;
-    const double factor = 2 / (double)tensor_of(x[0])->count;
+    const double factor = 2 / (double)max64(tensor_of(x[0])->count, 1);
     grads[0] = ctx->scope->recording
                    ? gt_mul(gt_scale(args->grad, factor), gt_sub(x[0], x[1]))
                    : gt__map(ctx, (map_choice)MAP(scaled_difference, 1), LIST(args->grad, x[0], x[1]), factor, 0);

@@ -89,7 +89,9 @@ typedef struct {
 
 static void sum_backward(const gt_backward_args *args, gt_tensor *grads) {
     const sum_state *state = args->state;
-    const gt_tensor grad = state->divisor == 1 ? args->grad : gt_scale(args->grad, 1 / state->divisor);
+    /* Scaling by the 1 / 0 of an empty mean would turn the next order's 0 into NaN. */
+    const gt_tensor grad =
+        state->divisor == 1 || state->r.length == 0 ? args->grad : gt_scale(args->grad, 1 / state->divisor);
     grads[0] = gt_expand(kept(grad, &state->r), state->r.input);
 }
 

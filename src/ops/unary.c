@@ -80,6 +80,10 @@ CHAIN(pow_scalar, x) {
 gt_tensor gt_pow_scalar(gt_tensor base, double exponent) {
     static const unary_rule rule = {MAP(pow_scalar, 16), SAVES_INPUT, .chain = pow_scalar_chain};
     static const unary_rule squared = {MAP(square, 1), SAVES_INPUT, .chain = pow_scalar_chain};
+    static const unary_rule root = {MAP(sqrt, 3), SAVES_INPUT, .chain = pow_scalar_chain};
+    static const unary_rule inverse_root = {MAP(rsqrt, 4), SAVES_INPUT, .chain = pow_scalar_chain};
+    /* Roots, as in PyTorch; pow differs from them at -0 and -inf. */
+    if (fabs(exponent) == 0.5) return unary(__func__, exponent > 0 ? &root : &inverse_root, base, exponent, 0);
     if (exponent == 1) return unary(__func__, &scale_rule, base, 1, 0);
     return unary(__func__, exponent == 2 ? &squared : &rule, base, exponent, 0);
 }
@@ -218,9 +222,10 @@ gt_tensor gt_gelu(gt_tensor x) {
 
 CHAIN(gelu_tanh, x) {
     const gt_tensor cubic = gt_scale(square(x), GELU_TANH_CUBIC);
-    const gt_tensor s = gt_sigmoid(gt_mul(x, gt_add_scalar(cubic, GELU_TANH_LINEAR)));
+    const gt_tensor u = gt_mul(x, gt_add_scalar(cubic, GELU_TANH_LINEAR)), s = gt_sigmoid(u);
+    const gt_tensor rest = gt_sigmoid(gt_neg(u)); /* 1 - s would cancel, and the next order magnifies that error */
     const gt_tensor slope = gt_add_scalar(gt_scale(cubic, 3), GELU_TANH_LINEAR);
-    return gt_mul(grad, gt_add(s, gt_mul(gt_mul(gt_mul(x, s), one_minus(s)), slope)));
+    return gt_mul(grad, gt_add(s, gt_mul(gt_mul(gt_mul(x, s), rest), slope)));
 }
 
 gt_tensor gt_gelu_tanh(gt_tensor x) {
