@@ -13,13 +13,13 @@ openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
 
-# Debian ships no blis.pc.
-blis = dependency('blis', required: false, allow_fallback: forced.contains('blis'))
+# Debian ships no blis.pc. The header is not clean under our warnings.
+blis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
 if not blis.found()
   blis = cc.find_library('blis', has_headers: 'blis.h', required: false)
 endif
 if not blis.found()
-  blis = dependency('blis', allow_fallback: true)
+  blis = dependency('blis', include_type: 'system', allow_fallback: true)
 endif
 
 io_option = get_option('io')

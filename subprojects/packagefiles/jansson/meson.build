@@ -10,19 +10,20 @@ configure_file(input: 'src/jansson_config.h.in', output: 'jansson_config.h', con
   'json_have_sync_builtins': 1,
 })
 
-args = ['-D_XOPEN_SOURCE=700', '-DUSE_URANDOM=1']
+config = configuration_data({'USE_URANDOM': 1})
 foreach feature : [
   'ATOMIC_BUILTINS', 'CLOSE', 'FCNTL_H', 'GETPID', 'GETTIMEOFDAY', 'OPEN', 'READ', 'SCHED_H', 'SCHED_YIELD', 'STDINT_H',
   'SYS_STAT_H', 'SYS_TIME_H', 'SYS_TYPES_H', 'UNISTD_H',
 ]
-  args += '-DHAVE_@0@=1'.format(feature)
+  config.set('HAVE_' + feature, 1)
 endforeach
+configure_file(output: 'jansson_private_config.h', configuration: config)
 
 headers = include_directories('.', 'src', is_system: true)
 jansson = static_library('jansson',
   'src/dump.c', 'src/error.c', 'src/hashtable.c', 'src/hashtable_seed.c', 'src/load.c', 'src/memory.c',
   'src/pack_unpack.c', 'src/strbuffer.c', 'src/strconv.c', 'src/utf.c', 'src/value.c', 'src/version.c',
-  c_args: args,
+  c_args: ['-D_XOPEN_SOURCE=700', '-DHAVE_CONFIG_H'],
   include_directories: headers,
   gnu_symbol_visibility: 'hidden',
   pic: true,
