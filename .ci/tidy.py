@@ -8,7 +8,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-GCC_ONLY = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-error"]
+# The flags are GCC's. A deep analysis would inline the whole engine into every op, and take most of CI's time.
+EXTRA = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Wno-error"]
+EXTRA += ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
+OPTIONS = [f"--extra-arg={flag}" for flag in EXTRA]
 
 commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
@@ -19,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count())
     Path(folder, "compile_commands.json").write_text(json.dumps(list(by_file.values())))
 
     def passes(source: str) -> bool:
-        result = subprocess.run(["clang-tidy", "-p", folder, *GCC_ONLY, source], capture_output=True, text=True)
+        result = subprocess.run(["clang-tidy", "-p", folder, *OPTIONS, source], capture_output=True, text=True)
         print(result.stdout, end="")
         return result.returncode == 0
 

@@ -9,7 +9,7 @@ if with_io
 endif
 
 if add_languages('cpp', required: false, native: false)
-  executable('embed', 'embed.cpp', dependencies: gradtape_dep)
+  executable('embed', 'embed.cpp', dependencies: gradtape_dep, override_options: ['cpp_std=c++17'])
 endif
 
 mpi = dependency('mpi', language: 'c', required: false)

@@ -1,6 +1,6 @@
 includes = [public_headers, include_directories('.')]
 library_args = posix + cc.get_supported_arguments(
-  '-Wconversion', '-Wdouble-promotion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
+  '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd',
 )
 
@@ -10,7 +10,11 @@ if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {'avx2': avx2, 'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl']}
 endif
 
-kernel_args = library_args + ['-ffp-contract=fast'] + cc.get_supported_arguments('-Wno-psabi')
+# Six copies make size count: no callback runs inside a kernel, so nothing unwinds through one.
+kernel_args = library_args + ['-ffp-contract=fast'] + cc.get_supported_arguments(
+  '-Wdouble-promotion', '-Wno-psabi',
+  '-fno-asynchronous-unwind-tables', '-fno-unwind-tables', '-fno-align-jumps', '-fno-align-functions',
+)
 libmvec = cc.find_library('mvec', required: false)
 core_dependencies = [blis, libm, openmp]
 # glibc has all the vector functions that we use from 2.35 on.

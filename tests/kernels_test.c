@@ -147,6 +147,21 @@ TEST_EACH(convolutions_of_many_shapes, 6) {
     }
 }
 
+/* A last axis of length 1 makes the same pooling take the general kernel. */
+TEST_EACH(pooling_by_pairs_agrees_with_the_general_kernel, 6) {
+    restart((gt_options){.threads = 1}, instruction_sets[_i / 2]);
+    for (int64_t width = 2; width <= 70; width++) {
+        const gt_tensor levels = gt_cast(gt_uniform(ctx, GT_I64, GT_DIMS(1, 3, 5, width), -1, 9), (gt_dtype)(_i % 2));
+        const gt_tensor x = guarded(gt_log(levels), false); /* with ties, -inf and NaN */
+        gt_tensor at, general_at;
+        const gt_tensor y = gt_max_pool(x, (gt_window){GT_DIMS(3, 2), GT_DIMS(2), .padding = GT_DIMS(1, 0)}, &at);
+        const gt_tensor general = gt_max_pool(
+            gt_unsqueeze(x, 4), (gt_window){GT_DIMS(3, 2, 1), GT_DIMS(2), .padding = GT_DIMS(1, 0, 0)}, &general_at);
+        expect_close(y, gt_squeeze(general, 4), 0);
+        expect_close(at, gt_squeeze(general_at, 4), 0);
+    }
+}
+
 TEST(fused_attention_agrees_with_plain_ops) {
     const gt_tensor x[] = {leaf(GT_F64, GT_DIMS(2, 37, 5)), leaf(GT_F64, GT_DIMS(2, 150, 5)),
                            leaf(GT_F64, GT_DIMS(150, 19))};

@@ -5,24 +5,22 @@
 
 typedef enum { TAKE, TAKE_LAST, ADD, SET } transfer;
 
-/* One item of the outer axis. `taken` has a flag for each entry of the table. False: an index is out of range. */
+/* One item of the outer axis. `last` has room for each entry of the table. False: an index is out of range. */
 ALWAYS_INLINE bool transfer_elements(const index_job *j, gt_dtype dtype, transfer how, int64_t inner, char *table,
-                                     char *listed, const int64_t *index, char *taken) {
+                                     char *listed, const int64_t *index, int64_t *last) {
     const int64_t size = size_of(dtype), count = j->count, length = j->length;
-    if (how == TAKE_LAST) memset(taken, 0, (size_t)length);
-    for (int64_t step = 0; step < count; step++)
+    for (int64_t i = 0; i < count; i++)
         for (int64_t col = 0; col < inner; col++) {
-            const int64_t at = (how == TAKE_LAST ? count - 1 - step : step) * inner + col, row = index[at];
+            const int64_t at = i * inner + col, row = index[at];
             if ((uint64_t)row >= (uint64_t)length) return false;
             char *entry = table + (row * inner + col) * size, *value = listed + at * size;
             if (how == ADD) add_element(dtype, entry, value);
             if (how == SET) memcpy(entry, value, (size_t)size);
-            if (how == TAKE) memcpy(value, entry, (size_t)size);
-            if (how == TAKE_LAST) {
-                memcpy(value, taken[row] ? (const char *)&(const int64_t){0} : entry, (size_t)size);
-                taken[row] = 1;
-            }
+            if (how == TAKE || how == TAKE_LAST) memcpy(value, entry, (size_t)size);
+            if (how == TAKE_LAST) last[row] = i;
         }
+    for (int64_t i = 0; how == TAKE_LAST && i < count; i++)
+        if (last[index[i]] != i) memset(listed + i * size, 0, (size_t)size);
     return true;
 }
 
@@ -43,7 +41,7 @@ ALWAYS_INLINE bool transfer_rows(const index_job *j, gt_dtype dtype, bool scatte
     return true;
 }
 
-ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatters, int64_t outer, char *scratch) {
+ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatters, int64_t outer, int64_t *scratch) {
     const int64_t table_bytes = j->length * j->inner * size_of(dtype), entries = j->count * j->inner;
     char *table = (char *)j->table + outer * table_bytes,
          *listed = (char *)j->listed + outer * entries * size_of(dtype);
@@ -57,13 +55,14 @@ ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatte
 }
 
 ALWAYS_INLINE void transfer_items(const index_job *j, bool scatters, const span *share) {
+    int64_t *scratch = (int64_t *)share->scratch;
     bool in_range = true;
     for (int64_t outer = share->begin; in_range && outer < share->end; outer++) {
         switch (j->dtype) {
-        case GT_F32: in_range = transfer_item(j, GT_F32, scatters, outer, share->scratch); break;
-        case GT_F64: in_range = transfer_item(j, GT_F64, scatters, outer, share->scratch); break;
-        case GT_I64: in_range = transfer_item(j, GT_I64, scatters, outer, share->scratch); break;
-        case GT_U8: in_range = transfer_item(j, GT_U8, scatters, outer, share->scratch); break;
+        case GT_F32: in_range = transfer_item(j, GT_F32, scatters, outer, scratch); break;
+        case GT_F64: in_range = transfer_item(j, GT_F64, scatters, outer, scratch); break;
+        case GT_I64: in_range = transfer_item(j, GT_I64, scatters, outer, scratch); break;
+        case GT_U8: in_range = transfer_item(j, GT_U8, scatters, outer, scratch); break;
         }
     }
     if (!in_range) *j->out_of_range = true;
@@ -74,7 +73,7 @@ static void run_scatter(const job *work, const span *share) { transfer_items((co
 
 static int64_t gather_scratch(const job *work) {
     const index_job *j = (const index_job *)work;
-    return j->last_wins ? j->length + 1 : 0;
+    return j->last_wins ? j->length * (int64_t)sizeof(int64_t) : 0;
 }
 
 const kernel gt__gather_kernel = {run_gather, gather_scratch};

@@ -40,13 +40,18 @@ typedef struct {
 /* What happens at one tap: `pixel` and `tap` are offsets in the input's plane and in the window. */
 typedef void (*tap_visitor)(const workspace *w, window_state *s, int64_t pixel, int64_t tap);
 
+/* Where the input's row under taps i and j of the first two axes starts. */
+ALWAYS_INLINE int64_t row_at(const geometry *g, const tap_range *d, int64_t i, const tap_range *h, int64_t j) {
+    return ((d->start + i * g->dilation[0]) * g->in[1] + h->start + j * g->dilation[1]) * g->in[2];
+}
+
 /* Visits the taps of one window that fall inside the input, in row-major order. */
 ALWAYS_INLINE void each_tap(const workspace *w, const tap_range *d, const tap_range *h, const tap_range *x,
                             window_state *s, tap_visitor visit) {
     const geometry *g = w->g;
     for (int64_t i = d->first; i < d->end; i++)
         for (int64_t j = h->first; j < h->end; j++) {
-            const int64_t row = ((d->start + i * g->dilation[0]) * g->in[1] + h->start + j * g->dilation[1]) * g->in[2];
+            const int64_t row = row_at(g, d, i, h, j);
             for (int64_t l = x->first; l < x->end; l++)
                 visit(w, s, row + x->start + l * g->dilation[2], (i * g->size[1] + j) * g->size[2] + l);
         }
@@ -60,12 +65,15 @@ ALWAYS_INLINE void put(const workspace *w, conv_role role, int64_t at, vec v) {
     store(w->buffer[role] + at * w->width, v, w->width);
 }
 
-ALWAYS_INLINE void track_maximum(const workspace *w, window_state *s, int64_t pixel, int64_t tap) {
-    (void)tap;
-    const vec x = get(w, CONV_INPUT, pixel);
+ALWAYS_INLINE void challenge(window_state *s, vec x, ivec index) {
     const ivec wins = (x > s->value) | is_nan(x);
     s->value = choose(wins, x, s->value);
-    s->index = (wins & (lane_int)pixel) | (~wins & s->index);
+    s->index = (wins & index) | (~wins & s->index);
+}
+
+ALWAYS_INLINE void track_maximum(const workspace *w, window_state *s, int64_t pixel, int64_t tap) {
+    (void)tap;
+    challenge(s, get(w, CONV_INPUT, pixel), (ivec){0} + (lane_int)pixel);
 }
 
 ALWAYS_INLINE void keep_maximum(const workspace *w, window_state *s, int64_t pixel, int64_t tap) {
@@ -95,8 +103,7 @@ ALWAYS_INLINE void each_window(const workspace *shared, vec start, window_effect
     int64_t out = 0;
     for (const tap_range *d = w.ranges[0]; d < w.ranges[0] + g.out[0]; d++)
         for (const tap_range *h = w.ranges[1]; h < w.ranges[1] + g.out[1]; h++) {
-            const int64_t first_row =
-                ((d->start + d->first * g.dilation[0]) * g.in[1] + h->start + h->first * g.dilation[1]) * g.in[2];
+            const int64_t first_row = row_at(&g, d, d->first, h, h->first);
             for (const tap_range *x = w.ranges[2]; x < w.ranges[2] + g.out[2]; x++, out++) {
                 window_state s = {effect == READS_OUTPUT ? get(&w, CONV_OUTPUT, out) : start, {0}};
                 s.index += (lane_int)(first_row + x->start + x->first * g.dilation[2]);
@@ -107,26 +114,70 @@ ALWAYS_INLINE void each_window(const workspace *shared, vec start, window_effect
         }
 }
 
+/* Windows that pair off the last axis need no interleaving: its even and its odd elements are two vectors of taps. */
+static bool pairs_off(const geometry *g) {
+    return g->size[2] == 2 && g->stride[2] == 2 && g->dilation[2] == 1 && g->padding[2] == 0 &&
+           2 * g->out[2] <= g->in[2] && 4 * g->out[2] >= LANES;
+}
+
 static workspace lay_out_max_pool(const max_pool_job *m, char *start) {
-    return lay_out(&m->window, m->planes, m->indices ? volume(m->window.out) : 0, start);
+    return lay_out(&m->window, pairs_off(&m->window) ? 0 : m->planes, m->indices ? volume(m->window.out) : 0, start);
 }
 
 typedef int64_t wide_indices __attribute__((vector_size(LANES * sizeof(int64_t))));
 
-static void widen(const real *bits, int64_t count, int64_t *indices) {
-    for (int64_t j = 0; j < count; j += LANES) {
-        const wide_indices wide = __builtin_convertvector((ivec)load(bits + j, count - j), wide_indices);
-        if (count - j >= LANES)
-            memcpy(indices + j, &wide, sizeof wide);
-        else
-            memcpy(indices + j, &wide, (size_t)(count - j) * sizeof *indices);
-    }
+ALWAYS_INLINE void store_indices(int64_t *to, ivec indices, int64_t left) {
+    const wide_indices wide = __builtin_convertvector(indices, wide_indices);
+    vec halves[sizeof wide / sizeof(vec)];
+    memcpy(halves, &wide, sizeof wide);
+    left *= (int64_t)(sizeof *to / sizeof(real));
+    UNROLLED
+    for (int64_t i = 0; i < (int64_t)(sizeof wide / sizeof(vec)); i++)
+        if (left > i * LANES) store((real *)to + i * LANES, halves[i], left - i * LANES);
+}
+
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+
+/* `left` windows from column `col` on, in the rows that d and h give. */
+ALWAYS_INLINE window_state pool_pairs(const geometry *g, const real *plane, const tap_range *d, const tap_range *h,
+                                      int64_t col, int64_t left) {
+    const ivec evens = {EACH_LANE(EVERY_OTHER, 0)};
+    window_state s = {splat(-(real)INFINITY),
+                      (ivec)((uvec)evens + (lane_bits)(row_at(g, d, d->first, h, h->first) + col))};
+    for (int64_t i = d->first; i < d->end; i++)
+        for (int64_t j = h->first; j < h->end; j++) {
+            const int64_t at = row_at(g, d, i, h, j) + col;
+            const vec low = load(plane + at, 2 * left),
+                      high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
+            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)((uvec)evens + (lane_bits)at));
+            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)((uvec)evens + (lane_bits)(at + 1)));
+        }
+    return s;
+}
+
+static void pool_by_pairs(const max_pool_job *m, const workspace *w, int64_t first, int64_t end) {
+    const geometry g = m->window;
+    int64_t row = first * volume(g.out), *const indices = m->indices;
+    real *const out = m->out;
+    for (const real *plane = (const real *)m->x + first * volume(g.in); first < end; first++, plane += volume(g.in))
+        for (const tap_range *d = w->ranges[0]; d < w->ranges[0] + g.out[0]; d++)
+            for (const tap_range *h = w->ranges[1]; h < w->ranges[1] + g.out[1]; h++, row += g.out[2])
+                for (int64_t j = 0; j < g.out[2]; j += LANES) {
+                    const window_state s = pool_pairs(&g, plane, d, h, 2 * j, g.out[2] - j);
+                    store(out + row + j, s.value, g.out[2] - j);
+                    if (indices) store_indices(indices + row + j, s.index, g.out[2] - j);
+                }
 }
 
 static void run_max_pool(const job *work, const span *share) {
     const max_pool_job *m = (const max_pool_job *)work;
+    const int64_t end = min64(share->end * LANES, m->planes);
     workspace w = lay_out_max_pool(m, share->scratch);
-    for (int64_t first = share->begin * LANES; first < min64(share->end * LANES, m->planes); first += LANES) {
+    if (pairs_off(&m->window)) {
+        pool_by_pairs(m, &w, share->begin * LANES, end);
+        return;
+    }
+    for (int64_t first = share->begin * LANES; first < end; first += LANES) {
         const int64_t pixels = w.elements[CONV_OUTPUT];
         real *out = (real *)m->out + first * pixels;
         w.width = min64(LANES, m->planes - first);
@@ -134,7 +185,8 @@ static void run_max_pool(const job *work, const span *share) {
         if (m->indices) {
             each_window(&w, splat(-(real)INFINITY), WRITES_INDICES, track_maximum);
             separate(&w, CONV_WEIGHT, out); /* on their way to being widened */
-            widen(out, w.width * pixels, m->indices + first * pixels);
+            for (int64_t j = 0, count = w.width * pixels; j < count; j += LANES)
+                store_indices(m->indices + first * pixels + j, (ivec)load(out + j, count - j), count - j);
         } else {
             each_window(&w, splat(-(real)INFINITY), WRITES_OUTPUT, keep_maximum);
         }

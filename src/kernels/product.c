@@ -113,7 +113,7 @@ static void multiply_by_dots(const product *p) {
 int64_t multiply_scratch(int64_t k) { return min64(k, DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t)); }
 
 void multiply(const product *p, char *scratch) {
-    if (min64(p->m, p->n) <= 2 && p->k >= 2 * (int64_t)LANES && p->a.col_step == 1 && p->b.row_step == 1) {
+    if (min64(p->m, p->n) <= 2 && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
         multiply_by_dots(p);
         return;
     }
