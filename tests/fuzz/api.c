@@ -15,7 +15,7 @@ enum { HANDLES = 16, FEW = 4, MOST_ELEMENTS = 2048, MOST_STEPS = 200, MOST_CALLS
 static struct {
     const uint8_t *input, *end;
     gt_context *contexts[2];
-    gt_tensor handles[HANDLES];
+    gt_tensor handles[HANDLES], leaf; /* the newest that `tensor` made */
     gt_scope scopes[FEW];
     gt_optimizer *optimizers[FEW];
     unsigned newest;
@@ -56,12 +56,13 @@ static unsigned flags(void) { return rarely() ? byte() : byte() % 8; }
 /* An earlier result, or a new cube: those fit each other, so they get past the checks of the layers. */
 static gt_tensor tensor(void) {
     const unsigned b = byte();
-    if (b < 160) return world.handles[(world.newest - b) % HANDLES];
+    if (b < 128) return world.handles[(world.newest - b) % HANDLES];
+    if (b < 160) return world.leaf;
     gt_dims shape = {{0}, (int)(b % 6)};
     for (int i = 0; i < shape.count; i++) shape.at[i] = 2;
     if (shape.count && flag()) shape.at[byte() % (unsigned)shape.count] = byte() % 20;
     if (b >= 238) return gt_uniform(world.contexts[0], b < 250 ? GT_I64 : GT_U8, shape, 0, 2);
-    return gt_require_grad(gt_uniform(world.contexts[0], b < 208 ? GT_F64 : GT_F32, shape, 0, 2));
+    return world.leaf = gt_require_grad(gt_uniform(world.contexts[0], b < 208 ? GT_F64 : GT_F32, shape, 0, 2));
 }
 
 static gt_tensor optional(void) { return flag() ? tensor() : GT_NONE; }
@@ -113,6 +114,19 @@ static void put(gt_tensor t) {
 
 static void put_all(const gt_tensor *tensors, int n) {
     for (int i = 0; i < n; i++) put(tensors[i]);
+}
+
+/* Differentiates any tensor's sum, once or twice, so that most results have their closures run. */
+static void walk(gt_tensor output) {
+    const gt_tensor leaf = world.leaf;
+    if (!gt_requires_grad(output)) return;
+    gt_backward_with(gt_sum(output, GT_ALL_AXES, false), GT_NONE, flags());
+    if (flag()) gt_backward(gt_sum(gt_grad(leaf), GT_ALL_AXES, false));
+}
+
+static void use(gt_tensor result) {
+    put(result);
+    if (byte() % 4 && gt_numel(result) <= MOST_ELEMENTS) walk(result);
 }
 
 /* ---- Callbacks */
@@ -275,7 +289,7 @@ static gt_tensor layer(void) {
     case 5: return gt_dropout(tensor(), real(), flag());
     case 6:
         return gt_attention(tensor(), tensor(), tensor(), (gt_attention_options){optional(), flag(), real(), real()});
-    case 7: put(gt_max_pool(tensor(), window(), flag() ? &indices : NULL)); return indices;
+    case 7: use(gt_max_pool(tensor(), window(), flag() ? &indices : NULL)); return indices;
     case 8: return gt_max_unpool(tensor(), tensor(), dims(), (gt_unpool_mode)(byte() % 3));
     case 9: return gt_avg_pool(tensor(), window(), flag());
     case 10: return gt_conv(tensor(), tensor(), optional(), conv_options());
@@ -291,31 +305,25 @@ static gt_tensor record(void) {
                                            count(), &ctx, sizeof ctx, release_state, !flag()});
 }
 
-/* The gradient of any tensor's sum, so that most graphs get walked. */
-static void walk(void) {
-    const gt_tensor output = tensor();
-    gt_backward_with(gt_sum(output, GT_ALL_AXES, false), GT_NONE, flags());
-}
-
 static void differentiate(void) {
     gt_tensor grads[FEW] = {{0}};
     const gt_tensor t = tensor();
     gt_tensor inputs[FEW] = {t, tensor(), optional(), optional()};
     switch (byte() % 10) {
-    case 0: walk(); break;
+    case 0: gt_backward(t); break;
     case 1: gt_backward_with(t, optional(), flags()); break;
     case 2: gt_gradients(t, optional(), LIST, count(), rarely() ? NULL : grads, flags()); break;
     case 3: put(gt_jvp(t, LIST, LIST, count(), flags())); break;
     case 4: gt_hvp(t, LIST, LIST, count(), rarely() ? NULL : grads, flags()); break;
     case 5: put(gt_numel(t) < 32 ? gt_jacobian(t, tensor(), flags()) : t); break;
-    case 6: put(gt_checkpoint(rarely() ? NULL : function, inputs, count(), gt_context_of(t))); break;
+    case 6: use(gt_checkpoint(rarely() ? NULL : function, inputs, count(), gt_context_of(t))); break;
     case 7:
         if (gt_numel(t) < 32 && gt_numel(inputs[1]) < 32)
             gt_gradcheck(function, inputs, 1 + flag(), gt_context_of(t),
                          &(gt_gradcheck_options){real(), real(), real(), axis(), flag()});
         break;
     case 8: gt_print_graph(rarely() ? NULL : sink, t); break;
-    default: put(record()); break;
+    default: use(record()); break;
     }
     for (int i = 0; i < FEW && !gt_is_none(grads[i]); i++) put(grads[i]);
 }
@@ -367,7 +375,7 @@ static void optimize(void) {
     case 1:
         *optimizer = gt_adam_new(LIST, count(), (gt_adam_options){real(), real(), real(), real(), real(), flag()});
         break;
-    case 2: gt_optimizer_step(*optimizer); break;
+    case 2: break;
     case 3: gt_optimizer_zero_grad(*optimizer); break;
     case 4: gt_optimizer_set_lr(*optimizer, real()); break;
     case 5: gt_optimizer_free(*optimizer); break;
@@ -377,6 +385,8 @@ static void optimize(void) {
         put(ONE_OF(state).tensor);
         break;
     }
+    if (flag()) walk(world.leaf);
+    if (flag()) gt_optimizer_step(*optimizer);
 }
 
 static void step(void) {
@@ -386,14 +396,14 @@ static void step(void) {
     switch (b % 14) {
     case 0:
     case 1: put(create()); break;
-    case 2: put(map()); break;
-    case 3: put(rearrange()); break;
-    case 4: put(reduce()); break;
+    case 2: use(map()); break;
+    case 3: use(rearrange()); break;
+    case 4: use(reduce()); break;
     case 5:
-    case 6: put(layer()); break;
+    case 6: use(layer()); break;
     case 7:
     case 8: differentiate(); break;
-    case 9: walk(); break;
+    case 9: walk(tensor()); break;
     case 10: touch(); break;
     case 11: optimize(); break;
     default: manage(); break;
@@ -404,6 +414,7 @@ static void step(void) {
 static void end_context(int i) {
     gt_context_free(world.contexts[i]);
     world.contexts[i] = NULL;
+    world.leaf = GT_NONE;
     memset(world.handles, 0, sizeof world.handles);
     memset(world.scopes, 0, sizeof world.scopes);
     memset(world.optimizers, 0, sizeof world.optimizers);
