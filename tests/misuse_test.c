@@ -53,3 +53,11 @@ TEST(release_hooks_leave_nothing_behind_a_context_that_is_freed) {
     restart((gt_options){0}, NULL);
     ck_assert_int_eq(hook_calls, 2);
 }
+
+TEST(a_window_may_have_more_taps_than_an_integer_can_count) {
+    const gt_tensor x = gt_reshape(VECTOR(1, 2, 3, 8, 4, 5, 6, 7), GT_DIMS(1, 1, 2, 2, 2));
+    const gt_window window = {.size = GT_DIMS(INT32_MAX), .padding = GT_DIMS(INT32_MAX / 2)};
+    gt_tensor indices;
+    expect_values(gt_max_pool(x, window, &indices), 8);
+    expect_values(indices, 3);
+}
