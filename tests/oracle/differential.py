@@ -240,6 +240,9 @@ class Case:
             yield ~np.isfinite(actual), "a variance that is not finite"
         if level == "gradients":
             return
+        rows = [v.operands[0].array for v in results if v.op == "layer_norm"]
+        if any(x.dtype == F32 and x.size and x.shape[-1] > 1 and not np.ptp(x, -1).all() for x in rows):
+            yield np.isfinite(actual), "layer norm of a constant row"
         powers = [v.operands for v in results if v.op == "pow"]
         if not all(np.isfinite(v.array).all() for v in self.values):
             yield np.isnan(actual), "NaN in a graph whose values are not finite"
