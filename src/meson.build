@@ -1,7 +1,7 @@
 includes = [public_headers, include_directories('.')]
 library_args = posix + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
-  '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd',
+  '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd',
 )
 
 instruction_sets = {'baseline': []}

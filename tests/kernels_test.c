@@ -98,6 +98,12 @@ TEST_EACH(products_of_many_shapes, 6) {
     }
 }
 
+TEST(deep_products_are_cut_along_k) {
+    restart((gt_options){.threads = 2}, NULL);
+    const gt_tensor x = noise(GT_F64, GT_DIMS(33, 1000)), w = noise(GT_F64, GT_DIMS(21, 1000));
+    expect_close(gt_linear(x, w, GT_NONE), plain_linear(x, w, VECTOR(0)), 1e-12);
+}
+
 TEST_EACH(products_large_enough_for_blis, 2) {
     restart((gt_options){.threads = 2}, NULL);
     const gt_dtype dtype = (gt_dtype)_i;

@@ -1,7 +1,6 @@
 models = files('models.c')
 subdir('bench')
 
-fs = import('fs')
 if cc.get_id() == 'clang' and ' '.join(get_option('c_args')).contains('fuzzer-no-link')
   subdir('fuzz')
 endif
@@ -15,16 +14,15 @@ test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
 support = static_library('support', 'support.c', models, c_args: test_args, dependencies: test_dependencies)
 
-suites = ['ops', 'kernels', 'accuracy', 'edge_cases', 'errors', 'core', 'autograd', 'training', 'threads', 'agreement', 'misuse']
+suites = [
+  'ops', 'training', 'kernels', 'autograd', 'edge_cases', 'accuracy', 'errors', 'core', 'threads', 'agreement', 'misuse',
+]
 if with_io
   suites += 'io'
   test_dependencies += [zlib, dlpack]
 endif
 
 foreach suite : suites
-  if not fs.exists(suite + '_test.c')
-    continue
-  endif
   sources = [suite + '_test.c'] + (suite == 'ops' ? ['op_table.c'] : [])
   program = executable(suite + '_test', sources, c_args: test_args, link_with: support, dependencies: test_dependencies)
   test(suite, program, timeout: 900)

@@ -63,7 +63,8 @@ gt_tensor gt_fail(gt_context *ctx, gt_status status, const char *format, ...) {
 
 void gt__report_memory(gt_context *ctx, size_t size) {
     const pool *p = &ctx->pool;
-    if (p->limit && p->held + class_size(class_of(size)) > p->limit)
+    /* A pooled block is rounded up to its class, and a resident one has a header. */
+    if (p->limit && p->held + class_size(class_of(size)) + POOL_UNIT > p->limit)
         gt__report(ctx, GT_ERROR_MEMORY, "%zu more bytes, with %zu held, would pass the memory limit of %zu", size,
                    p->held, p->limit);
     else

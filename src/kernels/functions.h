@@ -53,7 +53,7 @@ ALWAYS_INLINE vec vec_tanh(vec x) {
     vec n;
     const vec rest = reduced_expm1(smaller(splat(40), 2 * magnitude(x)), &n), scale = power_of_two(n);
     const vec t = scale * rest + (scale - 1);
-    return (vec)((ivec)(t / (t + 2)) | ((ivec)x & (ivec)splat(-0.0F)));
+    return (vec)((ivec)(t / (t + 2)) | ((ivec)x & (ivec)splat(-(real)0)));
 }
 
 /* Within 4 ulp, down to where the result is subnormal. */

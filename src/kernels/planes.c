@@ -52,8 +52,10 @@ ALWAYS_INLINE void each_tap(const workspace *w, const tap_range *d, const tap_ra
     for (int64_t i = d->first; i < d->end; i++)
         for (int64_t j = h->first; j < h->end; j++) {
             const int64_t row = row_at(g, d, i, h, j);
+            /* Unsigned, as a pool's window, which has no use for it, may have more than 2^63 taps. */
+            const uint64_t taps = (uint64_t)(i * g->size[1] + j) * (uint64_t)g->size[2];
             for (int64_t l = x->first; l < x->end; l++)
-                visit(w, s, row + x->start + l * g->dilation[2], (i * g->size[1] + j) * g->size[2] + l);
+                visit(w, s, row + x->start + l * g->dilation[2], (int64_t)(taps + (uint64_t)l));
         }
 }
 

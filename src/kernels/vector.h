@@ -80,7 +80,7 @@ ALWAYS_INLINE ivec leading(int64_t left) { return (ivec){EACH_LANE(PARTNER, 0)} 
 ALWAYS_INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 ALWAYS_INLINE vec only(ivec mask, vec a) { return (vec)(mask & (ivec)a); }
 ALWAYS_INLINE ivec is_nan(vec x) { return x != x; } /* NOLINT(misc-redundant-expression) */
-ALWAYS_INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-0.0F)); }
+ALWAYS_INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-(real)0)); }
 
 /* Lanes past `left` are 0, and their memory is not touched. */
 ALWAYS_INLINE vec load(const real *from, int64_t left) {

@@ -73,8 +73,8 @@ static void pow_backward(const gt_backward_args *args, gt_tensor *grads) {
     /* The base is 1 at those places, so that no 0 * inf arises, at this order or the next. */
     if (args->needed[0]) {
         const gt_tensor base = gt_where(gt_mul(gt_eq(a, zero), gt_eq(b, zero)), one, a);
-        const gt_tensor slope = gt_mul(b, gt_pow(base, gt_add_scalar(b, -1))), product = gt_mul(args->grad, slope);
-        grads[0] = gt__only_where(gt_maximum(gt_ne(b, zero), gt_eq(product, zero)), product);
+        const gt_tensor slope = gt_mul(b, gt_pow(base, gt_add_scalar(b, -1))), scaled = gt_mul(args->grad, slope);
+        grads[0] = gt__only_where(gt_maximum(gt_ne(b, zero), gt_eq(scaled, zero)), scaled);
     }
     if (args->needed[1]) {
         const gt_tensor base = gt_where(gt_mul(gt_eq(a, zero), gt_ge(b, zero)), one, a);

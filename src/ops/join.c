@@ -9,9 +9,7 @@ static void cut(gt_context *ctx, gt_tensor x, int axis, const int64_t *lengths, 
                 gt_tensor *parts, int64_t count) {
     for (int64_t i = 0, start = 0; ok(ctx) && i < count; i++) {
         const int64_t length = lengths ? lengths[i] : each;
-        const gt_tensor part = gt_narrow(x, axis, start, length);
-        parts[i] = squeezes ? gt_squeeze(part, axis) : part;
-        if (squeezes) gt__end_handle(part);
+        parts[i] = gt__slice(ctx, x, &(slice_state){start, length, axis, squeezes});
         start += length;
     }
 }
@@ -57,12 +55,8 @@ gt_status gt_split(gt_tensor x, int axis, const int64_t *lengths, gt_tensor *par
 
 static void join_backward(const gt_backward_args *args, gt_tensor *grads) {
     const slice_state *places = args->state;
-    for (int i = 0; i < args->input_count; i++) {
-        if (!args->needed[i]) continue;
-        const gt_tensor part = gt_narrow(args->grad, places[i].axis, places[i].start, places[i].length);
-        grads[i] = places[i].squeezed ? gt_squeeze(part, places[i].axis) : part;
-        if (places[i].squeezed) gt__end_handle(part);
-    }
+    for (int i = 0; i < args->input_count; i++)
+        if (args->needed[i]) grads[i] = gt__slice(context_of(args), args->grad, &places[i]);
 }
 
 /* Whether the places follow each other along one axis, and cover it. */

@@ -46,6 +46,29 @@ static void multiply_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[2] = args->grad;
 }
 
+/* A deep product with a small result, such as a weight's gradient, is shared out along k: each thread then reads only
+ * the rows that it wrote itself. Returns the number of layers, or 1. */
+static int64_t layers_of(const gt_context *ctx, const product_job *j) {
+    const product *p = &j->whole;
+    const int64_t layers = parts_of(ctx, &(job){p->k, j->base.cost});
+    return layers > 1 && !p->bias && p->k % layers == 0 && p->k >= layers * max64(p->m, p->n) ? layers : 1;
+}
+
+static void run_in_layers(gt_context *ctx, const tensor *c, product_job j, int64_t layers) {
+    const gt_tensor stack = gt__new(ctx, c->dtype, 2, (int64_t[]){layers, c->count});
+    if (!ok(ctx)) return;
+    product *p = &j.whole;
+    p->k /= layers;
+    p->c = tensor_of(stack)->data;
+    j.base.items = layers;
+    j.batch = &(batch_layout){1, {layers}, {{p->k * p->a.col_step}, {p->k * p->b.row_step}}};
+    gt__run(ctx, &kernels_for(ctx, c)->product, &j.base);
+    const fold_job sum = {
+        {ceil_div(c->count, FOLD_COLUMNS), (double)(layers * c->count)}, FOLD_SUM, layers, c->count, 1, p->c, c->data};
+    gt__run(ctx, &kernels_for(ctx, c)->fold, &sum.base);
+    gt__end_handle(stack);
+}
+
 static void run_product(gt_context *ctx, const tensor *c, product p, const batch_layout *batch) {
     const int64_t matrices = c->count / (p.m * p.n);
     /* Vectors run along c's rows, so a single column is better computed as a single row. */
@@ -53,6 +76,11 @@ static void run_product(gt_context *ctx, const tensor *c, product p, const batch
         p = (product){.m = 1, .n = p.m, .k = p.k, .a = transposed(p.b), .b = transposed(p.a), .c = p.c, .c_step = p.m};
     product_job j = {
         .base = {matrices, (double)c->count * ((double)p.k / 5 + 1)}, .whole = p, .on_blis = gt__blis_suits(&p)};
+    const int64_t layers = matrices == 1 ? layers_of(ctx, &j) : 1;
+    if (layers > 1) {
+        run_in_layers(ctx, c, j, layers);
+        return;
+    }
     if (matrices > 1) {
         j.batch = batch;
     } else if (p.n > p.m && p.n > STRIP_COLS) {

@@ -87,7 +87,10 @@ gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form);
 /* The gradient of x from that of y = softmax(x), along the last axis. */
 gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y);
 
-/* ---- join.c */
+/* ---- view.c, join.c */
+
+/* gt_narrow of a live tensor to a place that fits, and gt_squeeze with it if the place says so: one view, one node. */
+gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice_state *place);
 
 /* Zeros of this shape, with each piece added at its place. */
 gt_tensor gt__join(gt_context *ctx, int rank, const int64_t *shape, const gt_tensor *pieces, const slice_state *places,

@@ -25,6 +25,19 @@ static gt_tensor view(gt_context *ctx, gt_tensor x, const layout *l, int64_t off
                       &(gt_closure){.backward = backward, INPUTS(x), .state = state, .state_size = state_size});
 }
 
+gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice_state *place) {
+    const tensor *t = tensor_of(x);
+    layout l;
+    l.rank = 0;
+    append_axes(&l, t, 0, place->axis);
+    if (!place->squeezed) append(&l, place->length, t->stride[place->axis]);
+    append_axes(&l, t, place->axis + 1, t->rank);
+    /* No closure: the walk itself gathers the gradients of slices, so that many of them cost one buffer. */
+    const gt_tensor result = view(ctx, x, &l, place->start * t->stride[place->axis], NULL, place, sizeof *place);
+    if (ok(ctx) && value_of(result).node) value_of(result).node->kind = NODE_SLICE;
+    return result;
+}
+
 gt_tensor gt_narrow(gt_tensor x, int axis, int64_t start, int64_t length) {
     gt_context *ctx = ENTER(x);
     if (!ok(ctx) || (axis = gt__axis(ctx, axis, tensor_of(x)->rank)) < 0) return failed(ctx);
@@ -34,14 +47,7 @@ gt_tensor gt_narrow(gt_tensor x, int axis, int64_t start, int64_t length) {
     if (slice.start < 0 || length < 0 || length > whole - slice.start)
         return FAIL(ctx, GT_ERROR_SHAPE, "start %" PRId64 " and length %" PRId64 " do not fit axis %d of %s", start,
                     length, axis, SHAPE(t));
-    layout l;
-    l.rank = 0;
-    append_axes(&l, t, 0, t->rank);
-    l.shape[axis] = length;
-    /* No closure: the walk itself gathers the gradients of slices, so that many of them cost one buffer. */
-    const gt_tensor result = view(ctx, x, &l, slice.start * t->stride[axis], NULL, &slice, sizeof slice);
-    if (ok(ctx) && value_of(result).node) value_of(result).node->kind = NODE_SLICE;
-    return result;
+    return gt__slice(ctx, x, &slice);
 }
 
 static void squeeze_backward(const gt_backward_args *args, gt_tensor *grads) {

@@ -37,6 +37,8 @@ void parse(gt_context *ctx, const char *path) {
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+
 /* An edit that changes the header's length would never reach the entries, so most get the length put right. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
     size = LLVMFuzzerMutate(data, size, capacity);
