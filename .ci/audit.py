@@ -47,5 +47,5 @@ def messages(log: str) -> Iterator[str]:
                 yield f'{path}: no test reaches "{message}"'
 
 
-problems = [*exports(sys.argv[1]), *layers(), *op_rows(), *messages(Path(sys.argv[2]).read_text())]
+problems = [*exports(sys.argv[1]), *layers(), *op_rows(), *messages(Path(sys.argv[2]).read_text(errors="replace"))]
 sys.exit("\n".join(problems) or None)

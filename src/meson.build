@@ -1,7 +1,7 @@
 includes = [public_headers, include_directories('.')]
 library_args = posix + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
-  '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd',
+  '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd', '-fno-align-jumps', '-fno-plt',
 )
 
 instruction_sets = {'baseline': []}
@@ -13,7 +13,7 @@ endif
 # Six copies make size count: no callback runs inside a kernel, so nothing unwinds through one.
 kernel_args = library_args + ['-ffp-contract=fast'] + cc.get_supported_arguments(
   '-Wdouble-promotion', '-Wno-psabi',
-  '-fno-asynchronous-unwind-tables', '-fno-unwind-tables', '-fno-align-jumps', '-fno-align-functions',
+  '-fno-asynchronous-unwind-tables', '-fno-unwind-tables', '-fno-align-functions',
 )
 libmvec = cc.find_library('mvec', required: false)
 core_dependencies = [blis, libm, openmp]
