@@ -221,4 +221,6 @@ TEST(layer_norm_of_a_large_mean) {
 TEST(softmax_of_huge_scores) {
     expect_values(gt_softmax(VECTOR(1000, 1000, -1000), 0), 0.5, 0.5, 0);
     expect_values(gt_log_softmax(VECTOR(-1000, -2000), 0), 0, -1000);
+    expect_values(gt_max(gt_softmax(gt_full(ctx, GT_F64, GT_DIMS(40), 1000), 0), GT_ALL_AXES, false), 0.025);
+    expect_values(gt_logsumexp(gt_full(ctx, GT_F64, GT_DIMS(40), -INFINITY), GT_ALL_AXES, false), -INFINITY);
 }

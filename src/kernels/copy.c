@@ -1,8 +1,6 @@
 /* Strided copies, with transposition in registers. */
 #include "kernels/variant.h"
 
-enum { LONG_RUN = 512 }; /* elements, from which the C library's copy repays its call */
-
 #define KEPT(lane, distance) (((lane) & (distance) ? LANES + (lane) - (distance) : (lane)) % (2 * LANES))
 #define MOVED(lane, distance) (((lane) & (distance) ? LANES + (lane) : (lane) + (distance)) % (2 * LANES))
 
@@ -58,9 +56,7 @@ void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64
     for (int64_t i = 0; i < rows; i++) {
         const real *source = x + i * row_step;
         real *target = to + i * to_step;
-        if (step == 1 && !padded && cols >= LONG_RUN) {
-            memcpy(target, source, (size_t)cols * sizeof *target);
-        } else if (step == 1) {
+        if (step == 1) {
             for (int64_t j = 0; j < cols; j += LANES)
                 store(target + j, load(source + j, cols - j), padded ? LANES : cols - j);
         } else if (step == 0) {

@@ -72,7 +72,7 @@ void gt__map_integers(const block *b); /* any steps, by b->integer */
 
 typedef enum { FOLD_SUM, FOLD_MAX, FOLD_MIN } fold;
 
-enum { FOLD_COLUMNS = 512 };
+enum { FOLD_COLUMNS = 1024 };
 
 typedef struct {
     job base; /* items: outer * ceil(inner / FOLD_COLUMNS) */

@@ -50,13 +50,38 @@ static void log_softmax_backward_row(int64_t length, const real *y, const real *
         store(out + j, load(grad + j, length - j) - vec_exp(load(y + j, length - j)) * sum, length - j);
 }
 
+enum { SHORT_ROW = 32 };
+
+/* softmax_row for up to LANES short rows, one to a lane, where combining across lanes would take most of the time. */
+static void softmax_short_rows(softmax_form form, int64_t rows, int64_t length, const real *x, real *out) {
+    vec columns[SHORT_ROW], peak = splat(-(real)INFINITY), sum = {0};
+    copy_matrix(length, rows, &(matrix){x, 1, length}, (real *)columns, LANES, true);
+    for (int64_t j = 0; j < length; j++) peak = larger(columns[j], peak);
+    if (form == LOGSUMEXP) peak = only(magnitude(peak) != (real)INFINITY, peak);
+    for (int64_t j = 0; j < length; j++) {
+        const vec shifted = columns[j] - peak, term = vec_exp(shifted);
+        columns[j] = form == SOFTMAX ? term : shifted;
+        sum += term;
+    }
+    const vec scale = form == SOFTMAX ? 1 / sum : vec_log(sum);
+    if (form == LOGSUMEXP) {
+        store(out, peak + scale, rows);
+        return;
+    }
+    for (int64_t j = 0; j < length; j++) columns[j] = form == SOFTMAX ? columns[j] * scale : columns[j] - scale;
+    copy_matrix(rows, length, &(matrix){columns, 1, LANES}, out, length, false);
+}
+
 static void run_softmax(const job *work, const span *share) {
     const softmax_job *s = (const softmax_job *)work;
-    for (int64_t i = share->begin; i < share->end; i++) {
+    const bool by_lanes = !s->grad && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS;
+    for (int64_t i = share->begin; i < share->end; i += by_lanes ? LANES : 1) {
         const int64_t start = i * s->length;
         const real *x = (const real *)s->x + start;
         real *out = (real *)s->out + (s->form == LOGSUMEXP ? i : start);
-        if (!s->grad)
+        if (by_lanes)
+            softmax_short_rows(s->form, min64(LANES, share->end - i), s->length, x, out);
+        else if (!s->grad)
             softmax_row(s->form, s->length, x, out);
         else if (s->form == LOG_SOFTMAX)
             log_softmax_backward_row(s->length, x, (const real *)s->grad + start, out);

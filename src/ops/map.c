@@ -49,9 +49,7 @@ gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int 
         copies[copied] = gt__duplicate(ctx, t, dtype);
         if (ok(ctx)) operands[i + 1] = tensor_of(copies[copied++]);
     }
-    if (ok(ctx))
-        run_map(ctx, *(const block_kernel *)((const char *)&ctx->kernels[dtype].map + map.offset), map.cost, p, q,
-                operands, count + 1);
+    if (ok(ctx)) run_map(ctx, kernel_of(ctx, map, dtype), map.cost, p, q, operands, count + 1);
     while (copied) gt__end_handle(copies[--copied]);
     return ok(ctx) ? result : abandon(ctx, result);
 }

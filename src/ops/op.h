@@ -36,6 +36,10 @@ typedef struct {
 #define MAP(name, cost)                                                                                                \
     { offsetof(map_kernels, name), cost }
 
+static inline block_kernel kernel_of(const gt_context *ctx, map_choice map, gt_dtype dtype) {
+    return *(const block_kernel *)((const char *)&ctx->kernels[dtype].map + map.offset);
+}
+
 /* The map of one to three live inputs, which it checks and broadcasts, with parameters p and q. Not recorded. */
 gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int count, double p, double q);
 
@@ -51,8 +55,8 @@ ALWAYS_INLINE gt_tensor apply_map(gt_context *ctx, map_choice map, const gt_tens
         return gt__map(ctx, map, inputs, count, p, q);
     const gt_tensor result = gt__new_like(ctx, x, x->dtype);
     if (ctx->status == GT_OK)
-        run_map(ctx, *(const block_kernel *)((const char *)&kernels_for(ctx, x)->map + map.offset), map.cost, p, q,
-                (const tensor *[]){tensor_of(result), x, y}, count + 1);
+        run_map(ctx, kernel_of(ctx, map, x->dtype), map.cost, p, q, (const tensor *[]){tensor_of(result), x, y},
+                count + 1);
     return result;
 }
 
