@@ -8,7 +8,6 @@ static int64_t pick(int64_t least, int64_t most) {
 }
 
 static gt_tensor leaf(gt_dtype dtype, gt_dims shape) { return gt_require_grad(guarded(noise(dtype, shape), false)); }
-static gt_tensor append(gt_tensor flat, gt_tensor t) { return gt_cat(TENSORS(flat, gt_flatten(t, 0, -1)), 0); }
 static gt_tensor dot(gt_tensor a, gt_tensor b) { return total(gt_mul(a, b)); }
 static double tolerance(gt_dtype dtype) { return dtype == GT_F32 ? 2e-4 : 1e-11; }
 

@@ -29,8 +29,6 @@ static gt_tensor next_tensor(FILE *file, gt_dtype real) {
     return gt_cast(t, dtype == GT_F64 ? real : dtype);
 }
 
-static gt_tensor append(gt_tensor flat, gt_tensor t) { return gt_cat(TENSORS(flat, gt_flatten(t, 0, -1)), 0); }
-
 static void load(int index, gt_dtype real) {
     row = op_at(index);
     FILE *file = fopen(FIXTURES "/ops.txt", "r");

@@ -54,6 +54,7 @@ gt_tensor vector_of(gt_dtype dtype, const double *values, int count) {
 
 gt_tensor noise(gt_dtype dtype, gt_dims shape) { return gt_normal(ctx, dtype, shape, 0, 1); }
 gt_tensor total(gt_tensor x) { return gt_sum(x, GT_ALL_AXES, false); }
+gt_tensor append(gt_tensor flat, gt_tensor t) { return gt_cat(TENSORS(flat, gt_flatten(t, 0, -1)), 0); }
 
 static void unmap(void *pages) { munmap(pages, *(size_t *)pages); }
 

@@ -50,6 +50,7 @@ gt_tensor vector_of(gt_dtype dtype, const double *values, int count);
 
 gt_tensor noise(gt_dtype dtype, gt_dims shape);
 gt_tensor total(gt_tensor x);
+gt_tensor append(gt_tensor flat, gt_tensor t); /* a vector, then all of t */
 
 /* A copy of t whose memory ends at an unreadable page; with `scrambled`, in reversed order of axes, with gaps, and
  * backwards along the first axis. */
