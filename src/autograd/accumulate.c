@@ -18,14 +18,7 @@ static gt_tensor unbroadcast(gt_context *ctx, gt_tensor grad, const node *n) {
 
 void gt__accumulate(gt_context *ctx, visit *v, gt_tensor grad) {
     if (!has_shape(tensor_of(grad), v->node->rank, shape_of(v->node))) grad = unbroadcast(ctx, grad, v->node);
-    if (ctx->status != GT_OK) return;
-    const bool recording = ctx->scope->recording;
-    const value incoming = value_of(grad);
-    if (!v->grad.tensor)
-        v->grad = held((value){incoming.tensor, recording ? incoming.node : NULL});
-    else if (!recording && is_unshared(v->grad.tensor))
-        gt__add_into(ctx, v->grad.tensor, incoming.tensor);
-    else
+    if (ok(ctx) && !accumulates_in_place(ctx, v, value_of(grad)))
         replace(ctx, v, gt_add(gt__handle(ctx, v->grad), grad));
 }
 
@@ -48,11 +41,10 @@ void gt__join_pieces(gt_context *ctx, visit *v) {
 
 /* Pieces wait until they add up to the whole's size. So a join costs no more than its pieces did, slices that tile
  * the whole are copied once, and overlapping ones cannot pile up. */
-void gt__accumulate_piece(gt_context *ctx, visit *v, value *grad, const slice_state *place) {
+void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_state *place) {
     piece *p = take(ctx, sizeof *p);
     if (!p) return;
-    *p = (piece){*grad, *place, v->pieces};
-    *grad = (value){0};
+    *p = (piece){held(grad), *place, v->pieces};
     v->pieces = p;
     v->piece_count++;
     v->piece_elements += p->grad.tensor->count;

@@ -18,7 +18,7 @@ ALWAYS_INLINE visit *visit_for(pass *p, node *input) {
     return v ? v : gt__reach(&p->walk, input);
 }
 
-ALWAYS_INLINE bool can_run(gt_context *ctx, const node *n) {
+static bool can_run(gt_context *ctx, const node *n) {
     if (n->consumed)
         return REJECT(ctx, GT_ERROR_GRAPH,
                       "an earlier backward pass freed what %s saved; give it GT_RETAIN_GRAPH, or "
@@ -27,27 +27,25 @@ ALWAYS_INLINE bool can_run(gt_context *ctx, const node *n) {
     if (ctx->scope->recording && !n->higher_order)
         return REJECT(ctx, GT_ERROR_GRAPH, "%s is not of higher order, so it cannot run under GT_CREATE_GRAPH",
                       n->name);
-    for (int i = 0; i < n->saved_count; i++) {
-        const saved_value *s = &saved_of(n)[i];
+    for (const saved_value *s = saved_of(n), *end = s + n->saved_count; s < end; s++)
         if (s->value.tensor && s->value.tensor->storage->version != s->version)
             return REJECT(ctx, GT_ERROR_GRAPH, "a tensor of shape %s that %s saved has been written to since",
                           SHAPE(s->value.tensor), n->name);
-    }
     return true;
 }
 
 /* Unless the graph is retained, the values move into the handles, and end with the closure's scope. */
-ALWAYS_INLINE void unpack(gt_context *ctx, node *n, bool retain, gt_tensor *saved) {
-    for (int i = 0; i < n->saved_count; i++) {
-        const value v = saved_of(n)[i].value;
+ALWAYS_INLINE void unpack(gt_context *ctx, node *n, bool retain, gt_tensor *handles) {
+    for (saved_value *s = saved_of(n), *end = s + n->saved_count; s < end; s++) {
+        const value v = s->value;
         if (!v.tensor || retain) {
-            saved[i] = v.tensor ? gt__handle(ctx, v) : GT_NONE;
+            *handles++ = v.tensor ? gt__handle(ctx, v) : GT_NONE;
             continue;
         }
-        saved_of(n)[i].value = (value){0};
+        s->value = (value){0};
         n->consumed = true;
         if (v.node == n) n->refs++;
-        saved[i] = adopt(ctx, v);
+        *handles++ = adopt(ctx, v);
     }
 }
 
@@ -71,51 +69,46 @@ ALWAYS_INLINE void hand_on(pass *p, const node *n, int i, gt_tensor grad) {
     const bool plain = is_live(grad) && slot_of(grad)->ctx == ctx && tensor_of(grad)->dtype == input->dtype &&
                        has_shape(tensor_of(grad), input->rank, shape_of(input)) && !ctx->anomaly_mode;
     visit *v = plain || check_gradient(ctx, n, i, grad) ? visit_for(p, input) : NULL;
-    if (v) gt__accumulate(ctx, v, grad);
+    if (v && !(plain && accumulates_in_place(ctx, v, value_of(grad)))) gt__accumulate(ctx, v, grad);
 }
 
+/* Runs in the pass's scope, which it leaves empty. */
 static void run_closure(pass *p, visit *v) {
     gt_context *ctx = p->walk.ctx;
+    frame *scope = ctx->scope;
     node *n = v->node;
-    const char *op = ctx->scope->op;
-    if (!can_run(ctx, n) || !open_sealed(ctx, NULL, ctx->scope->recording)) return;
-    frame *own = ctx->scope;
-    ctx->op = op;
-    gt_tensor few_grads[FEW], few_saved[FEW];
-    bool few_needed[FEW];
-    gt_tensor *grads = n->input_count <= FEW ? few_grads : gt__scratch(ctx, n->input_count, sizeof *grads);
-    gt_tensor *saved = n->saved_count <= FEW ? few_saved : gt__scratch(ctx, n->saved_count, sizeof *saved);
-    bool *needed = n->input_count <= FEW ? few_needed : gt__scratch(ctx, n->input_count, sizeof *needed);
-    if (ctx->status == GT_OK) {
-        for (int i = 0; i < n->input_count; i++) grads[i] = GT_NONE, needed[i] = is_needed(p, inputs_of(n)[i]);
+    const int inputs = n->input_count, saves = n->saved_count;
+    gt_tensor few_grads[FEW], few_saved[FEW], *grads = few_grads, *saved = few_saved;
+    bool few_needed[FEW], *needed = few_needed, leads_on = false;
+    if (inputs > FEW || saves > FEW) {
+        grads = gt__scratch(ctx, (int64_t)inputs + saves, sizeof *grads + sizeof *needed);
+        if (!grads) return;
+        saved = grads + inputs;
+        needed = (bool *)(saved + saves);
+    }
+    for (int i = 0; i < inputs; i++) grads[i] = GT_NONE, leads_on |= needed[i] = is_needed(p, inputs_of(n)[i]);
+    if (leads_on && can_run(ctx, n)) {
         const gt_tensor grad = adopt(ctx, v->target ? held(v->grad) : v->grad);
         if (!v->target) v->grad = (value){0};
         unpack(ctx, n, p->flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH), saved);
+        const char *op = scope->op;
+        ctx->op = op;
+        scope->op = NULL; /* what the closure calls bears its own name */
         if (ctx->status == GT_OK)
-            n->backward(&(gt_backward_args){grad, saved, needed, state_of(n), n->input_count, n->saved_count}, grads);
+            n->backward(&(gt_backward_args){grad, saved, needed, state_of(n), inputs, saves}, grads);
         /* The closure may have left a scope of its own open. */
-        ctx->scope->op = op;
-        ctx->scope->recording = own->recording;
-        for (int i = 0; i < n->input_count && ctx->status == GT_OK; i++)
+        ctx->scope->op = scope->op = op;
+        ctx->scope->recording = scope->recording;
+        for (int i = 0; i < inputs && ctx->status == GT_OK; i++)
             if (needed[i]) hand_on(p, n, i, grads[i]);
     }
-    gt__close_sealed(ctx, GT_NONE);
+    empty_scope(ctx, scope);
 }
 
-static void run_node(pass *p, visit *v) {
-    const node *n = v->node;
-    bool leads_on = false;
-    for (int i = 0; i < n->input_count && !leads_on; i++) leads_on = is_needed(p, inputs_of(n)[i]);
-    if (!leads_on) return;
-    if (n->kind == NODE_OP) {
-        run_closure(p, v);
-        return;
-    }
-    visit *whole = visit_for(p, inputs_of(n)[0]);
-    if (!whole) return;
-    value grad = held(v->grad);
-    gt__accumulate_piece(p->walk.ctx, whole, &grad, state_of(n));
-    gt__drop(p->walk.ctx, &grad);
+static void run_slice(pass *p, const visit *v) {
+    node *input = inputs_of(v->node)[0];
+    visit *whole = is_needed(p, input) ? visit_for(p, input) : NULL;
+    if (whole) gt__accumulate_piece(p->walk.ctx, whole, v->grad, state_of(v->node));
 }
 
 /* Afterwards the finished visits are those of the targets, each with its gradient. */
@@ -124,16 +117,22 @@ static void run(pass *p, node *root, gt_tensor seed) {
     gt_context *ctx = w->ctx;
     visit *first = is_needed(p, root) ? visit_for(p, root) : NULL;
     if (first) gt__accumulate(ctx, first, seed);
+    if (!ok(gt__open(ctx))) return;
     while (w->heap && ctx->status == GT_OK) {
         visit *v = gt__pop(w);
+        const node_kind kind = v->node->kind;
         if (v->pieces) gt__join_pieces(ctx, v);
-        v->target = v->grad.tensor && (p->selective ? v->target : v->node->kind == NODE_LEAF);
-        if (v->grad.tensor && ctx->status == GT_OK) run_node(p, v);
+        v->target = v->grad.tensor && (p->selective ? v->target : kind == NODE_LEAF);
+        if (v->grad.tensor && ctx->status == GT_OK) {
+            if (kind == NODE_OP) run_closure(p, v);
+            if (kind == NODE_SLICE) run_slice(p, v);
+        }
         if (v->target)
             keep_finished(w, v);
         else
             gt__end_visit(w, v);
     }
+    gt__close_sealed(ctx, GT_NONE);
 }
 
 bool gt__check_flags(gt_context *ctx, unsigned flags) {

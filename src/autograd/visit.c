@@ -38,6 +38,9 @@ visit *gt__reach(walk *w, node *n) {
     n->visit = v;
     n->refs++;
     w->heap = meld(w->heap, v);
+    /* A long tape has left the nearer caches, and this node's turn will come soon. */
+    for (int i = 0; i < n->input_count; i++) __builtin_prefetch(inputs_of(n)[i], 1);
+    for (int i = 0; i < n->saved_count; i++) __builtin_prefetch(saved_of(n)[i].value.tensor, 1);
     return v;
 }
 

@@ -64,11 +64,23 @@ node *gt__root(gt_context *ctx, gt_tensor output);
 
 /* ---- accumulate.c. These make temporary handles in the innermost scope. */
 
+/* Adds a gradient of the node's shape to the visit's, if that takes no new tensor. */
+ALWAYS_INLINE bool accumulates_in_place(gt_context *ctx, visit *v, value grad) {
+    const bool recording = ctx->scope->recording;
+    if (!v->grad.tensor)
+        v->grad = held((value){grad.tensor, recording ? grad.node : NULL});
+    else if (!recording && is_unshared(v->grad.tensor))
+        gt__add_into(ctx, v->grad.tensor, grad.tensor);
+    else
+        return false;
+    return true;
+}
+
 /* Adds a live handle's values to the visit's gradient. It has the node's shape, or one that this broadcasts to. */
 void gt__accumulate(gt_context *ctx, visit *v, gt_tensor grad);
 
-/* Adds the gradient of a slice of the node's result, and takes over its references. */
-void gt__accumulate_piece(gt_context *ctx, visit *v, value *grad, const slice_state *place);
+/* Adds the gradient of a slice of the node's result. */
+void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_state *place);
 
 /* Adds any waiting pieces, which completes the gradient. */
 void gt__join_pieces(gt_context *ctx, visit *v);

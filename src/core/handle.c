@@ -11,7 +11,7 @@ void gt__drop(gt_context *ctx, value *v) {
 }
 
 void gt__free_borrowed(gt_context *ctx, storage *s) {
-    const storage ended = *s;
+    const loan ended = *loan_of(s);
     pool_give(&ctx->pool, s, s->block_size);
     gt__run_hook(ctx, ended.release, ended.user);
 }

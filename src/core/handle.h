@@ -12,10 +12,13 @@ void gt__end_leaf(gt_context *ctx, tensor *t);
 
 ALWAYS_INLINE size_t header_size(int rank) { return sizeof(tensor) + 2 * (size_t)rank * sizeof(int64_t); }
 
+ALWAYS_INLINE tensor *first_tensor(storage *s) { return (tensor *)(s + 1); }
+static inline loan *loan_of(storage *s) { return (loan *)((char *)s + s->block_size) - 1; }
+
 ALWAYS_INLINE void drop_tensor(gt_context *ctx, tensor *t) {
     if (--t->refs) return;
     storage *s = t->storage;
-    pool_give(&ctx->pool, t, header_size(t->rank));
+    if (t != first_tensor(s)) pool_give(&ctx->pool, t, header_size(t->rank));
     if (--s->refs) return;
     if (s->borrowed)
         gt__free_borrowed(ctx, s);
@@ -111,7 +114,18 @@ ALWAYS_INLINE bool open_sealed(gt_context *ctx, const char *op, bool recording) 
     return f != NULL;
 }
 
-/* Ends that scope and any left open in it. `result` survives, if it is live, in the scope around. */
+/* Ends the scopes that are open inside f. */
+void gt__end_inner_scopes(gt_context *ctx, const frame *f);
+
+/* Ends all that is in a scope, and leaves it open. A release hook may open another on the way. */
+ALWAYS_INLINE void empty_scope(gt_context *ctx, frame *f) {
+    while (ctx->scope != f || f->slots) {
+        if (ctx->scope != f) gt__end_inner_scopes(ctx, f);
+        gt__end_slots(ctx, &f->slots);
+    }
+}
+
+/* Ends the library's scope and any left open in it. `result` survives, if it is live, in the scope around. */
 gt_tensor gt__close_sealed(gt_context *ctx, gt_tensor result);
 
 #endif

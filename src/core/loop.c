@@ -100,21 +100,33 @@ static void run_loop(const job *work, const span *share) {
     }
 }
 
-void gt__loop(gt_context *ctx, const element_rule *rule, const tensor *const *operands, int count) {
+/* The block's output has adjacent columns, and each input adjacent ones or a column step of 0. */
+static void map_rows(const block *b) {
+    map_row row = {.count = b->cols, .parameter = {b->formula.parameter[0], b->formula.parameter[1]}};
+    for (int i = 0; i < MAX_OPERANDS; i++) row.data[i] = b->data[i], row.adjacent[i] = b->col_step[i] && b->cols > 1;
+    for (int64_t left = b->rows;;) {
+        b->formula.map(&row);
+        if (--left == 0) return;
+        for (int i = 0; i < MAX_OPERANDS; i++) row.data[i] += b->row_step[i];
+    }
+}
+
+void gt__loop(gt_context *ctx, block_kernel apply, const formula *f, double cost, const tensor *const *operands,
+              int count) {
     if (!ok(ctx) || operands[0]->count == 0) return;
     loop l; /* too large to zero for every op */
-    l.base = (job){operands[0]->count, (double)operands[0]->count * rule->cost};
-    l.apply = rule->apply;
+    l.base = (job){operands[0]->count, (double)operands[0]->count * cost};
+    l.apply = apply ? apply : map_rows;
     l.operands = count;
-    l.first.parameter[0] = rule->parameter[0];
-    l.first.parameter[1] = rule->parameter[1];
-    l.first.integer = rule->integer;
+    l.first.formula = *f;
+    for (int i = 0; i < MAX_OPERANDS; i++) /* an unused operand stands still */
+        l.first.data[i] = operands[0]->data, l.first.row_step[i] = l.first.col_step[i] = 0;
     for (int i = 0; i < count; i++) {
         l.first.data[i] = operands[i]->data;
         l.first.dtype[i] = operands[i]->dtype;
     }
     merge_axes(&l, operands);
-    order_axes(&l, rule->any_steps);
+    order_axes(&l, apply != NULL);
     for (int i = 0; i < count; i++) {
         l.first.col_step[i] = l.step[0][i];
         l.first.row_step[i] = l.step[1][i];
@@ -131,11 +143,11 @@ void gt__loop(gt_context *ctx, const element_rule *rule, const tensor *const *op
 void gt__copy(gt_context *ctx, const tensor *to, const tensor *from) {
     const bool moves_bits = to->dtype == from->dtype && to->dtype != GT_U8;
     const block_kernel apply = moves_bits ? ctx->kernels[to->dtype == GT_F32 ? GT_F32 : GT_F64].copy : gt__convert;
-    gt__loop(ctx, &(element_rule){.apply = apply, .cost = 1, .any_steps = true}, (const tensor *[]){to, from}, 2);
+    gt__loop(ctx, apply, &(formula){0}, 1, (const tensor *[]){to, from}, 2);
 }
 
 void gt__add_into(gt_context *ctx, const tensor *to, const tensor *from) {
-    run_map(ctx, ctx->kernels[to->dtype].map.add, 1, 0, 0, (const tensor *[]){to, to, from}, 3);
+    map_in_place(ctx, ctx->kernels[to->dtype].map.add, 1, to, from, 0);
 }
 
 void gt__fill(gt_context *ctx, const tensor *to, double number) {

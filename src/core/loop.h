@@ -6,44 +6,33 @@
 #include "core/run.h"
 #include "core/tensor.h"
 
-typedef struct {
-    block_kernel apply;
-    double cost;    /* of an element; a simple pass is 1 */
-    bool any_steps; /* false: a map, which needs adjacent columns */
-    double parameter[2];
-    integer_function integer;
-} element_rule;
+/* operands[0] is the output, and the others broadcast to its shape. `cost` is an element's; a simple pass is 1.
+ * `apply` gets blocks with any steps, or is NULL for the formula's map. */
+void gt__loop(gt_context *ctx, block_kernel apply, const formula *f, double cost, const tensor *const *operands,
+              int count);
 
-/* operands[0] is the output, and the others broadcast to its shape. */
-void gt__loop(gt_context *ctx, const element_rule *rule, const tensor *const *operands, int count);
+/* Whether a map with this result is too small for threads, and not empty. */
+ALWAYS_INLINE bool is_small(const tensor *t) { return (uint64_t)(t->count - 1) < SMALLEST_PART / 8; }
 
-/* gt__loop for a map, with the usual case inline: one small run of adjacent elements. */
-ALWAYS_INLINE void run_map(gt_context *ctx, block_kernel apply, double cost, double p, double q,
-                           const tensor *const *operands, int count) {
-    const int64_t elements = operands[0]->count;
-    bool flat = elements > 0 && elements < SMALLEST_PART / 8;
-    for (int i = 0; i < count; i++)
-        flat = flat && operands[i]->contiguous && (operands[i]->count == elements || operands[i]->count == 1);
-    if (!flat) {
-        gt__loop(ctx, &(element_rule){apply, cost, false, {p, q}, NULL}, operands, count);
-        return;
-    }
-    block b; /* only what a map reads is set */
-    b.rows = 1;
-    b.cols = elements;
-    b.parameter[0] = p;
-    b.parameter[1] = q;
-    for (int i = 0; i < count; i++) {
-        b.data[i] = operands[i]->data;
-        b.col_step[i] = operands[i]->count - 1; /* a map asks only whether it is 0 */
-    }
-    apply(&b);
+/* A map of one or two inputs, where all operands are contiguous, of one shape and small. */
+ALWAYS_INLINE void map_small(map_kernel map, const tensor *out, const tensor *x, const tensor *y, double p, double q) {
+    const bool several = out->count > 1;
+    map(&(map_row){out->count, {out->data, x->data, y->data}, {several, several, several, several}, {p, q}});
+}
+
+/* to = map(to, other), for two tensors of one shape. */
+ALWAYS_INLINE void map_in_place(gt_context *ctx, map_kernel map, double cost, const tensor *to, const tensor *other,
+                                double p) {
+    if (is_small(to) && to->contiguous && other->contiguous)
+        map_small(map, to, to, other, p, 0);
+    else
+        gt__loop(ctx, NULL, &(formula){.map = map, .parameter = {p}}, cost, (const tensor *[]){to, to, other}, 3);
 }
 
 /* Converts and broadcasts `from` into `to`; they must not overlap. */
 void gt__copy(gt_context *ctx, const tensor *to, const tensor *from);
 
-/* to += from, for F32 or F64. */
+/* to += from, for two F32 or F64 tensors of one shape. */
 void gt__add_into(gt_context *ctx, const tensor *to, const tensor *from);
 
 void gt__fill(gt_context *ctx, const tensor *to, double number);

@@ -10,15 +10,18 @@
 typedef struct node node;
 typedef struct frame frame;
 
-/* Owned elements follow it in the same block. */
+/* In the same block follow the first tensor that views it, then its elements or, if they are borrowed, a `loan`. */
 typedef struct {
     int32_t refs;
     bool borrowed;
     uint64_t version; /* raised by every write */
     size_t block_size;
+} storage;
+
+typedef struct {
     void (*release)(void *user);
     void *user;
-} storage;
+} loan;
 
 /* Its shape and strides follow it in the same block. A tensor on the stack needs no counts and no storage. */
 typedef struct {

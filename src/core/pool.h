@@ -19,7 +19,12 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
 #endif
 
-enum { POOL_UNIT = 64, EXACT_CLASSES = 17, SIZE_CLASSES = 440 };
+enum {
+    POOL_UNIT = 64,
+    HEADER_ROOM = 3 * POOL_UNIT,
+    EXACT_CLASSES = (HEADER_ROOM + 1024) / POOL_UNIT,
+    SIZE_CLASSES = 440
+};
 
 typedef struct cached_block {
     struct cached_block *next;
@@ -41,16 +46,16 @@ typedef struct {
     gt_allocator allocator;
 } pool;
 
-/* Small classes are one unit apart. Large ones are a unit, for a storage's header, plus 8 to 15 times a power of 2. */
+/* Small classes are one unit apart. Large ones are room for a tensor's headers, plus 8 to 15 times a power of 2. */
 ALWAYS_INLINE size_t class_of(size_t size) {
     if (size <= (size_t)EXACT_CLASSES * POOL_UNIT) return (size + POOL_UNIT - 1) / POOL_UNIT;
-    const size_t rest = size - POOL_UNIT - 1, shift = (size_t)(60 - __builtin_clzll(rest));
-    return 8 * (shift - 6) + (rest >> shift) + 2;
+    const size_t rest = size - HEADER_ROOM - 1, shift = (size_t)(60 - __builtin_clzll(rest));
+    return EXACT_CLASSES + 8 * (shift - 7) + (rest >> shift) - 7;
 }
 
 ALWAYS_INLINE size_t class_size(size_t bin) {
     if (bin <= EXACT_CLASSES) return bin * POOL_UNIT;
-    return POOL_UNIT + ((8 + (bin - 1) % 8) << ((bin - 1) / 8 + 5));
+    return HEADER_ROOM + ((8 + (bin - EXACT_CLASSES) % 8) << ((bin - EXACT_CLASSES) / 8 + 7));
 }
 
 /* Puts a block of that class in the cache, if the allocator and the limit allow. */
@@ -70,6 +75,7 @@ ALWAYS_INLINE void *pool_take(pool *p, size_t size) {
     if (__builtin_expect(!p->cache[bin], 0) && !gt__pool_refill(p, bin)) return NULL;
     cached_block *taken = p->cache[bin];
     p->cache[bin] = taken->next;
+    __builtin_prefetch(taken->next, 1); /* a long tape's blocks have left the nearer caches */
     p->live += class_size(bin);
     if (p->live > p->peak) p->peak = p->live;
     ASAN_UNPOISON_MEMORY_REGION(taken, size);

@@ -8,7 +8,7 @@ bool gt__add_frame(gt_context *ctx) {
 }
 
 /* Ends the scope `id` and those inside it. A release hook may open another on the way. */
-ALWAYS_INLINE void end_frames(gt_context *ctx, uint64_t id) {
+static void end_frames(gt_context *ctx, uint64_t id) {
     while (ctx->scope->id >= id) {
         frame *f = ctx->scope;
         if (f->slots) gt__end_slots(ctx, &f->slots);
@@ -18,6 +18,8 @@ ALWAYS_INLINE void end_frames(gt_context *ctx, uint64_t id) {
         ctx->free_frames = f;
     }
 }
+
+void gt__end_inner_scopes(gt_context *ctx, const frame *f) { end_frames(ctx, f->id + 1); }
 
 ALWAYS_INLINE void escape(frame *f, gt_tensor t) {
     slot *s = slot_of(t);

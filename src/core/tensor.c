@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TINY = 16 }; /* bytes of elements that fit in the storage's own cache line */
-
-_Static_assert(sizeof(storage) + TINY <= POOL_UNIT && sizeof(tensor) <= POOL_UNIT, "one cache line each");
+enum { TINY = 16 }; /* bytes of elements that need not start a cache line */
 
 ALWAYS_INLINE void set_row_major(int rank, const int64_t *shape, int64_t *stride) {
     int64_t step = 1;
@@ -24,36 +22,29 @@ static bool is_row_major(const tensor *t) {
     return true;
 }
 
-/* A row-major header, still without storage. */
-ALWAYS_INLINE tensor *new_header(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
-    tensor *t = take(ctx, header_size(rank));
-    if (!t) return NULL;
-    int64_t *lengths = (int64_t *)(t + 1), step = 1;
-    *t = (tensor){1, 0, NULL, NULL, NULL, count, lengths, lengths + rank, dtype, (int16_t)rank, true};
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        lengths[axis] = shape[axis];
-        lengths[rank + axis] = step;
-        step *= max64(shape[axis], 1);
-    }
-    return t;
+ALWAYS_INLINE void set_header(tensor *t, storage *s, char *data, gt_dtype dtype, int rank, const int64_t *shape,
+                              int64_t count) {
+    int64_t *lengths = (int64_t *)(t + 1);
+    *t = (tensor){1, 0, s, NULL, data, count, lengths, lengths + rank, dtype, (int16_t)rank, true};
+    for (int axis = 0; axis < rank; axis++) lengths[axis] = shape[axis];
+    set_row_major(rank, shape, lengths + rank);
 }
 
-ALWAYS_INLINE bool add_storage(gt_context *ctx, tensor *t, size_t bytes) {
-    const size_t start = bytes <= TINY ? POOL_UNIT - TINY : POOL_UNIT, size = start + bytes;
-    t->storage = take(ctx, size);
-    if (!t->storage) {
-        pool_give(&ctx->pool, t, header_size(t->rank));
-        return false;
-    }
-    *t->storage = (storage){.refs = 1, .block_size = size};
-    t->data = (char *)t->storage + start;
-    return true;
+/* With a storage of its own, for `bytes` of elements. NULL on failure. */
+ALWAYS_INLINE tensor *new_stored(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count,
+                                 size_t bytes) {
+    const size_t headers = sizeof(storage) + header_size(rank);
+    const size_t start = bytes <= TINY ? headers : (headers + POOL_UNIT - 1) / POOL_UNIT * POOL_UNIT;
+    storage *s = take(ctx, start + bytes);
+    if (!s) return NULL;
+    *s = (storage){.refs = 1, .block_size = start + bytes};
+    set_header(first_tensor(s), s, (char *)s + start, dtype, rank, shape, count);
+    return first_tensor(s);
 }
 
 ALWAYS_INLINE gt_tensor new_tensor(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
-    tensor *t = new_header(ctx, dtype, rank, shape, count);
-    if (!t || !add_storage(ctx, t, (size_t)(count * size_of(dtype)))) return failed(ctx);
-    return adopt(ctx, (value){t, NULL});
+    tensor *t = new_stored(ctx, dtype, rank, shape, count, (size_t)(count * size_of(dtype)));
+    return t ? adopt(ctx, (value){t, NULL}) : failed(ctx);
 }
 
 gt_tensor gt__new(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape) {
@@ -82,26 +73,25 @@ static void set_strides(tensor *t, const int64_t *stride) {
 gt_tensor gt__view(gt_context *ctx, const tensor *t, int rank, const int64_t *shape, const int64_t *stride,
                    int64_t offset) {
     const int64_t count = gt__count(ctx, rank, shape);
-    tensor *view = ok(ctx) ? new_header(ctx, t->dtype, rank, shape, count) : NULL;
+    tensor *view = ok(ctx) ? take(ctx, header_size(rank)) : NULL;
     if (!view) return failed(ctx);
+    set_header(view, t->storage, t->data + (count ? offset * size_of(t->dtype) : 0), t->dtype, rank, shape, count);
     set_strides(view, stride);
-    view->storage = t->storage;
     view->storage->refs++;
-    view->data = t->data + (count ? offset * size_of(t->dtype) : 0);
     return adopt(ctx, (value){view, NULL});
 }
 
 gt_tensor gt__borrow(gt_context *ctx, const tensor *layout, void (*release)(void *user), void *user) {
-    tensor *t = ok(ctx) ? new_header(ctx, layout->dtype, layout->rank, layout->shape, layout->count) : NULL;
-    if (!t || !add_storage(ctx, t, 0)) {
+    tensor *t =
+        ok(ctx) ? new_stored(ctx, layout->dtype, layout->rank, layout->shape, layout->count, sizeof(loan)) : NULL;
+    if (!t) {
         gt__run_hook(ctx, release, user);
         return failed(ctx);
     }
     set_strides(t, layout->stride);
     if (layout->data) t->data = layout->data;
     t->storage->borrowed = true;
-    t->storage->release = release;
-    t->storage->user = user;
+    *loan_of(t->storage) = (loan){release, user};
     return adopt(ctx, (value){t, NULL});
 }
 

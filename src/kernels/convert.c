@@ -42,6 +42,6 @@ void gt__map_integers(const block *b) {
     for (int64_t i = 0; i < b->rows; i++)
         for (int64_t j = 0; j < b->cols; j++)
             put_integer(b->dtype[0], element_at(b, 0, i, j),
-                        b->integer(get_integer(b->dtype[1], element_at(b, 1, i, j)),
-                                   get_integer(b->dtype[2], element_at(b, 2, i, j))));
+                        b->formula.integer(get_integer(b->dtype[1], element_at(b, 1, i, j)),
+                                           get_integer(b->dtype[2], element_at(b, 2, i, j))));
 }

@@ -37,24 +37,39 @@ enum { MAX_OPERANDS = 4 };
 
 typedef int64_t (*integer_function)(int64_t a, int64_t b);
 
+/* One run of adjacent elements. An input that is not `adjacent` is a single element, which stands for all. */
+typedef struct {
+    int64_t count;
+    char *data[MAX_OPERANDS];
+    bool adjacent[MAX_OPERANDS];
+    double parameter[2];
+} map_row;
+
+typedef void (*map_kernel)(const map_row *row);
+
+/* What is done to each element: one of the two. */
+typedef struct {
+    map_kernel map;
+    double parameter[2];
+    integer_function integer;
+} formula;
+
 typedef struct {
     int64_t rows, cols;
     char *data[MAX_OPERANDS];
     int64_t row_step[MAX_OPERANDS], col_step[MAX_OPERANDS];
-    double parameter[2];
     gt_dtype dtype[MAX_OPERANDS];
-    integer_function integer;
+    formula formula;
 } block;
 
 typedef void (*block_kernel)(const block *b);
 
-/* A map's output has adjacent columns, and each input adjacent ones or a column step of 0.
- * A `_backward` map takes the gradient, then the forward map's input or result. */
+/* A `_backward` map takes the gradient, then the forward map's input or result. */
 typedef struct {
-    block_kernel add, sub, mul, div, pow, maximum, minimum, equal, unequal, less, less_equal, select;
-    block_kernel shift, scale, pow_scalar, clamp, abs, sign, square, sqrt, rsqrt, exp, log, log1p, sin, cos, erf;
-    block_kernel relu, leaky_relu, tanh, sigmoid, softplus, silu, gelu, gelu_tanh;
-    block_kernel relu_backward, leaky_relu_backward, tanh_backward, sigmoid_backward, silu_backward, gelu_backward,
+    map_kernel add, sub, mul, div, pow, maximum, minimum, equal, unequal, less, less_equal, select;
+    map_kernel shift, scale, pow_scalar, clamp, abs, sign, square, sqrt, rsqrt, exp, log, log1p, sin, cos, erf;
+    map_kernel relu, leaky_relu, tanh, sigmoid, softplus, silu, gelu, gelu_tanh;
+    map_kernel relu_backward, leaky_relu_backward, tanh_backward, sigmoid_backward, silu_backward, gelu_backward,
         gelu_tanh_backward, logsumexp_backward, squared_difference, scaled_difference;
 } map_kernels;
 
@@ -66,7 +81,7 @@ typedef struct {
 #define NORMAL_PEAK 0.39894228040143268 /* 1 / sqrt(2 pi) */
 
 void gt__convert(const block *b);      /* any steps, between any dtypes */
-void gt__map_integers(const block *b); /* any steps, by b->integer */
+void gt__map_integers(const block *b); /* any steps, by the formula's integer function */
 
 /* ---- Along the middle axis of a contiguous [outer, length, inner] */
 

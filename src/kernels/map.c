@@ -7,30 +7,21 @@ typedef struct {
     vec p, q;    /* the parameters */
 } values;
 
-ALWAYS_INLINE vec fetch(const char *row, int64_t step, int64_t j, int64_t left) {
-    const real *x = (const real *)row;
-    return step ? load(x + j, left) : splat(*x);
+ALWAYS_INLINE void apply(const map_row *r, int inputs, vec (*of)(values v), values v, int64_t j, int64_t left) {
+    if (r->adjacent[1]) v.x = load((const real *)r->data[1] + j, left);
+    if (inputs > 1 && r->adjacent[2]) v.y = load((const real *)r->data[2] + j, left);
+    if (inputs > 2 && r->adjacent[3]) v.z = load((const real *)r->data[3] + j, left);
+    store((real *)r->data[0] + j, of(v), left);
 }
 
-ALWAYS_INLINE void run(const block *b, int inputs, vec (*formula)(values v)) {
-    const int64_t cols = b->cols, x_step = b->col_step[1];
-    const int64_t y_step = inputs > 1 ? b->col_step[2] : 0, z_step = inputs > 2 ? b->col_step[3] : 0;
-    const char *x = b->data[1], *y = inputs > 1 ? b->data[2] : NULL, *z = inputs > 2 ? b->data[3] : NULL;
-    char *out = b->data[0];
-    values v = {.p = splat((real)b->parameter[0]), .q = splat((real)b->parameter[1])};
-    for (int64_t rows = b->rows;;) {
-        for (int64_t j = 0; j < cols; j += LANES) {
-            v.x = fetch(x, x_step, j, cols - j);
-            if (inputs > 1) v.y = fetch(y, y_step, j, cols - j);
-            if (inputs > 2) v.z = fetch(z, z_step, j, cols - j);
-            store((real *)out + j, formula(v), cols - j);
-        }
-        if (--rows == 0) return;
-        out += b->row_step[0];
-        x += b->row_step[1];
-        if (inputs > 1) y += b->row_step[2];
-        if (inputs > 2) z += b->row_step[3];
-    }
+ALWAYS_INLINE void run(const map_row *row, int inputs, vec (*of)(values v)) {
+    const map_row r = *row; /* a copy that stores cannot alias */
+    const values first = {splat(*(const real *)r.data[1]), splat(inputs > 1 ? *(const real *)r.data[2] : 0),
+                          splat(inputs > 2 ? *(const real *)r.data[3] : 0), splat((real)r.parameter[0]),
+                          splat((real)r.parameter[1])};
+    int64_t j = 0;
+    for (; j + LANES <= r.count; j += LANES) apply(&r, inputs, of, first, j, LANES);
+    if (j < r.count) apply(&r, inputs, of, first, j, r.count & (LANES - 1));
 }
 
 ALWAYS_INLINE vec normal_cdf(vec x) { return (real)0.5 * (1 + vec_erf(x * (real)SQRT_HALF)); }
@@ -39,147 +30,147 @@ ALWAYS_INLINE vec normal_density(vec x) { return (real)NORMAL_PEAK * vec_exp((re
 ALWAYS_INLINE vec tanh_cdf(vec x) { return vec_sigmoid(x * ((real)GELU_TANH_LINEAR + (real)GELU_TANH_CUBIC * x * x)); }
 
 ALWAYS_INLINE vec add_of(values v) { return v.x + v.y; }
-static void map_add(const block *b) { run(b, 2, add_of); }
+static void map_add(const map_row *r) { run(r, 2, add_of); }
 
 ALWAYS_INLINE vec sub_of(values v) { return v.x - v.y; }
-static void map_sub(const block *b) { run(b, 2, sub_of); }
+static void map_sub(const map_row *r) { run(r, 2, sub_of); }
 
 ALWAYS_INLINE vec mul_of(values v) { return v.x * v.y; }
-static void map_mul(const block *b) { run(b, 2, mul_of); }
+static void map_mul(const map_row *r) { run(r, 2, mul_of); }
 
 ALWAYS_INLINE vec div_of(values v) { return v.x / v.y; }
-static void map_div(const block *b) { run(b, 2, div_of); }
+static void map_div(const map_row *r) { run(r, 2, div_of); }
 
 ALWAYS_INLINE vec pow_of(values v) { return vec_pow(v.x, v.y); }
-static void map_pow(const block *b) { run(b, 2, pow_of); }
+static void map_pow(const map_row *r) { run(r, 2, pow_of); }
 
 ALWAYS_INLINE vec maximum_of(values v) { return maximum(v.x, v.y); }
-static void map_maximum(const block *b) { run(b, 2, maximum_of); }
+static void map_maximum(const map_row *r) { run(r, 2, maximum_of); }
 
 ALWAYS_INLINE vec minimum_of(values v) { return minimum(v.x, v.y); }
-static void map_minimum(const block *b) { run(b, 2, minimum_of); }
+static void map_minimum(const map_row *r) { run(r, 2, minimum_of); }
 
 ALWAYS_INLINE vec equal_of(values v) { return only(v.x == v.y, splat(1)); }
-static void map_equal(const block *b) { run(b, 2, equal_of); }
+static void map_equal(const map_row *r) { run(r, 2, equal_of); }
 
 ALWAYS_INLINE vec unequal_of(values v) { return only(v.x != v.y, splat(1)); }
-static void map_unequal(const block *b) { run(b, 2, unequal_of); }
+static void map_unequal(const map_row *r) { run(r, 2, unequal_of); }
 
 ALWAYS_INLINE vec less_of(values v) { return only(v.x < v.y, splat(1)); }
-static void map_less(const block *b) { run(b, 2, less_of); }
+static void map_less(const map_row *r) { run(r, 2, less_of); }
 
 ALWAYS_INLINE vec less_equal_of(values v) { return only(v.x <= v.y, splat(1)); }
-static void map_less_equal(const block *b) { run(b, 2, less_equal_of); }
+static void map_less_equal(const map_row *r) { run(r, 2, less_equal_of); }
 
 ALWAYS_INLINE vec select_of(values v) { return choose(v.x != 0, v.y, v.z); }
-static void map_select(const block *b) { run(b, 3, select_of); }
+static void map_select(const map_row *r) { run(r, 3, select_of); }
 
 ALWAYS_INLINE vec shift_of(values v) { return v.x + v.p; }
-static void map_shift(const block *b) { run(b, 1, shift_of); }
+static void map_shift(const map_row *r) { run(r, 1, shift_of); }
 
 ALWAYS_INLINE vec scale_of(values v) { return v.x * v.p; }
-static void map_scale(const block *b) { run(b, 1, scale_of); }
+static void map_scale(const map_row *r) { run(r, 1, scale_of); }
 
 ALWAYS_INLINE vec pow_scalar_of(values v) { return vec_pow(v.x, v.p); }
-static void map_pow_scalar(const block *b) { run(b, 1, pow_scalar_of); }
+static void map_pow_scalar(const map_row *r) { run(r, 1, pow_scalar_of); }
 
 ALWAYS_INLINE vec clamp_of(values v) { return minimum(v.q, maximum(v.p, v.x)); }
-static void map_clamp(const block *b) { run(b, 1, clamp_of); }
+static void map_clamp(const map_row *r) { run(r, 1, clamp_of); }
 
 ALWAYS_INLINE vec abs_of(values v) { return magnitude(v.x); }
-static void map_abs(const block *b) { run(b, 1, abs_of); }
+static void map_abs(const map_row *r) { run(r, 1, abs_of); }
 
 ALWAYS_INLINE vec sign_of(values v) { return only(v.x > 0, splat(1)) - only(v.x < 0, splat(1)); }
-static void map_sign(const block *b) { run(b, 1, sign_of); }
+static void map_sign(const map_row *r) { run(r, 1, sign_of); }
 
 ALWAYS_INLINE vec square_of(values v) { return v.x * v.x; }
-static void map_square(const block *b) { run(b, 1, square_of); }
+static void map_square(const map_row *r) { run(r, 1, square_of); }
 
 ALWAYS_INLINE vec sqrt_of(values v) { return square_root(v.x); }
-static void map_sqrt(const block *b) { run(b, 1, sqrt_of); }
+static void map_sqrt(const map_row *r) { run(r, 1, sqrt_of); }
 
 ALWAYS_INLINE vec rsqrt_of(values v) { return 1 / square_root(v.x); }
-static void map_rsqrt(const block *b) { run(b, 1, rsqrt_of); }
+static void map_rsqrt(const map_row *r) { run(r, 1, rsqrt_of); }
 
 ALWAYS_INLINE vec exp_of(values v) { return vec_exp(v.x); }
-static void map_exp(const block *b) { run(b, 1, exp_of); }
+static void map_exp(const map_row *r) { run(r, 1, exp_of); }
 
 ALWAYS_INLINE vec log_of(values v) { return vec_log(v.x); }
-static void map_log(const block *b) { run(b, 1, log_of); }
+static void map_log(const map_row *r) { run(r, 1, log_of); }
 
 ALWAYS_INLINE vec log1p_of(values v) { return vec_log1p(v.x); }
-static void map_log1p(const block *b) { run(b, 1, log1p_of); }
+static void map_log1p(const map_row *r) { run(r, 1, log1p_of); }
 
 ALWAYS_INLINE vec sin_of(values v) { return vec_sin(v.x); }
-static void map_sin(const block *b) { run(b, 1, sin_of); }
+static void map_sin(const map_row *r) { run(r, 1, sin_of); }
 
 ALWAYS_INLINE vec cos_of(values v) { return vec_cos(v.x); }
-static void map_cos(const block *b) { run(b, 1, cos_of); }
+static void map_cos(const map_row *r) { run(r, 1, cos_of); }
 
 ALWAYS_INLINE vec erf_of(values v) { return vec_erf(v.x); }
-static void map_erf(const block *b) { run(b, 1, erf_of); }
+static void map_erf(const map_row *r) { run(r, 1, erf_of); }
 
 ALWAYS_INLINE vec tanh_of(values v) { return vec_tanh(v.x); }
-static void map_tanh(const block *b) { run(b, 1, tanh_of); }
+static void map_tanh(const map_row *r) { run(r, 1, tanh_of); }
 
 ALWAYS_INLINE vec sigmoid_of(values v) { return vec_sigmoid(v.x); }
-static void map_sigmoid(const block *b) { run(b, 1, sigmoid_of); }
+static void map_sigmoid(const map_row *r) { run(r, 1, sigmoid_of); }
 
 ALWAYS_INLINE vec relu_of(values v) { return larger(splat(0), v.x); }
-static void map_relu(const block *b) { run(b, 1, relu_of); }
+static void map_relu(const map_row *r) { run(r, 1, relu_of); }
 
 ALWAYS_INLINE vec leaky_relu_of(values v) { return choose(v.x > 0, v.x, v.x * v.p); }
-static void map_leaky_relu(const block *b) { run(b, 1, leaky_relu_of); }
+static void map_leaky_relu(const map_row *r) { run(r, 1, leaky_relu_of); }
 
 ALWAYS_INLINE vec softplus_of(values v) {
     return choose(v.x > v.p, v.x, larger(splat(0), v.x) + vec_log1p(vec_exp(-magnitude(v.x))));
 }
-static void map_softplus(const block *b) { run(b, 1, softplus_of); }
+static void map_softplus(const map_row *r) { run(r, 1, softplus_of); }
 
 ALWAYS_INLINE vec silu_of(values v) { return v.x * vec_sigmoid(v.x); }
-static void map_silu(const block *b) { run(b, 1, silu_of); }
+static void map_silu(const map_row *r) { run(r, 1, silu_of); }
 
 ALWAYS_INLINE vec gelu_of(values v) { return v.x * normal_cdf(v.x); }
-static void map_gelu(const block *b) { run(b, 1, gelu_of); }
+static void map_gelu(const map_row *r) { run(r, 1, gelu_of); }
 
 ALWAYS_INLINE vec gelu_tanh_of(values v) { return v.x * tanh_cdf(v.x); }
-static void map_gelu_tanh(const block *b) { run(b, 1, gelu_tanh_of); }
+static void map_gelu_tanh(const map_row *r) { run(r, 1, gelu_tanh_of); }
 
 ALWAYS_INLINE vec relu_backward_of(values v) { return only(~(v.y <= 0), v.x); }
-static void map_relu_backward(const block *b) { run(b, 2, relu_backward_of); }
+static void map_relu_backward(const map_row *r) { run(r, 2, relu_backward_of); }
 
 ALWAYS_INLINE vec leaky_relu_backward_of(values v) { return choose(v.y > 0, v.x, v.x * v.p); }
-static void map_leaky_relu_backward(const block *b) { run(b, 2, leaky_relu_backward_of); }
+static void map_leaky_relu_backward(const map_row *r) { run(r, 2, leaky_relu_backward_of); }
 
 ALWAYS_INLINE vec tanh_backward_of(values v) { return v.x * (1 - v.y * v.y); }
-static void map_tanh_backward(const block *b) { run(b, 2, tanh_backward_of); }
+static void map_tanh_backward(const map_row *r) { run(r, 2, tanh_backward_of); }
 
 ALWAYS_INLINE vec sigmoid_backward_of(values v) { return v.x * (1 - v.y) * v.y; }
-static void map_sigmoid_backward(const block *b) { run(b, 2, sigmoid_backward_of); }
+static void map_sigmoid_backward(const map_row *r) { run(r, 2, sigmoid_backward_of); }
 
 ALWAYS_INLINE vec silu_backward_of(values v) {
     const vec s = vec_sigmoid(v.y);
     return v.x * s * (1 + v.y * (1 - s));
 }
-static void map_silu_backward(const block *b) { run(b, 2, silu_backward_of); }
+static void map_silu_backward(const map_row *r) { run(r, 2, silu_backward_of); }
 
 ALWAYS_INLINE vec gelu_backward_of(values v) { return v.x * (normal_cdf(v.y) + v.y * normal_density(v.y)); }
-static void map_gelu_backward(const block *b) { run(b, 2, gelu_backward_of); }
+static void map_gelu_backward(const map_row *r) { run(r, 2, gelu_backward_of); }
 
 ALWAYS_INLINE vec gelu_tanh_backward_of(values v) {
     const vec s = tanh_cdf(v.y), slope = (real)GELU_TANH_LINEAR + (real)(3 * GELU_TANH_CUBIC) * v.y * v.y;
     return v.x * (s + v.y * s * (1 - s) * slope);
 }
-static void map_gelu_tanh_backward(const block *b) { run(b, 2, gelu_tanh_backward_of); }
+static void map_gelu_tanh_backward(const map_row *r) { run(r, 2, gelu_tanh_backward_of); }
 
 ALWAYS_INLINE vec logsumexp_backward_of(values v) { return only(v.z != -(real)INFINITY, v.x * vec_exp(v.y - v.z)); }
-static void map_logsumexp_backward(const block *b) { run(b, 3, logsumexp_backward_of); }
+static void map_logsumexp_backward(const map_row *r) { run(r, 3, logsumexp_backward_of); }
 
 ALWAYS_INLINE vec squared_difference_of(values v) { return (v.x - v.y) * (v.x - v.y); }
-static void map_squared_difference(const block *b) { run(b, 2, squared_difference_of); }
+static void map_squared_difference(const map_row *r) { run(r, 2, squared_difference_of); }
 
 ALWAYS_INLINE vec scaled_difference_of(values v) { return v.x * v.p * (v.y - v.z); }
-static void map_scaled_difference(const block *b) { run(b, 3, scaled_difference_of); }
+static void map_scaled_difference(const map_row *r) { run(r, 3, scaled_difference_of); }
 
 void VARIANT(install_map)(kernel_set *set) {
     map_kernels *map = &set->map;

@@ -47,8 +47,12 @@ gt_tensor gt_sub(gt_tensor a, gt_tensor b) {
 static int64_t wrapping_mul(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
 
 static void mul_backward(const gt_backward_args *args, gt_tensor *grads) {
-    if (args->needed[0]) grads[0] = gt_mul(args->grad, args->saved[1]);
-    if (args->needed[1]) grads[1] = gt_mul(args->grad, args->saved[0]);
+    static const map_choice times = MAP(mul, 1);
+    gt_context *ctx = context_of(args);
+    const int last = args->needed[0] ? 0 : 1;
+    if (last == 0 && args->needed[1]) grads[1] = gt_mul(args->grad, args->saved[0]);
+    grads[last] = ctx->scope->recording ? gt_mul(args->grad, args->saved[1 - last])
+                                        : gt__map_gradient(ctx, &times, args->grad, args->saved[1 - last], 0);
 }
 
 gt_tensor gt_mul(gt_tensor a, gt_tensor b) {

@@ -49,15 +49,25 @@ gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int 
         copies[copied] = gt__duplicate(ctx, t, dtype);
         if (ok(ctx)) operands[i + 1] = tensor_of(copies[copied++]);
     }
-    if (ok(ctx)) run_map(ctx, kernel_of(ctx, map, dtype), map.cost, p, q, operands, count + 1);
+    gt__loop(ctx, NULL, &(formula){.map = kernel_of(ctx, map, dtype), .parameter = {p, q}}, map.cost, operands,
+             count + 1);
     while (copied) gt__end_handle(copies[--copied]);
     return ok(ctx) ? result : abandon(ctx, result);
+}
+
+gt_tensor gt__map_gradient(gt_context *ctx, const map_choice *map, gt_tensor grad, gt_tensor saved, double p) {
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *g = tensor_of(grad), *s = tensor_of(saved);
+    if (!is_unshared(g) || !has_shape(s, g->rank, g->shape) || !(s->contiguous || suits_vectors(s)))
+        return apply_map(ctx, *map, LIST(grad, saved), p, 0);
+    map_in_place(ctx, kernel_of(ctx, *map, g->dtype), map->cost, g, s, p);
+    return grad;
 }
 
 gt_tensor gt__map_of_integers(gt_context *ctx, integer_function function, gt_tensor a, gt_tensor b, gt_dtype dtype) {
     const gt_tensor result = new_result(ctx, LIST(a, b), dtype);
     if (ok(ctx))
-        gt__loop(ctx, &(element_rule){.apply = gt__map_integers, .cost = 16, .any_steps = true, .integer = function},
+        gt__loop(ctx, gt__map_integers, &(formula){.integer = function}, 16,
                  (const tensor *[]){tensor_of(result), tensor_of(a), tensor_of(b)}, 3);
     return result;
 }

@@ -36,8 +36,8 @@ typedef struct {
 #define MAP(name, cost)                                                                                                \
     { offsetof(map_kernels, name), cost }
 
-static inline block_kernel kernel_of(const gt_context *ctx, map_choice map, gt_dtype dtype) {
-    return *(const block_kernel *)((const char *)&ctx->kernels[dtype].map + map.offset);
+static inline map_kernel kernel_of(const gt_context *ctx, map_choice map, gt_dtype dtype) {
+    return *(const map_kernel *)((const char *)&ctx->kernels[dtype].map + map.offset);
 }
 
 /* The map of one to three live inputs, which it checks and broadcasts, with parameters p and q. Not recorded. */
@@ -46,19 +46,21 @@ gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int 
 /* The same for a function of two integer tensors. */
 gt_tensor gt__map_of_integers(gt_context *ctx, integer_function function, gt_tensor a, gt_tensor b, gt_dtype result);
 
-/* gt__map, with the usual case inline: one shape, and nothing to broadcast or to lay out. */
+/* gt__map of one or two inputs, with the usual case inline: one small shape, and nothing to lay out. */
 ALWAYS_INLINE gt_tensor apply_map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int count, double p,
                                   double q) {
     const tensor *x = tensor_of(inputs[0]), *y = tensor_of(inputs[count - 1]);
-    if (count > 2 || !is_real(x->dtype) || y->dtype != x->dtype || !has_shape(y, x->rank, x->shape) || !x->contiguous ||
-        !y->contiguous)
+    if (!is_real(x->dtype) || !x->contiguous || !is_small(x) ||
+        (count > 1 && (y->dtype != x->dtype || !y->contiguous || !has_shape(y, x->rank, x->shape))))
         return gt__map(ctx, map, inputs, count, p, q);
     const gt_tensor result = gt__new_like(ctx, x, x->dtype);
-    if (ctx->status == GT_OK)
-        run_map(ctx, kernel_of(ctx, map, x->dtype), map.cost, p, q, (const tensor *[]){tensor_of(result), x, y},
-                count + 1);
+    if (ctx->status == GT_OK) map_small(kernel_of(ctx, map, x->dtype), tensor_of(result), x, y, p, q);
     return result;
 }
+
+/* map(grad, saved) as the last thing that a closure reads its gradient for, while the pass is not being recorded.
+ * It writes over the gradient if nothing else can see that. */
+gt_tensor gt__map_gradient(gt_context *ctx, const map_choice *map, gt_tensor grad, gt_tensor saved, double p);
 
 /* ---- unary.c, compare.c */
 

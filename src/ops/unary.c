@@ -20,16 +20,10 @@ static void unary_backward(const gt_backward_args *args, gt_tensor *grads) {
     const unary_state *state = args->state;
     const unary_rule *rule = state->rule;
     gt_context *ctx = context_of(args);
-    const tensor *grad = tensor_of(args->grad);
-    if (!rule->fused.offset || ctx->scope->recording) {
+    if (rule->fused.offset && !ctx->scope->recording)
+        grads[0] = gt__map_gradient(ctx, &rule->fused, args->grad, args->saved[0], state->p[0]);
+    else
         grads[0] = rule->chain(args->grad, args->saved_count ? args->saved[0] : GT_NONE, state->p);
-    } else if (is_unshared(grad) && tensor_of(args->saved[0])->contiguous) { /* nothing else will read it */
-        run_map(ctx, kernel_of(ctx, rule->fused, grad->dtype), rule->fused.cost, state->p[0], 0,
-                (const tensor *[]){grad, grad, tensor_of(args->saved[0])}, 3);
-        grads[0] = args->grad;
-    } else {
-        grads[0] = apply_map(ctx, rule->fused, LIST(args->grad, args->saved[0]), state->p[0], 0);
-    }
 }
 
 static gt_tensor unary(const char *op, const unary_rule *rule, gt_tensor x, double p, double q) {

@@ -16,7 +16,7 @@ static double clip(gt_context *ctx, const gt_tensor *params, int count, double m
         leaf_state *leaf = gt__leaf(ctx, params[i]);
         const tensor *grad = gradient_of(leaf);
         if (!grad) continue;
-        run_map(ctx, kernels_for(ctx, grad)->map.scale, 1, factor, 0, (const tensor *[]){grad, grad}, 2);
+        map_in_place(ctx, kernels_for(ctx, grad)->map.scale, 1, grad, grad, factor);
         grad->storage->version++;
     }
     return norm;
