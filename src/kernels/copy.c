@@ -1,48 +1,71 @@
 /* Strided copies, with transposition in registers. */
 #include "kernels/variant.h"
 
-#define KEPT(lane, distance) (((lane) & (distance) ? LANES + (lane) - (distance) : (lane)) % (2 * LANES))
-#define MOVED(lane, distance) (((lane) & (distance) ? LANES + (lane) : (lane) + (distance)) % (2 * LANES))
+/* Shuffles are quickest within groups of 16 bytes, or of whole groups. */
+enum { GROUP = 16 / sizeof(real), GROUPS = LANES / GROUP };
 
-/* Swaps the off-diagonal blocks of side `distance` that rows a and b take part in. */
-ALWAYS_INLINE void exchange(vec *a, vec *b, int distance) {
-    const vec x = *a, y = *b;
-    switch (distance) {
-    case 1: *a = SHUFFLE(x, y, KEPT, 1), *b = SHUFFLE(x, y, MOVED, 1); break;
-    case 2: *a = SHUFFLE(x, y, KEPT, 2), *b = SHUFFLE(x, y, MOVED, 2); break;
-    case 4: *a = SHUFFLE(x, y, KEPT, 4), *b = SHUFFLE(x, y, MOVED, 4); break;
-    default: *a = SHUFFLE(x, y, KEPT, 8), *b = SHUFFLE(x, y, MOVED, 8); break;
-    }
-}
+/* In each group, the lanes of its first (0) or second half, from the two vectors in turns. */
+#define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half) * GROUP) / 2)
+/* The even (0) or odd groups of both vectors. */
+#define EVERY_OTHER_GROUP(lane, first) ((2 * ((lane) / GROUP) + (first)) * GROUP % (2 * LANES) + (lane) % GROUP)
 
-/* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES. */
+/* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES.
+ * It transposes within the squares of GROUP lanes, and then the squares themselves. */
 ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
                                     int64_t to_step, int64_t written) {
-    vec square[LANES];
+    vec square[LANES], next[LANES];
     UNROLLED
-    for (int j = 0; j < LANES; j++) square[j] = j < cols ? load(from + j * from_step, rows) : splat(0);
+    for (int j = 0; j < LANES; j++, from += j < cols ? from_step : 0) square[j] = j < cols ? load(from, rows) : splat(0);
     UNROLLED
-    for (int stage = 0; stage < 4; stage++) {
-        const int distance = 1 << stage;
+    for (int round = 1; round < GROUP; round *= 2) {
         UNROLLED
-        for (int j = 0; j < LANES; j++)
-            if (distance < LANES && !(j & distance)) exchange(&square[j], &square[j + distance], distance);
+        for (int j = 0; j < LANES; j += 2) {
+            const int a = j / GROUP * GROUP + j % GROUP / 2, b = a + GROUP / 2;
+            next[j] = SHUFFLE(square[a], square[b], ZIP_LANES, 0);
+            next[j + 1] = SHUFFLE(square[a], square[b], ZIP_LANES, 1);
+        }
+        UNROLLED
+        for (int j = 0; j < LANES; j++) square[j] = next[j];
     }
     UNROLLED
-    for (int i = 0; i < LANES; i++)
-        if (i < rows) store(to + i * to_step, square[i], written);
+    for (int round = 1; round < GROUPS; round *= 2) {
+        UNROLLED
+        for (int j = 0; j < LANES / 2; j++) {
+            const int a = j + j / GROUP * GROUP, b = a + GROUP;
+            next[j] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 0);
+            next[j + LANES / 2] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 1);
+        }
+        UNROLLED
+        for (int j = 0; j < LANES; j++) square[j] = next[j];
+    }
+    UNROLLED
+    for (int i = 0; i < LANES; i++, to += i < rows ? to_step : 0)
+        if (i < rows) store(to, square[i], written);
 }
 
+/* Not inlined, as a loop around them would keep an address for every run. */
+__attribute__((noinline)) static void transpose_whole(const real *from, int64_t from_step, real *to, int64_t to_step) {
+    transpose_square(from, from_step, LANES, LANES, to, to_step, LANES);
+}
+
+__attribute__((noinline)) static void transpose_edge(const real *from, int64_t from_step, int64_t rows, int64_t cols,
+                                                     real *to, int64_t to_step, int64_t written) {
+    transpose_square(from, from_step, rows, cols, to, to_step, written);
+}
+
+/* The last square along a side steps back over the one before it, if that makes it whole. */
 static void transpose(int64_t rows, int64_t cols, const real *from, int64_t from_step, real *to, int64_t to_step,
                       bool padded) {
-    for (int64_t j = 0; j < cols; j += LANES)
-        for (int64_t i = 0; i < rows; i += LANES) {
+    const int64_t last_row = max64(rows - LANES, 0), last_col = padded ? cols : max64(cols - LANES, 0);
+    for (int64_t col = 0; col < cols; col += LANES)
+        for (int64_t row = 0; row < rows; row += LANES) {
+            const int64_t i = min64(row, last_row), j = min64(col, last_col);
             const real *source = from + j * from_step + i;
             real *target = to + i * to_step + j;
-            if (rows - i >= LANES && cols - j >= LANES)
-                transpose_square(source, from_step, LANES, LANES, target, to_step, LANES);
+            if (rows >= LANES && cols - j >= LANES)
+                transpose_whole(source, from_step, target, to_step);
             else
-                transpose_square(source, from_step, rows - i, cols - j, target, to_step, padded ? LANES : cols - j);
+                transpose_edge(source, from_step, rows - i, cols - j, target, to_step, padded ? LANES : cols - j);
         }
 }
 
