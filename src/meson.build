@@ -24,8 +24,9 @@ if host_machine.cpu_family() == 'x86_64' and libmvec.found() and cc.has_function
 endif
 
 vector_kernels = files(
-  'kernels/attention.c', 'kernels/conv.c', 'kernels/copy.c', 'kernels/fold.c', 'kernels/map.c', 'kernels/norm.c',
-  'kernels/planes.c', 'kernels/product.c', 'kernels/softmax.c', 'kernels/step.c', 'kernels/variant.c',
+  'kernels/attention.c', 'kernels/conv.c', 'kernels/copy.c', 'kernels/depthwise.c', 'kernels/fold.c', 'kernels/map.c',
+  'kernels/max_pool.c', 'kernels/norm.c', 'kernels/planes.c', 'kernels/product.c', 'kernels/softmax.c',
+  'kernels/step.c', 'kernels/variant.c',
 )
 variants = []
 foreach isa, flags : instruction_sets

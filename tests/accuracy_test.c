@@ -34,6 +34,15 @@ TEST_EACH(functions_keep_their_bounds, 6) {
     expect_values(gt_relu(extremes), 0, 0, 0, 1e4, INFINITY, NAN);
 }
 
+TEST_EACH(gelu_keeps_its_bound, 3) {
+    restart((gt_options){0}, instruction_sets[_i]);
+    const gt_tensor x = gt_arange(ctx, GT_F32, -20 + 0x1p-11, 20, 0x1p-10);
+    const double *in = gt_data(gt_cast(x, GT_F64), GT_F64), *out = gt_data(gt_cast(gt_gelu(x), GT_F64), GT_F64);
+    for (int64_t i = 0; i < gt_numel(x); i++)
+        if (!(fabs(out[i] / in[i] - erfc(-in[i] / sqrt(2)) / 2) <= 3e-7)) ck_abort_msg("gelu(%g) is %g", in[i], out[i]);
+    expect_values(gt_gelu(gt_cast(VECTOR(-1e30, 0, INFINITY, NAN), GT_F32)), 0, 0, INFINITY, NAN);
+}
+
 TEST_EACH(long_sums_keep_their_digits, 3) {
     restart((gt_options){0}, instruction_sets[_i]);
     const gt_dims shapes[] = {GT_DIMS(1, 1 << 22, 1), GT_DIMS(1, 1 << 21, 2), GT_DIMS(1, 1 << 16, 40)};

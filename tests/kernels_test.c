@@ -167,6 +167,18 @@ TEST_EACH(pooling_by_pairs_agrees_with_the_general_kernel, 6) {
     }
 }
 
+/* Columns take one kernel, and rows another. */
+TEST_EACH(softmax_of_columns_agrees_with_that_of_rows, 6) {
+    restart((gt_options){.threads = 1}, instruction_sets[_i / 2]);
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    for (int64_t inner = 6; inner <= 35; inner++) {
+        gt_tensor (*const op)(gt_tensor, int) = inner % 2 ? gt_softmax : gt_log_softmax;
+        const gt_tensor x = leaf(dtype, GT_DIMS(2, 40, inner));
+        expect_close(with_gradients(op(x, 1), &x, 1),
+                     with_gradients(gt_transpose(op(gt_transpose(x, 1, 2), 2), 1, 2), &x, 1), tolerance(dtype));
+    }
+}
+
 TEST(fused_attention_agrees_with_plain_ops) {
     const gt_tensor x[] = {leaf(GT_F64, GT_DIMS(2, 37, 5)), leaf(GT_F64, GT_DIMS(2, 150, 5)),
                            leaf(GT_F64, GT_DIMS(150, 19))};

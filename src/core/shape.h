@@ -49,7 +49,9 @@ bool gt__check_rank(gt_context *ctx, int rank);
 /* The axis from 0 to rank - 1, or -1. */
 int gt__axis(gt_context *ctx, int64_t axis, int rank);
 
-/* For ops that take a 0-d tensor as a vector of one element. */
+/* These two are for ops that take a 0-d tensor as a vector of one element. */
+static inline int64_t length_of(const tensor *t, int axis) { return t->rank ? t->shape[axis] : 1; }
+
 static inline int axis_of(gt_context *ctx, int64_t axis, const tensor *t) {
     return gt__axis(ctx, axis, t->rank ? t->rank : 1);
 }

@@ -5,7 +5,7 @@
 enum { GROUP = 16 / sizeof(real), GROUPS = LANES / GROUP };
 
 /* In each group, the lanes of its first (0) or second half, from the two vectors in turns. */
-#define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half) * GROUP) / 2)
+#define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half)*GROUP) / 2)
 /* The even (0) or odd groups of both vectors. */
 #define EVERY_OTHER_GROUP(lane, first) ((2 * ((lane) / GROUP) + (first)) * GROUP % (2 * LANES) + (lane) % GROUP)
 
@@ -15,7 +15,8 @@ ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t
                                     int64_t to_step, int64_t written) {
     vec square[LANES], next[LANES];
     UNROLLED
-    for (int j = 0; j < LANES; j++, from += j < cols ? from_step : 0) square[j] = j < cols ? load(from, rows) : splat(0);
+    for (int j = 0; j < LANES; j++, from += j < cols ? from_step : 0)
+        square[j] = j < cols ? load(from, rows) : splat(0);
     UNROLLED
     for (int round = 1; round < GROUP; round *= 2) {
         UNROLLED

@@ -1,8 +1,6 @@
 /* Sums, extremes and their positions. */
 #include "kernels/variant.h"
 
-typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
-
 enum { ROWS_AT_ONCE = 8 }; /* summed in the dtype before they join a double */
 
 ALWAYS_INLINE real extreme_of(const real *x, int64_t length, vec (*pick)(vec, vec)) {

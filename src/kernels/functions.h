@@ -97,4 +97,22 @@ static inline vec vec_pow(vec x, vec y) {
 }
 #endif
 
+ALWAYS_INLINE vec bell(vec x) { return vec_exp((real)-0.5 * x * x); }
+
+/* The standard normal distribution function; `height` is bell(x). For F32 it is within 3e-7. */
+ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
+#if KERNEL_BITS == 32
+    /* cdf(-a) / bell(a) as a minimax quotient on [0, 15], past which the bell is 0. It is quicker than erf. */
+    const vec a = smaller(splat(15), magnitude(x));
+    const vec above = (((0.00412198855F * a + 0.0406871662F) * a + 0.183418125F) * a + 0.438577712F) * a + 0.5F;
+    const vec below =
+        ((((0.0103321793F * a + 0.101993836F) * a + 0.469946653F) * a + 1.20332086F) * a + 1.67504036F) * a + 1;
+    const vec tail = height * (above / below);
+    return choose(x > 0, 1 - tail, tail);
+#else
+    (void)height;
+    return 0.5 * (1 + vec_erf(x * SQRT_HALF));
+#endif
+}
+
 #endif

@@ -133,10 +133,11 @@ typedef struct {
 
 typedef enum { SOFTMAX, SOFTMAX_OR_ZEROS, LOG_SOFTMAX, LOGSUMEXP } softmax_form;
 
+/* On the columns of [outer, length, inner], unless inner is 1; their items are outer * ceil(inner / lanes). */
 typedef struct {
     job base;
     softmax_form form;
-    int64_t length;
+    int64_t length, inner;
     const void *x;    /* backward: the forward's result */
     const void *grad; /* NULL: forward */
     void *out;

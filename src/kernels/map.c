@@ -24,9 +24,6 @@ ALWAYS_INLINE void run(const map_row *row, int inputs, vec (*of)(values v)) {
     if (j < r.count) apply(&r, inputs, of, first, j, r.count & (LANES - 1));
 }
 
-ALWAYS_INLINE vec normal_cdf(vec x) { return (real)0.5 * (1 + vec_erf(x * (real)SQRT_HALF)); }
-ALWAYS_INLINE vec normal_density(vec x) { return (real)NORMAL_PEAK * vec_exp((real)-0.5 * x * x); }
-
 ALWAYS_INLINE vec tanh_cdf(vec x) { return vec_sigmoid(x * ((real)GELU_TANH_LINEAR + (real)GELU_TANH_CUBIC * x * x)); }
 
 ALWAYS_INLINE vec add_of(values v) { return v.x + v.y; }
@@ -130,7 +127,7 @@ static void map_softplus(const map_row *r) { run(r, 1, softplus_of); }
 ALWAYS_INLINE vec silu_of(values v) { return v.x * vec_sigmoid(v.x); }
 static void map_silu(const map_row *r) { run(r, 1, silu_of); }
 
-ALWAYS_INLINE vec gelu_of(values v) { return v.x * normal_cdf(v.x); }
+ALWAYS_INLINE vec gelu_of(values v) { return v.x * normal_cdf(v.x, bell(v.x)); }
 static void map_gelu(const map_row *r) { run(r, 1, gelu_of); }
 
 ALWAYS_INLINE vec gelu_tanh_of(values v) { return v.x * tanh_cdf(v.x); }
@@ -154,7 +151,10 @@ ALWAYS_INLINE vec silu_backward_of(values v) {
 }
 static void map_silu_backward(const map_row *r) { run(r, 2, silu_backward_of); }
 
-ALWAYS_INLINE vec gelu_backward_of(values v) { return v.x * (normal_cdf(v.y) + v.y * normal_density(v.y)); }
+ALWAYS_INLINE vec gelu_backward_of(values v) {
+    const vec height = bell(v.y);
+    return v.x * (normal_cdf(v.y, height) + v.y * (real)NORMAL_PEAK * height);
+}
 static void map_gelu_backward(const map_row *r) { run(r, 2, gelu_backward_of); }
 
 ALWAYS_INLINE vec gelu_tanh_backward_of(values v) {

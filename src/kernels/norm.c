@@ -10,8 +10,11 @@ typedef struct {
 /* Two passes, as sum(x^2) - sum(x)^2 / n cancels when the mean is large. */
 ALWAYS_INLINE moments moments_of(const norm_job *n, const real *x, double share) {
     const int64_t length = n->length;
-    const real mean = n->centered ? (real)(sum_of(x, length) * share) : 0;
-    accumulator squares = {0};
+    accumulator offsets = {0}, squares = {0};
+    /* From the first element, so that a constant row's mean is exact. */
+    for (int64_t j = 0; n->centered && j < length; j += LANES)
+        accumulate(&offsets, load_or(x + j, length - j, x[0]) - x[0]);
+    const real mean = n->centered ? (real)((double)x[0] + total(&offsets) * share) : 0;
     for (int64_t j = 0; j < length; j += LANES) {
         const vec deviation = trimmed(load(x + j, length - j) - mean, length - j);
         accumulate(&squares, deviation * deviation);

@@ -1,4 +1,4 @@
-/* Softmax and its relatives on rows. Each subtracts the row's maximum, so that exp cannot overflow. */
+/* Softmax and its relatives on rows or columns. Each subtracts the maximum, so that exp cannot overflow. */
 #include "kernels/functions.h"
 #include "kernels/variant.h"
 
@@ -52,42 +52,107 @@ static void log_softmax_backward_row(int64_t length, const real *y, const real *
 
 enum { SHORT_ROW = 32 };
 
-/* softmax_row for up to LANES short rows, one to a lane, where combining across lanes would take most of the time. */
-static void softmax_short_rows(softmax_form form, int64_t rows, int64_t length, const real *x, real *out) {
-    vec columns[SHORT_ROW], peak = splat(-(real)INFINITY), sum = {0};
-    copy_matrix(length, rows, &(matrix){x, 1, length}, (real *)columns, LANES, true);
-    for (int64_t j = 0; j < length; j++) peak = larger(columns[j], peak);
+/* Up to LANES columns, one to a lane. Their entries are `step` apart. */
+typedef struct {
+    int64_t length, step, width;
+} columns;
+
+/* Sums in each lane, whose error does not grow with their length. */
+typedef struct {
+    vec recent;
+    wide settled;
+} lane_sums;
+
+ALWAYS_INLINE void add_to_lanes(lane_sums *sums, int64_t position, vec term) {
+    sums->recent += term;
+    if (position % 16 == 15)
+        *sums = (lane_sums){.settled = sums->settled + __builtin_convertvector(sums->recent, wide)};
+}
+
+ALWAYS_INLINE vec lane_totals(const lane_sums *sums) {
+    return sums->recent + __builtin_convertvector(sums->settled, vec);
+}
+
+static void softmax_columns(softmax_form form, columns c, const real *x, real *out) {
+    vec peak = splat(-(real)INFINITY);
+    lane_sums terms = {0};
+    for (int64_t j = 0; j < c.length; j++) peak = larger(load(x + j * c.step, c.width), peak);
     if (form == LOGSUMEXP) peak = only(magnitude(peak) != (real)INFINITY, peak);
-    for (int64_t j = 0; j < length; j++) {
-        const vec shifted = columns[j] - peak, term = vec_exp(shifted);
-        columns[j] = form == SOFTMAX ? term : shifted;
-        sum += term;
+    for (int64_t j = 0; j < c.length; j++) {
+        const vec shifted = load(x + j * c.step, c.width) - peak, term = vec_exp(shifted);
+        if (form != LOGSUMEXP) store(out + j * c.step, form == SOFTMAX ? term : shifted, c.width);
+        add_to_lanes(&terms, j, term);
     }
-    const vec scale = form == SOFTMAX ? 1 / sum : vec_log(sum);
+    const vec sum = lane_totals(&terms), scale = form == SOFTMAX ? 1 / sum : splat(1);
+    const vec log_sum = form == SOFTMAX ? splat(0) : vec_log(sum);
     if (form == LOGSUMEXP) {
-        store(out, peak + scale, rows);
+        store(out, peak + log_sum, c.width);
         return;
     }
-    for (int64_t j = 0; j < length; j++) columns[j] = form == SOFTMAX ? columns[j] * scale : columns[j] - scale;
-    copy_matrix(rows, length, &(matrix){columns, 1, LANES}, out, length, false);
+    for (int64_t j = 0; j < c.length; j++)
+        store(out + j * c.step, load(out + j * c.step, c.width) * scale - log_sum, c.width);
+}
+
+static void softmax_backward_columns(softmax_form form, columns c, const real *y, const real *grad, real *out) {
+    lane_sums terms = {0};
+    for (int64_t j = 0; j < c.length; j++) {
+        const vec g = load(grad + j * c.step, c.width);
+        add_to_lanes(&terms, j, form == LOG_SOFTMAX ? g : g * load(y + j * c.step, c.width));
+    }
+    const vec sum = lane_totals(&terms);
+    for (int64_t j = 0; j < c.length; j++) {
+        const vec g = load(grad + j * c.step, c.width), result = load(y + j * c.step, c.width);
+        store(out + j * c.step, form == LOG_SOFTMAX ? g - vec_exp(result) * sum : result * (g - sum), c.width);
+    }
+}
+
+/* Up to LANES rows as columns, as combining across lanes would take most of their time. */
+static void run_short_rows(const softmax_job *s, int64_t first, int64_t rows) {
+    const int64_t length = s->length, start = first * length;
+    const columns c = {length, LANES, LANES};
+    vec x[SHORT_ROW], grad[SHORT_ROW];
+    copy_matrix(length, rows, &(matrix){(const real *)s->x + start, 1, length}, (real *)x, LANES, true);
+    if (s->grad) {
+        copy_matrix(length, rows, &(matrix){(const real *)s->grad + start, 1, length}, (real *)grad, LANES, true);
+        softmax_backward_columns(s->form, c, (real *)x, (real *)grad, (real *)x);
+    } else {
+        softmax_columns(s->form, c, (real *)x, (real *)x);
+    }
+    if (s->form == LOGSUMEXP)
+        store((real *)s->out + first, x[0], rows);
+    else
+        copy_matrix(rows, length, &(matrix){x, 1, LANES}, (real *)s->out + start, length, false);
+}
+
+static void run_row(const softmax_job *s, int64_t row) {
+    const int64_t start = row * s->length;
+    const real *x = (const real *)s->x + start;
+    real *out = (real *)s->out + (s->form == LOGSUMEXP ? row : start);
+    if (!s->grad)
+        softmax_row(s->form, s->length, x, out);
+    else if (s->form == LOG_SOFTMAX)
+        log_softmax_backward_row(s->length, x, (const real *)s->grad + start, out);
+    else
+        softmax_backward_row(s->length, x, (const real *)s->grad + start, 1, out);
+}
+
+static void run_columns(const softmax_job *s, int64_t item) {
+    const int64_t strips = ceil_div(s->inner, LANES), first = item % strips * LANES;
+    const int64_t start = item / strips * s->length * s->inner + first;
+    const columns c = {s->length, s->inner, s->inner - first};
+    const real *x = (const real *)s->x + start;
+    if (s->grad)
+        softmax_backward_columns(s->form, c, x, (const real *)s->grad + start, (real *)s->out + start);
+    else
+        softmax_columns(s->form, c, x, (real *)s->out + start);
 }
 
 static void run_softmax(const job *work, const span *share) {
     const softmax_job *s = (const softmax_job *)work;
-    const bool by_lanes = !s->grad && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS;
-    for (int64_t i = share->begin; i < share->end; i += by_lanes ? LANES : 1) {
-        const int64_t start = i * s->length;
-        const real *x = (const real *)s->x + start;
-        real *out = (real *)s->out + (s->form == LOGSUMEXP ? i : start);
-        if (by_lanes)
-            softmax_short_rows(s->form, min64(LANES, share->end - i), s->length, x, out);
-        else if (!s->grad)
-            softmax_row(s->form, s->length, x, out);
-        else if (s->form == LOG_SOFTMAX)
-            log_softmax_backward_row(s->length, x, (const real *)s->grad + start, out);
-        else
-            softmax_backward_row(s->length, x, (const real *)s->grad + start, 1, out);
-    }
+    if (s->inner == 1 && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS)
+        for (int64_t i = share->begin; i < share->end; i += LANES) run_short_rows(s, i, min64(LANES, share->end - i));
+    else
+        for (int64_t i = share->begin; i < share->end; i++) (s->inner == 1 ? run_row : run_columns)(s, i);
 }
 
 void VARIANT(install_softmax)(kernel_set *set) { set->softmax = (kernel){run_softmax, NULL}; }

@@ -6,10 +6,11 @@ void VARIANT(install)(kernel_set *set) {
     VARIANT(install_attention)(set);
     VARIANT(install_conv)(set);
     VARIANT(install_copy)(set);
+    VARIANT(install_depthwise)(set);
     VARIANT(install_fold)(set);
     VARIANT(install_map)(set);
+    VARIANT(install_max_pool)(set);
     VARIANT(install_norm)(set);
-    VARIANT(install_planes)(set);
     VARIANT(install_product)(set);
     VARIANT(install_softmax)(set);
     VARIANT(install_step)(set);

@@ -17,17 +17,20 @@
 typedef float real;
 typedef int32_t lane_int;
 typedef uint32_t lane_bits;
+typedef uint16_t lane_mask; /* of AVX-512 */
 #define X86_TYPE _ps
 #else
 typedef double real;
 typedef int64_t lane_int;
 typedef uint64_t lane_bits;
+typedef uint8_t lane_mask;
 #define X86_TYPE _pd
 #endif
 
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define X86(name) PASTE(_mm512_, name, X86_TYPE)
+#define COMPARE PASTE(_mm512_cmp, X86_TYPE, _mask)
 #define FIRST_LANES(count) (((1U << (count)) - 1) & ((1U << LANES) - 1))
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
@@ -48,6 +51,7 @@ typedef uint64_t lane_bits;
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give: 0 or -1 */
 typedef lane_bits uvec __attribute__((vector_size(VECTOR_BYTES)));
+typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
 
 /* EACH_LANE(f, d) lists f(lane, d): shuffles need their indices as constants. */
 #define LANES_2(f, d, i) f((i), d), f((i) + 1, d)

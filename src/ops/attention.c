@@ -66,7 +66,7 @@ static void attention_backward(const gt_backward_args *args, gt_tensor *grads) {
     }
     const gt_tensor weights = weights_of(ctx, x, state, GT_NONE);
     const gt_tensor scores =
-        gt_scale(gt__softmax_gradient(gt_matmul(args->grad, flipped(x[VALUE])), weights), state.scale);
+        gt_scale(gt__softmax_gradient(gt_matmul(args->grad, flipped(x[VALUE])), weights, -1), state.scale);
     if (args->needed[QUERY]) grads[QUERY] = gt_matmul(scores, x[KEY]);
     if (args->needed[KEY]) grads[KEY] = gt_matmul(flipped(scores), x[QUERY]);
     if (args->needed[VALUE]) grads[VALUE] = gt_matmul(flipped(weights), args->grad);

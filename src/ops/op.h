@@ -87,11 +87,11 @@ gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest
 
 /* ---- softmax.c */
 
-/* Along the last axis of a live F32 or F64 tensor. */
+/* Along the last axis of a live F32 or F64 tensor that has one. */
 gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form);
 
-/* The gradient of x from that of y = softmax(x), along the last axis. */
-gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y);
+/* The gradient of x from that of y = softmax(x). */
+gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y, int axis);
 
 /* ---- view.c, join.c */
 

@@ -170,7 +170,7 @@ static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *y = tensor_of(result);
     const softmax_job s = {
-        {y->count, 4 * (double)t->count}, LOGSUMEXP, y->count ? t->count / y->count : 0, rows, NULL, y->data};
+        {y->count, 4 * (double)t->count}, LOGSUMEXP, y->count ? t->count / y->count : 0, 1, rows, NULL, y->data};
     gt__run(ctx, &kernels_for(ctx, t)->softmax, &s.base);
     return record_with_both(ctx, result, x, r, logsumexp_backward);
 }

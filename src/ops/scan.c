@@ -1,8 +1,6 @@
 /* Ops that walk along one axis: the position of an extreme, and running sums. */
 #include "ops/op.h"
 
-static int64_t length_of(const tensor *t, int axis) { return t->rank ? t->shape[axis] : 1; }
-
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *t = tensor_of(x);
