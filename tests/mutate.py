@@ -24,7 +24,7 @@ MUTATIONS = [
     ("autograd/checkpoint.c", "ctx->random = state->random;", "", "autograd"),
     ("autograd/visit.c", "a->node->place > b->node->place", "a->node->place < b->node->place", "training"),
     ("optim/optimizer.c", "o->decoupled ? 0 : o->weight_decay", "o->weight_decay", "training"),
-    ("kernels/index.c", "last[index[i]] != i", "false", "edge_cases"),
+    ("kernels/index.c", "(uintptr_t)taken[row] >= (uintptr_t)listed", "false", "edge_cases"),
     ("kernels/step.c", "g + momentum * v", "g + v", "training"),
     ("kernels/fold.c", "ROWS_AT_ONCE = 8", "ROWS_AT_ONCE = 1 << 30", "accuracy"),
     ("kernels/softmax.c", "load_or(x + j, length - j, -(real)INFINITY)", "splat(0)", "edge_cases"),

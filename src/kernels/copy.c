@@ -70,25 +70,32 @@ static void transpose(int64_t rows, int64_t cols, const real *from, int64_t from
         }
 }
 
+/* Rows of adjacent elements, or with a `step` of 0 of one element. */
+ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step, real *to,
+                             int64_t to_step, bool padded) {
+    const int64_t tail = cols & (LANES - 1), whole = cols - tail;
+    for (int64_t i = 0; i < rows; i++) {
+        const real *source = from + i * row_step;
+        real *target = to + i * to_step;
+        const vec first = splat(*source);
+        for (int64_t j = 0; j < whole; j += LANES) store(target + j, step ? load(source + j, LANES) : first, LANES);
+        if (tail) store(target + whole, step ? load(source + whole, tail) : first, padded ? LANES : tail);
+    }
+}
+
 void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded) {
     const real *x = from->data;
     const int64_t step = cols == 1 ? 1 : from->col_step, row_step = from->row_step;
-    if (step != 0 && step != 1 && row_step == 1 && rows > 2) {
+    if (step == 1) {
+        copy_rows(rows, cols, x, row_step, 1, to, to_step, padded);
+    } else if (step == 0) {
+        copy_rows(rows, cols, x, row_step, 0, to, to_step, padded);
+    } else if (row_step == 1 && rows > 2) {
         transpose(rows, cols, x, step, to, to_step, padded);
-        return;
-    }
-    for (int64_t i = 0; i < rows; i++) {
-        const real *source = x + i * row_step;
-        real *target = to + i * to_step;
-        if (step == 1) {
-            for (int64_t j = 0; j < cols; j += LANES)
-                store(target + j, load(source + j, cols - j), padded ? LANES : cols - j);
-        } else if (step == 0) {
-            const vec value = splat(*source);
-            for (int64_t j = 0; j < cols; j += LANES) store(target + j, value, padded ? LANES : cols - j);
-        } else {
-            if (padded) store(target + (cols - 1) / LANES * LANES, splat(0), LANES);
-            for (int64_t j = 0; j < cols; j++) target[j] = source[j * step];
+    } else {
+        for (int64_t i = 0; i < rows; i++) {
+            if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
+            for (int64_t j = 0; j < cols; j++) to[i * to_step + j] = x[i * row_step + j * step];
         }
     }
 }

@@ -20,13 +20,19 @@ static real extreme(const real *x, int64_t length, bool smallest) {
 }
 
 static void sum_columns(const fold_job *f, const real *x, int64_t cols, real *out) {
+    const int64_t step = f->inner;
     wide sums[FOLD_COLUMNS / LANES];
     for (int64_t j = 0; j < cols; j += LANES) sums[j / LANES] = (wide){0};
     for (int64_t first = 0; first < f->length; first += ROWS_AT_ONCE) {
-        const int64_t end = min64(first + ROWS_AT_ONCE, f->length);
+        const int64_t rows = f->length - first;
         for (int64_t j = 0; j < cols; j += LANES) {
+            const real *column = x + first * step + j;
             vec sum = {0};
-            for (int64_t i = first; i < end; i++) sum += load(x + i * f->inner + j, cols - j);
+            if (rows >= ROWS_AT_ONCE && cols - j >= LANES) {
+                UNROLLED
+                for (int i = 0; i < ROWS_AT_ONCE; i++) sum += load(column + i * step, LANES);
+            } else
+                for (int64_t i = 0; i < min64(rows, ROWS_AT_ONCE); i++) sum += load(column + i * step, cols - j);
             sums[j / LANES] += __builtin_convertvector(sum, wide);
         }
     }

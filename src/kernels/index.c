@@ -5,22 +5,24 @@
 
 typedef enum { TAKE, TAKE_LAST, ADD, SET } transfer;
 
-/* One item of the outer axis. `last` has room for each entry of the table. False: an index is out of range. */
+/* One item of the outer axis. False: an index is out of range.
+ * For each entry of the table, `taken` has where it was last copied to, if anywhere, in this item or an earlier one. */
 ALWAYS_INLINE bool transfer_elements(const index_job *j, gt_dtype dtype, transfer how, int64_t inner, char *table,
-                                     char *listed, const int64_t *index, int64_t *last) {
+                                     char *listed, const int64_t *index, char **taken) {
     const int64_t size = size_of(dtype), count = j->count, length = j->length;
     for (int64_t i = 0; i < count; i++)
         for (int64_t col = 0; col < inner; col++) {
             const int64_t at = i * inner + col, row = index[at];
             if ((uint64_t)row >= (uint64_t)length) return false;
             char *entry = table + (row * inner + col) * size, *value = listed + at * size;
+            prefetch_next_page(entry);
             if (how == ADD) add_element(dtype, entry, value);
             if (how == SET) memcpy(entry, value, (size_t)size);
             if (how == TAKE || how == TAKE_LAST) memcpy(value, entry, (size_t)size);
-            if (how == TAKE_LAST) last[row] = i;
+            if (how != TAKE_LAST) continue;
+            if ((uintptr_t)taken[row] >= (uintptr_t)listed) memset(taken[row], 0, (size_t)size);
+            taken[row] = value;
         }
-    for (int64_t i = 0; how == TAKE_LAST && i < count; i++)
-        if (last[index[i]] != i) memset(listed + i * size, 0, (size_t)size);
     return true;
 }
 
@@ -41,7 +43,7 @@ ALWAYS_INLINE bool transfer_rows(const index_job *j, gt_dtype dtype, bool scatte
     return true;
 }
 
-ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatters, int64_t outer, int64_t *scratch) {
+ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatters, int64_t outer, char **scratch) {
     const int64_t table_bytes = j->length * j->inner * size_of(dtype), entries = j->count * j->inner;
     char *table = (char *)j->table + outer * table_bytes,
          *listed = (char *)j->listed + outer * entries * size_of(dtype);
@@ -55,7 +57,8 @@ ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatte
 }
 
 ALWAYS_INLINE void transfer_items(const index_job *j, bool scatters, const span *share) {
-    int64_t *scratch = (int64_t *)share->scratch;
+    char **scratch = (char **)share->scratch;
+    for (int64_t i = 0; scratch && i < j->length; i++) scratch[i] = NULL;
     bool in_range = true;
     for (int64_t outer = share->begin; in_range && outer < share->end; outer++) {
         switch (j->dtype) {
@@ -73,7 +76,7 @@ static void run_scatter(const job *work, const span *share) { transfer_items((co
 
 static int64_t gather_scratch(const job *work) {
     const index_job *j = (const index_job *)work;
-    return j->last_wins ? j->length * (int64_t)sizeof(int64_t) : 0;
+    return j->last_wins ? j->length * (int64_t)sizeof(char *) : 0;
 }
 
 const kernel gt__gather_kernel = {run_gather, gather_scratch};

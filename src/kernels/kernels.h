@@ -13,6 +13,11 @@ static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 static inline int64_t size_of(gt_dtype dtype) { return dtype == GT_F32 ? 4 : dtype == GT_U8 ? 1 : 8; }
 
+/* Fetches what lies a page further on, where the processor's own prefetching stops. Any address will do. */
+ALWAYS_INLINE void prefetch_next_page(const void *at) {
+    __builtin_prefetch((const void *)((uintptr_t)at + 4096)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
 
 typedef struct {

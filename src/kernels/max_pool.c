@@ -73,6 +73,8 @@ ALWAYS_INLINE leader pool_pairs(const geometry *g, const real *plane, const tap_
             const int64_t at = row_at(g, d, i, h, j) + col;
             const vec low = load(plane + at, 2 * left),
                       high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
+            prefetch_next_page(plane + at);
+            prefetch_next_page(plane + at + LANES);
             challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)((uvec)evens + (lane_bits)at));
             challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)((uvec)evens + (lane_bits)(at + 1)));
         }
