@@ -4,8 +4,8 @@
 
 #include "core/error.h"
 
-/* A part below this cost, about 5 microseconds, loses more to starting threads and moving cache lines than it gains. */
-enum { SMALLEST_PART = 48 * 1024 };
+/* A part below this cost, about 3 microseconds, loses more to starting threads and moving cache lines than it gains. */
+enum { SMALLEST_PART = 32 * 1024 };
 
 /* How many parts a job is cut into. It depends on the requested threads only, so that results can be reproduced. */
 static inline int parts_of(const gt_context *ctx, const job *work) {

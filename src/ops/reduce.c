@@ -43,7 +43,14 @@ const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes)
     return ok(ctx) ? gt__dense(ctx, tensor_of(moved)) : NULL;
 }
 
-/* One pass for each run of neighbouring reduced axes, from the innermost. Not recorded. */
+/* How much of a run of `length` a pass folds. One with too few results for the threads leaves a row for each. */
+static int64_t pass_length(const gt_context *ctx, int64_t count, int64_t length, int64_t inner) {
+    const int64_t parts = parts_of(ctx, &(job){length / 2, (double)count});
+    return count / (length * inner) * ceil_div(inner, FOLD_COLUMNS) < parts && length % parts == 0 ? length / parts
+                                                                                                   : length;
+}
+
+/* A pass for each run of neighbouring reduced axes, from the innermost. Not recorded. */
 static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold kind, double divisor, int rank,
                            const int64_t *shape) {
     const gt_tensor result = gt__new(ctx, t->dtype, rank, shape);
@@ -53,12 +60,11 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
         return result;
     }
     gt_tensor held = t->contiguous ? GT_NONE : gt__duplicate(ctx, t, t->dtype); /* what a pass reads, if not t */
-    int64_t inner = 1, count = t->count;
+    int64_t inner = 1, run = 1, count = t->count;
     for (int axis = t->rank - 1; ok(ctx);) {
-        int64_t length = 1;
-        for (; axis >= 0 && (!has_axis(axes, axis) || t->shape[axis] == 1); axis--) inner *= t->shape[axis];
-        for (; axis >= 0 && (has_axis(axes, axis) || t->shape[axis] == 1); axis--) length *= t->shape[axis];
-        const int64_t left = count / length;
+        for (; run == 1 && axis >= 0 && (!has_axis(axes, axis) || t->shape[axis] == 1); axis--) inner *= t->shape[axis];
+        for (; axis >= 0 && (has_axis(axes, axis) || t->shape[axis] == 1); axis--) run *= t->shape[axis];
+        const int64_t length = pass_length(ctx, count, run, inner), left = count / length;
         const bool last = left == tensor_of(result)->count;
         const gt_tensor next = last ? result : gt__new(ctx, t->dtype, 1, &left);
         if (!ok(ctx)) break;
@@ -74,6 +80,7 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
         gt__end_handle(held);
         held = next;
         count = left;
+        run /= length;
     }
     gt__end_handle(held);
     return ok(ctx) ? result : abandon(ctx, result);
