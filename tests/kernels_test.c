@@ -76,6 +76,15 @@ TEST_EACH(variants_agree_at_every_tail_length, 4) {
 
 TEST(several_threads_agree_with_one) { expect_as_baseline(NULL, 3, GT_F64, 194, 531); }
 
+/* Whole numbers, so that any order of summing is exact. */
+TEST_EACH(long_folds_are_shared_among_threads, 8) {
+    restart((gt_options){.threads = 2 + _i % 2}, NULL);
+    const gt_dims axes[] = {GT_ALL_AXES, GT_DIMS(0), GT_DIMS(0, 1), GT_DIMS(0, 2)};
+    const gt_tensor whole = gt_uniform(ctx, GT_I64, GT_DIMS(600, 6, 40), -1000, 1000), x = gt_cast(whole, GT_F64);
+    expect_close(gt_sum(x, axes[_i / 2], false), gt_cast(gt_sum(whole, axes[_i / 2], false), GT_F64), 0);
+    expect_close(gt_max(x, axes[_i / 2], false), gt_cast(gt_max(whole, axes[_i / 2], false), GT_F64), 0);
+}
+
 /* Products and convolutions are checked against these plain compositions, which share no kernel with them. */
 static gt_tensor plain_linear(gt_tensor x, gt_tensor w, gt_tensor b) {
     return gt_add(gt_sum(gt_mul(gt_unsqueeze(x, 1), w), GT_DIMS(2), false), b);

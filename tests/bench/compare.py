@@ -46,11 +46,13 @@ ROOF_MIB = 16
 SWEEP = """
     conv:f32:32,13,17,17,3,1,1,27 conv:f32:32,3,32,32,5,1,1,20 conv:f32:32,16,28,28,3,2,1,32
     conv:f32:1,16,28,28,3,1,1,32 conv:f32:32,32,14,14,1,1,1,64 conv:f32:32,32,14,14,3,1,32,32
-    conv:f32:32,16,28,28,3,1,1,1 conv:f64:32,16,14,14,3,1,1,32 conv:transposed:32,16,14,14,3,1,1,32
+    conv:f32:32,16,28,28,3,1,1,1 conv:f32:32,32,14,14,3,1,8,32
+    conv:f64:32,16,14,14,3,1,1,32 conv:transposed:32,16,14,14,3,1,1,32
     max_pool:f32:32,13,31,31,5,2 max_pool:f32:32,16,28,28,3,1 max_pool:f32:1,3,64,64,3,2 max_pool:f64:32,16,28,28,2,2
     max_pool:transposed:32,16,28,28,3,2 avg_pool:f32:32,13,31,31,3,2
     mean:f32:31,63,33,7,3 mean:f32:31,63,33,7,2 mean:f64:32,64,16,16,1 mean:transposed:32,64,16,16,3
-    softmax:f32:16,4,63,63,3 softmax:f32:32,10,16,16,1 gelu:f64:16,1,64,255 gelu:transposed:16,1,64,256
+    softmax:f32:16,4,63,63,3 softmax:f32:32,10,16,16,1 softmax:f32:64,32,10,3,2
+    gelu:f64:16,1,64,255 gelu:transposed:16,1,64,256
     batch_norm:f32:64,16,28,28 batch_norm:f32:64,63,7,7
     linear:f32:1,784,128 linear:f32:63,257,129 linear:f32:784,9,16 linear:f32:256,256,1 linear:f64:64,784,128
     linear:transposed:64,784,128 linear:f32:1024,1024,1024
@@ -123,7 +125,7 @@ class Bench:
         return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if self.has_torch else None
 
     def jax(self, threads: int) -> Runner | None:
-        return Runner([PYTHON, HERE / "jax_peer.py", "-"], CORES[:threads]) if self.has_jax else None
+        return Runner([PYTHON, HERE / "jax_peer.py", self.seconds, "-"], CORES[:threads]) if self.has_jax else None
 
     def medians(self, turns: Mapping[str, tuple[Runner | None, str]]) -> dict[str, float]:
         """Each turn's median over the rounds. A round takes every turn once, so that noise hits all alike."""
@@ -203,8 +205,8 @@ def main() -> None:
     parser.add_argument("program", help="the bench executable")
     parser.add_argument("names", nargs="*", help="workloads to run in place of a table's own")
     parser.add_argument("--table", choices=tables, help="print only this one")
-    parser.add_argument("--seconds", type=float, default=0.3, help="of one turn")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.05, help="of one turn")
+    parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_intermixed_args()
     bench = Bench(args.program, args.seconds, args.rounds)
     for table in [args.table or "workloads"] if args.table or args.names else tables:

@@ -1,16 +1,16 @@
 #!/usr/bin/env python3
 """The model workloads of torch_peer.py with the whole step compiled by jax.jit.
 
-usage: taskset -c 0 jax_peer.py [WORKLOAD ...]    (XLA takes every core that it is given)
+usage: taskset -c 0 jax_peer.py SECONDS [WORKLOAD ...]    (XLA takes every core that it is given)
 Prints one line a workload: NAME MICROSECONDS. Compile time is not counted. "-" reads the names from the input.
 """
 
-import statistics
+import functools
 import sys
-import time
 
 import jax
 import jax.numpy as jnp
+from timing import median_microseconds
 import numpy as np
 
 rng = np.random.default_rng(0)
@@ -105,7 +105,8 @@ def transformer():
     return loss, params, labels(96, 16, 64), labels(96, 16, 64)
 
 
-def measure(workload):
+@functools.cache
+def compiled(workload):
     loss, params, x, y = workload()
 
     def step(state, x, y):
@@ -123,17 +124,15 @@ def measure(workload):
 
     step = jax.jit(step, donate_argnums=0)
     state = (params, moments(), moments(), jnp.float32(1))
-    for _ in range(5):
+
+    def advance():
+        nonlocal state
         state = jax.block_until_ready(step(state, x, y))
-    times, deadline = [], time.perf_counter() + 1
-    while time.perf_counter() < deadline:
-        start = time.perf_counter()
-        state = jax.block_until_ready(step(state, x, y))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
+
+    return advance
 
 
 if __name__ == "__main__":
     workloads = {f.__name__: f for f in (tiny_mlp, mlp, cnn, gru, transformer)}
-    for name in map(str.strip, sys.stdin) if sys.argv[1:] == ["-"] else sys.argv[1:] or workloads:
-        print(f"{name} {measure(workloads[name]):.1f}", flush=True)
+    for name in map(str.strip, sys.stdin) if sys.argv[2:] == ["-"] else sys.argv[2:] or workloads:
+        print(f"{name} {median_microseconds(compiled(workloads[name]), float(sys.argv[1])):.1f}", flush=True)

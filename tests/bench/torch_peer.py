@@ -11,12 +11,11 @@ in float32, on a fixed random batch. An op's step is forward and backward.
 
 import argparse
 import itertools
-import statistics
 import sys
-import time
 
 import torch
 import torch.nn.functional as F
+from timing import median_microseconds
 from torch import nn
 
 
@@ -196,17 +195,6 @@ def peak_bytes(name):
             step()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
     return max(itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
-
-
-def median_microseconds(step, seconds):
-    for _ in range(5):
-        step()
-    times, deadline = [], time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times) < 5:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
 
 
 def main():
