@@ -89,10 +89,11 @@ struct node {
 };
 
 typedef struct {
-    int threads;         /* as requested: how work is cut into parts, and so what bits come out */
-    int size;            /* how many threads run them */
-    double credit;       /* seconds that threads have saved lately */
-    double serial_until; /* they rest until then */
+    int threads;          /* as requested: how work is cut into parts, and so what bits come out */
+    int size;             /* how many threads run them */
+    double credit;        /* seconds that threads have saved lately */
+    double rest_per_loss; /* seconds of the next rest, for each that they lose */
+    double serial_until;  /* they rest until then */
 } team;
 
 struct gt_context {

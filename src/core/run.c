@@ -30,19 +30,22 @@ static void run_parts(const launch *l, int first, int step) {
 /* In seconds: the savings that may be set against later stalls, and the longest rest. */
 #define MAX_CREDIT 0.01
 #define MAX_REST 1.0
-#define REST_PER_LOSS 50
+#define MAX_REST_PER_LOSS 64
 
 team gt__team(int requested) {
     const int threads = (int)min64(requested ? requested : omp_get_max_threads(), MAX_THREADS);
-    return (team){threads, (int)min64(threads, omp_get_num_procs()), MAX_CREDIT / 2, 0};
+    return (team){threads, (int)min64(threads, omp_get_num_procs()), MAX_CREDIT, 1, 0};
 }
 
 /* When another process takes a core, the whole team waits out its time slices. So each region is set against what one
- * thread would have taken, and once the team has lost more than it saved lately, the caller works alone for a while. */
+ * thread would have taken, and once the team has lost more than it saved lately, the caller works alone for a while.
+ * That while starts short, as starting or waking the threads can stall them once. */
 static void settle(team *t, double saved, double now) {
     t->credit = fmin(t->credit + saved, MAX_CREDIT);
+    if (t->credit == MAX_CREDIT) t->rest_per_loss = 1;
     if (t->credit >= 0) return;
-    t->serial_until = now + fmin(REST_PER_LOSS * fmax(-t->credit, -saved), MAX_REST);
+    t->serial_until = now + fmin(t->rest_per_loss * fmax(-t->credit, -saved), MAX_REST);
+    t->rest_per_loss = fmin(8 * t->rest_per_loss, MAX_REST_PER_LOSS);
     t->credit = MAX_CREDIT / 20; /* enough to wake the threads */
 }
 
@@ -72,7 +75,7 @@ static void run_in_team(team *t, const launch *l) {
 
 #else
 
-team gt__team(int requested) { return (team){(int)min64(max64(requested, 1), MAX_THREADS), 1, 0, 0}; }
+team gt__team(int requested) { return (team){(int)min64(max64(requested, 1), MAX_THREADS), 1, 0, 0, 0}; }
 
 static void run_in_team(team *t, const launch *l) {
     (void)t;

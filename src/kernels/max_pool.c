@@ -49,50 +49,68 @@ static interleaved lay_out_max_pool(const max_pool_job *m, char *start) {
                           start);
 }
 
-typedef int64_t wide_indices __attribute__((vector_size(LANES * sizeof(int64_t))));
+/* An index of one half of a vector, and a 0 as its upper word. */
+#define WIDENED(lane, half)                                                                                            \
+    ((lane) % 2 == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? ((half)*LANES + (lane)) / 2 : LANES)
 
 ALWAYS_INLINE void store_indices(int64_t *to, ivec indices, int64_t left) {
-    const wide_indices widened = __builtin_convertvector(indices, wide_indices);
-    vec halves[sizeof widened / sizeof(vec)];
-    memcpy(halves, &widened, sizeof widened);
-    left *= (int64_t)(sizeof *to / sizeof(real));
-    UNROLLED
-    for (int64_t i = 0; i < (int64_t)(sizeof widened / sizeof(vec)); i++)
-        if (left > i * LANES) store((real *)to + i * LANES, halves[i], left - i * LANES);
+#if KERNEL_BITS == 32
+    store((real *)to, SHUFFLE((vec)indices, splat(0), WIDENED, 0), 2 * left);
+    if (2 * left > LANES) store((real *)to + LANES, SHUFFLE((vec)indices, splat(0), WIDENED, 1), 2 * left - LANES);
+#else
+    store((real *)to, (vec)indices, left);
+#endif
 }
 
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 
-/* `left` windows from column `col` on, in the rows that d and h give. */
-ALWAYS_INLINE leader pool_pairs(const geometry *g, const real *plane, const tap_range *d, const tap_range *h,
-                                int64_t col, int64_t left) {
-    const ivec evens = {EACH_LANE(EVERY_OTHER, 0)};
-    leader s = {splat(-(real)INFINITY), (ivec)((uvec)evens + (lane_bits)(row_at(g, d, d->first, h, h->first) + col))};
-    for (int64_t i = d->first; i < d->end; i++)
-        for (int64_t j = h->first; j < h->end; j++) {
-            const int64_t at = row_at(g, d, i, h, j) + col;
-            const vec low = load(plane + at, 2 * left),
-                      high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
+/* The rows of a plane under one output row's windows. */
+typedef struct {
+    int64_t first;
+    int64_t count[2], step[2]; /* along the first two axes */
+} rows_under;
+
+/* `left` windows from column `col` on. */
+ALWAYS_INLINE leader pool_pairs(const real *plane, const rows_under *rows, int64_t col, int64_t left) {
+    const uvec evens = {EACH_LANE(EVERY_OTHER, 0)};
+    leader s = {splat(-(real)INFINITY), (ivec)(evens + (lane_bits)(rows->first + col))};
+    for (int64_t i = 0; i < rows->count[0]; i++)
+        for (int64_t j = 0, at = rows->first + col + i * rows->step[0]; j < rows->count[1]; j++, at += rows->step[1]) {
+            const vec low = load(plane + at, 2 * left);
+            const vec high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
             prefetch_next_page(plane + at);
             prefetch_next_page(plane + at + LANES);
-            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)((uvec)evens + (lane_bits)at));
-            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)((uvec)evens + (lane_bits)(at + 1)));
+            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)(evens + (lane_bits)at));
+            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)(evens + (lane_bits)at + 1));
         }
     return s;
 }
 
+/* `left` columns of the output from `col` on, in one slice of a plane. Not inlined, so that its loop has the registers.
+ */
+__attribute__((noinline)) static void pool_strip(const interleaved *w, const tap_range *d, const real *plane,
+                                                 int64_t col, real *out, int64_t *indices) {
+    const geometry g = *w->g;
+    const int64_t left = g.out[2] - col;
+    for (const tap_range *h = w->ranges[1], *end = h + g.out[1]; h < end; h++, out += g.out[2]) {
+        const rows_under rows = {row_at(&g, d, d->first, h, h->first),
+                                 {d->end - d->first, h->end - h->first},
+                                 {g.dilation[0] * g.in[1] * g.in[2], g.dilation[1] * g.in[2]}};
+        const leader s = pool_pairs(plane, &rows, 2 * col, left);
+        store(out, s.value, left);
+        if (indices) store_indices(indices, s.index, left), indices += g.out[2];
+    }
+}
+
 static void pool_by_pairs(const max_pool_job *m, const interleaved *w, int64_t first, int64_t end) {
-    const geometry g = m->window;
-    int64_t row = first * volume(g.out), *const indices = m->indices;
-    real *const out = m->out;
-    for (const real *plane = (const real *)m->x + first * volume(g.in); first < end; first++, plane += volume(g.in))
-        for (const tap_range *d = w->ranges[0]; d < w->ranges[0] + g.out[0]; d++)
-            for (const tap_range *h = w->ranges[1]; h < w->ranges[1] + g.out[1]; h++, row += g.out[2])
-                for (int64_t j = 0; j < g.out[2]; j += LANES) {
-                    const leader s = pool_pairs(&g, plane, d, h, 2 * j, g.out[2] - j);
-                    store(out + row + j, s.value, g.out[2] - j);
-                    if (indices) store_indices(indices + row + j, s.index, g.out[2] - j);
-                }
+    const geometry *g = &m->window;
+    for (int64_t plane = first; plane < end; plane++)
+        for (int64_t d = 0; d < g->out[0]; d++)
+            for (int64_t col = 0; col < g->out[2]; col += LANES) {
+                const int64_t at = (plane * g->out[0] + d) * g->out[1] * g->out[2] + col;
+                pool_strip(w, w->ranges[0] + d, (const real *)m->x + plane * volume(g->in), col, (real *)m->out + at,
+                           m->indices ? m->indices + at : NULL);
+            }
 }
 
 static void run_max_pool(const job *work, const span *share) {
@@ -108,13 +126,11 @@ static void run_max_pool(const job *work, const span *share) {
         real *out = (real *)m->out + first * pixels;
         w.width = min64(LANES, m->planes - first);
         interleave(&w, CONV_INPUT, (const real *)m->x + first * w.elements[CONV_INPUT]);
+        each_window(&w, m->indices ? track_maxima : keep_maxima);
         if (m->indices) {
-            each_window(&w, track_maxima);
             separate(&w, CONV_WEIGHT, out); /* on their way to being widened */
             for (int64_t j = 0, count = w.width * pixels; j < count; j += LANES)
                 store_indices(m->indices + first * pixels + j, (ivec)load(out + j, count - j), count - j);
-        } else {
-            each_window(&w, keep_maxima);
         }
         separate(&w, CONV_OUTPUT, out);
     }

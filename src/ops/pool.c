@@ -36,6 +36,12 @@ static index_layout within_planes(const gt_dims *table, int64_t length, const gt
     return (index_layout){*table, *listed, table->at[0] * table->at[1], length, count, 1, false, false};
 }
 
+static bool may_overlap(const geometry *g) {
+    for (int axis = 0; axis < PLANE_RANK; axis++)
+        if (g->stride[axis] <= g->dilation[axis] * (g->size[axis] - 1)) return true;
+    return false;
+}
+
 /* outputs[0] receives the maxima and, if they are wanted or needed, outputs[1] their indices. */
 static void max_pool(gt_context *ctx, gt_tensor x, const gt_window *window, bool wants_indices, gt_tensor *outputs) {
     const tensor *t = tensor_of(x);
@@ -52,7 +58,8 @@ static void max_pool(gt_context *ctx, gt_tensor x, const gt_window *window, bool
     m.out = tensor_of(outputs[0])->data;
     m.indices = indexed ? (int64_t *)tensor_of(outputs[1])->data : NULL;
     gt__run(ctx, &kernels_for(ctx, t)->max_pool, &m.base);
-    const index_layout l = within_planes(&before, volume(m.window.in), &shape, volume(m.window.out));
+    index_layout l = within_planes(&before, volume(m.window.in), &shape, volume(m.window.out));
+    l.last_wins = !may_overlap(&m.window); /* no index repeats then, and setting is quicker than adding */
     outputs[0] = gt__record_transfer(ctx, outputs[0], x, outputs[1], &l, false);
     if (ok(ctx) && !ctx->scope->outer->op) passes_anomaly_mode(ctx, outputs[0], NULL);
 }
