@@ -30,11 +30,11 @@ static void run_parts(const launch *l, int first, int step) {
 /* In seconds: the savings that may be set against later stalls, and the longest rest. */
 #define MAX_CREDIT 0.01
 #define MAX_REST 1.0
-#define MAX_REST_PER_LOSS 64
+#define MAX_REST_PER_LOSS 256
 
 team gt__team(int requested) {
     const int threads = (int)min64(requested ? requested : omp_get_max_threads(), MAX_THREADS);
-    return (team){threads, (int)min64(threads, omp_get_num_procs()), MAX_CREDIT, 1, 0};
+    return (team){threads, (int)min64(threads, omp_get_num_procs()), MAX_CREDIT / 2, 1, 0};
 }
 
 /* When another process takes a core, the whole team waits out its time slices. So each region is set against what one
@@ -45,7 +45,7 @@ static void settle(team *t, double saved, double now) {
     if (t->credit == MAX_CREDIT) t->rest_per_loss = 1;
     if (t->credit >= 0) return;
     t->serial_until = now + fmin(t->rest_per_loss * fmax(-t->credit, -saved), MAX_REST);
-    t->rest_per_loss = fmin(8 * t->rest_per_loss, MAX_REST_PER_LOSS);
+    t->rest_per_loss = fmin(16 * t->rest_per_loss, MAX_REST_PER_LOSS);
     t->credit = MAX_CREDIT / 20; /* enough to wake the threads */
 }
 

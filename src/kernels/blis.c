@@ -9,7 +9,7 @@
 #define BLIS_VERSION_STRING "0" /* the header of 0.9 does not say */
 #endif
 
-enum { SMALLEST_SIDE = 512 }; /* below this, BLIS's packing costs more than it gains */
+enum { SMALLEST_SIDE = 512 }; /* up to about 400, BLIS's packing costs more than it gains */
 
 static bool is_plain(matrix a, int64_t rows, int64_t cols) {
     if (max64(a.row_step, a.col_step) > INT32_MAX / max64(rows, cols)) return false; /* some builds count in 32 bits */

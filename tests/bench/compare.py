@@ -117,8 +117,8 @@ class Bench:
             print("A peer is missing. For both: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax")
             print("and then: GRADTAPE_PYTHON=~/peers/bin/python ./dev bench")
 
-    def ours(self, threads: int, cores: int = 0, **environment: str) -> Runner:
-        return Runner([self.program, str(threads), self.seconds], CORES[: cores or threads], **environment)
+    def ours(self, threads: int) -> Runner:
+        return Runner([self.program, str(threads), self.seconds], CORES[:threads])
 
     def torch(self, threads: int) -> Runner | None:
         options = ["--threads", str(threads), "--seconds", self.seconds, "-"]
@@ -170,7 +170,8 @@ class Bench:
 
     def busy(self, names: Sequence[str]) -> None:
         heading("Two cores, one kept busy by another process (means)", "Workload", "One thread", "Two", "ratio")
-        one, two = (self.ours(threads, cores=2, BENCH_MEAN="1") for threads in (1, 2))
+        # Turns of a second, so that each holds many of the scheduler's time slices.
+        one, two = (Runner([self.program, threads, "1"], CORES[:2], BENCH_MEAN="1") for threads in "12")
         hog = Runner([sys.executable, "-c", "while True: pass"], CORES[1:2])
         try:
             for name in names:
