@@ -3,8 +3,10 @@
 
 #include <dirent.h>
 #include <dlpack/dlpack.h>
+#include <errno.h>
 #include <gradtape/dlpack.h>
 #include <gradtape/io.h>
+#include <jansson.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -315,6 +317,7 @@ TEST(safetensors_that_are_damaged) {
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         expect_bad_safetensors(safetensors_of(cases[i].header, cases[i].data), cases[i].text);
+    expect_bad_safetensors(file_of(BYTES("PK\3\4 and so on")), "it is a zip archive");
     expect_bad_safetensors(file_of(BYTES("some other file")), "it is not safetensors, or its header of");
 }
 
@@ -394,6 +397,15 @@ TEST(paths_that_are_refused) {
     expect_error(gt_save_safetensors("t", NAMED({"t", ended})), GT_ERROR_EXPIRED, "released");
     ck_assert_int_eq(empty_folder(), 1);
 }
+
+#ifdef __linux__
+/* A regular file whose first bytes cannot be read: no process has memory at address 0. */
+TEST(a_read_that_fails) {
+    expect_error(gt_load_npy(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
+    expect_error(gt_load_idx(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
+    expect_error(gt_load_safetensors("/proc/self/mem", NAMED({"t", VECTOR(1)})), GT_ERROR_IO, "cannot read it");
+}
+#endif
 
 TEST(a_save_keeps_links_and_permissions) {
     enter_folder();
@@ -577,4 +589,29 @@ TEST(loading_without_memory) {
 }
 
 TEST(saving_without_memory) { fail_each_allocation(prepare, save_both, NULL); }
+
+static int json_grants;
+
+static void *scarce_malloc(size_t size) {
+    if (json_grants-- > 0) return malloc(size);
+    errno = ENOMEM;
+    return NULL;
+}
+
+TEST(jansson_without_memory) {
+    enter_folder();
+    const gt_tensor saved = VECTOR(1, 2), loaded = VECTOR(0, 0);
+    json_set_alloc_funcs(scarce_malloc, free);
+    for (int n = 0; json_grants = n, gt_save_safetensors("t", NAMED({"t", saved})); n++) {
+        expect_error(0, GT_ERROR_MEMORY, "cannot write it");
+        ck_assert_int_eq(empty_folder(), 0);
+    }
+    for (int n = 0; json_grants = n, gt_load_safetensors("t", NAMED({"t", loaded})); n++) {
+        expect_error(0, GT_ERROR_MEMORY, "cannot read it");
+        expect_values(loaded, 0, 0);
+    }
+    json_set_alloc_funcs(malloc, free);
+    expect_values(loaded, 1, 2);
+}
+
 TEST(dlpack_without_memory) { fail_each_allocation(prepare, lend_and_borrow, NULL); }

@@ -19,7 +19,7 @@ suites = [
 ]
 if with_io
   suites += 'io'
-  test_dependencies += [zlib, dlpack]
+  test_dependencies += [jansson, zlib, dlpack]
 endif
 
 foreach suite : suites

@@ -20,7 +20,8 @@ bool gt__file_error(const file *f, gt_status status, const char *format, ...) {
 }
 
 bool gt__system_error(const file *f, const char *action) {
-    return gt__file_error(f, GT_ERROR_IO, "cannot %s it: %s", action, strerror(errno));
+    return gt__file_error(f, errno == ENOMEM ? GT_ERROR_MEMORY : GT_ERROR_IO, "cannot %s it: %s", action,
+                          strerror(errno));
 }
 
 static bool can_start(const file *f) {

@@ -23,7 +23,7 @@ static inline gt_tensor failure(const file *f) { return gt_fail(f->ctx, GT_ERROR
 /* Sets the context's error, with the function and the path in front, and returns false. */
 bool gt__file_error(const file *f, gt_status status, const char *format, ...) GT_PRINTF(3, 4);
 
-/* The same with GT_ERROR_IO and errno's text; `action` is as in "cannot open it". */
+/* The same with GT_ERROR_IO or GT_ERROR_MEMORY, and errno's text; `action` is as in "cannot open it". */
 bool gt__system_error(const file *f, const char *action);
 
 /* Opens a regular file. Call gt__close_file either way. */

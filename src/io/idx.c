@@ -11,12 +11,11 @@ static int64_t inflate_some(const file *f, gzFile source, void *to, int64_t size
     const int64_t got = is_ok(f) ? (int64_t)gzfread(to, 1, (size_t)size, source) : 0;
     int code;
     gzerror(source, &code);
-    if (code != Z_OK)
-        gt__file_error(f,
-                       code == Z_MEM_ERROR ? GT_ERROR_MEMORY
-                       : code == Z_ERRNO   ? GT_ERROR_IO
-                                           : GT_ERROR_FORMAT,
-                       "its gzip data cannot be read: %s", code == Z_BUF_ERROR ? "it ends early" : zError(code));
+    if (code == Z_ERRNO || code == Z_MEM_ERROR)
+        gt__system_error(f, "read");
+    else if (code != Z_OK)
+        gt__file_error(f, GT_ERROR_FORMAT, "its gzip data cannot be read: %s",
+                       code == Z_BUF_ERROR ? "it ends early" : zError(code));
     return got;
 }
 

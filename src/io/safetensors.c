@@ -1,6 +1,7 @@
 /* safetensors: the header's length in 8 bytes, a JSON object from names to entries, then all the elements. */
 #include "io/elements.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -49,6 +50,7 @@ static bool parse_entry(const archive *a, const char *name, json_t *object, entr
     json_t *shape = NULL;
     json_int_t begin = 0, end = 0;
     *e = (entry){.name = name};
+    errno = 0; /* only this tells Jansson's lack of memory from a bad input */
     bool good = json_unpack(object, "{s:s, s:o, s:[II!]}", "dtype", &e->type, "shape", &shape, "data_offsets", &begin,
                             &end) == 0 &&
                 json_is_array(shape) && begin >= 0 && begin <= end;
@@ -57,6 +59,7 @@ static bool parse_entry(const archive *a, const char *name, json_t *object, entr
         good = json_is_integer(length) && json_integer_value(length) >= 0;
         if (axis < GT_MAX_RANK) e->shape.at[axis] = json_integer_value(length);
     }
+    if (!good && errno == ENOMEM) return gt__system_error(f, "read");
     if (!good) return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' has no proper dtype, shape and data_offsets", name);
     e->begin = begin;
     e->end = end;
@@ -90,6 +93,9 @@ static bool read_header(archive *a) {
     const file *f = &a->file;
     uint64_t length;
     if (!gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
+    if (memcmp(&length, "PK\3\4", 4) == 0)
+        return gt__file_error(f, GT_ERROR_FORMAT,
+                              "it is a zip archive, as torch.save writes; safetensors' save_file is needed");
     if (length > MAX_HEADER || (int64_t)length > f->size - LENGTH_SIZE)
         return gt__file_error(f, GT_ERROR_FORMAT,
                               "it is not safetensors, or its header of %" PRIu64
@@ -99,7 +105,9 @@ static bool read_header(archive *a) {
     char *text = gt__buffer(f, (int64_t)length);
     if (!gt__read_at(f, LENGTH_SIZE, text, (int64_t)length)) return false;
     json_error_t error;
+    errno = 0;
     a->header = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!a->header && errno == ENOMEM) return gt__system_error(f, "read");
     if (!json_is_object(a->header))
         return gt__file_error(f, GT_ERROR_FORMAT, "its header is not a JSON object: %s",
                               a->header ? "it is an array" : error.text);
@@ -253,17 +261,21 @@ static json_t *describe(gt_tensor t, int64_t *offset) {
     return NULL;
 }
 
+static bool add_entry(const file *f, json_t *header, const gt_named *named, int64_t *offset) {
+    errno = header ? 0 : ENOMEM;
+    if (*offset <= INT64_MAX / 2 && strcmp(named->name, METADATA) != 0 && !json_object_get(header, named->name) &&
+        json_object_set_new(header, named->name, describe(named->tensor, offset)) == 0)
+        return true;
+    if (errno == ENOMEM) return gt__system_error(f, "write");
+    return gt__file_error(f, GT_ERROR_ARGUMENT,
+                          "cannot store '%.200s': names must be distinct UTF-8, and not " METADATA, named->name);
+}
+
 static void build_header(const file *f, json_t *header, const gt_named *tensors, int count) {
     int64_t offset = 0;
     for (int turn = 0; turn < 3; turn++)
-        for (int i = 0; i < count && is_ok(f); i++) {
-            const char *name = tensors[i].name;
-            if (element_size(tensors[i].tensor) != sizes_in_order[turn]) continue;
-            if (offset > INT64_MAX / 2 || strcmp(name, METADATA) == 0 || json_object_get(header, name) ||
-                json_object_set_new(header, name, describe(tensors[i].tensor, &offset)) != 0)
-                gt__file_error(f, GT_ERROR_ARGUMENT,
-                               "cannot store '%.200s': names must be distinct UTF-8, and not " METADATA, name);
-        }
+        for (int i = 0; i < count && is_ok(f); i++)
+            if (element_size(tensors[i].tensor) == sizes_in_order[turn]) add_entry(f, header, &tensors[i], &offset);
 }
 
 static void write_header(const file *f, const json_t *header) {
