@@ -43,7 +43,7 @@ def messages(log: str) -> Iterator[str]:
         for literal in re.findall(r'GT_ERROR_\w+,\s*((?:"(?:[^"\\]|\\.)*"\s*(?:PRI\w+\s*)?)+)', text):
             message = "".join(part or "d" for part in re.findall(r'"((?:[^"\\]|\\.)+)"|PRI\w+', literal))
             pattern = ".*".join(map(re.escape, re.split(r"%[#.*\d]*[zl]*[a-z]", message)))
-            if "gt_context_new" not in message and not re.search(pattern, log):
+            if not re.search(pattern, log):
                 yield f'{path}: no test reaches "{message}"'
 
 

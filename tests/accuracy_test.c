@@ -43,6 +43,20 @@ TEST_EACH(gelu_keeps_its_bound, 3) {
     expect_values(gt_gelu(gt_cast(VECTOR(-1e30, 0, INFINITY, NAN), GT_F32)), 0, 0, INFINITY, NAN);
 }
 
+TEST_EACH(layer_norm_of_a_constant_row_is_exactly_zero, 3) {
+    restart((gt_options){0}, instruction_sets[_i]);
+    for (int64_t length = 1; length < 70; length++) {
+        const gt_tensor x = gt_expand(noise(GT_F32, GT_DIMS(5, 1)), GT_DIMS(5, length));
+        expect_close(gt_layer_norm(x, GT_DIMS(length), GT_NONE, GT_NONE, 1e-5), gt_full(ctx, GT_F32, gt_shape(x), 0),
+                     0);
+    }
+}
+
+TEST(an_f32_product_may_pass_out_of_range_on_its_way) {
+    const gt_tensor x = gt_cast(VECTOR(0x1p100, 0x1p-100, 0x1p100, 0x1p-99), GT_F32);
+    expect_values(gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1), 2);
+}
+
 TEST_EACH(long_sums_keep_their_digits, 3) {
     restart((gt_options){0}, instruction_sets[_i]);
     const gt_dims shapes[] = {GT_DIMS(1, 1 << 22, 1), GT_DIMS(1, 1 << 21, 2), GT_DIMS(1, 1 << 16, 40)};

@@ -142,7 +142,8 @@ TEST(users_closures_are_checked) {
     expect_error(gt_backward(total(own_exp(x, NOTHING, false))), GT_ERROR_GRAPH, "no gradient for its input 0");
     expect_error(gt_backward(total(own_exp(x, WRONG_SHAPE, false))), GT_ERROR_SHAPE, "of shape [3]");
     expect_error(gt_backward(total(own_exp(x, WRONG_DTYPE, false))), GT_ERROR_DTYPE, "F32");
-    expect_error(gt_backward(total(own_exp(x, NESTS, false))), GT_ERROR_GRAPH, "not gt_backward");
+    expect_error(gt_backward(total(own_exp(x, NESTS, false))), GT_ERROR_GRAPH,
+                 "not gt_backward (in the backward of my \"exp\" & co)");
     expect_error(gt_backward(total(own_exp(x, ENDS_SCOPE, false))), GT_ERROR_ARGUMENT, "opened outside");
     expect_error(gt_backward(total(own_exp(x, FREES, false))), GT_ERROR_ARGUMENT, "its own context");
     own_exp(gt_detach(x), RIGHT, false);
@@ -160,6 +161,30 @@ TEST(order_two_finds_a_constant_intermediate) {
     const gt_gradcheck_report report =
         gt_gradcheck_indirect(detached_exp, TENSORS(VECTOR(0.1, 0.2, 0.3)), NULL, &(gt_gradcheck_options){.order = 2});
     ck_assert(!report.passed && strstr(report.message, "order 2: d gradient of input 0"));
+}
+
+static void ignore_strides(const gt_backward_args *args, gt_tensor *grads) {
+    grads[0] = gt_from_data(ctx, GT_F64, gt_shape(args->grad), gt_strided_data(args->grad, GT_F64));
+}
+
+static gt_tensor careless_identity(const gt_tensor *x, void *user) {
+    (void)user;
+    return gt_record(x[0], &(gt_closure){.backward = ignore_strides, .inputs = x, .input_count = 1});
+}
+
+TEST(gradcheck_finds_a_closure_that_ignores_strides) {
+    const gt_gradcheck_report report = gt_gradcheck(careless_identity, TENSORS(VECTOR(1, 2, 3)), NULL, NULL);
+    ck_assert(!report.passed && strstr(report.message, "input 0[1]") && strstr(report.message, "from a strided"));
+}
+
+TEST(allowing_unused_inputs_does_not_hide_a_forgotten_create_graph) {
+    const gt_tensor x = LEAF(1, 2);
+    gt_tensor first, second;
+    gt_gradients(total(gt_tanh(x)), GT_NONE, &x, 1, &first, 0);
+    expect_error(gt_gradients(total(first), GT_NONE, &x, 1, &second, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
+    expect_error(gt_hvp(total(first), &x, &first, 1, &second, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
+    expect_error(gt_jvp(first, &x, &first, 1, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
+    expect_error(gt_jacobian(first, x, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
 }
 
 static gt_tensor checked;

@@ -71,11 +71,15 @@ TEST(layers) {
                  "[N, C, ...]");
     expect_error(gt_batch_norm(m, GT_NONE, GT_NONE, GT_NONE, GT_NONE, false, 0, 0), GT_ERROR_ARGUMENT,
                  "running statistics");
+    expect_error(gt_batch_norm(m, LEAF(1, 1, 1), LEAF(0, 0, 0), VECTOR(0, 0, 0), VECTOR(1, 1, 1), true, 0.1, 0),
+                 GT_ERROR_ARGUMENT, "they come before weight and bias");
     expect_error(gt_attention(m, m, VECTOR(1), (gt_attention_options){0}), GT_ERROR_SHAPE, "[..., S, V]");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.mask = m}), GT_ERROR_SHAPE, "a mask of shape");
     expect_error(gt_mse_loss(m, VECTOR(1, 2, 3)), GT_ERROR_SHAPE, "the target");
     expect_error(gt_cross_entropy(VECTOR(1), INDICES(0)), GT_ERROR_SHAPE, "logits [N, C]");
     expect_error(gt_cross_entropy(m, INDICES(0, 3)), GT_ERROR_ARGUMENT, "label 3 of sample 1");
+    expect_error(gt_cross_entropy_with(m, INDICES(0, 1), (gt_cross_entropy_options){.ignored_labels = {.at = {1}}}),
+                 GT_ERROR_ARGUMENT, "ignored_labels has entries but a count of 0");
 }
 
 TEST(windows) {
@@ -85,7 +89,7 @@ TEST(windows) {
     expect_error(gt_max_pool(noise(GT_F64, GT_DIMS(1, 1, 0)), (gt_window){.size = GT_DIMS(1)}, NULL), GT_ERROR_SHAPE,
                  "a plane of [0]");
     expect_error(gt_max_pool(gt_unsqueeze(m, 0), (gt_window){.size = GT_DIMS(2), .padding = {.at = {1}}}, NULL),
-                 GT_ERROR_ARGUMENT, "write GT_DIMS(1)");
+                 GT_ERROR_ARGUMENT, "write [1] as GT_DIMS(...)");
     expect_error(gt_max_pool(gt_unsqueeze(m, 0), (gt_window){.size = GT_DIMS(2, 2)}, NULL), GT_ERROR_ARGUMENT,
                  "one for each of 1");
     expect_error(gt_max_pool(gt_unsqueeze(m, 0), (gt_window){.size = GT_DIMS(0)}, NULL), GT_ERROR_ARGUMENT,

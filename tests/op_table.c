@@ -152,9 +152,9 @@ OP(mse_loss) { return gt_mse_loss(x[0], x[1]); }
 OP(bce_with_logits) { return gt_bce_with_logits(x[0], x[1]); }
 OP(cross_entropy) { return gt_cross_entropy(x[0], x[1]); }
 OP(cross_entropy_smoothed) {
-    return gt_cross_entropy_with(x[0], x[1], (gt_cross_entropy_options){false, true, 1, 0.2});
+    return gt_cross_entropy_with(x[0], x[1], (gt_cross_entropy_options){false, GT_DIMS(7, 1), 0.2});
 }
 OP(cross_entropy_per_sample) {
-    return gt_cross_entropy_with(x[0], x[1], (gt_cross_entropy_options){true, true, -100, 0});
+    return gt_cross_entropy_with(x[0], x[1], (gt_cross_entropy_options){true, GT_DIMS(-100), 0});
 }
 OP(checkpoint) { return gt_checkpoint(layer_norm_op, x, 3, NULL); }

@@ -97,14 +97,17 @@ void expect_close_at(const char *file, int line, const char *what, gt_tensor act
     gt_scope_end(scope);
 }
 
+void log_message(const char *message) {
+    const char *path = getenv("GRADTAPE_TEST_MESSAGES");
+    FILE *log = path ? fopen(path, "a") : NULL;
+    if (log) fprintf(log, "%s\n", message), fclose(log);
+}
+
 void expect_error_at(const char *file, int line, gt_status status, const char *text) {
     if (gt_error(ctx) != status || !strstr(gt_error_message(ctx), text))
         FAIL_AT(file, line, "expected error %d with '%s', but got %d: %s", status, text, gt_error(ctx),
                 gt_error_message(ctx));
-    /* For the check that every message is reached. */
-    const char *path = getenv("GRADTAPE_TEST_MESSAGES");
-    FILE *log = path ? fopen(path, "a") : NULL;
-    if (log) fprintf(log, "%s\n", gt_error_message(ctx)), fclose(log);
+    log_message(gt_error_message(ctx));
     gt_clear_error(ctx);
 }
 

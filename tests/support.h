@@ -69,6 +69,9 @@ void expect_close_at(const char *file, int line, const char *what, gt_tensor act
 #define expect_error(call, status, text) ((void)(call), expect_error_at(__FILE__, __LINE__, status, text))
 void expect_error_at(const char *file, int line, gt_status status, const char *text);
 
+/* For CI's check that a test reaches every message. expect_error calls it. */
+void log_message(const char *message);
+
 /* For n = 0, 1, ...: calls `prepare` on a fresh `ctx`, then `attempt` with the allocator refusing from its nth call on.
  * The error must be GT_ERROR_MEMORY; then `intact` runs, which may be NULL, and a second attempt must give the bits
  * that an undisturbed one does. Then the same with more and more room under a memory_limit. */

@@ -14,7 +14,7 @@ enum {
 };
 
 /* ---- Leaves: the tensors whose gradients gt_backward accumulates.
- * A recorded result in place of a leaf is GT_ERROR_GRAPH. */
+ * But for the questions, a recorded result in place of a leaf is GT_ERROR_GRAPH. */
 
 /* Makes an F32 or F64 tensor a leaf, or thaws a frozen one. Returns its argument. */
 GT_API gt_tensor gt_require_grad(gt_tensor leaf);
@@ -27,7 +27,11 @@ GT_API gt_tensor gt_detach(gt_tensor t);
 
 /* True for a leaf that is not frozen and for a recorded result; false for GT_NONE. */
 GT_API bool gt_requires_grad(gt_tensor t);
+
+/* Whether the innermost scope records; see scope.h. */
 GT_API bool gt_is_recording(const gt_context *ctx);
+
+/* Whether the leaf has a gradient; false for any other tensor. */
 GT_API bool gt_has_grad(gt_tensor leaf);
 
 /* The leaf's gradient, contiguous; zeros where it has none. Writes to it reach the optimizer, and later backward

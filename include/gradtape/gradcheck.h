@@ -22,8 +22,8 @@ typedef struct {
 } gt_gradcheck_report;
 
 /* Checks f for every F64 input. Integer inputs and GT_NONE pass through; F32, or nothing to check, is an error.
- * It works on copies, with recording on, and gives every call of f the same random draws. A mismatch or a NaN fails
- * the report only, not the context. NULL options: the defaults. */
+ * It works on copies, with recording on, and gives every call of f the same random draws. One more pass has a strided
+ * seed. A mismatch or a NaN fails the report only, not the context. NULL options: the defaults. */
 GT_API gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,
                                         const gt_gradcheck_options *options);
 

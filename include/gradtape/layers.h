@@ -26,12 +26,13 @@ GT_API gt_tensor gt_rms_norm(gt_tensor x, gt_dims shape, gt_tensor weight, doubl
 
 /* Normalizes each channel of x [N, C, ...]. The other tensors are [C]; weight and bias are optional.
  * Training uses the batch's statistics, needs more than one value a channel, and moves the running statistics, which
- * may both be GT_NONE, towards them by `momentum` (the variance unbiased). Evaluation uses the running statistics.
- * PyTorch's momentum is 0.1 and its eps 1e-5. */
+ * may both be GT_NONE and must not require a gradient, towards them by `momentum` (the variance unbiased).
+ * Evaluation uses the running statistics. PyTorch's momentum is 0.1 and its eps 1e-5. */
 GT_API gt_tensor gt_batch_norm(gt_tensor x, gt_tensor running_mean, gt_tensor running_var, gt_tensor weight,
                                gt_tensor bias, bool training, double momentum, double eps);
 
-/* In training, zeroes each element with probability p and divides the rest by 1 - p. Otherwise gt_contiguous(x). */
+/* In training, zeroes each element with probability p and divides the rest by 1 - p. Otherwise, and for a p of
+ * 0, gt_contiguous(x). */
 GT_API gt_tensor gt_dropout(gt_tensor x, double p, bool training);
 
 typedef struct {

@@ -17,8 +17,7 @@ GT_API gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels);
 
 typedef struct {
     bool per_sample;        /* give the [N] losses instead of their mean */
-    bool has_ignored_label; /* samples with the label below have loss 0, and do not count in the mean */
-    int64_t ignored_label;
+    gt_dims ignored_labels; /* as GT_DIMS(-100): samples with one of these have loss 0, and do not count in the mean */
     double label_smoothing; /* in [0, 1]: the share of the target that is spread evenly over all classes */
 } gt_cross_entropy_options;
 

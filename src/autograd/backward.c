@@ -91,11 +91,13 @@ static void run_closure(pass *p, visit *v) {
         const gt_tensor grad = adopt(ctx, v->target ? held(v->grad) : v->grad);
         if (!v->target) v->grad = (value){0};
         unpack(ctx, n, p->flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH), saved);
-        const char *op = scope->op;
+        const char *op = scope->op, *outer_closure = ctx->closure_of;
+        ctx->closure_of = n->name;
         ctx->op = op;
         scope->op = NULL; /* what the closure calls bears its own name */
         if (ctx->status == GT_OK)
             n->backward(&(gt_backward_args){grad, saved, needed, state_of(n), inputs, saves}, grads);
+        ctx->closure_of = outer_closure;
         /* The closure may have left a scope of its own open. */
         ctx->scope->op = scope->op = op;
         ctx->scope->recording = scope->recording;
@@ -147,7 +149,8 @@ static gt_tensor check_seed(gt_context *ctx, const tensor *output, gt_tensor see
                    ? seed
                    : failed(ctx);
     if (output->count != 1)
-        return FAIL(ctx, GT_ERROR_SHAPE, "an output of shape %s needs a seed, as it is not one element", SHAPE(output));
+        return FAIL(ctx, GT_ERROR_SHAPE,
+                    "an output of shape %s needs a seed, or gt_mean or gt_sum to make it one element", SHAPE(output));
     seed = gt__new_like(ctx, output, output->dtype);
     if (ok(ctx)) gt__fill(ctx, tensor_of(seed), 1);
     return seed;
@@ -233,7 +236,7 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_t
         return;
     for (int i = 0; i < count; i++)
         if (!history_of(inputs[i])) gt__report(ctx, GT_ERROR_GRAPH, "input %d does not require a gradient", i);
-    node *root = flags & GT_ALLOW_UNUSED ? history_of(output) : gt__root(ctx, output);
+    node *root = history_of(output);
     seed = check_seed(ctx, tensor_of(output), seed);
     node **targets = gt__scratch(ctx, count, sizeof(node *));
     if (!ok(ctx)) return;
@@ -256,6 +259,6 @@ gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs
                        unsigned flags) {
     gt_context *ctx = gt__open(enter_with_list(__func__, output, inputs, count));
     if (!ok(ctx)) return fail_all(ctx, grads, count);
-    gt__gradients(ctx, output, seed, inputs, count, grads, flags);
+    if (gt__root(ctx, output)) gt__gradients(ctx, output, seed, inputs, count, grads, flags);
     return gt__finish_all(ctx, grads, count);
 }

@@ -5,7 +5,7 @@
 static void differentiate_twice(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs,
                                 const gt_tensor *vectors, int count, const gt_tensor *targets, int target_count,
                                 gt_tensor *results, unsigned flags) {
-    if (!ok(ctx) || !gt__check_range(ctx, "the count", count, 1, INFINITY)) return;
+    if (!ok(ctx) || !gt__check_range(ctx, "the count", count, 1, INFINITY) || !gt__root(ctx, output)) return;
     gt_tensor *grads = gt__scratch(ctx, count, 2 * sizeof *grads);
     gt__gradients(ctx, output, seed, inputs, count, grads, flags | GT_CREATE_GRAPH);
     if (!ok(ctx) || !gt__check_each(ctx, vectors, count, false, "vectors")) return;
@@ -59,7 +59,8 @@ static gt_tensor jacobian(gt_context *ctx, gt_tensor output, gt_tensor input, un
     /* Handles of our own, which no closure can end. */
     output = gt__handle(ctx, value_of(output));
     input = gt__handle(ctx, value_of(input));
-    if (!ok(ctx) || !gt__check_rank(ctx, tensor_of(output)->rank + tensor_of(input)->rank)) return failed(ctx);
+    if (!ok(ctx) || !gt__check_rank(ctx, tensor_of(output)->rank + tensor_of(input)->rank) || !gt__root(ctx, output))
+        return failed(ctx);
     const tensor *y = tensor_of(output), *x = tensor_of(input);
     gt_dims shape = gt__dims(y->rank, y->shape);
     for (int axis = 0; axis < x->rank; axis++) shape.at[shape.count++] = x->shape[axis];

@@ -112,7 +112,8 @@ static void compare_jacobian(checker *c, gt_tensor y, int input, findings *found
     gt_context *ctx = c->ctx;
     const gt_dims shape = gt_shape(c->inputs[input]);
     const int64_t elements = gt_numel(c->inputs[input]);
-    const gt_tensor rows = elements ? gt_jacobian(y, c->inputs[input], GT_ALLOW_UNUSED) : GT_NONE;
+    const gt_tensor rows = elements && is_tracked(y) ? gt_jacobian(y, c->inputs[input], GT_ALLOW_UNUSED)
+                                                     : gt__zeros(ctx, GT_F64, 2, (int64_t[]){c->outputs, elements});
     for (int64_t j = 0; j < elements && ok(gt__open(ctx)); j++) {
         const gt_tensor column = difference(c, input, one_hot(ctx, &shape, j));
         for (int64_t i = 0; ok(ctx) && i < c->outputs; i++)
@@ -180,6 +181,26 @@ static void describe(const checker *c, findings *found) {
     (void)snprintf(r->message, sizeof r->message, "%.255s", text);
 }
 
+/* The passes so far had contiguous seeds, but in real graphs a closure also gets strided gradients. */
+static void compare_strided(checker *c, gt_tensor y, gt_gradcheck_report *report) {
+    const gt_tensor seed = gt_squeeze(gt_narrow(random_like(c, &GT_DIMS(c->outputs, 2)), 1, 0, 1), 1);
+    const gt_tensor *plain = gradients(c, y, gt_contiguous(seed), c->count, 0),
+                    *strided = gradients(c, y, seed, c->count, 0);
+    for (int i = 0; strided && i < c->count; i++)
+        for (int64_t j = 0; is_checked(c->inputs[i]) && j < tensor_of(strided[i])->count; j++) {
+            const double expected = values_of(plain[i])[j], found = values_of(strided[i])[j];
+            if (excess(c, found, expected) <= 1) continue;
+            char name[64];
+            name_input(c, i, j, name, sizeof name);
+            *report = (gt_gradcheck_report){.input = i, .input_element = j, .analytic = found, .numeric = expected};
+            (void)snprintf(report->message, sizeof report->message,
+                           "gradcheck: the gradient of %s is %.8g from a strided incoming gradient, but %.8g from a "
+                           "contiguous one",
+                           name, found, expected);
+            return;
+        }
+}
+
 static gt_gradcheck_report check_order(checker *c) {
     findings found = {.excess = -1};
     const gt_tensor y = evaluate(c);
@@ -189,6 +210,7 @@ static gt_gradcheck_report check_order(checker *c) {
             compare_jacobian(c, y, i, &found);
     found.report.passed = found.wrong == 0;
     if (found.wrong && ok(c->ctx)) describe(c, &found);
+    if (!found.wrong && ok(c->ctx)) compare_strided(c, y, &found.report);
     return found.report;
 }
 

@@ -88,6 +88,7 @@ node *gt__root(gt_context *ctx, gt_tensor output) {
     node *root = history_of(output);
     if (!root)
         gt__report(ctx, GT_ERROR_GRAPH,
-                   "the output has no history: no input of it requires a gradient, or recording was off");
+                   "the output has no history: no input of it requires a gradient, recording was off, or it is a "
+                   "gradient taken without GT_CREATE_GRAPH");
     return root;
 }

@@ -90,7 +90,8 @@ void gt__unshare(gt_context *ctx, visit *v);
 
 /* ---- backward.c */
 
-/* gt_gradients within a function that has begun. A seed that it makes and the gradients go to the innermost scope. */
+/* gt_gradients within a function that has begun. A seed that it makes and the gradients go to the innermost scope.
+ * An output without a history is a constant, which depends on no input. */
 void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count,
                    gt_tensor *grads, unsigned flags);
 

@@ -34,6 +34,8 @@ static void set_error(gt_context *ctx, gt_status status, const char *op, const c
     char text[sizeof ctx->message]; /* the values may quote the last message */
     const int start = op ? snprintf(text, sizeof text, "%s: ", op) : 0;
     (void)vsnprintf(text + start, sizeof text - (size_t)start, format, values);
+    const size_t end = strlen(text);
+    if (ctx->closure_of) (void)snprintf(text + end, sizeof text - end, " (in the backward of %s)", ctx->closure_of);
     memcpy(ctx->message, text, strlen(text) + 1);
     ctx->status = status;
     if (!ctx->on_error) return;
@@ -63,8 +65,7 @@ gt_tensor gt_fail(gt_context *ctx, gt_status status, const char *format, ...) {
 
 void gt__report_memory(gt_context *ctx, size_t size) {
     const pool *p = &ctx->pool;
-    /* A pooled block is rounded up to its class, and a resident one has a header. */
-    if (p->limit && p->held + class_size(class_of(size)) + POOL_UNIT > p->limit)
+    if (p->at_limit)
         gt__report(ctx, GT_ERROR_MEMORY, "%zu more bytes, with %zu held, would pass the memory limit of %zu", size,
                    p->held, p->limit);
     else

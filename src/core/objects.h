@@ -99,8 +99,9 @@ typedef struct {
 struct gt_context {
     gt_status status;
     bool anomaly_mode, replaying, burying;
-    bool error_held; /* a hook is running that began with the error standing */
-    const char *op;  /* the public function that was entered last */
+    bool error_held;        /* a hook is running that began with the error standing */
+    const char *op;         /* the public function that was entered last */
+    const char *closure_of; /* the op whose closure is running, if any */
     frame *scope;
     uint64_t last_scope;
     uint64_t sealed; /* the library is at work in this scope, so users may not end it or older ones */

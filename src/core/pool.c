@@ -35,7 +35,8 @@ static void empty_cache(pool *p) {
 }
 
 static void *ask(pool *p, size_t size) {
-    if (p->limit && p->held + size > p->limit) return NULL;
+    p->at_limit = p->limit && p->held + size > p->limit;
+    if (p->at_limit) return NULL;
     p->calls++;
     void *memory = p->allocator.allocate(p->allocator.user, size, POOL_UNIT);
     if (memory) p->held += size;

@@ -41,6 +41,7 @@ typedef struct {
     size_t pooled; /* live and cached */
     size_t held;   /* pooled and resident */
     size_t limit;
+    bool at_limit; /* the limit, and not the allocator, refused last */
     uint64_t calls;
     resident *residents;
     gt_allocator allocator;

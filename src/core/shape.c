@@ -20,11 +20,10 @@ gt_dims gt__dims(int rank, const int64_t *lengths) {
 bool gt__check_dims(gt_context *ctx, const gt_dims *dims, const char *what) {
     if (dims->count < 0 || dims->count > GT_MAX_RANK)
         return REJECT(ctx, GT_ERROR_ARGUMENT, "%s has a count of %d, not from 0 to %d", what, dims->count, GT_MAX_RANK);
-    for (int i = 0; dims->count == 0 && i < GT_MAX_RANK; i++)
-        if (dims->at[i])
-            return REJECT(ctx, GT_ERROR_ARGUMENT, "%s has entries but a count of 0: write GT_DIMS(%" PRId64 ")", what,
-                          dims->at[i]);
-    return true;
+    int entries = dims->count == 0 ? GT_MAX_RANK : 0;
+    while (entries && !dims->at[entries - 1]) entries--;
+    return !entries || REJECT(ctx, GT_ERROR_ARGUMENT, "%s has entries but a count of 0: write %s as GT_DIMS(...)", what,
+                              gt__shape_text(entries, dims->at).text);
 }
 
 int64_t gt__count(gt_context *ctx, int rank, const int64_t *shape) {
@@ -85,7 +84,8 @@ bool gt__check_known_dtype(gt_context *ctx, gt_dtype dtype) {
 }
 
 bool gt__check_real(gt_context *ctx, gt_dtype dtype) {
-    return is_real(dtype) || REJECT(ctx, GT_ERROR_DTYPE, "takes F32 or F64, not %s", gt_dtype_name(dtype));
+    return is_real(dtype) ||
+           REJECT(ctx, GT_ERROR_DTYPE, "takes F32 or F64, not %s; gt_cast converts", gt_dtype_name(dtype));
 }
 
 bool gt__check_dtype(gt_context *ctx, const tensor *t, gt_dtype dtype, const char *what) {

@@ -14,7 +14,7 @@ ALWAYS_INLINE moments moments_of(const norm_job *n, const real *x, double share)
     /* From the first element, so that a constant row's mean is exact. */
     for (int64_t j = 0; n->centered && j < length; j += LANES)
         accumulate(&offsets, load_or(x + j, length - j, x[0]) - x[0]);
-    const real mean = n->centered ? (real)((double)x[0] + total(&offsets) * share) : 0;
+    const real mean = n->centered ? (real)((double)x[0] + total(&offsets) / (double)length) : 0;
     for (int64_t j = 0; j < length; j += LANES) {
         const vec deviation = trimmed(load(x + j, length - j) - mean, length - j);
         accumulate(&squares, deviation * deviation);

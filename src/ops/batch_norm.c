@@ -64,6 +64,9 @@ static gt_tensor train(gt_context *ctx, const gt_tensor *inputs, const gt_tensor
     if (count == 1)
         return FAIL(ctx, GT_ERROR_SHAPE, "training needs more than one value a channel, and x is %s", SHAPE(x));
     const bool updates = !is_none(running[0]) && count > 0 && !ctx->replaying, recording = ctx->scope->recording;
+    if (is_tracked(running[0]) || is_tracked(running[1]))
+        return FAIL(ctx, GT_ERROR_ARGUMENT,
+                    "a running statistic requires a gradient; they come before weight and bias");
     if (updates && (!gt__check_writable(ctx, running[0]) || !gt__check_writable(ctx, running[1]))) return failed(ctx);
     ctx->scope->recording = false;
     const statistics s = statistics_of(inputs[X], state);

@@ -40,6 +40,12 @@ gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target) {
     return ok(ctx) ? gt__finish(ctx, bce(ctx, logits, target)) : failed(ctx);
 }
 
+static bool is_among(int64_t label, const gt_dims *labels) {
+    for (int i = 0; i < labels->count; i++)
+        if (labels->at[i] == label) return true;
+    return false;
+}
+
 /* A copy of the labels as a column, with class 0 for those that are ignored; `counted` is the number of the others. */
 static gt_tensor check_labels(gt_context *ctx, const tensor *labels, int64_t classes,
                               const gt_cross_entropy_options *options, int64_t *counted) {
@@ -48,7 +54,7 @@ static gt_tensor check_labels(gt_context *ctx, const tensor *labels, int64_t cla
     int64_t *label = (int64_t *)tensor_of(copy)->data;
     *counted = labels->count;
     for (int64_t i = 0; i < labels->count; i++) {
-        if (options->has_ignored_label && label[i] == options->ignored_label)
+        if (is_among(label[i], &options->ignored_labels))
             label[i] = 0, --*counted;
         else if (label[i] < 0 || label[i] >= classes)
             return FAIL(ctx, GT_ERROR_ARGUMENT,
@@ -61,11 +67,12 @@ static gt_tensor check_labels(gt_context *ctx, const tensor *labels, int64_t cla
 static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor labels,
                                const gt_cross_entropy_options *options) {
     const tensor *x = tensor_of(logits);
+    const gt_dims *ignored = &options->ignored_labels;
     const double smoothing = options->label_smoothing;
     if (!gt__check_real(ctx, x->dtype)) return failed(ctx);
     if (x->rank != 2) return FAIL(ctx, GT_ERROR_SHAPE, "takes logits [N, C], not %s", SHAPE(x));
     if (!gt__check_like(ctx, tensor_of(labels), GT_I64, 1, x->shape, "labels") ||
-        !gt__check_range(ctx, "label_smoothing", smoothing, 0, 1))
+        !gt__check_dims(ctx, ignored, "ignored_labels") || !gt__check_range(ctx, "label_smoothing", smoothing, 0, 1))
         return failed(ctx);
     int64_t counted = 0;
     const gt_tensor classes = check_labels(ctx, tensor_of(labels), x->shape[1], options, &counted);
@@ -73,8 +80,8 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor labe
     gt_tensor score = gt_squeeze(gt_gather(log_p, 1, classes), 1);
     if (smoothing > 0)
         score = gt_add(gt_scale(score, 1 - smoothing), gt_scale(gt_mean(log_p, GT_DIMS(1), false), smoothing));
-    if (counted < x->shape[0])
-        score = gt__only_where(gt_ne(labels, gt_from_data(ctx, GT_I64, GT_NO_DIMS, &options->ignored_label)), score);
+    for (int i = 0; i < ignored->count && counted < x->shape[0]; i++)
+        score = gt__only_where(gt_ne(labels, gt_from_data(ctx, GT_I64, GT_NO_DIMS, &ignored->at[i])), score);
     /* 0 - x, so that no loss is -0. */
     return gt_sub(gt_scalar_like(logits, 0),
                   options->per_sample ? score : gt__sum_over(ctx, score, 1, (double)counted, 0, NULL));

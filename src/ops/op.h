@@ -77,6 +77,9 @@ typedef unsigned axis_set;
 /* Sums over the axes and divides, into any shape with the right number of elements. */
 gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape);
 
+/* Whether there is an extreme among `length` elements of t. */
+bool gt__check_extreme(gt_context *ctx, const tensor *t, double length);
+
 /* gt__dense with these axes moved to the end. */
 const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes);
 

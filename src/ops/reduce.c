@@ -140,9 +140,13 @@ static void extreme_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[0] = gt_mul(kept(gt_div(args->grad, sum(ctx, ties, r, 1)), r), ties);
 }
 
+bool gt__check_extreme(gt_context *ctx, const tensor *t, double length) {
+    return length > 0 || REJECT(ctx, GT_ERROR_SHAPE, "an empty axis of %s has no extreme", SHAPE(t));
+}
+
 static gt_tensor extreme(gt_context *ctx, gt_tensor x, const reduction *r, fold kind) {
     const tensor *t = tensor_of(x);
-    if (r->length == 0) return FAIL(ctx, GT_ERROR_SHAPE, "an empty axis of %s has no extreme", SHAPE(t));
+    if (!gt__check_extreme(ctx, t, r->length)) return failed(ctx);
     if (!is_real(t->dtype)) return fold_halves(ctx, x, r, kind == FOLD_MAX ? gt_maximum : gt_minimum);
     return record_with_both(ctx, fold_axes(ctx, t, r->axes, kind, 1, r->result.count, r->result.at), x, r,
                             extreme_backward);
@@ -182,6 +186,12 @@ static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
     return record_with_both(ctx, result, x, r, logsumexp_backward);
 }
 
+/* In F64, as the halves of an F32 product may leave its range where the whole does not. */
+static gt_tensor product_of(gt_context *ctx, gt_tensor x, const reduction *r) {
+    if (r->length == 0) return gt_add_scalar(sum(ctx, x, r, 1), 1);
+    return gt_cast(fold_halves(ctx, gt_cast(x, GT_F64), r, gt_mul), tensor_of(x)->dtype);
+}
+
 static gt_tensor reduce_integers(gt_context *ctx, gt_tensor x, const reduction *r, bool multiplies) {
     if (r->length == 0) return gt_full(ctx, GT_I64, r->result, multiplies);
     return fold_halves(ctx, gt_cast(x, GT_I64), r, multiplies ? gt_mul : gt_add);
@@ -203,7 +213,7 @@ static gt_tensor reduce_by_kind(gt_context *ctx, gt_tensor x, const reduction *r
     case GT_REDUCE_L2: return l2(ctx, x, r);
     case GT_REDUCE_LOGSUM: return gt_log(sum(ctx, x, r, 1));
     case GT_REDUCE_LOGSUMEXP: return logsumexp(ctx, x, r);
-    case GT_REDUCE_PROD: return r->length == 0 ? gt_add_scalar(sum(ctx, x, r, 1), 1) : fold_halves(ctx, x, r, gt_mul);
+    case GT_REDUCE_PROD: return product_of(ctx, x, r);
     default: return FAIL(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_reduction", (int)kind);
     }
 }

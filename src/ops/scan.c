@@ -4,7 +4,7 @@
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *t = tensor_of(x);
-    if (length_of(t, axis) == 0) return FAIL(ctx, GT_ERROR_SHAPE, "an empty axis of %s has no extreme", SHAPE(t));
+    if (!gt__check_extreme(ctx, t, (double)length_of(t, axis))) return failed(ctx);
     gt_dims shape = gt__dims(t->rank, t->shape);
     shape.at[axis] = 1;
     const gt_tensor result = gt__new(ctx, GT_I64, shape.count, shape.at);

@@ -171,6 +171,10 @@ static gt_tensor function(const gt_tensor *inputs, void *user) {
     return flag() ? tensor() : gt_tanh(inputs[0]);
 }
 
+static void indirect(const gt_tensor *inputs, void *user, gt_tensor *result) {
+    if (!rarely()) *result = function(inputs, user);
+}
+
 static void *allocate(void *user, size_t size, size_t alignment) {
     (void)user;
     if (world.refusal > 0 && --world.refusal < 2) return NULL; /* twice, as the pool asks again */
@@ -273,8 +277,7 @@ static gt_tensor reduce(void) {
     case 4: return ONE_OF(along)(tensor(), axis());
     case 5: return (flag() ? gt_mse_loss : gt_bce_with_logits)(tensor(), tensor());
     case 6: return (flag() ? gt_global_avg_pool : gt_global_max_pool)(tensor());
-    default:
-        return gt_cross_entropy_with(tensor(), tensor(), (gt_cross_entropy_options){flag(), flag(), integer(), real()});
+    default: return gt_cross_entropy_with(tensor(), tensor(), (gt_cross_entropy_options){flag(), extents(), real()});
     }
 }
 
@@ -318,7 +321,10 @@ static void differentiate(void) {
     case 5: put(gt_numel(t) < 32 ? gt_jacobian(t, tensor(), flags()) : t); break;
     case 6: use(gt_checkpoint(rarely() ? NULL : function, inputs, count(), gt_context_of(t))); break;
     case 7:
-        if (gt_numel(t) < 32 && gt_numel(inputs[1]) < 32)
+        if (gt_numel(t) >= 32 || gt_numel(inputs[1]) >= 32) break;
+        if (flag())
+            gt_gradcheck_indirect(rarely() ? NULL : indirect, inputs, 1, gt_context_of(t), NULL);
+        else
             gt_gradcheck(function, inputs, 1 + flag(), gt_context_of(t),
                          &(gt_gradcheck_options){real(), real(), real(), axis(), flag()});
         break;

@@ -22,9 +22,7 @@ Options = struct("gt_options", threads=C.c_int, seed=C.c_uint64, memory_limit=C.
 Window = struct("gt_window", size=Dims, stride=Dims, padding=Dims, dilation=Dims, ceil_mode=C.c_bool)
 Conv = struct("gt_conv_options", stride=Dims, padding=Dims, dilation=Dims, groups=C.c_int64)
 Attention = struct("gt_attention_options", mask=Tensor, causal=C.c_bool, scale=C.c_double, dropout=C.c_double)
-CrossEntropy = struct(
-    "gt_cross_entropy_options", per_sample=C.c_bool, ignores=C.c_bool, ignored=C.c_int64, smoothing=C.c_double
-)
+CrossEntropy = struct("gt_cross_entropy_options", per_sample=C.c_bool, ignored=Dims, smoothing=C.c_double)
 ALL_AXES = Dims(count=-1)
 
 TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy)}

@@ -85,7 +85,7 @@ class Case:
         self.r, self.rng = random.Random(f"{seed} {number}"), np.random.default_rng([seed, number])
         self.dtype = self.r.choice([F32, F64])
         self.style = self.r.choice(["normal", "normal", "positive", "ties", "ties", "special"])
-        self.operands, self.causal = (), False  # of the newest op
+        self.operands, self.causal, self.reduction = (), False, None  # of the newest op
         self.values, self.notes, self.compared = [], set(), Counter()
 
     # ---- Operands
@@ -202,9 +202,10 @@ class Case:
             for excused, reason in self.known_differences(level, what, actual, expected):
                 wrong = self.excuse(level, wrong, excused, reason)
             if wrong.any():
-                moves = abs(np.array([numpy_of(shaken()) for _ in range(32)]) - expected)
+                reruns = np.array([numpy_of(shaken()) for _ in range(32)])
+                moves = abs(reruns - expected)
                 unstable = (error <= 4 * moves.max(where=np.isfinite(moves), initial=0)) & finite
-                unstable |= finite & ~np.isfinite(moves).all(0)
+                unstable |= (np.isfinite(reruns) != finite).any(0)
                 wrong = self.excuse(level, wrong, unstable, "ill-conditioned")
         if wrong.any():
             raise Disagreement(f"{what}: {level} {actual[wrong][:4]}, not {expected[wrong][:4]} ({precision})")
@@ -226,11 +227,10 @@ class Case:
                 yield np.isnan(expected), "causal attention hides what is not finite"
             if op.endswith("_norm") and not np.isfinite(np.square(self.operands[0].array).sum()) and not infinite[0]:
                 yield ~np.isfinite(expected), "PyTorch's norm overflows"
-            if op == "layer_norm":
-                x, weight = (v.array if v else 1 for v in self.operands[:2])
-                slip = abs(2 * np.spacing(x) * weight) / math.sqrt(1e-5)  # 2 ulp of the mean, at the smallest eps
-                constant = np.ptp(x, -1, keepdims=True) == 0
-                yield constant & (abs(actual - expected) <= slip), "layer norm of a constant row"
+            if op == "reduce" and self.reduction == "prod":
+                logs = abs(np.log(abs(self.operands[0].array), dtype=F64))
+                if logs.sum(where=np.isfinite(logs)) > np.log(np.finfo(actual.dtype).max):
+                    yield ~np.isfinite(expected) | (expected == 0), "a product that leaves the range on its way"
             if op == "batch_norm" and any(infinite):
                 yield ~np.isfinite(expected) & ~np.isfinite(actual), "batch norm of infinities"
             return
@@ -238,11 +238,11 @@ class Case:
         results = [v for v in self.values if v.f]
         if any(v.op == "var" and not np.isfinite(v.array).all() for v in results):
             yield ~np.isfinite(actual), "a variance that is not finite"
+        divisors = [v.operands[1] for v in results if v.op == "div"]
+        if any(v.op.startswith("gelu") and (v.operands[0].array < -4).any() for v in divisors):
+            yield np.isfinite(actual), "dividing by GELU's tail"
         if level == "gradients":
             return
-        rows = [v.operands[0].array for v in results if v.op == "layer_norm"]
-        if any(x.dtype == F32 and x.size and x.shape[-1] > 1 and not np.ptp(x, -1).all() for x in rows):
-            yield np.isfinite(actual), "layer norm of a constant row"
         powers = [v.operands for v in results if v.op == "pow"]
         if not all(np.isfinite(v.array).all() for v in self.values):
             yield np.isnan(actual), "NaN in a graph whose values are not finite"

@@ -121,7 +121,7 @@ def over_axes(c, x, f):
 @op(9)
 def reduce(c):
     kind, name = c.r.choice(list(enumerate(REDUCTIONS)))
-    x = c.pick(integers=name in ("sum", "prod", "max", "min"))
+    x, c.reduction = c.pick(integers=name in ("sum", "prod", "max", "min")), name
     coeff = c.r.choice([1, 1, -2, 0.5]) if x.dtype.kind == "f" else 1
     f, axes, keep = over_axes(c, x, lambda x: REDUCTIONS[name](x, -1) * coeff)
     if coeff == 1 and hasattr(c.gt, name):
@@ -315,8 +315,9 @@ def cross_entropy(c):
     operands = [x, c.indices(x.shape[:1], x.shape[1])]
     if c.chance(0.3):
         return c.apply("cross_entropy", F.cross_entropy, operands)
-    o = CrossEntropy(c.chance(0.5), c.chance(0.5), c.r.randint(0, 2), c.r.choice([0, 0.1, 1]))
-    options = {"ignore_index": o.ignored if o.ignores else -100, "reduction": "none" if o.per_sample else "mean"}
+    o = CrossEntropy(c.chance(0.5), dims([c.r.randint(0, 2)] * c.chance(0.5)), c.r.choice([0, 0.1, 1]))
+    ignored = o.ignored.at[0] if o.ignored.count else -100
+    options = {"ignore_index": ignored, "reduction": "none" if o.per_sample else "mean"}
     c.apply("cross_entropy_with", lambda *a: F.cross_entropy(*a, label_smoothing=o.smoothing, **options), operands, o)
 
 
