@@ -44,12 +44,12 @@ endforeach
 
 core_sources = files(
   'kernels/blis.c', 'kernels/choose.c', 'kernels/convert.c', 'kernels/cumsum.c', 'kernels/index.c',
-  'core/access.c', 'core/call.c', 'core/context.c', 'core/create.c', 'core/error.c', 'core/handle.c', 'core/leaf.c',
-  'core/loop.c', 'core/pool.c', 'core/print.c', 'core/run.c', 'core/scope.c', 'core/shape.c', 'core/tape.c',
-  'core/tensor.c',
-  'ops/attention.c', 'ops/batch_norm.c', 'ops/binary.c', 'ops/compare.c', 'ops/conv.c', 'ops/copy.c', 'ops/index.c',
-  'ops/join.c', 'ops/loss.c', 'ops/map.c', 'ops/matmul.c', 'ops/norm.c', 'ops/pool.c', 'ops/random.c', 'ops/reduce.c',
-  'ops/scan.c', 'ops/softmax.c', 'ops/unary.c', 'ops/view.c', 'ops/window.c',
+  'core/access.c', 'core/anomaly.c', 'core/call.c', 'core/context.c', 'core/create.c', 'core/error.c', 'core/handle.c',
+  'core/leaf.c', 'core/loop.c', 'core/pool.c', 'core/print.c', 'core/run.c', 'core/scope.c', 'core/shape.c',
+  'core/tape.c', 'core/tensor.c',
+  'ops/argmax.c', 'ops/attention.c', 'ops/batch_norm.c', 'ops/binary.c', 'ops/compare.c', 'ops/conv.c', 'ops/copy.c',
+  'ops/cumsum.c', 'ops/index.c', 'ops/join.c', 'ops/loss.c', 'ops/map.c', 'ops/matmul.c', 'ops/norm.c', 'ops/pool.c',
+  'ops/random.c', 'ops/reduce.c', 'ops/softmax.c', 'ops/unary.c', 'ops/view.c', 'ops/window.c',
   'autograd/accumulate.c', 'autograd/backward.c', 'autograd/checkpoint.c', 'autograd/functional.c',
   'autograd/gradcheck.c', 'autograd/graphviz.c', 'autograd/visit.c',
   'optim/clip.c', 'optim/optimizer.c',

@@ -57,6 +57,20 @@ TEST(an_f32_product_may_pass_out_of_range_on_its_way) {
     expect_values(gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1), 2);
 }
 
+TEST(a_depthwise_weight_s_gradient_keeps_its_digits) {
+    const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(1, 1, 1 << 20), 0.1);
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1, 1, 1), 1));
+    gt_backward(total(gt_conv(x, w, GT_NONE, (gt_conv_options){0})));
+    expect_close(gt_grad(w), gt_full(ctx, GT_F32, gt_shape(w), 0.1 * (1 << 20)), 1e-6);
+}
+
+TEST(a_mean_in_several_passes_does_not_overflow) {
+    restart((gt_options){.threads = 2}, NULL);
+    const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(2, 2, 1 << 18), 0x1p115);
+    expect_values(gt_mean(x, GT_ALL_AXES, false), 0x1p115);
+    expect_values(gt_mean(x, GT_DIMS(0, 2), false), 0x1p115, 0x1p115);
+}
+
 TEST_EACH(long_sums_keep_their_digits, 3) {
     restart((gt_options){0}, instruction_sets[_i]);
     const gt_dims shapes[] = {GT_DIMS(1, 1 << 22, 1), GT_DIMS(1, 1 << 21, 2), GT_DIMS(1, 1 << 16, 40)};

@@ -76,7 +76,8 @@ typedef gt_tensor (*gt_function)(const gt_tensor *inputs, void *user);
 
 /* f(inputs, user), keeping only the inputs: backward runs f again, with the same random draws and without moving
  * batch norm's running statistics again. `user` must last until then. Every tensor that f uses and that requires a
- * gradient, parameters too, must be among `inputs`: any other is GT_ERROR_GRAPH. An input may be GT_NONE. */
+ * gradient, parameters too, must be among `inputs`: any other is GT_ERROR_GRAPH, and so is a second run whose result
+ * has other bits. An input may be GT_NONE. Inputs are saved, so pass running statistics through `user` instead. */
 GT_API gt_tensor gt_checkpoint(gt_function f, const gt_tensor *inputs, int count, void *user);
 
 /* ---- Users' ops. Built-in ops record their backward closures the same way. */
@@ -92,7 +93,8 @@ typedef struct {
 typedef struct {
     const char *name; /* copied; for messages and graphs */
     /* Sets input_grads[i] wherever needed[i], to the input's dtype and to its shape or one that it broadcasts to.
-     * Runs in a scope of its own. May call gt_gradients, but not gt_backward. */
+     * Runs in a scope of its own. May call gt_gradients, up to 64 deep, but not gt_backward or gt_freeze.
+     * Nothing may write to a gradient that it has given until the pass ends. */
     void (*backward)(const gt_backward_args *args, gt_tensor *input_grads);
     const gt_tensor *inputs; /* entries may be GT_NONE */
     int input_count;

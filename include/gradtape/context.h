@@ -34,7 +34,8 @@ typedef enum {
     GT_ERROR_NOT_FINITE, /* see gt_set_anomaly_mode */
 } gt_status;
 
-/* `allocate` returns NULL to refuse. `release` gets the size that was asked for. Both run on the calling thread. */
+/* `allocate` returns NULL to refuse. `release` gets the size that was asked for. Both run on the calling thread,
+ * and must not call gradtape with this context or its tensors. */
 typedef struct {
     void *(*allocate)(void *user, size_t size, size_t alignment);
     void (*release)(void *user, void *block, size_t size);
@@ -62,7 +63,8 @@ typedef struct {
 GT_API gt_context *gt_context_new(const gt_options *options);
 
 /* Ends every tensor, scope and optimizer of the context; none may be used afterwards. Accepts NULL.
- * From inside one of the context's callbacks it is GT_ERROR_ARGUMENT and frees nothing. */
+ * From inside a closure, a hook or any other function of yours that it is running, it is GT_ERROR_ARGUMENT and
+ * frees nothing. */
 GT_API void gt_context_free(gt_context *ctx);
 
 /* The standing error; GT_ERROR_ARGUMENT for a NULL context. */

@@ -46,8 +46,9 @@ GT_API int gt_optimizer_state(gt_optimizer *optimizer, gt_named *state, int capa
 /* Ends an optimizer early. Using it afterwards is GT_ERROR_EXPIRED. */
 GT_API void gt_optimizer_free(gt_optimizer *optimizer);
 
-/* Scales the leaves' gradients so that their joint L2 norm is at most `max_norm`, which must not be negative, and
- * returns the norm that they had; NaN on an error, which changes no gradient. */
+/* Scales the gradients of distinct leaves so that their joint L2 norm is at most `max_norm`, which must not be
+ * negative, and returns the norm that they had; NaN on an error, which changes no gradient. A gradient that was
+ * recorded under GT_CREATE_GRAPH is GT_ERROR_GRAPH. */
 GT_API double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm);
 
 GT_END_DECLS

@@ -1,11 +1,13 @@
 /* Summing the gradients that reach a node. While the walk is being recorded, so is this. */
 #include "autograd/walk.h"
 
+/* `grad` is new, and made from the visit's gradient. */
 static void replace(gt_context *ctx, visit *v, gt_tensor grad) {
-    if (!ok(ctx)) return;
-    gt__drop(ctx, &v->grad);
-    v->grad = held(value_of(grad));
+    if (!ok(ctx) || !check_unwritten(ctx, v->grad, v->version)) return;
+    value old = v->grad;
+    set_gradient(v, held(value_of(grad)));
     gt__end_handle(grad);
+    gt__drop(ctx, &old);
 }
 
 static gt_tensor unbroadcast(gt_context *ctx, gt_tensor grad, const node *n) {
@@ -29,6 +31,7 @@ void gt__join_pieces(gt_context *ctx, visit *v) {
         slice_state *places = (slice_state *)(grads + v->piece_count);
         int count = 0;
         for (const piece *p = v->pieces; p; p = p->next, count++) {
+            check_unwritten(ctx, p->grad, p->version);
             grads[count] = gt__handle(ctx, p->grad);
             places[count] = p->place;
         }
@@ -44,7 +47,7 @@ void gt__join_pieces(gt_context *ctx, visit *v) {
 void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_state *place) {
     piece *p = take(ctx, sizeof *p);
     if (!p) return;
-    *p = (piece){held(grad), *place, v->pieces};
+    *p = (piece){held(grad), grad.tensor->storage->version, *place, v->pieces};
     v->pieces = p;
     v->piece_count++;
     v->piece_elements += p->grad.tensor->count;
@@ -52,5 +55,6 @@ void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_sta
 }
 
 void gt__unshare(gt_context *ctx, visit *v) {
-    if (ok(ctx) && !is_unshared(v->grad.tensor)) replace(ctx, v, gt_clone(gt__handle(ctx, v->grad)));
+    if (ok(ctx) && check_unwritten(ctx, v->grad, v->version) && !is_unshared(v->grad.tensor))
+        replace(ctx, v, gt_clone(gt__handle(ctx, v->grad)));
 }

@@ -1,7 +1,8 @@
 /* The backward pass: runs closures from the newest node to the oldest. */
 #include "autograd/walk.h"
 
-enum { FEW = 4 }; /* inputs or saved values that need no scratch */
+enum { FEW = 4 };          /* inputs or saved values that need no scratch */
+enum { MAX_NESTING = 64 }; /* of passes, which each take some of the stack */
 
 typedef struct {
     walk walk;
@@ -125,7 +126,7 @@ static void run(pass *p, node *root, gt_tensor seed) {
         const node_kind kind = v->node->kind;
         if (v->pieces) gt__join_pieces(ctx, v);
         v->target = v->grad.tensor && (p->selective ? v->target : kind == NODE_LEAF);
-        if (v->grad.tensor && ctx->status == GT_OK) {
+        if (v->grad.tensor && ctx->status == GT_OK && check_unwritten(ctx, v->grad, v->version)) {
             if (kind == NODE_OP) run_closure(p, v);
             if (kind == NODE_SLICE) run_slice(p, v);
         }
@@ -137,7 +138,7 @@ static void run(pass *p, node *root, gt_tensor seed) {
     gt__close_sealed(ctx, GT_NONE);
 }
 
-bool gt__check_flags(gt_context *ctx, unsigned flags) {
+static bool check_flags(gt_context *ctx, unsigned flags) {
     return !(flags & ~(unsigned)(GT_RETAIN_GRAPH | GT_CREATE_GRAPH | GT_ALLOW_UNUSED)) ||
            REJECT(ctx, GT_ERROR_ARGUMENT, "the flags %#x include unknown ones", flags);
 }
@@ -164,10 +165,13 @@ static void update_leaves(gt_context *ctx, visit *leaves) {
         if (is_live(old)) gt__accumulate(ctx, v, old);
         gt__unshare(ctx, v);
     }
+    /* The old gradients end with the visits, so no release hook runs in between. */
     for (visit *v = leaves; v && ok(ctx); v = v->next) {
         if (v->node->kind != NODE_LEAF) continue; /* a release hook has ended it */
-        replace_gradient(ctx, state_of(v->node), v->grad);
-        v->grad = (value){0};
+        leaf_state *leaf = state_of(v->node);
+        const value old = leaf->grad;
+        *leaf = (leaf_state){v->grad, false};
+        v->grad = old;
     }
 }
 
@@ -175,7 +179,7 @@ static void backward(gt_context *ctx, gt_tensor output, gt_tensor seed, unsigned
     if (ctx->walks) gt__report(ctx, GT_ERROR_GRAPH, "a closure may call gt_gradients, but not gt_backward");
     node *root = gt__root(ctx, output);
     seed = check_seed(ctx, tensor_of(output), seed);
-    if (!ok(ctx) || !gt__check_flags(ctx, flags)) return;
+    if (!ok(ctx) || !check_flags(ctx, flags)) return;
     pass p = {{ctx, NULL, NULL}, flags, false};
     ctx->scope->recording = flags & GT_CREATE_GRAPH;
     ctx->walks++;
@@ -199,13 +203,13 @@ gt_status gt_backward_with(gt_tensor output, gt_tensor seed, unsigned flags) {
 }
 
 /* Leaves on the heap just the nodes between the root and the targets. */
-static void select_nodes(walk *w, node *root, node *const *targets, int count) {
+static void select_nodes(walk *w, node *root, const gt_tensor *targets, int count) {
     uint64_t oldest = UINT64_MAX;
     for (int i = 0; i < count; i++)
-        if (targets[i]->place < oldest) oldest = targets[i]->place;
+        if (history_of(targets[i])->place < oldest) oldest = history_of(targets[i])->place;
     gt__explore(w, root, oldest);
     for (int i = 0; i < count; i++)
-        if (visit_of(w, targets[i])) targets[i]->visit->target = true;
+        if (visit_of(w, history_of(targets[i]))) history_of(targets[i])->visit->target = true;
     while (w->finished && ok(w->ctx)) {
         visit *v = w->finished;
         w->finished = v->next;
@@ -231,28 +235,41 @@ static gt_tensor gradient_for(pass *p, const node *target, int i) {
 
 void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count,
                    gt_tensor *grads, unsigned flags) {
-    if (!ok(ctx) || !gt__check_flags(ctx, flags) || !gt__check_each(ctx, inputs, count, false, "inputs") ||
+    if (!ok(ctx) || !check_flags(ctx, flags) || !gt__check_each(ctx, inputs, count, false, "inputs") ||
         !gt__check_array(ctx, grads, count, "grads"))
         return;
     for (int i = 0; i < count; i++)
         if (!history_of(inputs[i])) gt__report(ctx, GT_ERROR_GRAPH, "input %d does not require a gradient", i);
     node *root = history_of(output);
     seed = check_seed(ctx, tensor_of(output), seed);
-    node **targets = gt__scratch(ctx, count, sizeof(node *));
+    if (ctx->walks == MAX_NESTING)
+        gt__report(ctx, GT_ERROR_GRAPH, "passes are nested %d deep; does a closure differentiate its own result?",
+                   MAX_NESTING);
+    /* Handles of our own, as a closure could end the inputs', and `grads` may be the same array. */
+    gt_tensor *targets = gt__scratch(ctx, count, sizeof *targets);
+    for (int i = 0; i < count && ok(ctx); i++) targets[i] = gt__handle(ctx, value_of(inputs[i]));
     if (!ok(ctx)) return;
-    /* By reference, as a closure could end the inputs' handles, and `grads` may be the same array. */
-    for (int i = 0; i < count; i++) (targets[i] = history_of(inputs[i]))->refs++;
     pass p = {{ctx, NULL, NULL}, flags, true};
     const bool recording = ctx->scope->recording;
     ctx->scope->recording = flags & GT_CREATE_GRAPH;
     ctx->walks++;
     if (root) select_nodes(&p.walk, root, targets, count);
     if (ok(ctx)) run(&p, root, seed);
-    for (int i = 0; i < count && ok(ctx); i++) grads[i] = gradient_for(&p, targets[i], i);
+    for (int i = 0; i < count && ok(ctx); i++) grads[i] = gradient_for(&p, history_of(targets[i]), i);
     gt__end_walk(&p.walk);
     ctx->walks--;
     ctx->scope->recording = recording;
-    for (int i = 0; i < count; i++) drop_node(ctx, targets[i]);
+}
+
+void gt__some_gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, gt_tensor *tensors, int count,
+                        unsigned flags) {
+    gt_tensor *packed = gt__scratch(ctx, count, sizeof *packed);
+    int given = 0;
+    for (int i = 0; packed && i < count; i++)
+        if (!is_none(tensors[i])) packed[given++] = tensors[i];
+    gt__gradients(ctx, output, seed, packed, given, packed, flags | GT_ALLOW_UNUSED);
+    for (int i = count - 1; ok(ctx) && i >= 0; i--)
+        if (!is_none(tensors[i])) tensors[i] = packed[--given];
 }
 
 gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count, gt_tensor *grads,

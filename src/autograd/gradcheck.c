@@ -47,11 +47,8 @@ static gt_tensor call_f(checker *c) {
 static gt_tensor *gradients(const checker *c, gt_tensor y, gt_tensor seed, int count, unsigned flags) {
     gt_tensor *grads = gt__scratch(c->ctx, count, sizeof *grads);
     if (!grads) return NULL;
-    int checked = 0;
-    for (int i = 0; i < count; i++)
-        if (is_checked(c->inputs[i])) grads[checked++] = c->inputs[i];
-    gt__gradients(c->ctx, y, seed, grads, checked, grads, flags | GT_ALLOW_UNUSED | GT_RETAIN_GRAPH);
-    for (int i = count - 1; i >= 0; i--) grads[i] = is_checked(c->inputs[i]) ? grads[--checked] : GT_NONE;
+    for (int i = 0; i < count; i++) grads[i] = is_checked(c->inputs[i]) ? c->inputs[i] : GT_NONE;
+    gt__some_gradients(c->ctx, y, seed, grads, count, flags | GT_RETAIN_GRAPH);
     return ok(c->ctx) ? grads : NULL;
 }
 

@@ -7,6 +7,7 @@
 /* A narrow's gradient, waiting to join its input's. */
 typedef struct piece {
     value grad;
+    uint64_t version;
     slice_state place;
     struct piece *next;
 } piece;
@@ -19,6 +20,7 @@ typedef struct visit {
     struct visit *outer;        /* the node's visit in a walk around this one */
     struct visit *child, *next; /* in the heap; `next` also links lists */
     value grad;
+    uint64_t version; /* of its storage, when it came */
     piece *pieces;
     int64_t piece_count, piece_elements;
     bool target; /* its gradient is asked for */
@@ -64,11 +66,24 @@ node *gt__root(gt_context *ctx, gt_tensor output);
 
 /* ---- accumulate.c. These make temporary handles in the innermost scope. */
 
+/* Gives the visit a gradient, and takes over its references. */
+ALWAYS_INLINE void set_gradient(visit *v, value grad) {
+    v->grad = grad;
+    v->version = grad.tensor->storage->version;
+}
+
+/* A gradient that waits may share its storage with a tensor that a closure can write to. */
+ALWAYS_INLINE bool check_unwritten(gt_context *ctx, value grad, uint64_t version) {
+    return grad.tensor->storage->version == version ||
+           REJECT(ctx, GT_ERROR_GRAPH, "a gradient of shape %s was written to while the pass still needed it",
+                  SHAPE(grad.tensor));
+}
+
 /* Adds a gradient of the node's shape to the visit's, if that takes no new tensor. */
 ALWAYS_INLINE bool accumulates_in_place(gt_context *ctx, visit *v, value grad) {
     const bool recording = ctx->scope->recording;
     if (!v->grad.tensor)
-        v->grad = held((value){grad.tensor, recording ? grad.node : NULL});
+        set_gradient(v, held((value){grad.tensor, recording ? grad.node : NULL}));
     else if (!recording && is_unshared(v->grad.tensor))
         gt__add_into(ctx, v->grad.tensor, grad.tensor);
     else
@@ -95,7 +110,8 @@ void gt__unshare(gt_context *ctx, visit *v);
 void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count,
                    gt_tensor *grads, unsigned flags);
 
-/* Whether there are only known flags. */
-bool gt__check_flags(gt_context *ctx, unsigned flags);
+/* Replaces each of `tensors` that is not GT_NONE by its gradient, or by zeros if it is unused. */
+void gt__some_gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, gt_tensor *tensors, int count,
+                        unsigned flags);
 
 #endif

@@ -1,9 +1,5 @@
 #include "core/call.h"
 
-#include "core/tensor.h"
-
-#include <math.h>
-
 bool gt__check(gt_context *ctx, gt_tensor t) {
     if (is_none(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got GT_NONE where a tensor is needed");
     if (gt_is_failed(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got the result of a call that failed");
@@ -54,19 +50,4 @@ gt_tensor gt__call(gt_context *ctx, gt_function f, const gt_tensor *inputs, void
     const gt_tensor result = f(inputs, user);
     ctx->op = op;
     return gt__close_sealed(ctx, ok(ctx) && gt__check(ctx, result) ? gt__handle(ctx, value_of(result)) : failed(ctx));
-}
-
-bool gt__check_finite(gt_context *ctx, const tensor *t, const char *what, const char *op) {
-    if (!is_real(t->dtype)) return true;
-    for (int64_t i = 0; i < t->count; i++) {
-        const double x = get_real(t->dtype, gt__element(t, i));
-        if (isfinite(x)) continue;
-        return REJECT(ctx, GT_ERROR_NOT_FINITE, "the %s%s%s is not finite: element %" PRId64 " of %s is %g", what,
-                      op ? " of " : "", op ? op : "", i, SHAPE(t), x);
-    }
-    return true;
-}
-
-void gt_set_anomaly_mode(gt_context *ctx, bool on) {
-    if (ctx) ctx->anomaly_mode = on;
 }

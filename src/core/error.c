@@ -1,32 +1,15 @@
 #include "core/error.h"
 
+#include "core/handle.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
-typedef struct {
-    uint64_t sealed;
-    bool error_held;
-} hook_guard;
-
-static hook_guard enter_hook(gt_context *ctx) {
-    const hook_guard before = {ctx->sealed, ctx->error_held};
-    ctx->sealed = ctx->last_scope;
-    ctx->error_held = !ok(ctx);
-    return before;
-}
-
-static void leave_hook(gt_context *ctx, hook_guard before) {
-    ctx->sealed = before.sealed;
-    ctx->error_held = before.error_held;
-}
-
-void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user) {
-    if (!hook) return;
-    const hook_guard before = ctx ? enter_hook(ctx) : (hook_guard){0};
-    hook(user);
-    if (ctx) leave_hook(ctx, before);
+static void call_on_error(void *context) {
+    const gt_context *ctx = context;
+    ctx->on_error(ctx->on_error_user, ctx->status, ctx->message);
 }
 
 GT_PRINTF(4, 0)
@@ -38,10 +21,7 @@ static void set_error(gt_context *ctx, gt_status status, const char *op, const c
     if (ctx->closure_of) (void)snprintf(text + end, sizeof text - end, " (in the backward of %s)", ctx->closure_of);
     memcpy(ctx->message, text, strlen(text) + 1);
     ctx->status = status;
-    if (!ctx->on_error) return;
-    const hook_guard before = enter_hook(ctx);
-    ctx->on_error(ctx->on_error_user, status, ctx->message);
-    leave_hook(ctx, before);
+    if (ctx->on_error) gt__run_hook(ctx, call_on_error, ctx);
 }
 
 void gt__report(gt_context *ctx, gt_status status, const char *format, ...) {

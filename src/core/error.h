@@ -41,8 +41,4 @@ bool gt__check_range(gt_context *ctx, const char *what, double number, double lo
 /* Flushes a user's stream, and reports if anything could not be written. */
 bool gt__check_stream(gt_context *ctx, FILE *stream);
 
-/* Runs a user's release hook, if any, from inside a call. It cannot end what that call is working on, nor clear an
- * error that the call relies on. Accepts a NULL context. */
-void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user);
-
 #endif

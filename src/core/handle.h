@@ -117,13 +117,15 @@ ALWAYS_INLINE bool open_sealed(gt_context *ctx, const char *op, bool recording) 
 /* Ends the scopes that are open inside f. */
 void gt__end_inner_scopes(gt_context *ctx, const frame *f);
 
-/* Ends all that is in a scope, and leaves it open. A release hook may open another on the way. */
+/* Ends all that is in a scope, and leaves it open. */
 ALWAYS_INLINE void empty_scope(gt_context *ctx, frame *f) {
-    while (ctx->scope != f || f->slots) {
-        if (ctx->scope != f) gt__end_inner_scopes(ctx, f);
-        gt__end_slots(ctx, &f->slots);
-    }
+    if (ctx->scope != f) gt__end_inner_scopes(ctx, f);
+    gt__end_slots(ctx, &f->slots);
 }
+
+/* Runs a user's hook, if any, from inside a call. It cannot end what that call is working on, leave a scope open in
+ * it, or clear an error that it relies on. Accepts a NULL context. */
+void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user);
 
 /* Ends the library's scope and any left open in it. `result` survives, if it is live, in the scope around. */
 gt_tensor gt__close_sealed(gt_context *ctx, gt_tensor result);

@@ -16,6 +16,14 @@ leaf_state *gt__leaf(gt_context *ctx, gt_tensor t) {
     return NULL;
 }
 
+bool gt__check_distinct(gt_context *ctx, const gt_tensor *params, int count) {
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < i; j++)
+            if (tensor_of(params[j]) == tensor_of(params[i]))
+                return REJECT(ctx, GT_ERROR_ARGUMENT, "parameters %d and %d are the same tensor", j, i);
+    return true;
+}
+
 static node *as_leaf(gt_context *ctx, gt_tensor t, node_kind kind) {
     if (!ok(ctx) || !check_unrecorded(ctx, t) || !gt__check_real(ctx, tensor_of(t)->dtype)) return NULL;
     node *n = tensor_of(t)->leaf ? tensor_of(t)->leaf : gt__new_leaf(ctx, tensor_of(t));
@@ -30,6 +38,7 @@ gt_tensor gt_require_grad(gt_tensor leaf) {
 
 gt_status gt_freeze(gt_tensor leaf) {
     gt_context *ctx = ENTER(leaf);
+    if (ctx && ctx->walks) gt__report(ctx, GT_ERROR_GRAPH, "a leaf cannot be frozen during a backward pass");
     const node *n = as_leaf(ctx, leaf, NODE_FROZEN);
     if (n) replace_gradient(ctx, state_of(n), (value){0});
     return status_of(ctx);

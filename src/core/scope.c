@@ -7,12 +7,11 @@ bool gt__add_frame(gt_context *ctx) {
     return ctx->free_frames != NULL;
 }
 
-/* Ends the scope `id` and those inside it. A release hook may open another on the way. */
+/* Ends the scope `id` and those inside it. */
 static void end_frames(gt_context *ctx, uint64_t id) {
     while (ctx->scope->id >= id) {
         frame *f = ctx->scope;
         if (f->slots) gt__end_slots(ctx, &f->slots);
-        if (f != ctx->scope) continue;
         ctx->scope = f->outer;
         f->outer = ctx->free_frames;
         ctx->free_frames = f;
@@ -20,6 +19,20 @@ static void end_frames(gt_context *ctx, uint64_t id) {
 }
 
 void gt__end_inner_scopes(gt_context *ctx, const frame *f) { end_frames(ctx, f->id + 1); }
+
+void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user) {
+    if (hook && !ctx) hook(user);
+    if (!hook || !ctx) return;
+    const frame *scope = ctx->scope;
+    const uint64_t sealed = ctx->sealed;
+    const bool error_held = ctx->error_held;
+    ctx->sealed = ctx->last_scope;
+    ctx->error_held = !ok(ctx);
+    hook(user);
+    gt__end_inner_scopes(ctx, scope);
+    ctx->sealed = sealed;
+    ctx->error_held = error_held;
+}
 
 ALWAYS_INLINE void escape(frame *f, gt_tensor t) {
     slot *s = slot_of(t);

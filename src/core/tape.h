@@ -73,6 +73,9 @@ node *gt__new_leaf(gt_context *ctx, tensor *t);
 /* The state of the leaf that a live handle names, frozen or not; reports if it is none. */
 leaf_state *gt__leaf(gt_context *ctx, gt_tensor t);
 
+/* Whether no two of these live handles name one leaf. */
+bool gt__check_distinct(gt_context *ctx, const gt_tensor *params, int count);
+
 /* The leaf's gradient, or NULL. */
 static inline tensor *gradient_of(const leaf_state *leaf) {
     tensor *grad = leaf->grad.tensor;

@@ -1,6 +1,8 @@
 /* Convolution with one input and one output channel in each group, and its two gradients. */
 #include "kernels/planes.h"
 
+enum { WINDOWS_AT_ONCE = 32 }; /* summed in the dtype before they join a double */
+
 static void add_to_output(const interleaved *shared, const window_run *run) {
     const interleaved w = *shared; /* a copy that stores cannot alias */
     for (int64_t out = run->out, pixel = run->pixel; out < run->end; out++, pixel += run->step) {
@@ -24,16 +26,21 @@ static void add_to_input(const interleaved *shared, const window_run *run) {
 static void add_to_weight(const interleaved *shared, const window_run *run) {
     const interleaved w = *shared;
     const window_run r = *run;
-    for (const tap *t = r.taps; t < r.taps_end; t++) {
-        vec sum = {0};
-        for (int64_t out = r.out, pixel = r.pixel + t->pixel; out < r.end; out++, pixel += r.step)
-            sum += get(&w, CONV_INPUT, pixel) * get(&w, CONV_OUTPUT, out);
-        put(&w, CONV_WEIGHT, t->index, get(&w, CONV_WEIGHT, t->index) + sum);
-    }
+    for (const tap *t = r.taps; t < r.taps_end; t++)
+        for (int64_t out = r.out, pixel = r.pixel + t->pixel; out < r.end;) {
+            vec sum = {0};
+            for (const int64_t end = min64(out + WINDOWS_AT_ONCE, r.end); out < end; out++, pixel += r.step)
+                sum += get(&w, CONV_INPUT, pixel) * get(&w, CONV_OUTPUT, out);
+            w.totals[t->index] += __builtin_convertvector(sum, wide);
+        }
 }
 
 static interleaved lay_out_depthwise(const conv_job *c, char *start) {
-    return lay_out_planes(&c->window, c->samples * c->groups, volume(c->window.size), start);
+    interleaved w = lay_out_planes(&c->window, c->samples * c->groups, volume(c->window.size), start);
+    carver rest = {start, w.bytes};
+    w.totals = carve(&rest, c->wanted == CONV_WEIGHT ? w.elements[CONV_WEIGHT] : 0, sizeof(wide));
+    w.bytes = rest.used;
+    return w;
 }
 
 /* Interleaves the weights of the planes from `first` on, and returns their biases. */
@@ -56,11 +63,18 @@ static void run_depthwise(const job *work, const span *share) {
     interleaved w = lay_out_depthwise(c, share->scratch);
     for (int64_t first = share->begin * LANES; first < min64(share->end * LANES, planes); first += LANES) {
         w.width = min64(LANES, planes - first);
-        const vec bias = wanted == CONV_WEIGHT ? splat(0) : gather_weights(c, &w, first);
         for (conv_role role = CONV_INPUT; role <= CONV_OUTPUT; role += CONV_OUTPUT)
             if (role != wanted) interleave(&w, role, (const real *)c->operand[role] + first * w.elements[role]);
-        for (int64_t at = 0; at < w.elements[wanted]; at++) put(&w, wanted, at, bias);
-        each_window(&w, wanted == CONV_INPUT ? add_to_input : wanted == CONV_WEIGHT ? add_to_weight : add_to_output);
+        if (wanted == CONV_WEIGHT) {
+            memset(w.totals, 0, (size_t)w.elements[wanted] * sizeof(wide));
+            each_window(&w, add_to_weight);
+            for (int64_t at = 0; at < w.elements[wanted]; at++)
+                put(&w, wanted, at, __builtin_convertvector(w.totals[at], vec));
+        } else {
+            const vec bias = gather_weights(c, &w, first);
+            for (int64_t at = 0; at < w.elements[wanted]; at++) put(&w, wanted, at, bias);
+            each_window(&w, wanted == CONV_INPUT ? add_to_input : add_to_output);
+        }
         separate(&w, wanted, (real *)c->operand[wanted] + first * w.elements[wanted]);
     }
 }

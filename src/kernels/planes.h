@@ -16,6 +16,7 @@ typedef struct {
     tap *taps;
     real *buffer[3]; /* by conv_role, [elements, width]; max pool has its indices for the weight */
     int64_t elements[3];
+    wide *totals;  /* of a weight's gradient, for each tap */
     int64_t width; /* planes in the buffers */
     int64_t bytes;
 } interleaved;

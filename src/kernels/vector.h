@@ -51,7 +51,7 @@ typedef uint8_t lane_mask;
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef lane_int ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give: 0 or -1 */
 typedef lane_bits uvec __attribute__((vector_size(VECTOR_BYTES)));
-typedef double wide __attribute__((vector_size(LANES * sizeof(double))));
+typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(VECTOR_BYTES)));
 
 /* EACH_LANE(f, d) lists f(lane, d): shuffles need their indices as constants. */
 #define LANES_2(f, d, i) f((i), d), f((i) + 1, d)

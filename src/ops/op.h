@@ -83,7 +83,7 @@ bool gt__check_extreme(gt_context *ctx, const tensor *t, double length);
 /* gt__dense with these axes moved to the end. */
 const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes);
 
-/* ---- scan.c */
+/* ---- argmax.c */
 
 /* gt_argmax or gt_argmin of a live F32 or F64 tensor, along an axis that is in range; the axis is kept. */
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan);

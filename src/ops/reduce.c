@@ -68,11 +68,13 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
         const bool last = left == tensor_of(result)->count;
         const gt_tensor next = last ? result : gt__new(ctx, t->dtype, 1, &left);
         if (!ok(ctx)) break;
+        /* A mean's earlier passes divide too, and exactly, so that their sums stay in range. */
+        const double own_divisor = last || divisor == 1 ? divisor : ldexp(2, ilogb((double)length));
         const fold_job f = {{left / inner * ceil_div(inner, FOLD_COLUMNS), (double)count},
                             kind,
                             length,
                             inner,
-                            last ? divisor : 1,
+                            own_divisor,
                             is_none(held) ? t->data : tensor_of(held)->data,
                             tensor_of(next)->data};
         gt__run(ctx, &kernels_for(ctx, t)->fold, &f.base);
@@ -81,6 +83,7 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
         held = next;
         count = left;
         run /= length;
+        divisor /= own_divisor;
     }
     gt__end_handle(held);
     return ok(ctx) ? result : abandon(ctx, result);

@@ -34,13 +34,9 @@ static rule *enter_optimizer(const char *op, gt_optimizer *optimizer, gt_context
 static bool check_rate(gt_context *ctx, double lr) { return gt__check_range(ctx, "lr", lr, 0, INFINITY); }
 
 static bool check_params(gt_context *ctx, const gt_tensor *params, int count) {
-    for (int i = 0; i < count; i++) {
-        if (!gt__leaf(ctx, params[i]) || !gt__check_writable(ctx, params[i])) return false;
-        for (int j = 0; j < i; j++)
-            if (tensor_of(params[j]) == tensor_of(params[i]))
-                return REJECT(ctx, GT_ERROR_ARGUMENT, "parameters %d and %d are the same tensor", j, i);
-    }
-    return true;
+    for (int i = 0; i < count && ok(ctx); i++)
+        if (gt__leaf(ctx, params[i])) gt__check_writable(ctx, params[i]);
+    return ok(ctx) && gt__check_distinct(ctx, params, count);
 }
 
 static void fill_entry(gt_context *ctx, const rule *r, entry *e, gt_tensor param, int i) {
@@ -143,7 +139,10 @@ static void update(gt_context *ctx, const rule *r, const entry *e) {
         s.rate /= 1 - pow(o->beta1, (double)*steps);
         s.second_correction = 1 / sqrt(1 - pow(o->beta2, (double)*steps));
     }
-    if (!param->contiguous) s.param = tensor_of(e->staged)->data;
+    if (!param->contiguous) { /* only now, as an earlier parameter may share its storage */
+        gt__copy(ctx, tensor_of(e->staged), param);
+        s.param = tensor_of(e->staged)->data;
+    }
     gt__run(ctx, r->adam ? &kernels_for(ctx, param)->adam : &kernels_for(ctx, param)->sgd, &s.base);
     if (!param->contiguous) gt__copy(ctx, param, tensor_of(e->staged));
 }
@@ -155,7 +154,7 @@ gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     /* All that can fail comes before the first write. */
     for (entry *e = r->entries; e < r->entries + r->count; e++) {
         const tensor *param = tensor_of(e->param);
-        if (!param->contiguous && gradient(e)) e->staged = gt__duplicate(ctx, param, param->dtype);
+        if (!param->contiguous && gradient(e)) e->staged = gt__new_like(ctx, param, param->dtype);
     }
     for (entry *e = r->entries; e < r->entries + r->count; e++) {
         if (ok(ctx) && gradient(e)) update(ctx, r, e);

@@ -1,4 +1,4 @@
-/* Ops that walk along one axis: the position of an extreme, and running sums. */
+/* The position of an extreme along an axis. */
 #include "ops/op.h"
 
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan) {
@@ -39,41 +39,4 @@ gt_tensor gt_argmax(gt_tensor x, int axis, bool keepdims) {
 gt_tensor gt_argmin(gt_tensor x, int axis, bool keepdims) {
     gt_context *ctx = BEGIN(x);
     return ok(ctx) ? gt__finish(ctx, position(ctx, x, axis, keepdims, true)) : failed(ctx);
-}
-
-typedef struct {
-    int axis;
-    bool reverse;
-} cumsum_state;
-
-static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state);
-
-/* Sums from one end are the adjoint of sums from the other. */
-static void cumsum_backward(const gt_backward_args *args, gt_tensor *grads) {
-    const cumsum_state *state = args->state;
-    grads[0] = cumsum(context_of(args), args->grad, (cumsum_state){state->axis, !state->reverse});
-}
-
-static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state) {
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *t = tensor_of(x);
-    const gt_tensor result = gt__new_like(ctx, t, t->dtype);
-    const void *data = gt__dense(ctx, t);
-    if (!ok(ctx)) return failed(ctx);
-    const cumsum_job c = {{t->count ? extent(t, 0, state.axis) : 0, 8 * (double)t->count},
-                          t->dtype,
-                          length_of(t, state.axis),
-                          extent(t, state.axis + 1, t->rank),
-                          state.reverse,
-                          data,
-                          tensor_of(result)->data};
-    gt__run(ctx, &gt__cumsum_kernel, &c.base);
-    return gt__record(ctx, result, &(gt_closure){.backward = cumsum_backward, INPUTS(x), STATE(state)});
-}
-
-gt_tensor gt_cumsum(gt_tensor x, int axis) {
-    gt_context *ctx = BEGIN(x);
-    if (!ok(ctx)) return failed(ctx);
-    const cumsum_state state = {axis_of(ctx, axis, tensor_of(x)), false};
-    return gt__finish(ctx, cumsum(ctx, tensor_of(x)->dtype == GT_U8 ? gt_cast(x, GT_I64) : x, state));
 }
