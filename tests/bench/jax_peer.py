@@ -10,8 +10,8 @@ import sys
 
 import jax
 import jax.numpy as jnp
-from timing import median_microseconds
 import numpy as np
+from timing import median_microseconds
 
 rng = np.random.default_rng(0)
 
