@@ -57,11 +57,12 @@ TEST(an_f32_product_may_pass_out_of_range_on_its_way) {
     expect_values(gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1), 2);
 }
 
-TEST(a_depthwise_weight_s_gradient_keeps_its_digits) {
+/* One output channel takes the depthwise kernel, and two the general one. */
+TEST_EACH(a_convolution_s_weight_gradient_keeps_its_digits, 2) {
     const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(1, 1, 1 << 20), 0.1);
-    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1, 1, 1), 1));
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1 + _i, 1, 1), 1));
     gt_backward(total(gt_conv(x, w, GT_NONE, (gt_conv_options){0})));
-    expect_close(gt_grad(w), gt_full(ctx, GT_F32, gt_shape(w), 0.1 * (1 << 20)), 1e-6);
+    expect_close(gt_grad(w), gt_full(ctx, GT_F32, gt_shape(w), 0.1 * (1 << 20)), _i ? 1e-5 : 1e-6);
 }
 
 TEST(a_mean_in_several_passes_does_not_overflow) {

@@ -3,6 +3,7 @@
 #include "kernels/variant.h"
 
 enum { PIXELS_AT_ONCE = 96 };
+enum { PRODUCTS_UNSETTLED = 128 }; /* added up before they join the total, so that a long sum keeps its digits */
 
 typedef struct {
     int64_t padded[PLANE_RANK]; /* the input with its padding */
@@ -12,6 +13,7 @@ typedef struct {
     int64_t run;                /* for the input's gradient: taps that lie side by side */
     int64_t *pixel_at, *tap_at, *channel_at;
     real *sample, *weights, *columns;
+    real *total; /* for the weight's gradient, of which `weights` has the recent part */
     int64_t bytes;
 } workspace;
 
@@ -29,6 +31,7 @@ static workspace lay_out(const conv_job *c, char *start) {
     w.sample = carve(&scratch, c->in_channels * volume(w.padded), sizeof(real));
     w.weights = carve(&scratch, (input ? w.taps / w.run * c->out_channels : w.patch) * w.width, sizeof(real));
     w.columns = carve(&scratch, input ? volume(g->in) * c->in_channels : PIXELS_AT_ONCE * w.width, sizeof(real));
+    w.total = carve(&scratch, c->wanted == CONV_WEIGHT ? w.patch * w.width : 0, sizeof(real));
     w.bytes = scratch.used;
     return w;
 }
@@ -101,6 +104,8 @@ static void compute_weight(const conv_job *c, const workspace *w, int64_t group,
                .b_step = w->width,
                .c = w->weights,
                .c_step = w->width};
+    int64_t products = (share->end - share->begin) * ceil_div(w->pixels, PIXELS_AT_ONCE); /* still to come */
+    memset(w->total, 0, (size_t)(w->patch * w->width) * sizeof(real));
     for (int64_t sample = share->begin; sample < share->end; sample++) {
         pad_sample(c, w, input_of(c, sample, group));
         for (int64_t first = 0; first < w->pixels; first += PIXELS_AT_ONCE) {
@@ -109,10 +114,12 @@ static void compute_weight(const conv_job *c, const workspace *w, int64_t group,
             copy_matrix(p.k, c->out_channels, &(matrix){output_of(c, sample, group) + first, 1, w->pixels}, w->columns,
                         w->width, true);
             multiply_panel(&p);
-            p.accumulate = true;
+            p.accumulate = --products % PRODUCTS_UNSETTLED != 0;
+            for (int64_t j = 0; !p.accumulate && j < w->patch * w->width; j += LANES)
+                store(w->total + j, load(w->total + j, LANES) + load(w->weights + j, LANES), LANES);
         }
     }
-    copy_matrix(c->out_channels, w->patch, &(matrix){w->weights, 1, w->width},
+    copy_matrix(c->out_channels, w->patch, &(matrix){w->total, 1, w->width},
                 weight_of(c, w, share->part * c->groups + group), w->patch, false);
 }
 

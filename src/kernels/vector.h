@@ -86,6 +86,13 @@ ALWAYS_INLINE vec only(ivec mask, vec a) { return (vec)(mask & (ivec)a); }
 ALWAYS_INLINE ivec is_nan(vec x) { return x != x; } /* NOLINT(misc-redundant-expression) */
 ALWAYS_INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-(real)0)); }
 
+#if VECTOR_BYTES == 16 && LANES > 2
+/* Not inlined, as its branches would double the size of a short kernel. */
+__attribute__((noinline, unused)) static vec load_few(const real *from, int64_t left) {
+    return (vec){from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0};
+}
+#endif
+
 /* Lanes past `left` are 0, and their memory is not touched. */
 ALWAYS_INLINE vec load(const real *from, int64_t left) {
     vec v = {0};
@@ -97,13 +104,10 @@ ALWAYS_INLINE vec load(const real *from, int64_t left) {
     return X86(maskz_loadu)(FIRST_LANES(left), from);
 #elif VECTOR_BYTES == 32
     return X86(maskload)(from, (__m256i)leading(left));
+#elif LANES > 2
+    return load_few(from, left);
 #else
-    v[0] = from[0];
-#if LANES > 2
-    if (left > 1) v[1] = from[1];
-    if (left > 2) v[2] = from[2];
-#endif
-    return v;
+    return (vec){from[0]};
 #endif
 }
 
