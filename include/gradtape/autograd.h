@@ -14,7 +14,7 @@ enum {
 };
 
 /* ---- Leaves: the tensors whose gradients gt_backward accumulates.
- * But for the questions, a recorded result in place of a leaf is GT_ERROR_GRAPH. */
+ * A recorded result in place of a leaf is GT_ERROR_GRAPH, except in the functions that return a bool. */
 
 /* Makes an F32 or F64 tensor a leaf, or thaws a frozen one. Returns its argument. */
 GT_API gt_tensor gt_require_grad(gt_tensor leaf);

@@ -31,8 +31,8 @@ GT_API gt_tensor gt_rms_norm(gt_tensor x, gt_dims shape, gt_tensor weight, doubl
 GT_API gt_tensor gt_batch_norm(gt_tensor x, gt_tensor running_mean, gt_tensor running_var, gt_tensor weight,
                                gt_tensor bias, bool training, double momentum, double eps);
 
-/* In training, zeroes each element with probability p and divides the rest by 1 - p. Otherwise, and for a p of
- * 0, gt_contiguous(x). */
+/* In training, zeroes each element with probability p and divides the rest by 1 - p.
+ * Otherwise, and for a p of 0, it is gt_contiguous(x). */
 GT_API gt_tensor gt_dropout(gt_tensor x, double p, bool training);
 
 typedef struct {

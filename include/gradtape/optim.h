@@ -39,8 +39,8 @@ GT_API void gt_optimizer_zero_grad(gt_optimizer *optimizer);
 /* What a resumed run needs: "optimizer.lr", and for parameter i "optimizer.i.step", ".exp_avg" and ".exp_avg_sq"
  * (Adam) or ".momentum_buffer" (SGD with momentum). Returns their number, or 0 on an error, and fills `state` unless it
  * is NULL; too small a `capacity` is GT_ERROR_ARGUMENT. The tensors are new handles on the live state, so loading into
- * them restores it. The names last as long as the optimizer;
- * to save two optimizers in one file, rename one's. */
+ * them restores it. The names last as long as the optimizer. To save two optimizers in one file, give one's
+ * entries names of your own. */
 GT_API int gt_optimizer_state(gt_optimizer *optimizer, gt_named *state, int capacity);
 
 /* Ends an optimizer early. Using it afterwards is GT_ERROR_EXPIRED. */

@@ -18,7 +18,7 @@ GT_API gt_scope gt_no_grad_begin(gt_context *ctx);     /* a scope in which nothi
 GT_API gt_scope gt_enable_grad_begin(gt_context *ctx); /* a scope in which recording is on again */
 
 /* Ends the scopes left open inside it too. A scope that has ended is GT_ERROR_EXPIRED. A callback that ends a scope
- * opened outside it is GT_ERROR_ARGUMENT; one that it leaves open ends when it returns. */
+ * opened outside it is GT_ERROR_ARGUMENT. The scopes that a callback leaves open end when it returns. */
 GT_API void gt_scope_end(gt_scope scope);
 
 /* Hands t to the scope around `scope` and returns it. Leaves alone GT_NONE, and a handle that is kept or older than

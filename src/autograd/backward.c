@@ -87,7 +87,11 @@ static void run_closure(pass *p, visit *v) {
         saved = grads + inputs;
         needed = (bool *)(saved + saves);
     }
-    for (int i = 0; i < inputs; i++) grads[i] = GT_NONE, leads_on |= needed[i] = is_needed(p, inputs_of(n)[i]);
+    for (int i = 0; i < inputs; i++) {
+        grads[i] = GT_NONE;
+        needed[i] = is_needed(p, inputs_of(n)[i]);
+        leads_on |= needed[i];
+    }
     if (leads_on && can_run(ctx, n)) {
         const gt_tensor grad = adopt(ctx, v->target ? held(v->grad) : v->grad);
         if (!v->target) v->grad = (value){0};

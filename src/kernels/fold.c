@@ -31,8 +31,9 @@ static void sum_columns(const fold_job *f, const real *x, int64_t cols, real *ou
             if (rows >= ROWS_AT_ONCE && cols - j >= LANES) {
                 UNROLLED
                 for (int i = 0; i < ROWS_AT_ONCE; i++) sum += load(column + i * step, LANES);
-            } else
+            } else {
                 for (int64_t i = 0; i < min64(rows, ROWS_AT_ONCE); i++) sum += load(column + i * step, cols - j);
+            }
             sums[j / LANES] += __builtin_convertvector(sum, wide);
         }
     }

@@ -52,7 +52,7 @@ typedef struct {
 
 typedef void (*map_kernel)(const map_row *row);
 
-/* What is done to each element: one of the two. */
+/* What is done to each element: a map with its parameters, or a function of integers. */
 typedef struct {
     map_kernel map;
     double parameter[2];

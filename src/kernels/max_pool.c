@@ -86,8 +86,8 @@ ALWAYS_INLINE leader pool_pairs(const real *plane, const rows_under *rows, int64
     return s;
 }
 
-/* `left` columns of the output from `col` on, in one slice of a plane. Not inlined, so that its loop has the registers.
- */
+/* `left` columns of the output from `col` on, in one slice of a plane.
+ * Not inlined, so that its loop has the registers to itself. */
 __attribute__((noinline)) static void pool_strip(const interleaved *w, const tap_range *d, const real *plane,
                                                  int64_t col, real *out, int64_t *indices) {
     const geometry g = *w->g;
