@@ -47,6 +47,9 @@ TEST_EACH(layer_norm_of_a_constant_row_is_exactly_zero, 3) {
     restart((gt_options){0}, instruction_sets[_i]);
     for (int64_t length = 1; length < 70; length++) {
         const gt_tensor x = gt_expand(noise(GT_F32, GT_DIMS(5, 1)), GT_DIMS(5, length));
+        const gt_tensor w = gt_require_grad(noise(GT_F32, GT_DIMS(length)));
+        gt_backward_with(total(gt_layer_norm(x, GT_DIMS(length), w, GT_NONE, 1e-5)), GT_NONE, GT_CREATE_GRAPH);
+        expect_close(gt_grad(w), gt_full(ctx, GT_F32, GT_DIMS(length), 0), 0);
         expect_close(gt_layer_norm(x, GT_DIMS(length), GT_NONE, GT_NONE, 1e-5), gt_full(ctx, GT_F32, gt_shape(x), 0),
                      0);
     }
@@ -70,6 +73,13 @@ TEST(a_mean_in_several_passes_does_not_overflow) {
     const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(2, 2, 1 << 18), 0x1p115);
     expect_values(gt_mean(x, GT_ALL_AXES, false), 0x1p115);
     expect_values(gt_mean(x, GT_DIMS(0, 2), false), 0x1p115, 0x1p115);
+}
+
+TEST(the_second_derivative_of_gelu_tanh_is_zero_far_out) {
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(-1e14, 1e14), GT_F32));
+    gt_tensor product;
+    gt_hvp(total(gt_gelu_tanh(x)), &x, &x, 1, &product, 0);
+    expect_values(product, 0, 0);
 }
 
 TEST_EACH(long_sums_keep_their_digits, 3) {

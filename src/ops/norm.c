@@ -36,6 +36,8 @@ static void fused_backward(gt_context *ctx, const gt_backward_args *args, gt_ten
         if (args->needed[i]) grads[i] = gt_cast(gt_reshape(gt_narrow(sums, 0, i - WEIGHT, 1), state->shape), x->dtype);
 }
 
+static gt_tensor center(gt_tensor t, const gt_dims *axes) { return gt_sub(t, gt_mean(t, *axes, true)); }
+
 static void norm_backward(const gt_backward_args *args, gt_tensor *grads) {
     gt_context *ctx = context_of(args);
     if (!ctx->scope->recording) {
@@ -46,11 +48,12 @@ static void norm_backward(const gt_backward_args *args, gt_tensor *grads) {
     gt_dims axes = {{0}, state->shape.count};
     for (int i = 0; i < axes.count; i++) axes.at[i] = -1 - i;
     const gt_tensor x = args->saved[X], weight = args->saved[WEIGHT];
-    const gt_tensor deviation = state->centered ? gt_sub(x, gt_mean(x, axes, true)) : x;
+    /* Twice, as 1 / sqrt(eps) would magnify the first mean's rounding in a constant row. */
+    const gt_tensor deviation = state->centered ? center(center(x, &axes), &axes) : x;
     const gt_tensor inverse_std = gt_rsqrt(gt_add_scalar(gt_mean(gt_pow_scalar(deviation, 2), axes, true), state->eps));
     const gt_tensor h = gt_mul(deviation, inverse_std), g = is_none(weight) ? args->grad : gt_mul(args->grad, weight);
-    const gt_tensor across = gt_sub(g, gt_mul(h, gt_mean(gt_mul(g, h), axes, true)));
-    grads[X] = gt_mul(state->centered ? gt_sub(across, gt_mean(g, axes, true)) : across, inverse_std);
+    const gt_tensor along = gt_mul(h, gt_mean(gt_mul(g, h), axes, true));
+    grads[X] = gt_mul(gt_sub(state->centered ? center(g, &axes) : g, along), inverse_std);
     grads[WEIGHT] = gt_mul(args->grad, h);
     grads[BIAS] = args->grad;
 }

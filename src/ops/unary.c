@@ -221,6 +221,7 @@ gt_tensor gt_gelu(gt_tensor x) {
 }
 
 CHAIN(gelu_tanh, x) {
+    x = gt_clamp(x, -30, 30); /* the slope is exactly 0 or 1 from there on, and the next order could overflow */
     const gt_tensor cubic = gt_scale(square(x), GELU_TANH_CUBIC);
     const gt_tensor u = gt_mul(x, gt_add_scalar(cubic, GELU_TANH_LINEAR)), s = gt_sigmoid(u);
     const gt_tensor rest = gt_sigmoid(gt_neg(u)); /* 1 - s would cancel, and the next order magnifies that error */

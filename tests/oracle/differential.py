@@ -73,6 +73,10 @@ class RandomRounding(TorchDispatchMode):
         self.rng, self.ulp = rng, float(np.finfo(precision).eps)
 
     def __torch_dispatch__(self, f, types, args=(), kwargs=None):
+        if f.overloadpacket.__name__ == "_log_softmax_backward_data":
+            grad, result, axis, _ = args
+            with self:  # by its formula, so that the subtraction in it is rounded too
+                return grad - result.exp() * grad.sum(axis, keepdim=True)
         y = f(*args, **kwargs or {})
         if f.overloadpacket.__name__ in self.ROUNDS and y.is_floating_point() and y.is_cpu:
             return y * torch.tensor(1 + self.ulp * self.rng.uniform(-1, 1, y.shape), dtype=y.dtype)
