@@ -29,6 +29,10 @@ MUTATIONS = [
     ("kernels/fold.c", "ROWS_AT_ONCE = 8", "ROWS_AT_ONCE = 1 << 30", "accuracy"),
     ("kernels/softmax.c", "load_or(x + j, length - j, -(real)INFINITY)", "splat(0)", "edge_cases"),
     ("kernels/norm.c", "- offset - h * slope", "- h * slope", "ops"),
+    ("kernels/softmax.c", "result * (g - sum)", "result * g", "kernels"),
+    ("kernels/depthwise.c", "w.totals[t->index] +=", "w.totals[t->index] =", "kernels"),
+    ("ops/map.c", "!is_unshared(g) ||", "!g->contiguous ||", "ops"),
+    ("ops/pool.c", "!may_overlap(&m.window)", "true || may_overlap(&m.window)", "edge_cases"),
     ("kernels/attention.c", "first + i + 1", "i + 1", "kernels"),
 ]
 
