@@ -112,6 +112,25 @@ static void run_closure(pass *p, visit *v) {
     empty_scope(ctx, scope);
 }
 
+/* A sum hands its gradient on as it is, so where nothing was broadcast its closure need not run. */
+static bool passes_plainly(pass *p, const visit *v) {
+    gt_context *ctx = p->walk.ctx;
+    const node *n = v->node;
+    if (n->backward != gt__pass_gradient || ctx->anomaly_mode) return false;
+    for (int i = 0; i < n->input_count; i++) {
+        const node *input = inputs_of(n)[i];
+        if (input && !has_shape(v->grad.tensor, input->rank, shape_of(input))) return false;
+    }
+    for (int i = 0; i < n->input_count && ctx->status == GT_OK; i++) {
+        visit *to = is_needed(p, inputs_of(n)[i]) ? visit_for(p, inputs_of(n)[i]) : NULL;
+        if (!to || accumulates_in_place(ctx, to, v->grad)) continue;
+        const gt_tensor grad = gt__handle(ctx, v->grad);
+        if (ok(ctx)) gt__accumulate(ctx, to, grad);
+        empty_scope(ctx, ctx->scope);
+    }
+    return true;
+}
+
 static void run_slice(pass *p, const visit *v) {
     node *input = inputs_of(v->node)[0];
     visit *whole = is_needed(p, input) ? visit_for(p, input) : NULL;
@@ -131,7 +150,7 @@ static void run(pass *p, node *root, gt_tensor seed) {
         if (v->pieces) gt__join_pieces(ctx, v);
         v->target = v->grad.tensor && (p->selective ? v->target : kind == NODE_LEAF);
         if (v->grad.tensor && ctx->status == GT_OK && check_unwritten(ctx, v->grad, v->version)) {
-            if (kind == NODE_OP) run_closure(p, v);
+            if (kind == NODE_OP && !passes_plainly(p, v)) run_closure(p, v);
             if (kind == NODE_SLICE) run_slice(p, v);
         }
         if (v->target)

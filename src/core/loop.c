@@ -1,5 +1,7 @@
 #include "core/loop.h"
 
+#include <string.h>
+
 /* Axes run from the innermost: 0 is a block's columns and 1 its rows. */
 typedef struct {
     job base; /* items: elements */
@@ -141,6 +143,10 @@ void gt__loop(gt_context *ctx, block_kernel apply, const formula *f, double cost
 }
 
 void gt__copy(gt_context *ctx, const tensor *to, const tensor *from) {
+    if (is_small(to) && to->contiguous && from->contiguous && to->count == from->count && to->dtype == from->dtype) {
+        if (ok(ctx)) memcpy(to->data, from->data, (size_t)(to->count * size_of(to->dtype)));
+        return;
+    }
     const bool moves_bits = to->dtype == from->dtype && to->dtype != GT_U8;
     const block_kernel apply = moves_bits ? ctx->kernels[to->dtype == GT_F32 ? GT_F32 : GT_F64].copy : gt__convert;
     gt__loop(ctx, apply, &(formula){0}, 1, (const tensor *[]){to, from}, 2);

@@ -11,7 +11,7 @@
 void gt__loop(gt_context *ctx, block_kernel apply, const formula *f, double cost, const tensor *const *operands,
               int count);
 
-/* Whether a map with this result is too small for threads, and not empty. */
+/* Whether a pass with this result is too small for threads, and not empty. */
 ALWAYS_INLINE bool is_small(const tensor *t) { return (uint64_t)(t->count - 1) < SMALLEST_PART / 8; }
 
 /* A map of one or two inputs, where all operands are contiguous, of one shape and small. */
