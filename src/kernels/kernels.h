@@ -176,7 +176,6 @@ typedef struct {
     void *c;
     int64_t c_step;
     bool accumulate; /* add to c */
-    bool b_padded;   /* b's rows may be read up to a whole number of vectors */
 } product;
 
 /* Where each matrix of a batch starts, for up to four operands. */

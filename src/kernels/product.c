@@ -130,8 +130,8 @@ void multiply(const product *p, char *scratch) {
             strip.b = (const real *)p->b.data + l * p->b.row_step + j * p->b.col_step;
             strip.b_step = p->b.row_step;
             /* Many rows repay a copy that puts b's share of a wide matrix side by side. */
-            const bool in_place = p->b.col_step == 1 && (p->b_padded || strip.n % LANES == 0) &&
-                                  (p->m <= 32 || p->b.row_step <= TILE_COLS);
+            const bool in_place =
+                p->b.col_step == 1 && strip.n % LANES == 0 && (p->m <= 32 || p->b.row_step <= TILE_COLS);
             if (!in_place) {
                 strip.b_step = round_up(strip.n, LANES);
                 copy_matrix(strip.k, strip.n, &(matrix){strip.b, p->b.row_step, p->b.col_step}, packed, strip.b_step,
