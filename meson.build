@@ -4,7 +4,7 @@ project('gradtape', 'c',
   default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=3', 'optimization=2', 'debug=false'],
 )
 
-# Raised when a public struct gains a field.
+# Released structs are frozen, so this never changes.
 soversion = '1'
 
 cc = meson.get_compiler('c')
@@ -21,13 +21,6 @@ endif
 if not blis.found()
   blis = dependency('blis', include_type: 'system', allow_fallback: true)
 endif
-
-io_option = get_option('io')
-jansson = dependency('jansson', version: '>=2.10', required: io_option)
-zlib = dependency('zlib', version: '>=1.2.9', required: io_option)
-dlpack_found = not io_option.disabled() and not forced.contains('dlpack') and cc.has_header('dlpack/dlpack.h')
-dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io_option)
-with_io = jansson.found() and zlib.found() and dlpack.found()
 
 posix = ['-D_XOPEN_SOURCE=700']
 public_headers = include_directories('include')

@@ -51,9 +51,10 @@ core_sources = files(
   'ops/cumsum.c', 'ops/index.c', 'ops/join.c', 'ops/loss.c', 'ops/map.c', 'ops/matmul.c', 'ops/norm.c', 'ops/pool.c',
   'ops/random.c', 'ops/reduce.c', 'ops/softmax.c', 'ops/unary.c', 'ops/view.c', 'ops/window.c',
   'autograd/accumulate.c', 'autograd/backward.c', 'autograd/checkpoint.c', 'autograd/functional.c',
-  'autograd/gradcheck.c', 'autograd/graphviz.c', 'autograd/visit.c',
+  'autograd/graphviz.c', 'autograd/visit.c',
   'optim/clip.c', 'optim/optimizer.c',
 )
+subdir('gradcheck')
 
 libgradtape = library('gradtape', core_sources,
   objects: variants,
@@ -69,12 +70,12 @@ libgradtape = library('gradtape', core_sources,
 gradtape_dep = declare_dependency(link_with: libgradtape, include_directories: public_headers, dependencies: libm)
 meson.override_dependency('gradtape', gradtape_dep)
 
+subdir('io')
 if with_io
-  libgradtape_io = library('gradtape-io',
-    files('io/dlpack.c', 'io/elements.c', 'io/file.c', 'io/idx.c', 'io/npy.c', 'io/safetensors.c'),
+  libgradtape_io = library('gradtape-io', io_sources,
     c_args: library_args,
     include_directories: includes,
-    dependencies: [gradtape_dep, jansson, zlib, dlpack],
+    dependencies: [gradtape_dep, io_dependencies],
     gnu_symbol_visibility: 'hidden',
     version: meson.project_version(),
     soversion: soversion,

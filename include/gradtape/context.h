@@ -13,6 +13,7 @@
 #define GRADTAPE_CONTEXT_H
 
 #include <gradtape/linkage.h>
+#include <gradtape/version.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -73,6 +74,9 @@ GT_API gt_status gt_error(const gt_context *ctx);
 /* Names the function and the values at fault; "" without an error. Valid until the error is cleared. */
 GT_API const char *gt_error_message(const gt_context *ctx);
 
+/* The status as it is written in C, such as "GT_ERROR_SHAPE"; "?" for a value that is no gt_status. */
+GT_API const char *gt_status_name(gt_status status);
+
 /* Resumes after an error. Failed tensors stay failed. */
 GT_API void gt_clear_error(gt_context *ctx);
 
@@ -82,8 +86,11 @@ GT_API gt_memory gt_memory_usage(const gt_context *ctx);
  * has, but none wider than the one that the environment variable GRADTAPE_ISA names. */
 GT_API const char *gt_instruction_set(const gt_context *ctx);
 
-/* The linked library's version, as "major.minor.patch". */
-GT_API const char *gt_version(void);
+/* For libraries that are built on gradtape: calls function(user) under the rules of gradtape's own callbacks. It cannot
+ * free the context, end a scope that was open before it, or clear an error that stood before it. The scopes that it
+ * leaves open end when it returns; its other new handles belong to the caller's scope. It runs even while an error
+ * stands, and with a NULL context. A NULL function does nothing. */
+GT_API void gt_run_callback(gt_context *ctx, void (*function)(void *user), void *user);
 
 GT_END_DECLS
 

@@ -15,6 +15,7 @@
 #include <gradtape/scope.h>
 #include <gradtape/shape.h>
 #include <gradtape/tensor.h>
+#include <gradtape/version.h>
 #include <gradtape/window.h>
 
 #endif

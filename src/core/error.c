@@ -81,3 +81,19 @@ void gt_clear_error(gt_context *ctx) {
     /* The call that is failing relies on the error until it returns. */
     if (ctx && !ctx->error_held) ctx->status = GT_OK;
 }
+
+const char *gt_status_name(gt_status status) {
+    static const char *const names[] = {
+        [GT_OK] = "GT_OK",
+        [GT_ERROR_ARGUMENT] = "GT_ERROR_ARGUMENT",
+        [GT_ERROR_SHAPE] = "GT_ERROR_SHAPE",
+        [GT_ERROR_DTYPE] = "GT_ERROR_DTYPE",
+        [GT_ERROR_EXPIRED] = "GT_ERROR_EXPIRED",
+        [GT_ERROR_GRAPH] = "GT_ERROR_GRAPH",
+        [GT_ERROR_MEMORY] = "GT_ERROR_MEMORY",
+        [GT_ERROR_IO] = "GT_ERROR_IO",
+        [GT_ERROR_FORMAT] = "GT_ERROR_FORMAT",
+        [GT_ERROR_NOT_FINITE] = "GT_ERROR_NOT_FINITE",
+    };
+    return (size_t)status < sizeof names / sizeof *names ? names[status] : "?";
+}

@@ -112,3 +112,5 @@ void gt_release(gt_tensor t) {
     ENTER(t);
     gt__end_handle(t);
 }
+
+void gt_run_callback(gt_context *ctx, void (*function)(void *user), void *user) { gt__run_hook(ctx, function, user); }
