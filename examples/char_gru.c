@@ -30,7 +30,8 @@ static gt_tensor predict(const gt_tensor *p, gt_tensor tokens, gt_tensor *state)
     gt_tensor steps[WINDOW], h = *state;
     const int64_t length = gt_shape(tokens).at[0];
     gt_unbind(gt_linear(gt_embedding(p[EMBEDDING], tokens), p[INPUT_WEIGHT], p[INPUT_BIAS]), 0, steps, length);
-    for (int64_t t = 0; t < length; t++) steps[t] = h = cell(p, steps[t], h);
+    for (int64_t t = 0; t < length; t++)
+        steps[t] = h = cell(p, steps[t], h);
     gt_release(*state);
     *state = gt_keep(gt_detach(h));
     return gt_linear(gt_cat(steps, length, 0), p[HEAD_WEIGHT], p[HEAD_BIAS]);
@@ -80,6 +81,7 @@ int main(int argc, char **argv) {
     gt_no_grad_begin(ctx);
     gt_tensor state = gt_keep(gt_full(ctx, GT_F32, GT_DIMS(1, HIDDEN), 0));
     gt_tensor token = gt_reshape(gt_narrow(text.held_out, 0, 0, 1), GT_DIMS(1, 1));
-    for (int i = 0; i < SAMPLED; i++) token = sample_token(&text, predict(p, token, &state));
+    for (int i = 0; i < SAMPLED; i++)
+        token = sample_token(&text, predict(p, token, &state));
     return conclude(ctx, &text, loss);
 }

@@ -67,7 +67,8 @@ static gt_tensor apply_block(const block *b, gt_tensor x) {
 /* Logits [batch * time, vocabulary] for tokens [batch, time]. */
 static gt_tensor predict(const model *m, gt_tensor tokens) {
     gt_tensor x = gt_add(gt_embedding(m->tokens, tokens), gt_narrow(m->places, 0, 0, gt_shape(tokens).at[1]));
-    for (int i = 0; i < BLOCKS; i++) x = apply_block(&m->blocks[i], x);
+    for (int i = 0; i < BLOCKS; i++)
+        x = apply_block(&m->blocks[i], x);
     return gt_flatten(linear(m->head, norm(m->norm, x)), 0, 1);
 }
 

@@ -24,7 +24,8 @@ static gt_tensor softsign(gt_tensor x, backward_function *backward) {
     const double *in = gt_data(gt_contiguous(x), GT_F64); /* NULL on any error, a wrong dtype included */
     double *out = gt_mutable_data(y, GT_F64);
     const int64_t count = in && out ? gt_numel(x) : 0;
-    for (int64_t i = 0; i < count; i++) out[i] = in[i] / (1 + fabs(in[i]));
+    for (int64_t i = 0; i < count; i++)
+        out[i] = in[i] / (1 + fabs(in[i]));
     const gt_closure closure = {.name = "softsign",
                                 .backward = backward,
                                 .inputs = &x,

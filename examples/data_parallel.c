@@ -46,7 +46,8 @@ static double train(int64_t batch, int rank, int ranks, double *weights) {
         last = gt_item(loss);
         gt_scope_end(scope);
     }
-    for (int i = 0; i < PARAMS; weights += gt_numel(p[i++])) gt_read(p[i], GT_F64, weights, gt_numel(p[i]));
+    for (int i = 0; i < PARAMS; weights += gt_numel(p[i++]))
+        gt_read(p[i], GT_F64, weights, gt_numel(p[i]));
     gt_context_free(ctx);
     return last;
 }
@@ -60,7 +61,8 @@ int main(int argc, char **argv) {
     train((int64_t)PER_RANK * ranks, rank, ranks, together);
     if (rank == 0) {
         const double loss = train((int64_t)PER_RANK * ranks, 0, 1, alone);
-        for (int i = 0; i < WEIGHTS; i++) difference += fabs(together[i] - alone[i]);
+        for (int i = 0; i < WEIGHTS; i++)
+            difference += fabs(together[i] - alone[i]);
         printf("ranks: %d, loss %.4f; their weights differ from one process's by %.1e in all\n", ranks, loss,
                difference);
     }

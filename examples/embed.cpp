@@ -22,7 +22,8 @@ struct Simulation {
     std::vector<double> angles; // [steps, pendulums], as observed
 
     Simulation() {
-        for (int i = 0; i < pendulums; i++) start.push_back({0.3 + 0.15 * i, 0, 1 + 0.25 * i});
+        for (int i = 0; i < pendulums; i++)
+            start.push_back({0.3 + 0.15 * i, 0, 1 + 0.25 * i});
         std::vector<Pendulum> now = start;
         for (int step = 0; step < steps; step++)
             for (Pendulum &p : now) {

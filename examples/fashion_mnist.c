@@ -66,7 +66,8 @@ static void measure_pixels(gt_context *ctx, gt_tensor images, model *m) {
     const uint8_t *pixels = gt_data(images, GT_U8);
     const int64_t count = pixels ? gt_numel(images) : 0;
     int64_t sum = 0, squares = 0;
-    for (int64_t i = 0; i < count; i++) sum += pixels[i], squares += (int64_t)pixels[i] * pixels[i];
+    for (int64_t i = 0; i < count; i++)
+        sum += pixels[i], squares += (int64_t)pixels[i] * pixels[i];
     const double mean = (double)sum / (double)count, variance = (double)squares / (double)count - mean * mean;
     m->state[INPUT_MEAN] = (gt_named){"input.mean", gt_full(ctx, GT_F32, GT_NO_DIMS, mean)};
     m->state[INPUT_STD] = (gt_named){"input.std", gt_full(ctx, GT_F32, GT_NO_DIMS, variance > 0 ? sqrt(variance) : 1)};

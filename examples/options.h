@@ -35,7 +35,8 @@ static inline void set_flag(const flag *f, const char *argument) {
 /* Exits after --help, and on a mistake. */
 static inline void read_flags(int argc, char **argv, const char *purpose, const flag *flags) {
     struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (int i = 0; flags[i].name; i++) options[i + 1] = (struct option){flags[i].name, required_argument, NULL, i};
+    for (int i = 0; flags[i].name; i++)
+        options[i + 1] = (struct option){flags[i].name, required_argument, NULL, i};
     int found;
     while ((found = getopt_long(argc, argv, "h", options, NULL)) >= 0 && found < MAX_FLAGS)
         set_flag(&flags[found], optarg);
@@ -43,7 +44,8 @@ static inline void read_flags(int argc, char **argv, const char *purpose, const 
     FILE *stream = found == 'h' ? stdout : stderr;
     if (found < 0) fprintf(stream, "unexpected argument '%s'\n", argv[optind]);
     fprintf(stream, "usage: %s [options]\n%s\n\n", argv[0], purpose);
-    for (const flag *f = flags; f->name; f++) fprintf(stream, "  --%-12s%s\n", f->name, f->help);
+    for (const flag *f = flags; f->name; f++)
+        fprintf(stream, "  --%-12s%s\n", f->name, f->help);
     exit(found == 'h' ? 0 : 2);
 }
 

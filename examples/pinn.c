@@ -17,7 +17,8 @@ static double exact(double t) {
 /* u(t) for t [N, 1]. The form 1 + tanh(w t / 2)^2 * network(t) meets both initial conditions by itself. */
 static gt_tensor solution(const gt_tensor *p, gt_tensor t) {
     gt_tensor x = gt_add_scalar(gt_scale(t, 4), -2);
-    for (int64_t i = 0; i < LAYERS; i++) x = gt_linear(i ? gt_sin(x) : x, p[2 * i], p[2 * i + 1]);
+    for (int64_t i = 0; i < LAYERS; i++)
+        x = gt_linear(i ? gt_sin(x) : x, p[2 * i], p[2 * i + 1]);
     return gt_add_scalar(gt_mul(gt_pow_scalar(gt_tanh(gt_scale(t, frequency / 2)), 2), x), 1);
 }
 

@@ -29,7 +29,8 @@ static inline gt_tensor read_tokens(gt_context *ctx, const char *path, corpus *c
         token_of[byte] = (unsigned char)c->vocabulary;
         if (memchr(text, byte, size)) c->byte_of[c->vocabulary++] = (unsigned char)byte;
     }
-    for (size_t i = 0; i < size; i++) text[i] = token_of[text[i]];
+    for (size_t i = 0; i < size; i++)
+        text[i] = token_of[text[i]];
     return gt_narrow(bytes, 0, 0, (int64_t)size / TEXT_BLOCKS * TEXT_BLOCKS);
 }
 

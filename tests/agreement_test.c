@@ -22,7 +22,8 @@ TEST(the_gradient_of_an_empty_mean_does_not_depend_on_its_seed) {
     const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(0), 0));
     const gt_tensor seed = gt_require_grad(gt_scalar_like(x, 1));
     const gt_tensor means[] = {gt_mean(x, GT_ALL_AXES, false), gt_mse_loss(x, x), gt_bce_with_logits(x, x)};
-    for (int i = 0; i < 3; i++) expect_values(gradient(total(gradient(means[i], seed, x)), GT_NONE, seed), 0);
+    for (int i = 0; i < 3; i++)
+        expect_values(gradient(total(gradient(means[i], seed, x)), GT_NONE, seed), 0);
 }
 
 TEST(gelu_tanh_keeps_its_f32_second_derivative_where_it_saturates) {

@@ -66,7 +66,8 @@ TEST(jacobians_and_their_products) {
 static gt_tensor block(const gt_tensor *x, void *user) {
     (void)user;
     gt_tensor h = x[0];
-    for (int i = 0; i < 8; i++) h = gt_dropout(gt_tanh(gt_linear(h, x[1], GT_NONE)), 0.1, true);
+    for (int i = 0; i < 8; i++)
+        h = gt_dropout(gt_tanh(gt_linear(h, x[1], GT_NONE)), 0.1, true);
     return h;
 }
 

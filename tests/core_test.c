@@ -94,7 +94,8 @@ TEST(casts_saturate) {
 
 TEST(the_cache_stays_bounded_and_gives_way) {
     restart((gt_options){.memory_limit = 32 << 20}, NULL);
-    for (int64_t size = 1000; size < 4000000; size += size / 9) gt_release(gt_empty(ctx, GT_U8, GT_DIMS(size)));
+    for (int64_t size = 1000; size < 4000000; size += size / 9)
+        gt_release(gt_empty(ctx, GT_U8, GT_DIMS(size)));
     const gt_memory memory = gt_memory_usage(ctx);
     ck_assert_uint_le(memory.cached_bytes, 4 * memory.peak_bytes + (1 << 20));
     ck_assert(!gt_is_failed(gt_empty(ctx, GT_U8, GT_DIMS(30 << 20))));

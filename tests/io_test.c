@@ -29,7 +29,8 @@ static pid_t owner;
 static int empty_folder(void) {
     DIR *listing = opendir(folder);
     int count = 0;
-    for (const struct dirent *e; listing && (e = readdir(listing));) count += !unlinkat(dirfd(listing), e->d_name, 0);
+    for (const struct dirent *e; listing && (e = readdir(listing));)
+        count += !unlinkat(dirfd(listing), e->d_name, 0);
     if (listing) closedir(listing);
     return count;
 }
@@ -75,7 +76,8 @@ static const char *npy_of(const char *header, size_t data) {
 static const char *safetensors_of(const char *header, size_t data) {
     char bytes[512] = "";
     bytes[0] = (char)snprintf(bytes + 8, 256, "%s", header);
-    for (char *quote = bytes + 8; (quote = strchr(quote, '\''));) *quote = '"';
+    for (char *quote = bytes + 8; (quote = strchr(quote, '\''));)
+        *quote = '"';
     return file_of(bytes, 8 + strlen(header) + data);
 }
 

@@ -16,7 +16,8 @@ static gt_tensor with_gradients(gt_tensor y, const gt_tensor *inputs, int count)
     gt_tensor grads[3], flat = gt_flatten(y, 0, -1);
     const gt_tensor seed = gt_cast(gt_cos(gt_arange(ctx, GT_F64, 0, (double)gt_numel(y), 1)), gt_dtype_of(y));
     gt_gradients(flat, seed, inputs, count, grads, 0);
-    for (int i = 0; i < count; i++) flat = append(flat, grads[i]);
+    for (int i = 0; i < count; i++)
+        flat = append(flat, grads[i]);
     return gt_detach(flat);
 }
 
@@ -50,7 +51,8 @@ static gt_tensor all_kernels(gt_dtype dtype, int64_t rows, int64_t length) {
     gt_tensor flat = gt_detach(w);
     for (size_t i = 0; i < sizeof results / sizeof *results; i++)
         flat = append(flat, with_gradients(results[i], &x, 1));
-    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++) flat = append(flat, with_gradients(maps[i](x), &x, 1));
+    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
+        flat = append(flat, with_gradients(maps[i](x), &x, 1));
     gt_set_grad(x, size);
     gt_optimizer_step(gt_adam_new(&x, 1, gt_adam_defaults(0.1)));
     gt_optimizer_step(gt_sgd_new(&x, 1, (gt_sgd_options){0.1, 0.9, 0.1, true}));

@@ -16,7 +16,8 @@ static void add_param(model *m, gt_tensor t) { m->params[m->count++] = gt_requir
 /* A weight and a bias, as PyTorch draws them. */
 static void add_layer(model *m, gt_dims shape) {
     double fan_in = 1;
-    for (int axis = 1; axis < shape.count; axis++) fan_in *= (double)shape.at[axis];
+    for (int axis = 1; axis < shape.count; axis++)
+        fan_in *= (double)shape.at[axis];
     add_param(m, within(m, shape, 1 / sqrt(fan_in)));
     add_param(m, within(m, GT_DIMS(shape.at[0]), 1 / sqrt(fan_in)));
 }

@@ -22,10 +22,12 @@ static double next_number(FILE *file) {
 static gt_tensor next_tensor(FILE *file, gt_dtype real) {
     const gt_dtype dtype = (gt_dtype)next_number(file);
     gt_dims shape = {{0}, (int)next_number(file)};
-    for (int axis = 0; axis < shape.count; axis++) shape.at[axis] = (int64_t)next_number(file);
+    for (int axis = 0; axis < shape.count; axis++)
+        shape.at[axis] = (int64_t)next_number(file);
     const gt_tensor t = gt_empty(ctx, GT_F64, shape);
     double *values = gt_mutable_data(t, GT_F64);
-    for (int64_t i = 0; i < gt_numel(t); i++) values[i] = next_number(file);
+    for (int64_t i = 0; i < gt_numel(t); i++)
+        values[i] = next_number(file);
     return gt_cast(t, dtype == GT_F64 ? real : dtype);
 }
 
@@ -33,10 +35,12 @@ static void load(int index, gt_dtype real) {
     row = op_at(index);
     FILE *file = fopen(FIXTURES "/ops.txt", "r");
     char line[8192];
-    do ck_assert_msg(fgets(line, sizeof line, file), "%s has no fixture", row->name);
+    do
+        ck_assert_msg(fgets(line, sizeof line, file), "%s has no fixture", row->name);
     while (strncmp(line, row->name, strlen(row->name)) != 0 || line[strlen(row->name)] != ' ');
     count = (int)strtol(line + strlen(row->name), NULL, 10);
-    for (int i = 0; i < count; i++) inputs[i] = next_tensor(file, real);
+    for (int i = 0; i < count; i++)
+        inputs[i] = next_tensor(file, real);
     expected_result = next_tensor(file, real);
     expected = gt_flatten(expected_result, 0, -1);
     for (int i = 0; i < count && is_float(expected); i++)
@@ -98,7 +102,8 @@ TEST_EACH(takes_views_that_end_at_a_guard_page, EACH_OP) {
     for (int form = 0; form < 4; form++) {
         const gt_dtype real = form & 1 ? GT_F64 : GT_F32;
         load(_i, real);
-        for (int i = 0; i < count; i++) inputs[i] = guarded(inputs[i], form & 2);
+        for (int i = 0; i < count; i++)
+            inputs[i] = guarded(inputs[i], form & 2);
         expect_row(evaluate(false, 0), expected, real);
     }
 }

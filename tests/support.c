@@ -127,9 +127,11 @@ static void expect_same_bits(gt_tensor result, gt_tensor reference) {
 /* Fills the context up to its limit, but for `spared` pieces. */
 static int crowd(gt_tensor *ballast, int64_t piece, int spared) {
     int count = 0;
-    while (!gt_is_failed(ballast[count] = gt_empty(ctx, GT_U8, GT_DIMS(piece)))) count++;
+    while (!gt_is_failed(ballast[count] = gt_empty(ctx, GT_U8, GT_DIMS(piece))))
+        count++;
     gt_clear_error(ctx);
-    for (; spared > 0 && count > 0; spared--) gt_release(ballast[--count]);
+    for (; spared > 0 && count > 0; spared--)
+        gt_release(ballast[--count]);
     return count;
 }
 
@@ -147,7 +149,8 @@ void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), voi
             gt_tensor result = attempt();
             grants = INT64_MAX;
             ck_assert(!limited || outstanding <= limit);
-            while (pieces) gt_release(ballast[--pieces]);
+            while (pieces)
+                gt_release(ballast[--pieces]);
             refused = gt_error(ctx) != GT_OK;
             if (refused) {
                 expect_error(0, GT_ERROR_MEMORY, limited ? "memory limit" : "out of memory");

@@ -36,7 +36,8 @@ TEST_EACH(a_warm_step_calls_no_allocator, 5) {
     train_step(&m);
     train_step(&m);
     const gt_memory warm = gt_memory_usage(ctx);
-    for (int i = 0; i < 3; i++) train_step(&m);
+    for (int i = 0; i < 3; i++)
+        train_step(&m);
     ck_assert_uint_eq(gt_memory_usage(ctx).allocator_calls, warm.allocator_calls);
     ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, warm.live_bytes);
 }
@@ -61,7 +62,8 @@ static gt_tensor step_once(void) {
 static void expect_model_intact(void) {
     ck_assert(*(const double *)gt_data(m.params[0], GT_F64) == first_weight);
     expect_close(gt_grad(m.params[0]), m.params[0], 0);
-    for (int i = 1; i < m.count; i++) ck_assert(!gt_has_grad(m.params[i]));
+    for (int i = 1; i < m.count; i++)
+        ck_assert(!gt_has_grad(m.params[i]));
 }
 
 TEST_EACH(a_step_survives_each_failed_allocation, 3) {
@@ -93,8 +95,10 @@ TEST(named_state_resumes_a_run) {
     gt_tensor saved[6], reached = GT_NONE;
     for (int step = 0; step < 9; step++) {
         if (step == 6) reached = gt_clone(w);
-        for (int i = 0; i < 6 && step == 3; i++) saved[i] = gt_clone(state[i].tensor);
-        for (int i = 0; i < 6 && step == 6; i++) gt_copy(state[i].tensor, saved[i]);
+        for (int i = 0; i < 6 && step == 3; i++)
+            saved[i] = gt_clone(state[i].tensor);
+        for (int i = 0; i < 6 && step == 6; i++)
+            gt_copy(state[i].tensor, saved[i]);
         gt_set_grad(w, noise(GT_F64, gt_shape(w)));
         gt_optimizer_step(adam);
         gt_optimizer_set_lr(adam, gt_item(state[2].tensor) / 2);

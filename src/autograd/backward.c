@@ -237,7 +237,8 @@ static void select_nodes(walk *w, node *root, const gt_tensor *targets, int coun
         visit *v = w->finished;
         w->finished = v->next;
         bool leads = v->target;
-        for (int i = 0; i < v->node->input_count && !leads; i++) leads = visit_of(w, inputs_of(v->node)[i]);
+        for (int i = 0; i < v->node->input_count && !leads; i++)
+            leads = visit_of(w, inputs_of(v->node)[i]);
         if (leads)
             gt__push(w, v);
         else
@@ -270,7 +271,8 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_t
                    MAX_NESTING);
     /* Handles of our own, as a closure could end the inputs', and `grads` may be the same array. */
     gt_tensor *targets = gt__scratch(ctx, count, sizeof *targets);
-    for (int i = 0; i < count && ok(ctx); i++) targets[i] = gt__handle(ctx, value_of(inputs[i]));
+    for (int i = 0; i < count && ok(ctx); i++)
+        targets[i] = gt__handle(ctx, value_of(inputs[i]));
     if (!ok(ctx)) return;
     pass p = {{ctx, NULL, NULL}, flags, true};
     const bool recording = ctx->scope->recording;
@@ -278,7 +280,8 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_t
     ctx->walks++;
     if (root) select_nodes(&p.walk, root, targets, count);
     if (ok(ctx)) run(&p, root, seed);
-    for (int i = 0; i < count && ok(ctx); i++) grads[i] = gradient_for(&p, history_of(targets[i]), i);
+    for (int i = 0; i < count && ok(ctx); i++)
+        grads[i] = gradient_for(&p, history_of(targets[i]), i);
     gt__end_walk(&p.walk);
     ctx->walks--;
     ctx->scope->recording = recording;

@@ -58,7 +58,8 @@ static void checkpoint_backward(const gt_backward_args *args, gt_tensor *grads) 
         gt__report(ctx, GT_ERROR_GRAPH,
                    "the function gave other values this time; was something that it uses changed?");
     if (!ok(ctx)) return;
-    for (int i = 0; i < args->input_count; i++) grads[i] = args->needed[i] ? views[i] : GT_NONE;
+    for (int i = 0; i < args->input_count; i++)
+        grads[i] = args->needed[i] ? views[i] : GT_NONE;
     gt__some_gradients(ctx, result, args->grad, grads, args->input_count, recording ? GT_CREATE_GRAPH : 0U);
 }
 

@@ -63,10 +63,12 @@ static gt_tensor jacobian(gt_context *ctx, gt_tensor output, gt_tensor input, un
         return failed(ctx);
     const tensor *y = tensor_of(output), *x = tensor_of(input);
     gt_dims shape = gt__dims(y->rank, y->shape);
-    for (int axis = 0; axis < x->rank; axis++) shape.at[shape.count++] = x->shape[axis];
+    for (int axis = 0; axis < x->rank; axis++)
+        shape.at[shape.count++] = x->shape[axis];
     const int64_t passes = max64(y->count, 1); /* an empty output still has its arguments checked */
     gt_tensor *rows = gt__scratch(ctx, passes, sizeof *rows);
-    for (int64_t row = 0; ok(ctx) && row < passes; row++) rows[row] = jacobian_row(ctx, output, input, y, row, flags);
+    for (int64_t row = 0; ok(ctx) && row < passes; row++)
+        rows[row] = jacobian_row(ctx, output, input, y, row, flags);
     if (!ok(ctx)) return failed(ctx);
     ctx->scope->recording = flags & GT_CREATE_GRAPH;
     return gt_reshape(gt_narrow(gt_stack(rows, passes, 0), 0, 0, y->count), shape);

@@ -31,7 +31,8 @@ gt_status gt_print_graph(FILE *stream, gt_tensor output) {
     gt__explore(&w, root, 0);
     if (ok(ctx)) {
         (void)fputs("digraph tape {\n    node [shape=box];\n", stream);
-        for (const visit *v = w.finished; v; v = v->next) print_node(stream, v->node);
+        for (const visit *v = w.finished; v; v = v->next)
+            print_node(stream, v->node);
         (void)fputs("}\n", stream);
         gt__check_stream(ctx, stream);
     }

@@ -39,8 +39,10 @@ visit *gt__reach(walk *w, node *n) {
     n->refs++;
     w->heap = meld(w->heap, v);
     /* A long tape has left the nearer caches, and this node's turn will come soon. */
-    for (int i = 0; i < n->input_count; i++) __builtin_prefetch(inputs_of(n)[i], 1);
-    for (int i = 0; i < n->saved_count; i++) __builtin_prefetch(saved_of(n)[i].value.tensor, 1);
+    for (int i = 0; i < n->input_count; i++)
+        __builtin_prefetch(inputs_of(n)[i], 1);
+    for (int i = 0; i < n->saved_count; i++)
+        __builtin_prefetch(saved_of(n)[i].value.tensor, 1);
     return v;
 }
 
@@ -64,7 +66,8 @@ void gt__end_visit(walk *w, visit *v) {
 }
 
 void gt__end_walk(walk *w) {
-    while (w->heap) gt__end_visit(w, gt__pop(w));
+    while (w->heap)
+        gt__end_visit(w, gt__pop(w));
     while (w->finished) {
         visit *first = w->finished;
         w->finished = first->next;

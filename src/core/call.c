@@ -18,7 +18,8 @@ bool gt__check_each(gt_context *ctx, const gt_tensor *tensors, int64_t count, bo
 
 gt_context *gt__enter_list(const char *op, const gt_tensor *tensors, int64_t count, bool optional) {
     gt_context *ctx = NULL;
-    for (int64_t i = 0; tensors && i < count && !ctx; i++) ctx = gt_context_of(tensors[i]);
+    for (int64_t i = 0; tensors && i < count && !ctx; i++)
+        ctx = gt_context_of(tensors[i]);
     if (enter_context(op, ctx)) gt__check_each(ctx, tensors, count, optional, "tensors");
     return ctx;
 }
@@ -39,7 +40,8 @@ gt_tensor gt__finish(gt_context *ctx, gt_tensor result) {
 
 gt_status gt__finish_all(gt_context *ctx, gt_tensor *outputs, int64_t count) {
     if (!ok(ctx)) fail_all(ctx, outputs, count);
-    for (int64_t i = 0; ok(ctx) && i < count; i++) move_slot(slot_of(outputs[i]), ctx->scope->outer);
+    for (int64_t i = 0; ok(ctx) && i < count; i++)
+        move_slot(slot_of(outputs[i]), ctx->scope->outer);
     gt__close_sealed(ctx, GT_NONE);
     return ctx->status;
 }

@@ -44,7 +44,8 @@ void gt_context_free(gt_context *ctx) {
     ctx->status = GT_ERROR_EXPIRED;
     (void)snprintf(ctx->message, sizeof ctx->message, "%s: the context is being freed", __func__);
     /* Kept handles go last: release hooks may still end some, as DLPack's deleters do. */
-    for (frame *f = ctx->scope; f; f = f->outer) gt__end_slots(ctx, &f->slots);
+    for (frame *f = ctx->scope; f; f = f->outer)
+        gt__end_slots(ctx, &f->slots);
     gt__end_slots(ctx, &ctx->kept);
     gt__pool_end(&ctx->pool);
     const gt_allocator allocator = ctx->pool.allocator;

@@ -18,7 +18,8 @@ static inline gt_tensor failed(gt_context *ctx) { return (gt_tensor){ctx ? &ctx-
 #define REJECT(ctx, ...) (gt__report(ctx, __VA_ARGS__), false)
 
 static inline gt_status fail_all(gt_context *ctx, gt_tensor *outputs, int64_t count) {
-    for (int64_t i = 0; outputs && i < count; i++) outputs[i] = failed(ctx);
+    for (int64_t i = 0; outputs && i < count; i++)
+        outputs[i] = failed(ctx);
     return status_of(ctx);
 }
 

@@ -49,5 +49,6 @@ void gt__end_handle(gt_tensor t) {
 }
 
 void gt__end_slots(gt_context *ctx, slot **list) {
-    while (*list) end_slot(ctx, *list);
+    while (*list)
+        end_slot(ctx, *list);
 }

@@ -13,7 +13,8 @@ typedef struct {
 
 static void add_unit_axis(loop *l) {
     l->shape[l->rank] = 1;
-    for (int i = 0; i < l->operands; i++) l->step[l->rank][i] = size_of(l->first.dtype[i]);
+    for (int i = 0; i < l->operands; i++)
+        l->step[l->rank][i] = size_of(l->first.dtype[i]);
     l->rank++;
 }
 
@@ -70,7 +71,8 @@ static void order_axes(loop *l, bool any_steps) {
         bring_adjacent_axis(l, 1, 1); /* so that a copy sees a transposition */
         if (!any_steps) {
             add_unit_axis(l);
-            for (int axis = l->rank - 1; axis > 0; axis--) swap_axes(l, axis, axis - 1);
+            for (int axis = l->rank - 1; axis > 0; axis--)
+                swap_axes(l, axis, axis - 1);
         }
     }
     if (l->rank == 1) add_unit_axis(l);
@@ -87,7 +89,8 @@ static void run_loop(const job *work, const span *share) {
     for (int64_t left = share->end - share->begin; left > 0; left -= b.rows * b.cols) {
         for (int i = 0; i < l->operands; i++) {
             b.data[i] = l->first.data[i];
-            for (int axis = 0; axis < l->rank; axis++) b.data[i] += index[axis] * l->step[axis][i];
+            for (int axis = 0; axis < l->rank; axis++)
+                b.data[i] += index[axis] * l->step[axis][i];
         }
         b.cols = min64(l->shape[0] - index[0], left);
         b.rows = b.cols == l->shape[0] ? l->shape[1] - index[1] : 1;
@@ -105,11 +108,13 @@ static void run_loop(const job *work, const span *share) {
 /* The block's output has adjacent columns, and each input adjacent ones or a column step of 0. */
 static void map_rows(const block *b) {
     map_row row = {.count = b->cols, .parameter = {b->formula.parameter[0], b->formula.parameter[1]}};
-    for (int i = 0; i < MAX_OPERANDS; i++) row.data[i] = b->data[i], row.adjacent[i] = b->col_step[i] && b->cols > 1;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        row.data[i] = b->data[i], row.adjacent[i] = b->col_step[i] && b->cols > 1;
     for (int64_t left = b->rows;;) {
         b->formula.map(&row);
         if (--left == 0) return;
-        for (int i = 0; i < MAX_OPERANDS; i++) row.data[i] += b->row_step[i];
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            row.data[i] += b->row_step[i];
     }
 }
 

@@ -22,7 +22,8 @@ static decimal rounded(double x, bool scientific, int places) {
     decimal d = {0};
     const char *at = text + strspn(text, "-0123456789");
     memcpy(d.whole, text, (size_t)(at - text));
-    while (*at && *at != 'e' && !isdigit((unsigned char)*at)) at++;
+    while (*at && *at != 'e' && !isdigit((unsigned char)*at))
+        at++;
     memcpy(d.fraction, at, (size_t)places);
     if (scientific) d.exponent = (int)strtol(at + places + 1, NULL, 10);
     return d;
@@ -37,7 +38,8 @@ static decimal shortest(double x, gt_dtype dtype, bool scientific, int most) {
         (void)snprintf(text, sizeof text, "%s%se%d", d.whole, d.fraction, d.exponent - places);
         if (places == most || (dtype == GT_F32 ? (double)strtof(text, NULL) : strtod(text, NULL)) == x) break;
     }
-    for (size_t end = strlen(d.fraction); end && d.fraction[end - 1] == '0';) d.fraction[--end] = '\0';
+    for (size_t end = strlen(d.fraction); end && d.fraction[end - 1] == '0';)
+        d.fraction[--end] = '\0';
     return d;
 }
 
@@ -118,14 +120,16 @@ static void add_word(printer *p, const char *word, int *owed) {
         p->column = *owed = indent;
     }
     int inked = length;
-    while (word[inked - 1] == ' ') inked--;
+    while (word[inked - 1] == ' ')
+        inked--;
     (void)fprintf(p->stream, "%*s%.*s", *owed, "", inked, word);
     *owed = length - inked + 1;
     p->column += length + 1;
 }
 
 static void start_line(const printer *p, int axis) {
-    for (int blank = axis + 1; blank < p->t->rank; blank++) (void)fputc('\n', p->stream);
+    for (int blank = axis + 1; blank < p->t->rank; blank++)
+        (void)fputc('\n', p->stream);
     (void)fprintf(p->stream, "%*s", axis + 1, "");
 }
 

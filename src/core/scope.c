@@ -41,7 +41,8 @@ ALWAYS_INLINE void escape(frame *f, gt_tensor t) {
 
 gt_tensor gt__close_sealed(gt_context *ctx, gt_tensor result) {
     frame *f = ctx->scope;
-    while (f->id != ctx->sealed) f = f->outer;
+    while (f->id != ctx->sealed)
+        f = f->outer;
     if (is_live(result)) escape(f, result);
     const uint64_t outer_sealed = f->outer_sealed;
     end_frames(ctx, f->id);
@@ -66,7 +67,8 @@ static frame *find_frame(const char *op, gt_scope scope) {
     gt_context *ctx = enter_context(op, scope.ctx);
     if (!ctx || scope.id == 0) return NULL;
     frame *f = ctx->scope;
-    while (f->id > scope.id) f = f->outer;
+    while (f->id > scope.id)
+        f = f->outer;
     if (f->id == scope.id && f != &ctx->root) return f;
     gt__report(ctx, GT_ERROR_EXPIRED, "the scope has already ended");
     return NULL;

@@ -13,7 +13,8 @@ shape_text gt__shape_text(int rank, const int64_t *shape) {
 
 gt_dims gt__dims(int rank, const int64_t *lengths) {
     gt_dims dims = {{0}, rank};
-    for (int axis = 0; axis < rank; axis++) dims.at[axis] = lengths[axis];
+    for (int axis = 0; axis < rank; axis++)
+        dims.at[axis] = lengths[axis];
     return dims;
 }
 
@@ -21,7 +22,8 @@ bool gt__check_dims(gt_context *ctx, const gt_dims *dims, const char *what) {
     if (dims->count < 0 || dims->count > GT_MAX_RANK)
         return REJECT(ctx, GT_ERROR_ARGUMENT, "%s has a count of %d, not from 0 to %d", what, dims->count, GT_MAX_RANK);
     int entries = dims->count == 0 ? GT_MAX_RANK : 0;
-    while (entries && !dims->at[entries - 1]) entries--;
+    while (entries && !dims->at[entries - 1])
+        entries--;
     return !entries || REJECT(ctx, GT_ERROR_ARGUMENT, "%s has entries but a count of 0: write %s as GT_DIMS(...)", what,
                               gt__shape_text(entries, dims->at).text);
 }

@@ -31,7 +31,8 @@ ALWAYS_INLINE bool has_shape(const tensor *t, int rank, const int64_t *shape) {
 /* The product of lengths `first` to `end` - 1 of a tensor's shape. */
 static inline int64_t extent(const tensor *t, int first, int end) {
     int64_t count = 1;
-    for (int axis = first; axis < end; axis++) count *= t->shape[axis];
+    for (int axis = first; axis < end; axis++)
+        count *= t->shape[axis];
     return count;
 }
 

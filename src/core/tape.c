@@ -44,7 +44,8 @@ ALWAYS_INLINE node *new_node(gt_context *ctx, const tensor *result, int inputs, 
                 .saved_count = saved,
                 .block_size = size};
     int64_t *shape = shape_of(n);
-    for (int axis = 0; axis < result->rank; axis++) shape[axis] = result->shape[axis];
+    for (int axis = 0; axis < result->rank; axis++)
+        shape[axis] = result->shape[axis];
     return n;
 }
 

@@ -26,7 +26,8 @@ ALWAYS_INLINE void set_header(tensor *t, storage *s, char *data, gt_dtype dtype,
                               int64_t count) {
     int64_t *lengths = (int64_t *)(t + 1);
     *t = (tensor){1, 0, s, NULL, data, count, lengths, lengths + rank, dtype, (int16_t)rank, true};
-    for (int axis = 0; axis < rank; axis++) lengths[axis] = shape[axis];
+    for (int axis = 0; axis < rank; axis++)
+        lengths[axis] = shape[axis];
     set_row_major(rank, shape, lengths + rank);
 }
 

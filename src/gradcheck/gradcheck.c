@@ -47,7 +47,8 @@ static gt_tensor call_f(checker *c) {
 static gt_tensor *gradients(const checker *c, gt_tensor y, gt_tensor seed, int count, unsigned flags) {
     gt_tensor *grads = gt__scratch(c->ctx, count, sizeof *grads);
     if (!grads) return NULL;
-    for (int i = 0; i < count; i++) grads[i] = is_checked(c->inputs[i]) ? c->inputs[i] : GT_NONE;
+    for (int i = 0; i < count; i++)
+        grads[i] = is_checked(c->inputs[i]) ? c->inputs[i] : GT_NONE;
     gt__some_gradients(c->ctx, y, seed, grads, count, flags | GT_RETAIN_GRAPH);
     return ok(c->ctx) ? grads : NULL;
 }
@@ -142,7 +143,8 @@ static bool projection_agrees(checker *c, gt_tensor y, int input) {
 
 static shape_text position(const gt_dims *shape, int64_t element) {
     int64_t at[GT_MAX_RANK];
-    for (int axis = shape->count - 1; axis >= 0; element /= shape->at[axis--]) at[axis] = element % shape->at[axis];
+    for (int axis = shape->count - 1; axis >= 0; element /= shape->at[axis--])
+        at[axis] = element % shape->at[axis];
     return gt__shape_text(shape->count, at);
 }
 

@@ -39,7 +39,8 @@ bool gt__write_tensor(const file *f, gt_tensor t);
 
 static inline uint64_t read_unsigned(const unsigned char *bytes, int size, bool big_endian) {
     uint64_t bits = 0;
-    for (int i = 0; i < size; i++) bits |= (uint64_t)bytes[big_endian ? size - 1 - i : i] << 8 * i;
+    for (int i = 0; i < size; i++)
+        bits |= (uint64_t)bytes[big_endian ? size - 1 - i : i] << 8 * i;
     return bits;
 }
 

@@ -87,7 +87,8 @@ static bool parse_header(parser *p) {
         char key[32];
         if (!parse_string(p, key, sizeof key) || !accept(p, ":")) return false;
         int field = 0;
-        while (field < 3 && strcmp(key, fields[field].key) != 0) field++;
+        while (field < 3 && strcmp(key, fields[field].key) != 0)
+            field++;
         if (field == 3 || !fields[field].parse(p)) return false;
         seen |= 1U << field;
         more = accept(p, ",");
@@ -120,7 +121,8 @@ static int64_t read_header(parser *p) {
 
 static gt_dims reversed(gt_dims dims) {
     gt_dims result = dims;
-    for (int axis = 0; axis < dims.count; axis++) result.at[axis] = dims.at[dims.count - 1 - axis];
+    for (int axis = 0; axis < dims.count; axis++)
+        result.at[axis] = dims.at[dims.count - 1 - axis];
     return result;
 }
 
@@ -135,7 +137,8 @@ static gt_tensor read_npy(const file *f) {
     if (!p.fortran_order) return gt__read_tensor(f, offset, p.encoding, &p.shape);
     const gt_dims stored = reversed(p.shape);
     gt_dims axes = {{0}, stored.count};
-    for (int axis = 0; axis < axes.count; axis++) axes.at[axis] = axes.count - 1 - axis;
+    for (int axis = 0; axis < axes.count; axis++)
+        axes.at[axis] = axes.count - 1 - axis;
     const gt_tensor columns = gt__read_tensor(f, offset, p.encoding, &stored);
     return gt_contiguous(gt_permute(columns, axes));
 }
@@ -158,7 +161,8 @@ static void write_header(const file *f, gt_tensor t) {
     for (int axis = 0; axis < shape.count; axis++)
         end += (size_t)snprintf(text + end, sizeof text - end, "%s%" PRId64, axis ? ", " : "", shape.at[axis]);
     end += (size_t)snprintf(text + end, sizeof text - end, "%s), }", shape.count == 1 ? "," : "");
-    while ((end + 1) % ALIGNMENT) text[end++] = ' ';
+    while ((end + 1) % ALIGNMENT)
+        text[end++] = ' ';
     text[end++] = '\n';
     memcpy(text + MAGIC_SIZE + 2, &(uint16_t){(uint16_t)(end - MAGIC_SIZE - 4)}, 2);
     gt__write(f, text, (int64_t)end);

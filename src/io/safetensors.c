@@ -182,7 +182,8 @@ gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_vis
 
 /* Takes the first context among the tensors, and checks them. */
 static bool check_named(file *f, const gt_named *tensors, int count) {
-    for (int i = 0; tensors && i < count && !f->ctx; i++) f->ctx = gt_context_of(tensors[i].tensor);
+    for (int i = 0; tensors && i < count && !f->ctx; i++)
+        f->ctx = gt_context_of(tensors[i].tensor);
     for (int i = 0; tensors && i < count && is_ok(f); i++) {
         if (!tensors[i].name || gt_context_of(tensors[i].tensor) != f->ctx)
             return gt__file_error(f, GT_ERROR_ARGUMENT,
@@ -233,7 +234,8 @@ gt_status gt_load_safetensors(const char *path, const gt_named *tensors, int cou
     if (!check_named(&a.file, tensors, count) || !open_archive(&a)) return close_archive(&a);
     const gt_scope scope = gt_no_grad_begin(a.file.ctx);
     gt_tensor *staged = (gt_tensor *)gt__buffer(&a.file, count * (int64_t)sizeof *staged);
-    for (int i = 0; i < count && is_ok(&a.file); i++) staged[i] = stage(&a, &tensors[i]);
+    for (int i = 0; i < count && is_ok(&a.file); i++)
+        staged[i] = stage(&a, &tensors[i]);
     /* All is read and checked, and these writes cannot fail. */
     for (int i = 0; i < count && is_ok(&a.file); i++) {
         const gt_dtype dtype = gt_dtype_of(staged[i]);
@@ -251,7 +253,8 @@ static int element_size(gt_tensor t) { return gt__encoding_of(gt_dtype_of(t)).si
 static json_t *describe(gt_tensor t, int64_t *offset) {
     const gt_dims shape = gt_shape(t);
     json_t *lengths = json_array();
-    for (int axis = 0; axis < shape.count; axis++) json_array_append_new(lengths, json_integer(shape.at[axis]));
+    for (int axis = 0; axis < shape.count; axis++)
+        json_array_append_new(lengths, json_integer(shape.at[axis]));
     const json_int_t begin = *offset;
     *offset += gt_numel(t) * element_size(t);
     if (json_array_size(lengths) == (size_t)shape.count)

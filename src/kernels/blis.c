@@ -33,7 +33,8 @@ bool gt__blis_suits(const product *p) {
 void gt__blis_multiply(gt_dtype dtype, const product *p) {
     const int64_t size = size_of(dtype);
     if (p->bias)
-        for (int64_t i = 0; i < p->m; i++) memcpy((char *)p->c + i * p->c_step * size, p->bias, (size_t)(p->n * size));
+        for (int64_t i = 0; i < p->m; i++)
+            memcpy((char *)p->c + i * p->c_step * size, p->bias, (size_t)(p->n * size));
     /* One thread, as our own share the strips out. BLIS's small-matrix kernels read past their operands. */
     rntm_t runtime = BLIS_RNTM_INITIALIZER;
     bli_rntm_disable_l3_sup(&runtime);

@@ -20,7 +20,8 @@ typedef struct {
 static workspace lay_out(const conv_job *c, char *start) {
     const geometry *g = &c->window;
     workspace w = {.pixels = volume(g->out), .taps = volume(g->size), .run = g->dilation[2] == 1 ? g->size[2] : 1};
-    for (int axis = 0; axis < PLANE_RANK; axis++) w.padded[axis] = g->in[axis] + 2 * g->padding[axis];
+    for (int axis = 0; axis < PLANE_RANK; axis++)
+        w.padded[axis] = g->in[axis] + 2 * g->padding[axis];
     w.patch = c->in_channels * w.taps;
     const bool input = c->wanted == CONV_INPUT;
     w.width = round_up(input ? w.run * c->in_channels : c->out_channels, LANES);
@@ -163,8 +164,10 @@ static void run_conv(const job *work, const span *share) {
     const int64_t unit = c->wanted == CONV_INPUT ? c->in_channels : 1;
     list_offsets(&w, g->out, g->stride, unit, w.pixel_at);
     list_offsets(&w, g->size, g->dilation, unit, w.tap_at);
-    for (int64_t l = w.taps; l < w.patch; l++) w.tap_at[l] = w.tap_at[l - w.taps] + volume(w.padded);
-    for (int64_t out = 0; out < c->out_channels; out++) w.channel_at[out] = out * w.pixels;
+    for (int64_t l = w.taps; l < w.patch; l++)
+        w.tap_at[l] = w.tap_at[l - w.taps] + volume(w.padded);
+    for (int64_t out = 0; out < c->out_channels; out++)
+        w.channel_at[out] = out * w.pixels;
     memset(w.sample, 0, (size_t)(c->in_channels * volume(w.padded)) * sizeof(real));
     for (int64_t group = 0; group < c->groups; group++)
         (c->wanted == CONV_OUTPUT   ? compute_output

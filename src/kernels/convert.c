@@ -11,7 +11,8 @@ ALWAYS_INLINE void convert_block(const block *b, gt_dtype to, gt_dtype from) {
             for (int64_t j = 0; j < cols; j++)
                 convert_element(to, target + j * size_of(to), from, source + j * size_of(from));
         } else {
-            for (int64_t j = 0; j < cols; j++) convert_element(to, target + j * to_step, from, source + j * from_step);
+            for (int64_t j = 0; j < cols; j++)
+                convert_element(to, target + j * to_step, from, source + j * from_step);
         }
     }
 }

@@ -26,7 +26,8 @@ ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t
             next[j + 1] = SHUFFLE(square[a], square[b], ZIP_LANES, 1);
         }
         UNROLLED
-        for (int j = 0; j < LANES; j++) square[j] = next[j];
+        for (int j = 0; j < LANES; j++)
+            square[j] = next[j];
     }
     UNROLLED
     for (int round = 1; round < GROUPS; round *= 2) {
@@ -37,7 +38,8 @@ ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t
             next[j + LANES / 2] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 1);
         }
         UNROLLED
-        for (int j = 0; j < LANES; j++) square[j] = next[j];
+        for (int j = 0; j < LANES; j++)
+            square[j] = next[j];
     }
     UNROLLED
     for (int i = 0; i < LANES; i++, to += i < rows ? to_step : 0)
@@ -78,7 +80,8 @@ ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64
         const real *source = from + i * row_step;
         real *target = to + i * to_step;
         const vec first = splat(*source);
-        for (int64_t j = 0; j < whole; j += LANES) store(target + j, step ? load(source + j, LANES) : first, LANES);
+        for (int64_t j = 0; j < whole; j += LANES)
+            store(target + j, step ? load(source + j, LANES) : first, LANES);
         if (tail) store(target + whole, step ? load(source + whole, tail) : first, padded ? LANES : tail);
     }
 }
@@ -95,7 +98,8 @@ void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64
     } else {
         for (int64_t i = 0; i < rows; i++) {
             if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
-            for (int64_t j = 0; j < cols; j++) to[i * to_step + j] = x[i * row_step + j * step];
+            for (int64_t j = 0; j < cols; j++)
+                to[i * to_step + j] = x[i * row_step + j * step];
         }
     }
 }

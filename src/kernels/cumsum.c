@@ -6,7 +6,8 @@ enum { COLUMNS = 64 };
 ALWAYS_INLINE void scan(const cumsum_job *c, gt_dtype dtype, int64_t start, int64_t cols) {
     double sums[COLUMNS];
     int64_t whole_sums[COLUMNS];
-    for (int64_t j = 0; j < cols; j++) sums[j] = 0, whole_sums[j] = 0;
+    for (int64_t j = 0; j < cols; j++)
+        sums[j] = 0, whole_sums[j] = 0;
     for (int64_t step = 0; step < c->length; step++) {
         const int64_t row = start + (c->reverse ? c->length - 1 - step : step) * c->inner;
         for (int64_t j = 0; j < cols; j++) {
@@ -25,7 +26,8 @@ ALWAYS_INLINE void scan_columns(const cumsum_job *c, gt_dtype dtype, int64_t out
     if (c->inner == 1)
         scan(c, dtype, start, 1); /* the sum stays in a register */
     else
-        for (int64_t j = 0; j < c->inner; j += COLUMNS) scan(c, dtype, start + j, min64(COLUMNS, c->inner - j));
+        for (int64_t j = 0; j < c->inner; j += COLUMNS)
+            scan(c, dtype, start + j, min64(COLUMNS, c->inner - j));
 }
 
 static void run_cumsum(const job *work, const span *share) {

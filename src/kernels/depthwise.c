@@ -50,7 +50,8 @@ static vec gather_weights(const conv_job *c, const interleaved *w, int64_t first
     for (int64_t lane = 0; lane < w->width; lane++) {
         const int64_t channel = (first + lane) % c->groups;
         const real *weight = (const real *)c->operand[CONV_WEIGHT] + channel * taps;
-        for (int64_t i = 0; i < taps; i++) w->buffer[CONV_WEIGHT][i * w->width + lane] = weight[i];
+        for (int64_t i = 0; i < taps; i++)
+            w->buffer[CONV_WEIGHT][i * w->width + lane] = weight[i];
         if (c->bias) bias[lane] = ((const real *)c->bias)[channel];
     }
     return bias;
@@ -72,7 +73,8 @@ static void run_depthwise(const job *work, const span *share) {
                 put(&w, wanted, at, __builtin_convertvector(w.totals[at], vec));
         } else {
             const vec bias = gather_weights(c, &w, first);
-            for (int64_t at = 0; at < w.elements[wanted]; at++) put(&w, wanted, at, bias);
+            for (int64_t at = 0; at < w.elements[wanted]; at++)
+                put(&w, wanted, at, bias);
             each_window(&w, wanted == CONV_INPUT ? add_to_input : add_to_output);
         }
         separate(&w, wanted, (real *)c->operand[wanted] + first * w.elements[wanted]);

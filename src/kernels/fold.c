@@ -11,7 +11,8 @@ ALWAYS_INLINE real extreme_of(const real *x, int64_t length, vec (*pick)(vec, ve
         even = pick(even, load(x + j, LANES));
         odd = pick(odd, load(x + j + LANES, LANES));
     }
-    for (; j < length; j += LANES) even = pick(even, load_or(x + j, length - j, x[0]));
+    for (; j < length; j += LANES)
+        even = pick(even, load_or(x + j, length - j, x[0]));
     return across(pick(even, odd), pick);
 }
 
@@ -22,7 +23,8 @@ static real extreme(const real *x, int64_t length, bool smallest) {
 static void sum_columns(const fold_job *f, const real *x, int64_t cols, real *out) {
     const int64_t step = f->inner;
     wide sums[FOLD_COLUMNS / LANES];
-    for (int64_t j = 0; j < cols; j += LANES) sums[j / LANES] = (wide){0};
+    for (int64_t j = 0; j < cols; j += LANES)
+        sums[j / LANES] = (wide){0};
     for (int64_t first = 0; first < f->length; first += ROWS_AT_ONCE) {
         const int64_t rows = f->length - first;
         for (int64_t j = 0; j < cols; j += LANES) {
@@ -30,9 +32,11 @@ static void sum_columns(const fold_job *f, const real *x, int64_t cols, real *ou
             vec sum = {0};
             if (rows >= ROWS_AT_ONCE && cols - j >= LANES) {
                 UNROLLED
-                for (int i = 0; i < ROWS_AT_ONCE; i++) sum += load(column + i * step, LANES);
+                for (int i = 0; i < ROWS_AT_ONCE; i++)
+                    sum += load(column + i * step, LANES);
             } else {
-                for (int64_t i = 0; i < min64(rows, ROWS_AT_ONCE); i++) sum += load(column + i * step, cols - j);
+                for (int64_t i = 0; i < min64(rows, ROWS_AT_ONCE); i++)
+                    sum += load(column + i * step, cols - j);
             }
             sums[j / LANES] += __builtin_convertvector(sum, wide);
         }
@@ -82,11 +86,14 @@ static int64_t position_of(const real *x, int64_t length, real value, bool last_
     int64_t j = 0;
     if (isnan(value)) {
         if (last_nan) j = length - 1;
-        while (!isnan(x[j])) j += last_nan ? -1 : 1;
+        while (!isnan(x[j]))
+            j += last_nan ? -1 : 1;
         return j;
     }
-    while (j + LANES < length && !any(load(x + j, LANES) == value)) j += LANES;
-    while (j + 1 < length && x[j] != value) j++;
+    while (j + LANES < length && !any(load(x + j, LANES) == value))
+        j += LANES;
+    while (j + 1 < length && x[j] != value)
+        j++;
     return j;
 }
 

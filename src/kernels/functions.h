@@ -31,7 +31,8 @@ ALWAYS_INLINE vec reduced_expm1(vec x, vec *n) {
     const vec r = (x - *n * ln2_high) - *n * ln2_low;
     vec series = splat((real)inverse_factorial[EXP_DEGREE]);
     UNROLLED
-    for (int power = EXP_DEGREE - 1; power >= 2; power--) series = series * r + (real)inverse_factorial[power];
+    for (int power = EXP_DEGREE - 1; power >= 2; power--)
+        series = series * r + (real)inverse_factorial[power];
     return series * (r * r) + r;
 }
 
@@ -81,7 +82,8 @@ vec vec_erf(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(erf)));
 vec vec_pow(vec x, vec y) __asm__(ABI_PREFIX "vv_" QUOTE(LIBM(pow)));
 #else
 static inline vec by_lane(real (*function)(real), vec x) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = function(x[lane]);
     return x;
 }
 
@@ -92,7 +94,8 @@ static inline vec vec_cos(vec x) { return by_lane(LIBM(cos), x); }
 static inline vec vec_erf(vec x) { return by_lane(LIBM(erf), x); }
 
 static inline vec vec_pow(vec x, vec y) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = LIBM(pow)(x[lane], y[lane]);
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = LIBM(pow)(x[lane], y[lane]);
     return x;
 }
 #endif

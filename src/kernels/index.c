@@ -38,7 +38,8 @@ ALWAYS_INLINE bool transfer_rows(const index_job *j, gt_dtype dtype, bool scatte
             continue;
         }
 #pragma omp simd
-        for (int64_t col = 0; col < inner; col++) add_element(dtype, entry + col * size, value + col * size);
+        for (int64_t col = 0; col < inner; col++)
+            add_element(dtype, entry + col * size, value + col * size);
     }
     return true;
 }
@@ -58,7 +59,8 @@ ALWAYS_INLINE bool transfer_item(const index_job *j, gt_dtype dtype, bool scatte
 
 ALWAYS_INLINE void transfer_items(const index_job *j, bool scatters, const span *share) {
     char **scratch = (char **)share->scratch;
-    for (int64_t i = 0; scratch && i < j->length; i++) scratch[i] = NULL;
+    for (int64_t i = 0; scratch && i < j->length; i++)
+        scratch[i] = NULL;
     bool in_range = true;
     for (int64_t outer = share->begin; in_range && outer < share->end; outer++) {
         switch (j->dtype) {

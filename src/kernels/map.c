@@ -20,7 +20,8 @@ ALWAYS_INLINE void run(const map_row *row, int inputs, vec (*of)(values v)) {
                           splat(inputs > 2 ? *(const real *)r.data[3] : 0), splat((real)r.parameter[0]),
                           splat((real)r.parameter[1])};
     int64_t j = 0;
-    for (; j + LANES <= r.count; j += LANES) apply(&r, inputs, of, first, j, LANES);
+    for (; j + LANES <= r.count; j += LANES)
+        apply(&r, inputs, of, first, j, LANES);
     if (j < r.count) apply(&r, inputs, of, first, j, r.count & (LANES - 1));
 }
 

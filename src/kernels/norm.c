@@ -68,7 +68,8 @@ static void normalize_rows(const norm_job *n, int64_t begin, int64_t end, real *
         /* Statistics of several rows first, so that their long chains overlap. */
         const int64_t rows = min64(ROWS_AT_ONCE, end - first);
         moments m[ROWS_AT_ONCE];
-        for (int64_t i = 0; i < rows; i++) m[i] = moments_of(n, x + (first + i) * n->length, share);
+        for (int64_t i = 0; i < rows; i++)
+            m[i] = moments_of(n, x + (first + i) * n->length, share);
         for (int64_t i = 0; i < rows; i++) {
             const int64_t start = (first + i) * n->length;
             if (sums)

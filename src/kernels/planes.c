@@ -6,7 +6,8 @@ interleaved lay_out_planes(const geometry *g, int64_t planes, int64_t weights, c
     int64_t taps = planes > 0;
     for (int axis = 0; axis < PLANE_RANK; axis++) {
         w.ranges[axis] = carve(&scratch, g->out[axis], sizeof(tap_range));
-        for (int64_t i = 0; start && i < g->out[axis]; i++) w.ranges[axis][i] = taps_inside(g, axis, i);
+        for (int64_t i = 0; start && i < g->out[axis]; i++)
+            w.ranges[axis][i] = taps_inside(g, axis, i);
         taps *= min64(g->size[axis], g->in[axis]);
     }
     w.taps = carve(&scratch, taps, sizeof(tap));
@@ -28,7 +29,8 @@ void separate(const interleaved *w, conv_role role, real *planes) {
 static int64_t end_of_alike(const interleaved *w, int axis, int64_t first) {
     const tap_range *r = w->ranges[axis];
     int64_t end = first + 1;
-    while (end < w->g->out[axis] && r[end].first == r[first].first && r[end].end == r[first].end) end++;
+    while (end < w->g->out[axis] && r[end].first == r[first].first && r[end].end == r[first].end)
+        end++;
     return end;
 }
 

@@ -23,7 +23,8 @@ ALWAYS_INLINE void tile(const panel *p, int64_t i, int rows, int vectors) {
     for (int64_t v = 0; v < vectors; v++) {
         const vec start = p->bias ? load(p->bias + v * LANES, v + 1 < vectors ? LANES : left) : splat(0);
         UNROLLED
-        for (int r = 0; r < rows; r++) sum[r][v] = start;
+        for (int r = 0; r < rows; r++)
+            sum[r][v] = start;
     }
     UNROLLED
     for (int r = 0; r < rows; r++) {
@@ -34,12 +35,14 @@ ALWAYS_INLINE void tile(const panel *p, int64_t i, int rows, int vectors) {
     for (const int64_t *col = p->a_cols, *end = col + p->k; col < end; col++, b += b_step) {
         vec factors[TILE_VECTORS];
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++) factors[v] = load(b + v * LANES, LANES);
+        for (int64_t v = 0; v < vectors; v++)
+            factors[v] = load(b + v * LANES, LANES);
         UNROLLED
         for (int r = 0; r < rows; r++) {
             const vec element = splat(a[r][*col]);
             UNROLLED
-            for (int v = 0; v < vectors; v++) sum[r][v] += element * factors[v];
+            for (int v = 0; v < vectors; v++)
+                sum[r][v] += element * factors[v];
         }
     }
     const bool adds = p->accumulate;
@@ -51,10 +54,12 @@ ALWAYS_INLINE void tile(const panel *p, int64_t i, int rows, int vectors) {
         real *c = first + (c_rows ? c_rows[i + r] : (i + r) * c_step);
         if (adds) {
             UNROLLED
-            for (int64_t v = 0; v < vectors; v++) sum[r][v] += load(c + v * LANES, v + 1 < vectors ? LANES : left);
+            for (int64_t v = 0; v < vectors; v++)
+                sum[r][v] += load(c + v * LANES, v + 1 < vectors ? LANES : left);
         }
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++) store(c + v * LANES, sum[r][v], v + 1 < vectors ? LANES : left);
+        for (int64_t v = 0; v < vectors; v++)
+            store(c + v * LANES, sum[r][v], v + 1 < vectors ? LANES : left);
     }
 }
 
@@ -64,7 +69,8 @@ ALWAYS_INLINE void tiles(const panel *p, int vectors) {
     for (int64_t left = p->m; left > 2 * (int64_t)SHORT_TILE_ROWS || (left > SHORT_TILE_ROWS && left <= TILE_ROWS);
          left -= TILE_ROWS, i += TILE_ROWS)
         tile(p, i, TILE_ROWS, vectors);
-    for (; i < p->m; i += SHORT_TILE_ROWS) tile(p, i, SHORT_TILE_ROWS, vectors);
+    for (; i < p->m; i += SHORT_TILE_ROWS)
+        tile(p, i, SHORT_TILE_ROWS, vectors);
 }
 
 /* For n <= TILE_COLS. */
@@ -104,7 +110,8 @@ static void multiply_by_dots(const product *p) {
             const real *a = (const real *)p->a.data + i * p->a.row_step;
             const real *b = (const real *)p->b.data + j * p->b.col_step;
             accumulator sum = {0};
-            for (int64_t l = 0; l < p->k; l += LANES) accumulate(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
+            for (int64_t l = 0; l < p->k; l += LANES)
+                accumulate(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
             real *c = (real *)p->c + i * p->c_step + j;
             *c = (real)total(&sum) + (p->bias ? ((const real *)p->bias)[j] : 0) + (p->accumulate ? *c : 0);
         }
@@ -120,7 +127,8 @@ void multiply(const product *p, char *scratch) {
     const int64_t depth = min64(p->k, DEPTH);
     real *packed = (real *)scratch;
     int64_t *a_cols = (int64_t *)(packed + depth * TILE_COLS);
-    for (int64_t l = 0; l < depth; l++) a_cols[l] = l * p->a.col_step;
+    for (int64_t l = 0; l < depth; l++)
+        a_cols[l] = l * p->a.col_step;
     panel strip = {.m = p->m, .a_cols = a_cols, .a_step = p->a.row_step, .c_step = p->c_step};
     for (int64_t l = 0; l < p->k; l += depth)
         for (int64_t j = 0; j < p->n; j += TILE_COLS) {

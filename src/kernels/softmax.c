@@ -5,7 +5,8 @@
 /* A NaN may be missed here, but it reaches the sum. */
 ALWAYS_INLINE real peak_of(const real *x, int64_t length) {
     vec peak = splat(-(real)INFINITY);
-    for (int64_t j = 0; j < length; j += LANES) peak = larger(load_or(x + j, length - j, -(real)INFINITY), peak);
+    for (int64_t j = 0; j < length; j += LANES)
+        peak = larger(load_or(x + j, length - j, -(real)INFINITY), peak);
     return across(peak, larger);
 }
 
@@ -22,7 +23,8 @@ void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
     const real sum = (real)total(&terms);
     if (keeps_terms) {
         const real factor = sum == 0 ? 0 : 1 / sum;
-        for (int64_t j = 0; j < length; j += LANES) store(out + j, load(out + j, length - j) * factor, length - j);
+        for (int64_t j = 0; j < length; j += LANES)
+            store(out + j, load(out + j, length - j) * factor, length - j);
         return;
     }
     const real log_sum = LIBM(log)(sum);
@@ -30,7 +32,8 @@ void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
         *out = peak + log_sum;
         return;
     }
-    for (int64_t j = 0; j < length; j += LANES) store(out + j, load(x + j, length - j) - peak - log_sum, length - j);
+    for (int64_t j = 0; j < length; j += LANES)
+        store(out + j, load(x + j, length - j) - peak - log_sum, length - j);
 }
 
 /* y * (grad - sum(grad * y)) */
@@ -76,7 +79,8 @@ ALWAYS_INLINE vec lane_totals(const lane_sums *sums) {
 static void softmax_columns(softmax_form form, columns c, const real *x, real *out) {
     vec peak = splat(-(real)INFINITY);
     lane_sums terms = {0};
-    for (int64_t j = 0; j < c.length; j++) peak = larger(load(x + j * c.step, c.width), peak);
+    for (int64_t j = 0; j < c.length; j++)
+        peak = larger(load(x + j * c.step, c.width), peak);
     if (form == LOGSUMEXP) peak = only(magnitude(peak) != (real)INFINITY, peak);
     for (int64_t j = 0; j < c.length; j++) {
         const vec shifted = load(x + j * c.step, c.width) - peak, term = vec_exp(shifted);
@@ -150,9 +154,11 @@ static void run_columns(const softmax_job *s, int64_t item) {
 static void run_softmax(const job *work, const span *share) {
     const softmax_job *s = (const softmax_job *)work;
     if (s->inner == 1 && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS)
-        for (int64_t i = share->begin; i < share->end; i += LANES) run_short_rows(s, i, min64(LANES, share->end - i));
+        for (int64_t i = share->begin; i < share->end; i += LANES)
+            run_short_rows(s, i, min64(LANES, share->end - i));
     else
-        for (int64_t i = share->begin; i < share->end; i++) (s->inner == 1 ? run_row : run_columns)(s, i);
+        for (int64_t i = share->begin; i < share->end; i++)
+            (s->inner == 1 ? run_row : run_columns)(s, i);
 }
 
 void VARIANT(install_softmax)(kernel_set *set) { set->softmax = (kernel){run_softmax, NULL}; }

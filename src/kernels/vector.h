@@ -163,7 +163,8 @@ ALWAYS_INLINE vec square_root(vec x) {
 #ifdef X86
     return X86(sqrt)(x);
 #else
-    for (int lane = 0; lane < LANES; lane++) x[lane] = (real)sqrt(x[lane]);
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = (real)sqrt(x[lane]);
     return x;
 #endif
 }
@@ -193,7 +194,8 @@ ALWAYS_INLINE void accumulate(accumulator *sum, vec term) {
 
 ALWAYS_INLINE double sum_of(const real *x, int64_t length) {
     accumulator sum = {0};
-    for (int64_t j = 0; j < length; j += LANES) accumulate(&sum, load(x + j, length - j));
+    for (int64_t j = 0; j < length; j += LANES)
+        accumulate(&sum, load(x + j, length - j));
     return total(&sum);
 }
 

@@ -45,7 +45,8 @@ static void run_fused(gt_context *ctx, const gt_tensor *x, gt_tensor grad, atten
     gt_dims shape;
     gt__lay_out_batch(ctx, t, backward ? 4 : 3, a.queries, a.value_depth, &a.batch, &shape);
     for (int i = 0; i < (backward ? 3 : 1); i++) {
-        for (int back = 1; backward && back <= 2; back++) shape.at[shape.count - back] = t[i]->shape[t[i]->rank - back];
+        for (int back = 1; backward && back <= 2; back++)
+            shape.at[shape.count - back] = t[i]->shape[t[i]->rank - back];
         outputs[i] = gt__new(ctx, t[i]->dtype, shape.count, shape.at);
         if (!ok(ctx)) return;
         a.out[i] = tensor_of(outputs[i])->data;

@@ -103,7 +103,8 @@ static gt_tensor batch_norm(gt_context *ctx, const gt_tensor *inputs, const gt_t
     if (is_none(running[0]) != is_none(running[1]) || (!training && is_none(running[0])))
         return FAIL(ctx, GT_ERROR_ARGUMENT, "needs both running statistics or, in training, neither");
     batch_state state = {{{0}, x->rank - 1}, {{x->shape[1]}, x->rank - 1}, eps};
-    for (int i = 1; i < x->rank - 1; i++) state.others.at[i] = i + 1, state.per_channel.at[i] = 1;
+    for (int i = 1; i < x->rank - 1; i++)
+        state.others.at[i] = i + 1, state.per_channel.at[i] = 1;
     if (training) return train(ctx, inputs, running, &state, momentum);
     /* Neither sub nor add saves its inputs, so a later update leaves this graph valid. */
     return rescale(gt_sub(inputs[X], by_channel(running[0], &state)), running[1], inputs, &state);

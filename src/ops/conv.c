@@ -29,7 +29,8 @@ static gt_tensor by_channel(gt_tensor bias, int rank) {
 /* The kernel pads one sample in its scratch, whose size must not overflow. */
 static bool check_padded_sample(gt_context *ctx, const conv_plan *p) {
     int64_t padded[1 + PLANE_RANK] = {p->in_channels};
-    for (int i = 0; i < PLANE_RANK; i++) padded[1 + i] = p->window.in[i] + 2 * p->window.padding[i];
+    for (int i = 0; i < PLANE_RANK; i++)
+        padded[1 + i] = p->window.in[i] + 2 * p->window.padding[i];
     return gt__count(ctx, 1 + PLANE_RANK, padded) >= 0;
 }
 

@@ -3,7 +3,8 @@
 
 static void report_bad_index(gt_context *ctx, const index_job *j, int64_t indices) {
     int64_t i = 0;
-    while (i + 1 < indices && j->index[i] >= 0 && j->index[i] < j->length) i++;
+    while (i + 1 < indices && j->index[i] >= 0 && j->index[i] < j->length)
+        i++;
     gt__report(ctx, GT_ERROR_ARGUMENT,
                "index %" PRId64 ", at position %" PRId64 ", is out of range for length %" PRId64, j->index[i], i,
                j->length);
@@ -132,7 +133,8 @@ static gt_tensor scatter_add(gt_context *ctx, gt_tensor x, int axis, gt_tensor i
     gt_tensor sums = transfer(ctx, source, index, &l, true);
     if (!has_shape(t, reached.count, reached.at)) {
         gt_dims rest = reached;
-        for (int other = 0; other < t->rank; other++) rest.at[other] = t->shape[other] - reached.at[other];
+        for (int other = 0; other < t->rank; other++)
+            rest.at[other] = t->shape[other] - reached.at[other];
         sums = gt_pad(sums, (gt_dims){{0}, t->rank}, rest, 0);
     }
     return gt_add(x, sums);

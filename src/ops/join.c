@@ -35,7 +35,8 @@ static void split(gt_context *ctx, gt_tensor x, int axis, const int64_t *lengths
     const tensor *t = tensor_of(x);
     if ((axis = gt__axis(ctx, axis, t->rank)) < 0 || !gt__check_array(ctx, parts, count, "parts")) return;
     int64_t left = t->shape[axis];
-    for (int64_t i = 0; lengths && i < count && left >= 0; i++) left = lengths[i] < 0 ? -1 : left - lengths[i];
+    for (int64_t i = 0; lengths && i < count && left >= 0; i++)
+        left = lengths[i] < 0 ? -1 : left - lengths[i];
     if (lengths && left != 0)
         gt__report(ctx, GT_ERROR_SHAPE, "lengths %s%s are negative or do not add up to axis %d of %s",
                    gt__shape_text((int)min64(count, GT_MAX_RANK), lengths).text, count > GT_MAX_RANK ? "..." : "", axis,
@@ -121,7 +122,8 @@ static gt_tensor concatenate(gt_context *ctx, const gt_tensor *tensors, int64_t 
         places[i] = (slice_state){length, stacks ? 1 : t->shape[axis], axis, stacks};
         length += places[i].length;
     }
-    for (int i = 0; i < rank; i++) shape[i] = i == axis ? length : first->shape[i - (stacks && i > axis)];
+    for (int i = 0; i < rank; i++)
+        shape[i] = i == axis ? length : first->shape[i - (stacks && i > axis)];
     return gt__count(ctx, rank, shape) < 0 ? failed(ctx) : gt__join(ctx, rank, shape, tensors, places, (int)count);
 }
 

@@ -4,7 +4,8 @@
 enum { WORTH_A_COPY = 256 }; /* elements, from which a transposed input is laid out first */
 
 void gt__pass_gradient(const gt_backward_args *args, gt_tensor *input_grads) {
-    for (int i = 0; i < args->input_count; i++) input_grads[i] = args->grad;
+    for (int i = 0; i < args->input_count; i++)
+        input_grads[i] = args->grad;
 }
 
 static gt_tensor new_result(gt_context *ctx, const gt_tensor *inputs, int count, gt_dtype dtype) {
@@ -31,7 +32,8 @@ static gt_tensor new_result(gt_context *ctx, const gt_tensor *inputs, int count,
 /* Whether a vector along t's last axis is adjacent elements, or one element. */
 static bool suits_vectors(const tensor *t) {
     int last = t->rank - 1;
-    while (last >= 0 && t->shape[last] == 1) last--;
+    while (last >= 0 && t->shape[last] == 1)
+        last--;
     return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
 }
 
@@ -51,7 +53,8 @@ gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int 
     }
     gt__loop(ctx, NULL, &(formula){.map = kernel_of(ctx, map, dtype), .parameter = {p, q}}, map.cost, operands,
              count + 1);
-    while (copied) gt__end_handle(copies[--copied]);
+    while (copied)
+        gt__end_handle(copies[--copied]);
     return ok(ctx) ? result : abandon(ctx, result);
 }
 

@@ -46,7 +46,8 @@ static void norm_backward(const gt_backward_args *args, gt_tensor *grads) {
     }
     const norm_state *state = args->state;
     gt_dims axes = {{0}, state->shape.count};
-    for (int i = 0; i < axes.count; i++) axes.at[i] = -1 - i;
+    for (int i = 0; i < axes.count; i++)
+        axes.at[i] = -1 - i;
     const gt_tensor x = args->saved[X], weight = args->saved[WEIGHT];
     /* Twice, as 1 / sqrt(eps) would magnify the first mean's rounding in a constant row. */
     const gt_tensor deviation = state->centered ? center(center(x, &axes), &axes) : x;

@@ -120,7 +120,8 @@ static bool check_weights(gt_context *ctx, const double *weights, int64_t classe
  * of what it drew each take log(classes) steps. */
 static void draw_classes(uint64_t *state, double *tree, int64_t classes, bool replacement, int64_t *drawn,
                          int64_t count) {
-    for (int64_t i = classes - 1; i >= 1; i--) tree[i] = tree[2 * i] + tree[2 * i + 1];
+    for (int64_t i = classes - 1; i >= 1; i--)
+        tree[i] = tree[2 * i] + tree[2 * i + 1];
     for (int64_t draw = 0; draw < count; draw++) {
         double point = next_unit(state) * tree[1];
         int64_t i = 1;
@@ -130,7 +131,8 @@ static void draw_classes(uint64_t *state, double *tree, int64_t classes, bool re
         }
         drawn[draw] = i - classes;
         if (!replacement)
-            for (tree[i] = 0; (i /= 2) >= 1;) tree[i] = tree[2 * i] + tree[2 * i + 1];
+            for (tree[i] = 0; (i /= 2) >= 1;)
+                tree[i] = tree[2 * i] + tree[2 * i + 1];
     }
 }
 
@@ -146,7 +148,8 @@ static gt_tensor multinomial(gt_context *ctx, gt_tensor weights, int64_t count, 
     for (int64_t row = 0; ok(ctx) && row < rows; row++) {
         const double *own = (const double *)tensor_of(wide)->data + row * classes;
         if (!check_weights(ctx, own, classes, row, replacement ? 1 : max64(count, 1))) break;
-        for (int64_t i = 0; i < classes; i++) tree[classes + i] = own[i];
+        for (int64_t i = 0; i < classes; i++)
+            tree[classes + i] = own[i];
         draw_classes(&state, tree, classes, replacement, (int64_t *)tensor_of(result)->data + row * count, count);
     }
     if (ok(ctx)) ctx->random = state;

@@ -62,8 +62,10 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
     gt_tensor held = t->contiguous ? GT_NONE : gt__duplicate(ctx, t, t->dtype); /* what a pass reads, if not t */
     int64_t inner = 1, run = 1, count = t->count;
     for (int axis = t->rank - 1; ok(ctx);) {
-        for (; run == 1 && axis >= 0 && (!has_axis(axes, axis) || t->shape[axis] == 1); axis--) inner *= t->shape[axis];
-        for (; axis >= 0 && (has_axis(axes, axis) || t->shape[axis] == 1); axis--) run *= t->shape[axis];
+        for (; run == 1 && axis >= 0 && (!has_axis(axes, axis) || t->shape[axis] == 1); axis--)
+            inner *= t->shape[axis];
+        for (; axis >= 0 && (has_axis(axes, axis) || t->shape[axis] == 1); axis--)
+            run *= t->shape[axis];
         const int64_t length = pass_length(ctx, count, run, inner), left = count / length;
         const bool last = left == tensor_of(result)->count;
         const gt_tensor next = last ? result : gt__new(ctx, t->dtype, 1, &left);

@@ -12,7 +12,8 @@ static void append(layout *l, int64_t length, int64_t stride) {
 }
 
 static void append_axes(layout *l, const tensor *t, int first, int end) {
-    for (int axis = first; axis < end; axis++) append(l, t->shape[axis], t->stride[axis]);
+    for (int axis = first; axis < end; axis++)
+        append(l, t->shape[axis], t->stride[axis]);
 }
 
 typedef void closure_function(const gt_backward_args *args, gt_tensor *input_grads);
@@ -114,7 +115,8 @@ gt_tensor gt_transpose(gt_tensor x, int axis_a, int axis_b) {
     if (!ok(ctx)) return failed(ctx);
     const int a = axis_of(ctx, axis_a, tensor_of(x)), b = axis_of(ctx, axis_b, tensor_of(x));
     gt_dims axes = {{0}, tensor_of(x)->rank};
-    for (int i = 0; i < axes.count; i++) axes.at[i] = i == a ? b : i == b ? a : i;
+    for (int i = 0; i < axes.count; i++)
+        axes.at[i] = i == a ? b : i == b ? a : i;
     return ok(ctx) ? permute(ctx, x, &axes) : failed(ctx);
 }
 
@@ -139,9 +141,11 @@ static bool find_strides(const tensor *t, layout *l) {
         const int64_t step = t->stride[axis];
         int64_t run = t->shape[axis--];
         if (run == 1) continue;
-        while (axis >= 0 && (t->shape[axis] == 1 || t->stride[axis] == step * run)) run *= t->shape[axis--];
+        while (axis >= 0 && (t->shape[axis] == 1 || t->stride[axis] == step * run))
+            run *= t->shape[axis--];
         int64_t covered = 1;
-        for (; covered < run; covered *= l->shape[next--]) l->stride[next] = step * covered;
+        for (; covered < run; covered *= l->shape[next--])
+            l->stride[next] = step * covered;
         if (covered != run) return false;
     }
     return true;

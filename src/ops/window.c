@@ -16,7 +16,8 @@ void gt__plane_of(const tensor *t, int64_t *extents) {
 
 gt_dims gt__planes_shape(int64_t first, int64_t second, int rank, const int64_t *extents) {
     gt_dims shape = {{first, second}, 2 + rank};
-    for (int axis = 0; axis < rank; axis++) shape.at[2 + axis] = extents[PLANE_RANK - rank + axis];
+    for (int axis = 0; axis < rank; axis++)
+        shape.at[2 + axis] = extents[PLANE_RANK - rank + axis];
     return shape;
 }
 

@@ -63,12 +63,14 @@ static gt_optimizer *finish_optimizer(gt_context *ctx, const gt_tensor *params, 
         *r = *settings;
         r->count = count;
         r->lr = gt_full(ctx, GT_F64, GT_NO_DIMS, r->options.lr);
-        for (int i = 0; i < count; i++) fill_entry(ctx, r, &r->entries[i], params[i], i);
+        for (int i = 0; i < count; i++)
+            fill_entry(ctx, r, &r->entries[i], params[i], i);
         optimizer = ok(ctx) ? gt__pool_resident(&ctx->pool, sizeof *optimizer) : NULL;
         if (!optimizer) gt__report_memory(ctx, sizeof *optimizer);
     }
     if (optimizer) optimizer->memory = memory;
-    while (optimizer && ctx->scope->slots) keep_slot(ctx->scope->slots);
+    while (optimizer && ctx->scope->slots)
+        keep_slot(ctx->scope->slots);
     gt__close_sealed(ctx, GT_NONE);
     return optimizer;
 }
@@ -200,7 +202,8 @@ void gt_optimizer_free(gt_optimizer *optimizer) {
     optimizer->memory = failed(ctx);
     for (const entry *e = r->entries; e < r->entries + r->count; e++) {
         gt__end_handle(e->param);
-        for (int s = 0; s < STATES; s++) gt__end_handle(e->state[s]);
+        for (int s = 0; s < STATES; s++)
+            gt__end_handle(e->state[s]);
     }
     gt__end_handle(r->lr);
     gt__end_handle(memory);

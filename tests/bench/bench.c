@@ -31,7 +31,8 @@ static gt_window window(int64_t size, int64_t stride, int64_t padding) {
 static gt_tensor scalar_chain(const workload *w) {
     const gt_tensor *p = w->model.params;
     gt_tensor y = p[0];
-    for (int64_t i = 0; i < w->model.length; i++) y = gt_tanh(gt_add(gt_mul(y, p[1]), p[2]));
+    for (int64_t i = 0; i < w->model.length; i++)
+        y = gt_tanh(gt_add(gt_mul(y, p[1]), p[2]));
     return y;
 }
 
@@ -76,7 +77,8 @@ static gt_tensor batch_norm(const workload *w) {
 }
 
 static void op_step(const workload *w) {
-    for (int i = 0; i < w->model.count; i++) gt_zero_grad(w->model.params[i]);
+    for (int i = 0; i < w->model.count; i++)
+        gt_zero_grad(w->model.params[i]);
     const gt_scope scope = gt_scope_begin(w->model.ctx);
     gt_backward_with(w->op(w), w->model.y, 0);
     gt_scope_end(scope);
@@ -158,7 +160,8 @@ static void prepare(workload *w, const char *name) {
     if (name[length] == '*')
         *(kinds[k].op || kinds[k].build == build_gru ? &m->length : &m->batch) *= strtol(name + length + 1, NULL, 10);
     char *numbers = strrchr(name, ':');
-    for (int i = 0; numbers && *numbers && i < MAX_NUMBERS; i++) w->n[i] = strtol(numbers + 1, &numbers, 10);
+    for (int i = 0; numbers && *numbers && i < MAX_NUMBERS; i++)
+        w->n[i] = strtol(numbers + 1, &numbers, 10);
     w->op = kinds[k].op;
     w->step = w->op ? op_step : model_step;
     if (!w->op) {
@@ -183,7 +186,8 @@ static int ascending(const void *a, const void *b) {
 /* The median, or with `mean` the mean, which counts the stalls that a median hides. */
 static double microseconds(const workload *w, double seconds, bool takes_mean) {
     static double times[MAX_SAMPLES];
-    for (int i = 0; i < 5; i++) w->step(w);
+    for (int i = 0; i < 5; i++)
+        w->step(w);
     size_t count = 0;
     const double first = now();
     double start = first;
@@ -228,7 +232,9 @@ int main(int argc, char **argv) {
     const int threads = (int)strtol(argv[1], NULL, 10);
     const double seconds = strtod(argv[2], NULL);
     bool good = true;
-    for (int i = 3; i < argc && good; i++) good = measure(argv[i], threads, seconds);
-    for (char name[128]; argc == 3 && good && scanf("%127s", name) == 1;) good = measure(name, threads, seconds);
+    for (int i = 3; i < argc && good; i++)
+        good = measure(argv[i], threads, seconds);
+    for (char name[128]; argc == 3 && good && scanf("%127s", name) == 1;)
+        good = measure(name, threads, seconds);
     return good ? 0 : 1;
 }

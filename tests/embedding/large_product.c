@@ -9,7 +9,8 @@ static int shift(int64_t i, int64_t j) { return (int)((i + j) % 17); }
 static gt_tensor table(gt_context *ctx, int64_t rows, int64_t cols, int (*entry)(int64_t, int64_t)) {
     const gt_tensor t = gt_empty(ctx, GT_F64, GT_DIMS(rows, cols));
     double *data = gt_mutable_data(t, GT_F64);
-    for (int64_t i = 0; data && i < rows * cols; i++) data[i] = entry(i / cols, i % cols);
+    for (int64_t i = 0; data && i < rows * cols; i++)
+        data[i] = entry(i / cols, i % cols);
     return t;
 }
 
@@ -20,7 +21,8 @@ static gt_tensor product_by_loops(gt_tensor a, gt_tensor b) {
     double *z = gt_mutable_data(c, GT_F64);
     for (int64_t i = 0; z && i < m; i++)
         for (int64_t l = 0; l < k; l++)
-            for (int64_t j = 0; j < n; j++) z[i * n + j] += x[i * k + l] * y[l * n + j];
+            for (int64_t j = 0; j < n; j++)
+                z[i * n + j] += x[i * k + l] * y[l * n + j];
     return c;
 }
 

@@ -59,7 +59,8 @@ static gt_tensor tensor(void) {
     if (b < 128) return world.handles[(world.newest - b) % HANDLES];
     if (b < 160) return world.leaf;
     gt_dims shape = {{0}, (int)(b % 6)};
-    for (int i = 0; i < shape.count; i++) shape.at[i] = 2;
+    for (int i = 0; i < shape.count; i++)
+        shape.at[i] = 2;
     if (shape.count && flag()) shape.at[byte() % (unsigned)shape.count] = byte() % 20;
     if (b >= 238) return gt_uniform(world.contexts[0], b < 250 ? GT_I64 : GT_U8, shape, 0, 2);
     return world.leaf = gt_require_grad(gt_uniform(world.contexts[0], b < 208 ? GT_F64 : GT_F32, shape, 0, 2));
@@ -72,7 +73,8 @@ static gt_dims dims(void) {
     const unsigned b = byte();
     if (b >= 224) return b >= 232 ? gt_shape(tensor()) : GT_ALL_AXES;
     gt_dims d = {{0}, (int)(b < 192 ? b % 5 : b % 9)};
-    for (int i = 0; i < d.count; i++) d.at[i] = integer();
+    for (int i = 0; i < d.count; i++)
+        d.at[i] = integer();
     if (b >= 220) d.count = axis();
     return d;
 }
@@ -82,7 +84,8 @@ static gt_window window(void) { return (gt_window){extents(), extents(), extents
 static gt_conv_options conv_options(void) { return (gt_conv_options){extents(), extents(), extents(), integer()}; }
 
 static gt_tensor *list(gt_tensor *tensors) {
-    for (int i = 0; i < FEW; i++) tensors[i] = tensor();
+    for (int i = 0; i < FEW; i++)
+        tensors[i] = tensor();
     return rarely() ? NULL : tensors;
 }
 #define LIST list((gt_tensor[FEW]){{0}})
@@ -113,7 +116,8 @@ static void put(gt_tensor t) {
 }
 
 static void put_all(const gt_tensor *tensors, int n) {
-    for (int i = 0; i < n; i++) put(tensors[i]);
+    for (int i = 0; i < n; i++)
+        put(tensors[i]);
 }
 
 /* Differentiates any tensor's sum, once or twice, so that most results have their closures run. */
@@ -134,7 +138,8 @@ static void use(gt_tensor result) {
 static void misbehave(gt_context *ctx) {
     if (world.depth == MOST_DEPTH) return;
     world.depth++;
-    for (unsigned n = flag() ? byte() % 6 : 0; n > 0; n--) step();
+    for (unsigned n = flag() ? byte() % 6 : 0; n > 0; n--)
+        step();
     if (rarely()) gt_context_free(ctx); /* which a callback is refused */
     world.depth--;
 }
@@ -159,7 +164,8 @@ static void backward(const gt_backward_args *args, gt_tensor *grads) {
     put(args->grad);
     put_all(args->saved, args->saved_count);
     misbehave(ctx);
-    for (int i = 0; i < args->input_count; i++) grads[i] = flag() ? tensor() : args->grad;
+    for (int i = 0; i < args->input_count; i++)
+        grads[i] = flag() ? tensor() : args->grad;
 }
 
 /* `user` is the context. */
@@ -331,7 +337,8 @@ static void differentiate(void) {
     case 8: gt_print_graph(rarely() ? NULL : sink, t); break;
     default: use(record()); break;
     }
-    for (int i = 0; i < FEW && !gt_is_none(grads[i]); i++) put(grads[i]);
+    for (int i = 0; i < FEW && !gt_is_none(grads[i]); i++)
+        put(grads[i]);
 }
 
 static void touch(void) {
@@ -348,7 +355,8 @@ static void touch(void) {
     case 5: gt_copy(t, tensor()); break;
     case 6: gt_read(t, dtype(), rarely() ? NULL : values, rarely() ? integer() : gt_numel(t)); break;
     case 7:
-        for (int64_t i = 0, n = gt_numel(t); i < n; i++) values[i] = i < FEW ? real() : values[i - FEW];
+        for (int64_t i = 0, n = gt_numel(t); i < n; i++)
+            values[i] = i < FEW ? real() : values[i - FEW];
         gt_write(t, GT_F64, values, gt_numel(t));
         break;
     case 8: gt_mutable_data(t, dtype()); break;
@@ -398,7 +406,8 @@ static void optimize(void) {
 static void step(void) {
     if (++world.steps > MOST_STEPS) return;
     const unsigned b = byte();
-    for (int i = 0; i < 2 && b < 224; i++) gt_clear_error(world.contexts[i]);
+    for (int i = 0; i < 2 && b < 224; i++)
+        gt_clear_error(world.contexts[i]);
     switch (b % 14) {
     case 0:
     case 1: put(create()); break;
@@ -440,7 +449,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                                          .on_error = on_error,
                                                          .on_error_user = &world.contexts[i]});
     /* The last bytes are left for the hooks that run at the end. */
-    while (world.end - world.input > 8 && world.steps < MOST_STEPS) step();
+    while (world.end - world.input > 8 && world.steps < MOST_STEPS)
+        step();
     end_context(0);
     end_context(1);
     if (world.held || world.hooks) {
