@@ -314,7 +314,12 @@ TEST(safetensors_that_are_damaged) {
         {"{'a':{'dtype':'U8','shape':[2],'data_offsets':[0,2]}}", 1, "ends at byte 2 of the data, which has only 1"},
         {"{'a':{'dtype':'F32','shape':[2],'data_offsets':[0,4]}}", 4, "'a' has 4 bytes, which is wrong for F32 [2]"},
         {"{'a':{'dtype':'U8','shape':[4294967296,4294967296],'data_offsets':[0,0]}}", 0, "which is wrong for U8"},
-        {"{'a':{'dtype':'U8','shape':[1],'data_offsets':[0,1]}}", 2, "its entries do not add up to its data"},
+        {"{'a':{'dtype':'U8','shape':[1],'data_offsets':[0,1]}}", 2, "do not add up to its data: none has byte 1"},
+        {"{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", 2, "none has byte 0"},
+        {"{'a':{'dtype':'F32','shape':[],'data_offsets':[0,4]},'b':{'dtype':'F32','shape':[],'data_offsets':[2,6]}}", 8,
+         "the data of 'a' and 'b' overlap"},
+        {"{'a':{'dtype':'U8','shape':[],'data_offsets':[0,1]},'b':{'dtype':'U8','shape':[],'data_offsets':[0,1]}}", 2,
+         "overlap"},
         {"{'a':{'dtype':'U8','shape':[1,1,1,1,1,1,1,1,1],'data_offsets':[0,1]}}", 1, "'a' is U8 with 9 axes"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
@@ -333,7 +338,7 @@ TEST(a_failed_load_changes_nothing) {
     } cases[] = {
         {{"absent", first}, GT_ERROR_FORMAT, "'absent' is not among its 15 tensors: '"},
         {{"float64", VECTOR(1)}, GT_ERROR_SHAPE, "has shape [2, 3], but the tensor to load it into has [1]"},
-        {{"float64", grid(GT_I64, false)}, GT_ERROR_DTYPE, "'float64' is F64, but the tensor to load it into is I64"},
+        {{"int64", grid(GT_F64, false)}, GT_ERROR_DTYPE, "'int64' is I64, but the tensor to load it into is F64"},
         {{"int8", grid(GT_U8, false)}, GT_ERROR_DTYPE, "'int8' is I8"},
         {{"float64", gt_expand(VECTOR(1), GT_DIMS(2, 3))},
          GT_ERROR_ARGUMENT,
@@ -348,6 +353,68 @@ TEST(a_failed_load_changes_nothing) {
         expect_close(first, grid(GT_F32, false), 0);
     }
     ck_assert_int_eq(gt_load_safetensors(path, NULL, 1), GT_ERROR_ARGUMENT);
+}
+
+TEST(entries_may_be_listed_in_any_order_and_empty_ones_lie_anywhere) {
+    const char *path = safetensors_of("{'b':{'dtype':'U8','shape':[2],'data_offsets':[1,3]},"
+                                      "'e':{'dtype':'U8','shape':[0],'data_offsets':[2,2]},"
+                                      "'a':{'dtype':'U8','shape':[],'data_offsets':[0,1]}}",
+                                      3);
+    visits seen = {0};
+    gt_load_all_safetensors(ctx, path, note, &seen);
+    ck_assert_str_eq(seen.text, "b U8 1;e U8 1;a U8 0;");
+    gt_load_all_safetensors(ctx, safetensors_of("{}", 0), note, &seen);
+    ck_assert_int_eq(seen.count, 3);
+}
+
+TEST(a_tied_weight_is_loaded_from_its_twin) {
+    const gt_tensor embedding = grid(GT_F32, true);
+    const gt_tensor out = grid(GT_F32, true);
+    gt_load_safetensors(FIXTURE("tied.safetensors"), NAMED({"out.weight", out}, {"emb.weight", embedding}));
+    expect_values(embedding, 0, 1, 2, 3, 4, 5);
+    expect_values(out, 0, 1, 2, 3, 4, 5);
+    expect_error(gt_load_safetensors(FIXTURE("tied.safetensors"), NAMED({"out.weight", VECTOR(1)})), GT_ERROR_SHAPE,
+                 "'out.weight' has shape [2, 3]");
+}
+
+TEST(other_metadata_names_no_twin) {
+    const char *path = safetensors_of("{'__metadata__':{'format':'pt','n':1,'loop':'loop','nul':'a\\u0000','a':'z'},"
+                                      "'a':{'dtype':'U8','shape':[1],'data_offsets':[0,1]}}",
+                                      1);
+    const gt_tensor t = INDICES(7);
+    static const char *const names[] = {"format", "n", "loop", "nul", "__metadata__"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        expect_error(gt_load_safetensors(path, NAMED({names[i], t})), GT_ERROR_FORMAT, "not among its 1 tensors: 'a'");
+    }
+    gt_load_safetensors(path, NAMED({"a", t}));
+    expect_values(t, 0);
+}
+
+TEST(integers_take_the_values_that_they_hold_exactly) {
+    static const struct {
+        gt_dtype stored, target;
+        double value;
+        const char *refusal;
+    } cases[] = {
+        {GT_F32, GT_I64, 7, NULL},
+        {GT_F64, GT_I64, -0x1p63, NULL},
+        {GT_F32, GT_U8, 255, NULL},
+        {GT_I64, GT_U8, 1, NULL},
+        {GT_F32, GT_I64, 7.5, "'step' is F32, but the tensor to load it into is I64, which cannot hold 7.5"},
+        {GT_F64, GT_I64, 0x1p63, "cannot hold 9.2"},
+        {GT_F32, GT_I64, INFINITY, "cannot hold inf"},
+        {GT_F32, GT_I64, NAN, "nan"},
+        {GT_F32, GT_U8, 256, "cannot hold 256"},
+        {GT_I64, GT_U8, -1, "cannot hold -1"},
+    };
+    enter_folder();
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        gt_save_safetensors("t", NAMED({"step", gt_full(ctx, cases[i].stored, GT_NO_DIMS, cases[i].value)}));
+        const gt_tensor step = gt_full(ctx, cases[i].target, GT_NO_DIMS, 3);
+        gt_load_safetensors("t", NAMED({"step", step}));
+        if (cases[i].refusal) expect_error(0, GT_ERROR_DTYPE, cases[i].refusal);
+        ck_assert_double_eq(gt_item(step), cases[i].refusal ? 3 : cases[i].value);
+    }
 }
 
 TEST(names_that_cannot_be_saved) {
@@ -418,6 +485,22 @@ TEST(a_save_keeps_links_and_permissions) {
     struct stat status;
     ck_assert(lstat("link", &status) == 0 && S_ISLNK(status.st_mode));
     ck_assert(stat("t", &status) == 0 && (status.st_mode & 0777) == 0640);
+}
+
+TEST(a_save_through_dangling_links_creates_their_target) {
+    enter_folder();
+    ck_assert(mkdir("sub", 0700) == 0 && symlink("sub/inner", "outer") == 0 && symlink("../t", "sub/inner") == 0);
+    gt_save_npy("outer", VECTOR(2));
+    expect_values(gt_load_npy(ctx, "t"), 2);
+    expect_values(gt_load_npy(ctx, "sub/inner"), 2);
+    struct stat status;
+    ck_assert(lstat("outer", &status) == 0 && S_ISLNK(status.st_mode));
+    ck_assert(unlink("sub/inner") == 0 && rmdir("sub") == 0);
+
+    expect_error(gt_save_npy("outer", VECTOR(2)), GT_ERROR_IO, "cannot open it: No such file");
+    ck_assert_int_eq(symlink("loop", "loop"), 0);
+    expect_error(gt_save_npy("loop", VECTOR(2)), GT_ERROR_IO, "cannot open it: Too many levels");
+    ck_assert_int_eq(empty_folder(), 3);
 }
 
 static gt_status save(bool npy, gt_tensor t) {

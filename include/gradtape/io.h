@@ -11,9 +11,11 @@ GT_BEGIN_DECLS
 /* Names must be distinct UTF-8, and not "__metadata__", else GT_ERROR_ARGUMENT. */
 GT_API gt_status gt_save_safetensors(const char *path, const gt_named *tensors, int count);
 
-/* Loads into one or more writable tensors, by name, and ignores the file's other entries. Floats load into F32 or
- * F64, and integers into I64 or, if stored as U8 or BOOL, into U8; other pairs are GT_ERROR_DTYPE. A missing name is
- * GT_ERROR_FORMAT, and another shape GT_ERROR_SHAPE. A failed load changes nothing. */
+/* Loads into one or more writable tensors, by name, and ignores the file's other entries. A name that the metadata
+ * maps to an entry, as safetensors' save_model does for tied weights, is loaded from that entry.
+ * F32 and F64 take any floats. I64 and U8 take any entry whose values they hold exactly, such as the float 7.0.
+ * Other values are GT_ERROR_DTYPE, a missing name GT_ERROR_FORMAT, and another shape GT_ERROR_SHAPE.
+ * A failed load changes nothing. */
 GT_API gt_status gt_load_safetensors(const char *path, const gt_named *tensors, int count);
 
 typedef struct {

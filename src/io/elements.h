@@ -14,24 +14,34 @@ typedef struct {
     bool big_endian;
 } encoding;
 
-/* The dtype that holds every such value, and the encoding that a dtype is saved in. */
+/* The dtype that holds every such value. */
 gt_dtype gt__dtype_for(encoding e);
+
+/* The encoding that a dtype is saved in. */
 encoding gt__encoding_of(gt_dtype dtype);
 
 /* The bytes of an array of that shape, or -1 past 2^56 elements. */
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape);
 
-/* A tensor to be decoded. Its stored bytes go to `raw`, the end of its own memory, and are widened in place. */
+typedef struct {
+    char text[GT_MAX_RANK * sizeof "-9223372036854775808, " + sizeof "[]"];
+} shape_text;
+
+/* As "[2, 3]", for messages. */
+shape_text gt__shape_text(const gt_dims *shape);
+
+/* A tensor that is being read. Its stored bytes go to `raw`, the end of its own memory, and are widened in place. */
 typedef struct {
     encoding encoding;
     gt_tensor tensor;
     unsigned char *raw;
 } undecoded;
 
+/* Reading has three steps: gt__prepare, filling `raw`, and gt__decode. */
 undecoded gt__prepare(const file *f, encoding e, const gt_dims *shape);
 gt_tensor gt__decode(const file *f, const undecoded *u);
 
-/* Both steps, for bytes that lie in the file at `offset`. */
+/* All three, for bytes that lie in the file at `offset`. */
 gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_dims *shape);
 
 /* Writes t's elements in row-major order. */
@@ -39,8 +49,9 @@ bool gt__write_tensor(const file *f, gt_tensor t);
 
 static inline uint64_t read_unsigned(const unsigned char *bytes, int size, bool big_endian) {
     uint64_t bits = 0;
-    for (int i = 0; i < size; i++)
-        bits |= (uint64_t)bytes[big_endian ? size - 1 - i : i] << 8 * i;
+    for (int i = 0; i < size; i++) {
+        bits |= (uint64_t)bytes[big_endian ? size - 1 - i : i] << (CHAR_BIT * i);
+    }
     return bits;
 }
 

@@ -2,12 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    MAX_LINKS = 40, /* in a chain, as on Linux */
+    NEW_FILE_MODE = 0666,
+    PERMISSION_BITS = 0777,
+};
 
 bool gt__file_error(const file *f, gt_status status, const char *format, ...) {
     char text[512];
@@ -24,14 +29,18 @@ bool gt__system_error(const file *f, const char *action) {
                           strerror(errno));
 }
 
-static bool can_start(const file *f) {
-    return is_ok(f) && (f->path || gt__file_error(f, GT_ERROR_ARGUMENT, "a path is needed"));
+void *gt__buffer(const file *f, int64_t size) { return gt_mutable_data(gt_empty(f->ctx, GT_U8, GT_DIMS(size)), GT_U8); }
+
+static bool check_path(const file *f) {
+    if (!f->path) return gt__file_error(f, GT_ERROR_ARGUMENT, "a path is needed");
+    return is_ok(f);
 }
 
-static bool is_regular(const file *f, const struct stat *status) {
+static bool check_regular(const file *f, const struct stat *status) {
     return S_ISREG(status->st_mode) || gt__file_error(f, GT_ERROR_IO, "it is not a regular file");
 }
 
+/* Takes over `descriptor`, which is negative if opening failed. */
 static bool attach_stream(file *f, int descriptor, const char *mode) {
     f->stream = descriptor < 0 ? NULL : fdopen(descriptor, mode);
     if (f->stream) return true;
@@ -41,12 +50,13 @@ static bool attach_stream(file *f, int descriptor, const char *mode) {
 }
 
 bool gt__open_file(file *f) {
+    if (!check_path(f)) return false;
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    if (!can_start(f) || !attach_stream(f, open(f->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "rb")) return false;
+    if (!attach_stream(f, open(f->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "rb")) return false;
     struct stat status;
     if (fstat(fileno(f->stream), &status) != 0) return gt__system_error(f, "read");
     f->size = status.st_size;
-    return is_regular(f, &status);
+    return check_regular(f, &status);
 }
 
 void gt__close_file(file *f) {
@@ -62,48 +72,76 @@ bool gt__read_at(const file *f, int64_t offset, void *to, int64_t size) {
                           f->size, offset + size);
 }
 
-char *gt__buffer(const file *f, int64_t size) { return gt_mutable_data(gt_empty(f->ctx, GT_U8, GT_DIMS(size)), GT_U8); }
+/* The path of `name` in the folder that holds `neighbour`. Returns false, with errno, if it is too long. */
+static bool path_beside(char path[PATH_MAX], const char *neighbour, const char *name) {
+    const char *slash = strrchr(neighbour, '/');
+    const int folder_length = slash && name[0] != '/' ? (int)(slash + 1 - neighbour) : 0;
+    const int length = snprintf(path, PATH_MAX, "%.*s%s", folder_length, neighbour, name);
+    errno = ENAMETOOLONG;
+    return length < PATH_MAX;
+}
 
-/* A name of its own in the target's folder. */
+/* Where a file that does not exist yet will be: at the path or, if that is a dangling link, at the end of its chain.
+ * realpath cannot tell. Returns false with errno. */
+static bool find_new_target(char target[PATH_MAX], const char *path) {
+    if (!path_beside(target, "", path)) return false;
+    for (int links = 0; links <= MAX_LINKS; links++) {
+        char link[PATH_MAX];
+        const ssize_t length = readlink(target, link, sizeof link - 1);
+        if (length < 0) return errno == ENOENT || errno == EINVAL; /* nothing is there, or no link */
+        link[length] = '\0';
+        char next[PATH_MAX];
+        if (!path_beside(next, target, link)) return false;
+        memcpy(target, next, strlen(next) + 1);
+    }
+    errno = ELOOP;
+    return false;
+}
+
+/* Creates a file with a name of its own in the target's folder. Returns its descriptor, or -1 with errno. */
 static int create_temporary(draft *d) {
-    char copy[PATH_MAX];
-    const char *folder = dirname(memcpy(copy, d->target, sizeof copy));
     for (int attempt = 0;; attempt++) {
-        const int length =
-            snprintf(d->temporary, sizeof d->temporary, "%s/.gradtape-%ld-%d.tmp", folder, (long)getpid(), attempt);
-        errno = ENAMETOOLONG;
-        const int descriptor =
-            length < PATH_MAX ? open(d->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
-        if (descriptor >= 0) return descriptor;
-        d->temporary[0] = '\0';
-        if (errno != EEXIST) return -1;
+        char name[64];
+        char path[PATH_MAX];
+        (void)snprintf(name, sizeof name, ".gradtape-%ld-%d.tmp", (long)getpid(), attempt);
+        if (!path_beside(path, d->target, name)) return -1;
+        const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
+        if (descriptor >= 0) memcpy(d->temporary, path, strlen(path) + 1);
+        if (descriptor >= 0 || errno != EEXIST) return descriptor;
     }
 }
 
 bool gt__start_draft(draft *d) {
     file *f = &d->file;
-    if (!can_start(f)) return false;
-    /* A link stays a link, and the file keeps its permissions. */
+    if (!check_path(f)) return false;
+    /* A link stays a link, and an old file keeps its permissions. */
     struct stat old;
     const bool exists = stat(f->path, &old) == 0;
-    if (exists && !is_regular(f, &old)) return false;
-    if (exists ? access(f->path, W_OK) != 0 || !realpath(f->path, d->target) : errno != ENOENT)
+    if (exists) {
+        if (!check_regular(f, &old)) return false;
+        if (access(f->path, W_OK) != 0 || !realpath(f->path, d->target)) return gt__system_error(f, "open");
+    } else if (errno != ENOENT || !find_new_target(d->target, f->path)) {
         return gt__system_error(f, "open");
-    if (!exists) (void)snprintf(d->target, sizeof d->target, "%s", f->path);
+    }
     if (!attach_stream(f, create_temporary(d), "wb")) return false;
-    if (exists) (void)fchmod(fileno(f->stream), old.st_mode & 0777); /* some file systems have none */
+    if (exists) (void)fchmod(fileno(f->stream), old.st_mode & PERMISSION_BITS); /* some file systems have none */
     return true;
 }
 
 bool gt__write(const file *f, const void *data, int64_t size) {
-    return is_ok(f) && (fwrite(data, 1, (size_t)size, f->stream) == (size_t)size || gt__system_error(f, "write"));
+    if (!is_ok(f)) return false;
+    return fwrite(data, 1, (size_t)size, f->stream) == (size_t)size || gt__system_error(f, "write");
+}
+
+/* The data must be on the disk before the name points to it. */
+static bool put_in_place(const draft *d) {
+    FILE *stream = d->file.stream;
+    return fflush(stream) == 0 && fsync(fileno(stream)) == 0 && rename(d->temporary, d->target) == 0;
 }
 
 gt_status gt__end_draft(draft *d) {
     file *f = &d->file;
-    /* The data must be on the disk before the name points to it. */
-    if (is_ok(f) && (fflush(f->stream) != 0 || fsync(fileno(f->stream)) != 0 || rename(d->temporary, d->target) != 0))
-        gt__system_error(f, "write");
+    if (is_ok(f) && !put_in_place(d)) gt__system_error(f, "write");
     gt__close_file(f);
     if (!is_ok(f) && d->temporary[0]) unlink(d->temporary);
     return gt_error(f->ctx);

@@ -5,6 +5,7 @@ dlpack_found = not io_option.disabled() and not forced.contains('dlpack') and cc
 dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io_option)
 with_io = jansson.found() and zlib.found() and dlpack.found()
 
-
-io_sources = files('dlpack.c', 'elements.c', 'file.c', 'idx.c', 'npy.c', 'safetensors.c')
+io_sources = files(
+  'archive.c', 'dlpack.c', 'elements.c', 'file.c', 'idx.c', 'npy.c', 'safetensors_read.c', 'safetensors_write.c',
+)
 io_dependencies = [jansson, zlib, dlpack]

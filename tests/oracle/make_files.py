@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/files/ with NumPy, PyTorch and the safetensors package, for io_test.c and as fuzzing seeds."""
+"""Writes tests/fixtures/files/ with NumPy, PyTorch and the safetensors package, for the tests and as fuzzing seeds."""
 
 import gzip
 import struct
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save_file, save_model
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "files"
 GRID = np.arange(6).reshape(2, 3)
@@ -43,6 +43,9 @@ def write_safetensors() -> None:
     save_file(tensors, FOLDER / "types.safetensors", metadata={"format": "pt"})
     extras = {"a": torch.tensor([1.0, 2.0]), "fp8": torch.zeros(2).to(torch.float8_e4m3fn)}
     save_file(extras, FOLDER / "extras.safetensors")
+    tied = torch.nn.ModuleDict({"emb": torch.nn.Embedding(2, 3), "out": torch.nn.Linear(3, 2, bias=False)})
+    tied["out"].weight = tied["emb"].weight = torch.nn.Parameter(grid.float())
+    save_model(tied, FOLDER / "tied.safetensors")
 
 
 def write_idx() -> None:

@@ -1,0 +1,172 @@
+/* Reading safetensors. The archive's state is the parsed header, and an entry's offset counts from the file's start. */
+#include "io/safetensors.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of size 0 for a type that we cannot read. */
+static encoding encoding_named(const char *type) {
+    static const struct {
+        const char *name;
+        number_kind kind;
+        int size;
+    } types[] = {
+        {"F64", FLOAT, 8},    {"F32", FLOAT, 4},   {"F16", FLOAT, 2},    {"BF16", BRAIN_FLOAT, 2}, {"I64", SIGNED, 8},
+        {"I32", SIGNED, 4},   {"I16", SIGNED, 2},  {"I8", SIGNED, 1},    {"U64", UNSIGNED, 8},     {"U32", UNSIGNED, 4},
+        {"U16", UNSIGNED, 2}, {"U8", UNSIGNED, 1}, {"BOOL", BOOLEAN, 1},
+    };
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        if (strcmp(type, types[i].name) == 0) return (encoding){.kind = types[i].kind, .size = types[i].size};
+    }
+    return (encoding){.size = 0};
+}
+
+static bool is_count(const json_t *value) { return json_is_integer(value) && json_integer_value(value) >= 0; }
+
+static bool parse_shape(const json_t *lengths, gt_dims *shape) {
+    shape->count = (int)json_array_size(lengths);
+    for (int axis = 0; axis < shape->count; axis++) {
+        const json_t *length = json_array_get(lengths, (size_t)axis);
+        if (!is_count(length)) return false;
+        if (axis < GT_MAX_RANK) shape->at[axis] = json_integer_value(length);
+    }
+    return json_is_array(lengths);
+}
+
+/* As {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, with offsets that count from `data_start`. */
+static bool parse_entry(const file *f, int64_t data_start, const json_t *object, entry *e) {
+    const json_t *offsets = json_object_get(object, "data_offsets");
+    const int64_t begin = json_integer_value(json_array_get(offsets, 0));
+    const int64_t end = json_integer_value(json_array_get(offsets, 1));
+    const bool has_range = json_array_size(offsets) == 2 && is_count(json_array_get(offsets, 0)) &&
+                           is_count(json_array_get(offsets, 1)) && begin <= end;
+    e->type = json_string_value(json_object_get(object, "dtype"));
+    if (!e->type || !has_range || !parse_shape(json_object_get(object, "shape"), &e->shape)) {
+        return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' has no proper dtype, shape and data_offsets", e->name);
+    }
+    if (end > f->size - data_start) {
+        return gt__file_error(f, GT_ERROR_FORMAT,
+                              "'%.200s' ends at byte %" PRId64 " of the data, which has only %" PRId64, e->name, end,
+                              f->size - data_start);
+    }
+    e->encoding = encoding_named(e->type);
+    e->offset = data_start + begin;
+    e->size = end - begin;
+    if (e->encoding.size && e->shape.count <= GT_MAX_RANK && gt__stored_bytes(e->encoding, &e->shape) != e->size) {
+        return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' has %" PRId64 " bytes, which is wrong for %s %s", e->name,
+                              e->size, e->type, gt__shape_text(&e->shape).text);
+    }
+    return true;
+}
+
+static int compare_offsets(const void *left, const void *right) {
+    const int64_t a = (*(const entry *const *)left)->offset;
+    const int64_t b = (*(const entry *const *)right)->offset;
+    return (a > b) - (a < b);
+}
+
+/* Each byte of the data belongs to exactly one entry. So a small file cannot name the same bytes many times.
+ * An empty entry has no bytes, and may lie anywhere. */
+static bool check_tiling(const archive *a, int64_t data_start) {
+    const file *f = &a->file;
+    const entry **sorted = gt__buffer(f, a->count * (int64_t)sizeof *sorted);
+    if (!sorted) return false;
+    int64_t count = 0;
+    for (int64_t i = 0; i < a->count; i++) {
+        if (a->entries[i].size > 0) sorted[count++] = &a->entries[i];
+    }
+    qsort(sorted, (size_t)count, sizeof *sorted, compare_offsets);
+    int64_t covered = data_start;
+    for (int64_t i = 0; i < count && sorted[i]->offset <= covered; i++) {
+        if (sorted[i]->offset < covered) {
+            return gt__file_error(f, GT_ERROR_FORMAT, "the data of '%.200s' and '%.200s' overlap", sorted[i - 1]->name,
+                                  sorted[i]->name);
+        }
+        covered += sorted[i]->size;
+    }
+    if (covered == f->size) return true;
+    return gt__file_error(f, GT_ERROR_FORMAT, "its entries do not add up to its data: none has byte %" PRId64,
+                          covered - data_start);
+}
+
+static bool list_entries(archive *a, int64_t data_start) {
+    json_t *header = a->state;
+    const size_t count = json_object_size(header) - (gt__safetensors_metadata(a) ? 1 : 0);
+    if (!gt__allocate_entries(a, (int64_t)count)) return false;
+    entry *e = a->entries;
+    const char *name;
+    json_t *object;
+    json_object_foreach(header, name, object) {
+        if (strcmp(name, METADATA) == 0) continue;
+        e->name = name;
+        if (!parse_entry(&a->file, data_start, object, e)) return false;
+        e++;
+    }
+    return check_tiling(a, data_start);
+}
+
+static bool parse_header(archive *a, int64_t length) {
+    const file *f = &a->file;
+    char *text = gt__buffer(f, length);
+    if (!gt__read_at(f, LENGTH_SIZE, text, length)) return false;
+    json_error_t error;
+    errno = 0; /* only this tells Jansson's lack of memory from a bad input */
+    json_t *header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    a->state = header;
+    if (json_is_object(header)) return true;
+    if (!header && errno == ENOMEM) return gt__system_error(f, "read");
+    return gt__file_error(f, GT_ERROR_FORMAT, "its header is not a JSON object: %s",
+                          header ? "it is an array" : error.text);
+}
+
+static bool open_safetensors(archive *a) {
+    const file *f = &a->file;
+    uint64_t length;
+    if (!gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
+    if (memcmp(&length, "PK\3\4", 4) == 0) {
+        return gt__file_error(f, GT_ERROR_FORMAT,
+                              "it is a zip archive, as torch.save writes; safetensors' save_file is needed");
+    }
+    if (length > MAX_JSON_HEADER || (int64_t)length > f->size - LENGTH_SIZE) {
+        return gt__file_error(f, GT_ERROR_FORMAT,
+                              "it is not safetensors, or its header of %" PRIu64
+                              " bytes is past the file's end or the limit of 16 MiB",
+                              length);
+    }
+    return parse_header(a, (int64_t)length) && list_entries(a, LENGTH_SIZE + (int64_t)length);
+}
+
+static gt_tensor read_entry(const archive *a, const entry *e) {
+    return gt__read_tensor(&a->file, e->offset, e->encoding, &e->shape);
+}
+
+json_t *gt__safetensors_metadata(const archive *a) { return json_object_get(a->state, METADATA); }
+
+/* Of tensors that share memory, safetensors' save_model stores one, and maps the others' names to it in the metadata.
+ */
+static const char *twin_of(const archive *a, const char *name) {
+    const json_t *value = json_object_get(gt__safetensors_metadata(a), name);
+    const char *twin = json_string_value(value);
+    return twin && strlen(twin) == json_string_length(value) ? twin : NULL; /* no name holds a NUL */
+}
+
+static void close_safetensors(archive *a) { json_decref(a->state); }
+
+const archive_format gt__safetensors = {
+    .open = open_safetensors, .read = read_entry, .twin_of = twin_of, .close = close_safetensors};
+
+gt_status gt_load_safetensors(const char *path, const gt_named *tensors, int count) {
+    archive a = {.file = {.op = __func__, .path = path}, .format = &gt__safetensors};
+    return gt__load_archive(&a, tensors, count);
+}
+
+gt_status gt_list_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
+    archive a = {.file = {.ctx = ctx, .op = __func__, .path = path}, .format = &gt__safetensors};
+    return gt__visit_archive(&a, false, visit, user);
+}
+
+gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
+    archive a = {.file = {.ctx = ctx, .op = __func__, .path = path}, .format = &gt__safetensors};
+    return gt__visit_archive(&a, true, visit, user);
+}

@@ -1,0 +1,91 @@
+/* Saving safetensors. */
+#include "io/safetensors.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Wider elements come first in the data, so that each tensor is aligned. */
+static const int sizes_in_order[] = {8, 4, 1};
+enum { SIZE_COUNT = sizeof sizes_in_order / sizeof *sizes_in_order };
+
+static int element_size(gt_tensor t) { return gt__encoding_of(gt_dtype_of(t)).size; }
+
+/* t's entry in the header; NULL without memory. */
+static json_t *describe(gt_tensor t, json_int_t begin, json_int_t end) {
+    const gt_dims shape = gt_shape(t);
+    json_t *lengths = json_array();
+    for (int axis = 0; axis < shape.count; axis++) {
+        json_array_append_new(lengths, json_integer(shape.at[axis]));
+    }
+    if (json_array_size(lengths) != (size_t)shape.count) {
+        json_decref(lengths);
+        return NULL;
+    }
+    const char *type = gt_dtype_name(gt_dtype_of(t));
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", type, "shape", lengths, "data_offsets", begin, end);
+}
+
+/* Places the tensor at *offset of the data, and moves that past it. */
+static bool add_entry(const file *f, json_t *header, const gt_named *named, int64_t *offset) {
+    const int64_t begin = *offset;
+    if (__builtin_add_overflow(begin, gt_numel(named->tensor) * element_size(named->tensor), offset)) {
+        errno = EFBIG;
+        return gt__system_error(f, "write");
+    }
+    errno = 0; /* only this tells Jansson's lack of memory from a name that is not UTF-8 */
+    const bool is_new = strcmp(named->name, METADATA) != 0 && !json_object_get(header, named->name);
+    if (is_new && json_object_set_new(header, named->name, describe(named->tensor, begin, *offset)) == 0) return true;
+    if (errno == ENOMEM) return gt__system_error(f, "write");
+    return gt__file_error(f, GT_ERROR_ARGUMENT,
+                          "cannot store '%.200s': names must be distinct UTF-8, and not " METADATA, named->name);
+}
+
+/* The caller frees the result, also after an error. */
+static json_t *build_header(const file *f, const gt_named *tensors, int count, json_t *metadata) {
+    json_t *header = json_object();
+    if (!header || (metadata && json_object_set(header, METADATA, metadata) != 0)) gt__system_error(f, "write");
+    int64_t offset = 0;
+    for (int turn = 0; turn < SIZE_COUNT; turn++) {
+        for (int i = 0; i < count && is_ok(f); i++) {
+            if (element_size(tensors[i].tensor) == sizes_in_order[turn]) add_entry(f, header, &tensors[i], &offset);
+        }
+    }
+    return header;
+}
+
+static int write_json(const char *text, size_t size, void *f) { return gt__write(f, text, (int64_t)size) ? 0 : -1; }
+
+/* Spaces pad it, so that the data is aligned. */
+static void write_header(file *f, const json_t *header) {
+    const size_t used = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    const uint64_t length = (used + LENGTH_SIZE - 1) / LENGTH_SIZE * LENGTH_SIZE;
+    if (used == 0) gt__system_error(f, "write");
+    if (length > MAX_JSON_HEADER) {
+        gt__file_error(f, GT_ERROR_FORMAT, "a header of %" PRIu64 " bytes is past the limit of 16 MiB", length);
+    }
+    if (!gt__write(f, &length, LENGTH_SIZE)) return;
+    if (json_dump_callback(header, write_json, f, JSON_COMPACT) != 0) gt__system_error(f, "write");
+    gt__write(f, "       ", (int64_t)(length - used));
+}
+
+static void write_data(const file *f, const gt_named *tensors, int count) {
+    for (int turn = 0; turn < SIZE_COUNT; turn++) {
+        for (int i = 0; i < count && is_ok(f); i++) {
+            if (element_size(tensors[i].tensor) == sizes_in_order[turn]) gt__write_tensor(f, tensors[i].tensor);
+        }
+    }
+}
+
+gt_status gt__save_safetensors(const char *op, const char *path, const gt_named *tensors, int count, json_t *metadata) {
+    draft d = {.file = {.op = op, .path = path}};
+    if (!gt__check_named(&d.file, tensors, count)) return gt_error(d.file.ctx);
+    json_t *header = build_header(&d.file, tensors, count, metadata);
+    if (gt__start_draft(&d)) write_header(&d.file, header);
+    json_decref(header);
+    write_data(&d.file, tensors, count);
+    return gt__end_draft(&d);
+}
+
+gt_status gt_save_safetensors(const char *path, const gt_named *tensors, int count) {
+    return gt__save_safetensors(__func__, path, tensors, count, NULL);
+}
