@@ -11,16 +11,18 @@ OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "window", "lo
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
 
+def functions(header: Path) -> list[str]:
+    return re.findall(r"^GT_API [^(;]*?(gt_\w+)\(", header.read_text(), re.M)
+
+
 def exports(build: str) -> Iterator[str]:
-    """A released symbol must stay, and a new one must be meant."""
-    libraries = [f"{build}/src/libgradtape.so", f"{build}/src/libgradtape-io.so"]
+    """The libraries export what the public headers declare, and nothing else."""
+    libraries = sorted(Path(build, "src").rglob("libgradtape*.so"))
     listing = subprocess.check_output(["nm", "-D", "--defined-only", *libraries], text=True)
-    found, listed = (
-        set(re.findall(r"^\w+ \w (\S+)", listing, re.M)),
-        set(Path("packaging/symbols.txt").read_text().split()),
-    )
-    yield from (f"{name} is no longer exported" for name in listed - found)
-    yield from (f"{name} is exported, but not in packaging/symbols.txt" for name in found - listed)
+    found = set(re.findall(r"^\w+ \w (\S+)", listing, re.M))
+    declared = {name for header in Path("include/gradtape").glob("*.h") for name in functions(header)}
+    yield from (f"{name} is declared, but not exported" for name in declared - found)
+    yield from (f"{name} is exported, but in no public header" for name in found - declared)
 
 
 def layers() -> Iterator[str]:
@@ -31,11 +33,16 @@ def layers() -> Iterator[str]:
 
 
 def op_rows() -> Iterator[str]:
-    table = Path("tests/op_table.c").read_text()
+    """The fuzzer runs every row, and the differential tester the elementwise ones; the others need a draw there."""
+    table = "".join(path.read_text() for path in Path("tests/ops").glob("*.c"))
+    elementwise = re.findall(r"^ELEMENTWISE\(\w+,\s+(gt_\w+)", table, re.M)
+    draws = "".join(path.read_text() for path in Path("tests/oracle/ops").glob("*.py"))
     for header in OP_HEADERS:
-        for name in re.findall(r"GT_API \w+ (gt_\w+)\(", Path(f"include/gradtape/{header}.h").read_text()):
+        for name in functions(Path(f"include/gradtape/{header}.h")):
             if f"{name}(" not in table:
                 yield f"{name} has no row in the op table"
+            if name not in elementwise and f'"{name.removeprefix("gt_")}"' not in draws:
+                yield f"{name} is not drawn in tests/oracle/ops"
 
 
 def messages(log: str) -> Iterator[str]:

@@ -1,7 +1,13 @@
-/* The walk, users' ops, the functional forms and the debugging aids. */
+/* The backward pass, checkpoints, the functional forms and the debugging aids. */
 #include "support.h"
 
-#include <string.h>
+TEST(shared_and_repeated_paths) {
+    const gt_tensor x = LEAF(1), y = gt_scale(x, 3), a = LEAF(1), b = LEAF(2), sum = gt_mul(gt_add(a, b), VECTOR(1));
+    expect_values(gradient_of_sum(gt_add(gt_scale(y, 2), gt_scale(y, 5)), x), 21);
+    gt_backward_with(sum, GT_NONE, GT_RETAIN_GRAPH);
+    gt_backward(sum);
+    expect_values(gt_grad(a), 2);
+}
 
 TEST(gradients_are_the_leaf_s_own) {
     const gt_tensor a = LEAF(1, 2), b = LEAF(3, 4), seed = VECTOR(1, 2), sum = gt_add(a, b);
@@ -21,16 +27,6 @@ TEST(a_failed_pass_leaves_gradients_alone) {
     expect_values(gt_grad(x), exp(1));
 }
 
-TEST(recorded_gradients_make_no_cycle) {
-    const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor x = LEAF(3);
-    gt_backward_with(gt_pow_scalar(x, 3), GT_NONE, GT_CREATE_GRAPH);
-    gt_backward_with(gt_grad(x), GT_NONE, GT_CREATE_GRAPH);
-    expect_values(gt_grad(x), 27 + 18);
-    gt_scope_end(scope);
-    ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, 0);
-}
-
 TEST(gradients_run_only_what_leads_to_their_inputs) {
     const gt_tensor x = LEAF(2), other = LEAF(0), spent = gt_exp(other), middle = gt_mul(x, x);
     gt_backward(spent);
@@ -41,16 +37,6 @@ TEST(gradients_run_only_what_leads_to_their_inputs) {
     gt_gradients(y, GT_NONE, TENSORS(x, middle, unused), grads, GT_ALLOW_UNUSED);
     expect_values(gt_cat(grads, 3, 0), 12, 2, 0);
     ck_assert(!gt_has_grad(x));
-}
-
-TEST(unbind_s_backward_is_linear_in_memory) {
-    enum { SLICES = 500 };
-    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SLICES, 1000), 1));
-    gt_tensor slices[SLICES];
-    gt_unbind(x, 0, slices, SLICES);
-    gt_backward_with(total(gt_stack(slices, SLICES, 1)), GT_NONE, GT_CREATE_GRAPH);
-    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, (size_t)5 * SLICES * 4000);
-    expect_close(gt_grad(x), x, 0);
 }
 
 TEST(jacobians_and_their_products) {
@@ -132,52 +118,6 @@ static gt_tensor own_exp(gt_tensor x, conduct how, bool higher_order) {
                                       higher_order});
 }
 
-TEST(users_closures_are_checked) {
-    const gt_tensor x = LEAF(0, 1);
-    const gt_scope scope = gt_scope_begin(ctx);
-    releases = 0;
-    gt_backward(total(own_exp(x, RIGHT, false)));
-    expect_values(gt_grad(x), 1, exp(1));
-    expect_error(gt_backward_with(total(own_exp(x, RIGHT, false)), GT_NONE, GT_CREATE_GRAPH), GT_ERROR_GRAPH,
-                 "not of higher order");
-    expect_error(gt_backward(total(own_exp(x, NOTHING, false))), GT_ERROR_GRAPH, "no gradient for its input 0");
-    expect_error(gt_backward(total(own_exp(x, WRONG_SHAPE, false))), GT_ERROR_SHAPE, "of shape [3]");
-    expect_error(gt_backward(total(own_exp(x, WRONG_DTYPE, false))), GT_ERROR_DTYPE, "F32");
-    expect_error(gt_backward(total(own_exp(x, NESTS, false))), GT_ERROR_GRAPH,
-                 "not gt_backward (in the backward of my \"exp\" & co)");
-    expect_error(gt_backward(total(own_exp(x, ENDS_SCOPE, false))), GT_ERROR_ARGUMENT, "opened outside");
-    expect_error(gt_backward(total(own_exp(x, FREES, false))), GT_ERROR_ARGUMENT, "its own context");
-    own_exp(gt_detach(x), RIGHT, false);
-    gt_scope_end(scope);
-    ck_assert_int_eq(releases, 9);
-}
-
-static void detached_exp(const gt_tensor *x, void *user, gt_tensor *result) {
-    (void)user;
-    *result = own_exp(gt_dropout(x[0], 0.2, true), RIGHT, true);
-}
-
-TEST(order_two_finds_a_constant_intermediate) {
-    ck_assert(gt_gradcheck_indirect(detached_exp, TENSORS(VECTOR(0.1, 0.2, 0.3)), NULL, NULL).passed);
-    const gt_gradcheck_report report =
-        gt_gradcheck_indirect(detached_exp, TENSORS(VECTOR(0.1, 0.2, 0.3)), NULL, &(gt_gradcheck_options){.order = 2});
-    ck_assert(!report.passed && strstr(report.message, "order 2: d gradient of input 0"));
-}
-
-static void ignore_strides(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = gt_from_data(ctx, GT_F64, gt_shape(args->grad), gt_strided_data(args->grad, GT_F64));
-}
-
-static gt_tensor careless_identity(const gt_tensor *x, void *user) {
-    (void)user;
-    return gt_record(x[0], &(gt_closure){.backward = ignore_strides, .inputs = x, .input_count = 1});
-}
-
-TEST(gradcheck_finds_a_closure_that_ignores_strides) {
-    const gt_gradcheck_report report = gt_gradcheck(careless_identity, TENSORS(VECTOR(1, 2, 3)), NULL, NULL);
-    ck_assert(!report.passed && strstr(report.message, "input 0[1]") && strstr(report.message, "from a strided"));
-}
-
 TEST(allowing_unused_inputs_does_not_hide_a_forgotten_create_graph) {
     const gt_tensor x = LEAF(1, 2);
     gt_tensor first, second;
@@ -187,16 +127,6 @@ TEST(allowing_unused_inputs_does_not_hide_a_forgotten_create_graph) {
     expect_error(gt_jvp(first, &x, &first, 1, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
     expect_error(gt_jacobian(first, x, GT_ALLOW_UNUSED), GT_ERROR_GRAPH, "no history");
 }
-
-static gt_tensor checked;
-static void prepare_check(void) { checked = noise(GT_F64, GT_DIMS(2, 2)); }
-
-static gt_tensor run_check(void) {
-    return VECTOR(
-        gt_gradcheck(block, TENSORS(checked, checked), NULL, &(gt_gradcheck_options){.order = 2, .fast = true}).passed);
-}
-
-TEST(gradcheck_survives_each_failed_allocation) { fail_each_allocation(prepare_check, run_check, NULL); }
 
 TEST(the_graph_as_graphviz) {
     char text[512] = "";
@@ -220,4 +150,31 @@ TEST(a_shared_gradient_is_not_added_to_in_place) {
     const gt_tensor a = LEAF(1), b = LEAF(1), seed = VECTOR(1);
     gt_backward_with(gt_add(gt_add(a, b), a), seed, 0);
     expect_values(gt_cat(TENSORS(gt_grad(a), gt_grad(b), seed), 0), 2, 1, 1);
+}
+
+static gt_tensor victim;
+
+static gt_tensor times_victim(const gt_tensor *x, void *user) {
+    (void)user;
+    return gt_mul(x[0], victim);
+}
+
+TEST(a_checkpoint_notices_that_its_function_changed) {
+    victim = VECTOR(2);
+    const gt_tensor y = gt_checkpoint(times_victim, TENSORS(LEAF(1)), NULL);
+    gt_copy(victim, VECTOR(7));
+    expect_error(gt_backward(y), GT_ERROR_GRAPH, "gave other values");
+}
+
+TEST(bad_arguments_are_refused) {
+    const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
+    expect_error(gt_backward(total(m)), GT_ERROR_GRAPH, "no history");
+    expect_error(gt_backward(LEAF(1, 2)), GT_ERROR_SHAPE, "needs a seed");
+    expect_error(gt_backward_with(LEAF(1), GT_NONE, 64), GT_ERROR_ARGUMENT, "unknown");
+    expect_error(gt_gradients(LEAF(1), GT_NONE, &m, 1, (gt_tensor[1]){0}, 0), GT_ERROR_GRAPH,
+                 "input 0 does not require");
+    expect_error(gt_grad(m), GT_ERROR_GRAPH, "not a leaf");
+    expect_error(gt_require_grad(gt_exp(LEAF(1))), GT_ERROR_GRAPH, "not the result of gt_exp");
+    expect_error((gt_freeze(m), gt_grad(m)), GT_ERROR_GRAPH, "frozen");
+    expect_error(gt_record(m, &(gt_closure){.state_size = SIZE_MAX}), GT_ERROR_ARGUMENT, "past the limit");
 }

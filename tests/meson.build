@@ -1,4 +1,20 @@
 models = files('models.c')
+
+# Each has its rows in ops/, its fuzzed calls in fuzz/ops/, and a suite.
+op_families = ['elementwise', 'reduce', 'shape', 'index', 'products', 'norms', 'loss', 'window']
+op_sources = []
+foreach family : op_families
+  op_sources += files('ops' / family + '.c')
+endforeach
+op_dependencies = [gradtape_dep, libm]
+op_table = declare_dependency(
+  link_whole: static_library('op_rows', op_sources, c_args: posix, dependencies: op_dependencies),
+  link_with: static_library('op_table', 'op_table.c', dependencies: op_dependencies),
+  include_directories: '.',
+  dependencies: op_dependencies,
+)
+executable('op_dump', 'op_dump.c', dependencies: op_table)
+
 subdir('bench')
 
 if cc.get_id() == 'clang' and ' '.join(get_option('c_args')).contains('fuzzer-no-link')
@@ -12,18 +28,35 @@ endif
 
 test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
-support = static_library('support', 'support.c', models, c_args: test_args, dependencies: test_dependencies)
+support = static_library('support', 'support.c', 'op_table.c', models, c_args: test_args, dependencies: test_dependencies)
 
+# NAME is the program NAME_test.c. The slowest come first, so that the others run beside them.
 suites = [
-  'ops', 'training', 'kernels', 'autograd', 'edge_cases', 'accuracy', 'errors', 'core', 'threads', 'agreement', 'misuse',
-]
+  'ops',
+  'training',
+  'kernels',
+  'autograd',
+  'accuracy',
+  'threads',
+  'formulas',
+  'memory',
+  'context',
+  'handles',
+  'tensor',
+  'callbacks',
+  'optim',
+  'random',
+] + op_families
 if with_io
   suites += 'io'
   test_dependencies += [jansson, zlib, dlpack]
 endif
 
 foreach suite : suites
-  sources = [suite + '_test.c'] + (suite == 'ops' ? ['op_table.c'] : [])
-  program = executable(suite + '_test', sources, c_args: test_args, link_with: support, dependencies: test_dependencies)
+  program = executable(suite + '_test', suite + '_test.c',
+    c_args: test_args,
+    link_with: support,
+    dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : []),
+  )
   test(suite, program, timeout: 900)
 endforeach

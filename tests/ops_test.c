@@ -1,12 +1,11 @@
 /* What every row of the op table must pass. */
+#include "op_table.h"
 #include "support.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_INPUTS = 4 };
-
-static const op_row *row;
+static op_row row;
 static gt_tensor inputs[MAX_INPUTS], expected; /* `expected` is flat: the result, then each gradient */
 static gt_tensor expected_result;
 static int count;
@@ -31,27 +30,60 @@ static gt_tensor next_tensor(FILE *file, gt_dtype real) {
     return gt_cast(t, dtype == GT_F64 ? real : dtype);
 }
 
-static void load(int index, gt_dtype real) {
-    row = op_at(index);
-    FILE *file = fopen(FIXTURES "/ops.txt", "r");
+/* The family's file, just after the row's heading; NULL if it has none. */
+static FILE *open_fixture(void) {
     char line[8192];
-    do
-        ck_assert_msg(fgets(line, sizeof line, file), "%s has no fixture", row->name);
-    while (strncmp(line, row->name, strlen(row->name)) != 0 || line[strlen(row->name)] != ' ');
-    count = (int)strtol(line + strlen(row->name), NULL, 10);
-    for (int i = 0; i < count; i++)
+    (void)snprintf(line, sizeof line, FIXTURES "/ops/%s.txt", op_family(&row));
+    FILE *file = fopen(line, "r");
+    if (!file) return NULL;
+    const size_t length = strlen(row.name);
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, row.name, length) == 0 && line[length] == ' ') return file;
+    }
+    (void)fclose(file);
+    return NULL;
+}
+
+static void read_fixture(FILE *file, gt_dtype real) {
+    for (int i = 0; i < count; i++) {
         inputs[i] = next_tensor(file, real);
+        const gt_dims shape = gt_shape(inputs[i]);
+        if (memcmp(shape.at, row.inputs[i].shape.at, sizeof shape.at) != 0)
+            fail_case("input %d has another shape in the fixture: run ./dev fixtures %s", i, op_family(&row));
+    }
     expected_result = next_tensor(file, real);
     expected = gt_flatten(expected_result, 0, -1);
-    for (int i = 0; i < count && is_float(expected); i++)
+    for (int i = 0; i < count && is_float(expected); i++) {
         if (is_float(inputs[i])) expected = append(expected, next_tensor(file, real));
-    fclose(file);
+    }
+}
+
+static gt_tensor evaluate(bool alone, unsigned flags);
+
+/* Without a fixture, the plain way of running the row is the reference for the others. formulas_test.c checks that. */
+static void load(int index, gt_dtype real) {
+    row = op_at(index, SIZE_TEST);
+    count = op_input_count(&row);
+    name_case("%s", row.name);
+    FILE *file = open_fixture();
+    if (file) {
+        read_fixture(file, real);
+        (void)fclose(file);
+    } else {
+        if (!row.formula) fail_case("it has no fixture: run ./dev fixtures %s", op_family(&row));
+        for (int i = 0; i < count; i++) {
+            inputs[i] = op_draw(ctx, &row.inputs[i], real);
+        }
+        expected_result = op_call(&row, inputs);
+        expected = evaluate(false, 0);
+    }
+    name_case("%s of %s", row.name, tensor_text(inputs[0]));
 }
 
 /* In the form of `expected`. With `alone`, each gradient comes from a graph in which only its input requires one. */
 static gt_tensor evaluate(bool alone, unsigned flags) {
     const gt_scope scope = gt_scope_begin(ctx);
-    gt_tensor flat = gt_flatten(row->f(inputs, NULL), 0, -1);
+    gt_tensor flat = gt_flatten(op_call(&row, inputs), 0, -1);
     for (int i = 0; i < count && is_float(flat); i++) {
         if (!is_float(inputs[i])) continue;
         gt_tensor x[MAX_INPUTS], grad;
@@ -59,26 +91,28 @@ static gt_tensor evaluate(bool alone, unsigned flags) {
             x[j] = gt_detach(inputs[j]);
             if (is_float(x[j]) && (j == i || !alone)) gt_require_grad(x[j]);
         }
-        const gt_tensor y = row->f(x, NULL), angles = gt_arange(ctx, GT_F64, 1, (double)gt_numel(y) + 1, 1);
+        const gt_tensor y = op_call(&row, x), angles = gt_arange(ctx, GT_F64, 1, (double)gt_numel(y) + 1, 1);
         const gt_tensor seed = gt_reshape(gt_cast(gt_cos(angles), gt_dtype_of(y)), gt_shape(y));
-        if (alone)
+        if (alone) {
             gt_gradients(y, seed, &x[i], 1, &grad, flags);
-        else
-            gt_backward_with(y, seed, flags), grad = gt_grad(x[i]);
+        } else {
+            gt_backward_with(y, seed, flags);
+            grad = gt_grad(x[i]);
+        }
         flat = append(flat, gt_detach(grad));
     }
     return gt_scope_return(scope, flat);
 }
 
 #define expect_row(actual, wanted, real)                                                                               \
-    expect_close_at(__FILE__, __LINE__, row->name, actual, wanted, (real) == GT_F64 ? 1e-12 : 1e-5)
+    expect_close_at(__FILE__, __LINE__, #actual, actual, wanted, (real) == GT_F64 ? 1e-12 : 1e-5)
 
 TEST_EACH(matches_pytorch, EACH_OP) {
-    for (int isa = 0; isa < 3; isa++)
+    for (int isa = 0; isa < INSTRUCTION_SETS; isa++)
         for (gt_dtype real = GT_F32; real <= GT_F64; real++) {
-            restart((gt_options){.threads = 1}, instruction_sets[isa]);
+            if (!restart_on(isa, 1)) continue;
             load(_i, real);
-            expect_row(row->f(inputs, NULL), expected_result, real);
+            expect_row(op_call(&row, inputs), expected_result, real);
             expect_row(evaluate(false, 0), expected, real);
             expect_row(evaluate(true, 0), expected, real);
             expect_row(evaluate(false, GT_CREATE_GRAPH), expected, real);
@@ -90,12 +124,12 @@ TEST_EACH(passes_gradcheck_of_order_two, EACH_OP) {
     if (!is_float(expected)) {
         for (int i = 0; i < count; i++)
             if (is_float(inputs[i])) gt_require_grad(inputs[i]);
-        ck_assert(!gt_requires_grad(row->f(inputs, NULL)));
+        ck_assert(!gt_requires_grad(op_call(&row, inputs)));
         return;
     }
-    const gt_gradcheck_report report =
-        gt_gradcheck(row->f, inputs, count, NULL, &(gt_gradcheck_options){.order = 2, .atol = 1e-6, .rtol = 1e-5});
-    ck_assert_msg(report.passed, "%s: %s", row->name, report.message);
+    const gt_gradcheck_report report = gt_gradcheck(row.f, inputs, count, row.parameters,
+                                                    &(gt_gradcheck_options){.order = 2, .atol = 1e-6, .rtol = 1e-5});
+    ck_assert_msg(report.passed, "%s: %s", row.name, report.message);
 }
 
 TEST_EACH(takes_views_that_end_at_a_guard_page, EACH_OP) {
@@ -113,9 +147,7 @@ static void expect_refusal(int i, gt_tensor bad, gt_status status, const char *t
     memcpy(x, inputs, sizeof x);
     x[i] = bad;
     const size_t live = gt_memory_usage(ctx).live_bytes;
-    const gt_scope scope = gt_scope_begin(ctx);
-    ck_assert_msg(gt_is_failed(row->f(x, NULL)), "%s takes a bad input %d", row->name, i);
-    gt_scope_end(scope);
+    if (!gt_is_failed(op_call_tidily(&row, x))) fail_case("it takes a bad input %d", i);
     expect_error(0, status, text);
     ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, live);
 }
@@ -150,12 +182,80 @@ static void borrow_inputs(void) {
 
 static gt_tensor both_ways(void) { return append(evaluate(false, 0), evaluate(true, GT_CREATE_GRAPH)); }
 
-TEST_EACH(survives_each_failed_allocation, EACH_OP) {
+/* Loads the row into `originals`, in a context that it returns and that outlasts restarts. */
+static gt_context *load_originals(int index, gt_dtype real) {
     gt_context *own = ctx;
-    gt_context *keeper = ctx = gt_context_new(NULL);
-    load(_i, GT_F64);
+    gt_context *keeper = gt_context_new(NULL);
+    ctx = keeper;
+    load(index, real);
     memcpy(originals, inputs, sizeof inputs);
     ctx = own;
+    return keeper;
+}
+
+TEST_EACH(survives_each_failed_allocation, EACH_OP) {
+    gt_context *keeper = load_originals(_i, GT_F64);
     fail_each_allocation(borrow_inputs, both_ways, NULL);
     gt_context_free(keeper);
+}
+
+typedef struct {
+    bool recording, strided;
+    int64_t grants; /* calls of the allocator before it refuses */
+} circumstances;
+
+/* Once the result and the inputs are released, nothing may be live, though the caller's scope is still open. A leaked
+ * handle would keep bytes of its own, or those of an input or the result. Returns whether the op succeeded. */
+static bool expect_only_results(circumstances how) {
+    restart((gt_options){.threads = 1}, NULL);
+    const gt_scope caller = how.recording ? gt_scope_begin(ctx) : gt_no_grad_begin(ctx);
+    const size_t before = gt_memory_usage(ctx).live_bytes;
+    const gt_scope making = gt_scope_begin(ctx);
+    borrow_inputs();
+    for (int i = 0; i < count; i++) {
+        if (how.strided) inputs[i] = guarded(inputs[i], true);
+        if (is_float(inputs[i])) gt_require_grad(inputs[i]);
+        gt_escape(making, inputs[i]);
+    }
+    gt_scope_end(making);
+
+    grant_allocations(how.grants);
+    gt_release(op_call_tidily(&row, inputs));
+    grant_allocations(INT64_MAX);
+    const bool succeeded = gt_error(ctx) == GT_OK;
+    if (!succeeded) expect_error(0, GT_ERROR_MEMORY, "out of memory");
+    if (gt_is_recording(ctx) != how.recording) fail_case("it switches recording");
+
+    for (int i = 0; i < count; i++) {
+        gt_release(inputs[i]);
+    }
+    const size_t left = gt_memory_usage(ctx).live_bytes - before;
+    if (left != 0)
+        fail_case("it leaves %zu bytes in its caller's scope (recording: %d, strided: %d, succeeded: %d)", left,
+                  how.recording, how.strided, succeeded);
+    gt_scope_end(caller);
+    return succeeded;
+}
+
+TEST_EACH(leaves_only_its_result, EACH_OP) {
+    for (gt_dtype real = GT_F32; real <= GT_F64; real++) {
+        gt_context *keeper = load_originals(_i, real);
+        for (int form = 0; form < 4; form++) {
+            circumstances how = {.recording = form & 1, .strided = form & 2};
+            while (!expect_only_results(how)) {
+                how.grants++;
+            }
+        }
+        gt_context_free(keeper);
+    }
+}
+
+/* So that a benchmark finds no row whose lengths do not fit each other. */
+TEST_EACH(runs_at_the_small_size, EACH_OP) {
+    row = op_at(_i, SIZE_SMALL);
+    name_case("%s at the small size", row.name);
+    for (int i = 0; i < op_input_count(&row); i++) {
+        inputs[i] = op_draw(ctx, &row.inputs[i], GT_F32);
+    }
+    if (gt_numel(op_call(&row, inputs)) == 0) fail_case("no result: %s", gt_error_message(ctx));
 }

@@ -1,19 +1,18 @@
 #include "support.h"
+#include "op_table.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 extern const test_entry *const __start_tests[], *const __stop_tests[];
-extern const op_row *const __start_op_rows[] __attribute__((weak)), *const __stop_op_rows[] __attribute__((weak));
 
 gt_context *ctx;
-const char *const instruction_sets[3] = {"baseline", "avx2", "avx512"};
+const char *const instruction_sets[INSTRUCTION_SETS] = {"baseline", "avx2", "avx512"};
 
-int op_count(void) { return (int)(__stop_op_rows - __start_op_rows); }
-const op_row *op_at(int i) { return __start_op_rows[i]; }
-
+static char case_name[256];
 static size_t outstanding;
 static int64_t grants = INT64_MAX; /* calls until the allocator refuses */
 
@@ -31,8 +30,10 @@ static void release(void *user, void *block, size_t size) {
     free(block);
 }
 
+void grant_allocations(int64_t count) { grants = count; }
+
 static void tear_down(void) {
-    if (ctx && gt_error(ctx)) ck_abort_msg("%s", gt_error_message(ctx));
+    if (ctx && gt_error(ctx)) fail_case("%s", gt_error_message(ctx));
     gt_context_free(ctx);
     ctx = NULL;
     ck_assert_uint_eq(outstanding, 0);
@@ -46,6 +47,24 @@ void restart(gt_options options, const char *isa) {
     if (isa) unsetenv("GRADTAPE_ISA");
 }
 
+static bool cpu_has(int isa) {
+#ifdef __x86_64__
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    const bool avx512 =
+        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return (bool[INSTRUCTION_SETS]){true, avx2, avx2 && avx512}[isa];
+#else
+    return isa == 0;
+#endif
+}
+
+bool restart_on(int isa, int threads) {
+    if (!cpu_has(isa)) return false;
+    restart((gt_options){.threads = threads}, instruction_sets[isa]);
+    ck_assert_str_eq(gt_instruction_set(ctx), instruction_sets[isa]);
+    return true;
+}
+
 static void set_up(void) { restart((gt_options){.threads = 1}, NULL); }
 
 gt_tensor vector_of(gt_dtype dtype, const double *values, int count) {
@@ -55,6 +74,18 @@ gt_tensor vector_of(gt_dtype dtype, const double *values, int count) {
 gt_tensor noise(gt_dtype dtype, gt_dims shape) { return gt_normal(ctx, dtype, shape, 0, 1); }
 gt_tensor total(gt_tensor x) { return gt_sum(x, GT_ALL_AXES, false); }
 gt_tensor append(gt_tensor flat, gt_tensor t) { return gt_cat(TENSORS(flat, gt_flatten(t, 0, -1)), 0); }
+
+gt_tensor gradient_of_sum(gt_tensor output, gt_tensor input) {
+    gt_tensor grad;
+    gt_gradients(total(output), GT_NONE, &input, 1, &grad, 0);
+    return grad;
+}
+
+gt_tensor recorded_gradient(gt_tensor output, gt_tensor seed, gt_tensor input) {
+    gt_tensor grad;
+    gt_gradients(output, seed, &input, 1, &grad, GT_CREATE_GRAPH);
+    return grad;
+}
 
 static void unmap(void *pages) { munmap(pages, *(size_t *)pages); }
 
@@ -79,21 +110,51 @@ gt_tensor guarded(gt_tensor t, bool scrambled) {
     return copy;
 }
 
-#define FAIL_AT(file, line, ...) _ck_assert_failed(file, line, "", __VA_ARGS__)
+void name_case(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(case_name, sizeof case_name, format, arguments);
+    va_end(arguments);
+}
+
+void fail_case_at(const char *file, int line, const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    _ck_assert_failed(file, line, "", "%s%son %s: %s", case_name, *case_name ? ", " : "",
+                      ctx ? gt_instruction_set(ctx) : "no context", message);
+}
+
+const char *tensor_text(gt_tensor t) {
+    static char texts[2][256];
+    static int turn;
+    turn = !turn;
+    char *text = texts[turn];
+    const gt_dims shape = gt_shape(t);
+    int length = sprintf(text, "%s [", gt_dtype_name(gt_dtype_of(t)));
+    for (int axis = 0; axis < shape.count; axis++) {
+        length += sprintf(text + length, "%s%lld", axis ? ", " : "", (long long)shape.at[axis]);
+    }
+    (void)sprintf(text + length, "]");
+    return text;
+}
 
 void expect_close_at(const char *file, int line, const char *what, gt_tensor actual, gt_tensor expected,
                      double tolerance) {
     const gt_scope scope = gt_no_grad_begin(ctx);
     const double *a = gt_data(gt_cast(actual, GT_F64), GT_F64), *e = gt_data(gt_cast(expected, GT_F64), GT_F64);
-    if (!a || !e) FAIL_AT(file, line, "%s: %s", what, gt_error_message(ctx));
+    if (!a || !e) fail_case_at(file, line, "%s %s", what, gt_error_message(ctx));
     const gt_dims shape = gt_shape(actual), wanted = gt_shape(expected);
     if (gt_dtype_of(actual) != gt_dtype_of(expected) || shape.count != wanted.count ||
         memcmp(shape.at, wanted.at, sizeof shape.at) != 0)
-        FAIL_AT(file, line, "%s: the dtypes or the shapes differ", what);
+        fail_case_at(file, line, "%s is %s, not %s", what, tensor_text(actual), tensor_text(expected));
     for (int64_t i = 0, count = gt_numel(actual); i < count; i++)
         if (isfinite(e[i]) ? !(fabs(a[i] - e[i]) <= tolerance * (1 + fabs(e[i])))
                            : a[i] != e[i] && !(isnan(a[i]) && isnan(e[i])))
-            FAIL_AT(file, line, "%s: element %ld is %.17g, not %.17g", what, (long)i, a[i], e[i]);
+            fail_case_at(file, line, "%s, %s: element %ld is %.17g, not %.17g", what, tensor_text(actual), (long)i,
+                         a[i], e[i]);
     gt_scope_end(scope);
 }
 
@@ -105,8 +166,8 @@ void log_message(const char *message) {
 
 void expect_error_at(const char *file, int line, gt_status status, const char *text) {
     if (gt_error(ctx) != status || !strstr(gt_error_message(ctx), text))
-        FAIL_AT(file, line, "expected error %d with '%s', but got %d: %s", status, text, gt_error(ctx),
-                gt_error_message(ctx));
+        fail_case_at(file, line, "expected %s with '%s', but got %s: %s", gt_status_name(status), text,
+                     gt_status_name(gt_error(ctx)), gt_error_message(ctx));
     log_message(gt_error_message(ctx));
     gt_clear_error(ctx);
 }
@@ -163,16 +224,61 @@ void fail_each_allocation(void (*prepare)(void), gt_tensor (*attempt)(void), voi
     gt_context_free(gt_context_of(reference));
 }
 
-int main(int argc, char **argv) {
-    (void)argc;
-    TCase *tests = tcase_create("all");
+static bool is_listed(char **names, const char *name) {
+    for (; *names; names++) {
+        if (strcmp(*names, name) == 0) return true;
+    }
+    return false;
+}
+
+static TCase *add_case(Suite *suite, const char *name) {
+    TCase *tests = tcase_create(name);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_set_timeout(tests, 600);
-    for (const test_entry *const *entry = __start_tests; entry < __stop_tests; entry++)
-        tcase_add_loop_test(tests, &(*entry)->test, 0, (*entry)->count == EACH_OP ? op_count() : (*entry)->count);
-    Suite *suite = suite_create(argv[0]);
     suite_add_tcase(suite, tests);
+    return tests;
+}
+
+/* Adds the tests that `names` selects, or all without names, and returns their number. Each row of the op table is a
+ * case of its own, so that even a crash is reported under the row's name. */
+static int add_tests(Suite *suite, char **names) {
+    int added = 0;
+    TCase *plain = add_case(suite, "all");
+    for (const test_entry *const *entry = __start_tests; entry < __stop_tests; entry++) {
+        if ((*entry)->count < 0 || (*names && !is_listed(names, (*entry)->test.name))) continue;
+        tcase_add_loop_test(plain, &(*entry)->test, 0, (*entry)->count);
+        added++;
+    }
+    for (int i = 0; i < op_count(); i++) {
+        const op_row row = op_at(i, SIZE_TEST);
+        const bool whole_row = !*names || is_listed(names, row.name) || is_listed(names, op_family(&row));
+        TCase *of_row = add_case(suite, row.name);
+        for (const test_entry *const *entry = __start_tests; entry < __stop_tests; entry++) {
+            const bool applies = (*entry)->count == EACH_OP || ((*entry)->count == EACH_FORMULA && row.formula);
+            if (!applies || !(whole_row || is_listed(names, (*entry)->test.name))) continue;
+            tcase_add_loop_test(of_row, &(*entry)->test, i, i + 1);
+            added++;
+        }
+    }
+    return added;
+}
+
+/* The arguments are names of tests, of rows of the op table, or of families of rows. */
+int main(int argc, char **argv) {
+    enum { SKIPPED = 77 }; /* the exit status that Meson takes so */
+    (void)argc;
+    Suite *suite = suite_create(argv[0]);
+    const int added = add_tests(suite, argv + 1);
     SRunner *runner = srunner_create(suite);
+    if (added == 0) {
+        puts("No test, row or family of this suite has such a name.");
+        srunner_free(runner);
+        return SKIPPED;
+    }
+    for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
+        if (!cpu_has(isa)) printf("SKIPPED: the %s kernels, which this CPU cannot run\n", instruction_sets[isa]);
+    }
+    (void)fflush(stdout);
     srunner_run_all(runner, CK_ENV);
     const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;
     srunner_free(runner);

@@ -3,6 +3,8 @@
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 
+#include "collected.h"
+
 #include <gradtape/check.h>
 #include <gradtape/gradtape.h>
 #include <math.h>
@@ -11,13 +13,10 @@ extern gt_context *ctx;
 
 typedef struct {
     TTest test;
-    int count; /* its runs, with _i from 0; EACH_OP: one for each row of the op table */
+    int count; /* its runs, with _i from 0; EACH_OP: one for each row of the op table; EACH_FORMULA: elementwise row */
 } test_entry;
 
-enum { EACH_OP = -1 };
-
-/* The linker gathers these into an array, so nothing needs listing twice. */
-#define COLLECTED(name) __attribute__((section(name), used))
+enum { EACH_OP = -1, EACH_FORMULA = -2 };
 
 #define TEST_EACH(name, count)                                                                                         \
     static void name(int _i);                                                                                          \
@@ -26,18 +25,25 @@ enum { EACH_OP = -1 };
     static void name(int _i CK_ATTRIBUTE_UNUSED)
 #define TEST(name) TEST_EACH(name, 1)
 
-typedef struct {
-    const char *name;
-    gt_function f;
-} op_row;
-
-int op_count(void);
-const op_row *op_at(int i);
-
 /* Replaces `ctx`. `isa` is a value of GRADTAPE_ISA, or NULL. The tests' own allocator is filled in. */
 void restart(gt_options options, const char *isa);
 
-extern const char *const instruction_sets[3];
+enum { INSTRUCTION_SETS = 3 };
+extern const char *const instruction_sets[INSTRUCTION_SETS];
+
+/* Replaces `ctx` by one that runs instruction_sets[isa], and asserts that it does. If the CPU lacks that set it returns
+ * false, and the caller skips its work; the suite's output names such sets. */
+bool restart_on(int isa, int threads);
+
+/* Names what is being tried, such as an op and its sizes, in the failures of the expect_ macros that follow. */
+void name_case(const char *format, ...) GT_PRINTF(1, 2);
+
+/* Fails the test, and adds the case's name and the instruction set to the message. */
+#define fail_case(...) fail_case_at(__FILE__, __LINE__, __VA_ARGS__)
+void fail_case_at(const char *file, int line, const char *format, ...) GT_PRINTF(3, 4);
+
+/* As "F32 [2, 3]". Valid until the second call after this one. */
+const char *tensor_text(gt_tensor t);
 
 #define COUNTED(type, ...) (const type[]){__VA_ARGS__}, (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
 #define TENSORS(...) COUNTED(gt_tensor, __VA_ARGS__)
@@ -52,12 +58,16 @@ gt_tensor noise(gt_dtype dtype, gt_dims shape);
 gt_tensor total(gt_tensor x);
 gt_tensor append(gt_tensor flat, gt_tensor t); /* a vector, then all of t */
 
+gt_tensor gradient_of_sum(gt_tensor output, gt_tensor input);
+gt_tensor recorded_gradient(gt_tensor output, gt_tensor seed, gt_tensor input); /* with GT_CREATE_GRAPH */
+
 /* A copy of t whose memory ends at an unreadable page; with `scrambled`, in reversed order of axes, with gaps, and
  * backwards along the first axis. */
 gt_tensor guarded(gt_tensor t, bool scrambled);
 
 /* Values agree within tolerance * (1 + |expected|), and NaN with NaN. Shapes and dtypes must be equal. */
-#define expect_close(actual, expected, tolerance) expect_close_at(__FILE__, __LINE__, "", actual, expected, tolerance)
+#define expect_close(actual, expected, tolerance)                                                                      \
+    expect_close_at(__FILE__, __LINE__, "the value", actual, expected, tolerance)
 #define expect_values(actual, ...) expect_close(gt_cast(gt_flatten(actual, 0, -1), GT_F64), VECTOR(__VA_ARGS__), 1e-12)
 void expect_close_at(const char *file, int line, const char *what, gt_tensor actual, gt_tensor expected,
                      double tolerance);
@@ -71,6 +81,9 @@ void expect_error_at(const char *file, int line, gt_status status, const char *t
 
 /* For CI's check that a test reaches every message. expect_error calls it. */
 void log_message(const char *message);
+
+/* The allocator grants this many more calls, and refuses the rest. INT64_MAX: all. */
+void grant_allocations(int64_t count);
 
 /* For n = 0, 1, ...: calls `prepare` on a fresh `ctx`, then `attempt` with the allocator refusing from its nth call on.
  * The error must be GT_ERROR_MEMORY; then `intact` runs, which may be NULL, and a second attempt must give the bits

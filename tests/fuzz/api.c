@@ -1,16 +1,14 @@
 /* The input is a program: each step calls a public function with whatever handles earlier steps left, live or not.
  * Callbacks take further steps. Only what C cannot check is kept right: pointers, and the lengths of arrays. */
-#include <gradtape/gradtape.h>
+#include "api.h"
+#include "op_table.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
-#define ONE_OF(array) ((array)[byte() % LENGTH(array)])
-
 /* A tensor above MOST_ELEMENTS is not passed around: summing an expanded one is no fault, but may take years. */
-enum { HANDLES = 16, FEW = 4, MOST_ELEMENTS = 2048, MOST_STEPS = 200, MOST_CALLS = 400, MOST_DEPTH = 3 };
+enum { HANDLES = 16, MOST_ELEMENTS = 2048, MOST_STEPS = 200, MOST_CALLS = 400, MOST_DEPTH = 3 };
 
 static struct {
     const uint8_t *input, *end;
@@ -24,37 +22,39 @@ static struct {
     size_t held;
 } world;
 
+extern fuzzed_family *const __start_fuzzed_families[], *const __stop_fuzzed_families[];
+
 static FILE *sink;
 
 static void step(void);
 
 /* ---- Arguments */
 
-static unsigned byte(void) { return world.input < world.end ? *world.input++ : 0; }
-static bool flag(void) { return byte() & 1; }
-static bool rarely(void) { return byte() >= 248; }
+unsigned byte(void) { return world.input < world.end ? *world.input++ : 0; }
+bool flag(void) { return byte() & 1; }
+bool rarely(void) { return byte() >= 248; }
 
-static int64_t integer(void) {
+int64_t integer(void) {
     static const int64_t extremes[] = {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, 1LL << 31, 1LL << 32, 1LL << 28,
                                        1LL << 56, 1LL << 62, 65536,     255,       64,        33,        17};
     const unsigned b = byte();
     return b < 176 ? (b + 1) % 4 : b < 232 ? (int64_t)(b % 14) - 4 : ONE_OF(extremes);
 }
 
-static int axis(void) { return (int)integer(); }
+int axis(void) { return (int)integer(); }
 
-static double real(void) {
+double real(void) {
     static const double values[] = {0.5,    0,      1,       0.1,    2,      -1,  3,        1e-5,      1e300,
                                     -1e300, 0x1p63, -0x1p63, 0x1p53, 1e-320, 255, INFINITY, -INFINITY, NAN};
     return flag() ? ONE_OF(values) : values[0];
 }
 
 static gt_context *context(void) { return rarely() ? flag() ? world.contexts[1] : NULL : world.contexts[0]; }
-static gt_dtype dtype(void) { return (gt_dtype)(rarely() ? byte() : (byte() + 1) % 4); }
+gt_dtype dtype(void) { return (gt_dtype)(rarely() ? byte() : (byte() + 1) % 4); }
 static unsigned flags(void) { return rarely() ? byte() : byte() % 8; }
 
 /* An earlier result, or a new cube: those fit each other, so they get past the checks of the layers. */
-static gt_tensor tensor(void) {
+gt_tensor tensor(void) {
     const unsigned b = byte();
     if (b < 128) return world.handles[(world.newest - b) % HANDLES];
     if (b < 160) return world.leaf;
@@ -66,10 +66,10 @@ static gt_tensor tensor(void) {
     return world.leaf = gt_require_grad(gt_uniform(world.contexts[0], b < 208 ? GT_F64 : GT_F32, shape, 0, 2));
 }
 
-static gt_tensor optional(void) { return flag() ? tensor() : GT_NONE; }
-static int count(void) { return rarely() ? -(int)flag() : 1 + (int)(byte() % FEW); }
+gt_tensor optional(void) { return flag() ? tensor() : GT_NONE; }
+int count(void) { return rarely() ? -(int)flag() : 1 + (int)(byte() % FEW); }
 
-static gt_dims dims(void) {
+gt_dims dims(void) {
     const unsigned b = byte();
     if (b >= 224) return b >= 232 ? gt_shape(tensor()) : GT_ALL_AXES;
     gt_dims d = {{0}, (int)(b < 192 ? b % 5 : b % 9)};
@@ -79,16 +79,15 @@ static gt_dims dims(void) {
     return d;
 }
 
-static gt_dims extents(void) { return flag() ? flag() ? dims() : GT_DIMS(integer()) : GT_NO_DIMS; }
-static gt_window window(void) { return (gt_window){extents(), extents(), extents(), extents(), flag()}; }
-static gt_conv_options conv_options(void) { return (gt_conv_options){extents(), extents(), extents(), integer()}; }
+gt_dims extents(void) { return flag() ? flag() ? dims() : GT_DIMS(integer()) : GT_NO_DIMS; }
+gt_window window(void) { return (gt_window){extents(), extents(), extents(), extents(), flag()}; }
+gt_conv_options conv_options(void) { return (gt_conv_options){extents(), extents(), extents(), integer()}; }
 
-static gt_tensor *list(gt_tensor *tensors) {
+gt_tensor *list(gt_tensor *tensors) {
     for (int i = 0; i < FEW; i++)
         tensors[i] = tensor();
     return rarely() ? NULL : tensors;
 }
-#define LIST list((gt_tensor[FEW]){{0}})
 
 /* ---- Results */
 
@@ -106,7 +105,7 @@ static void use_huge(gt_tensor t) {
     }
 }
 
-static void put(gt_tensor t) {
+void put(gt_tensor t) {
     if (gt_is_failed(t) && !rarely()) return;
     if (gt_numel(t) > MOST_ELEMENTS) {
         if (gt_numel(t) > 1 << 20) use_huge(t);
@@ -128,7 +127,7 @@ static void walk(gt_tensor output) {
     if (flag()) gt_backward(gt_sum(gt_grad(leaf), GT_ALL_AXES, false));
 }
 
-static void use(gt_tensor result) {
+void use(gt_tensor result) {
     put(result);
     if (byte() % 4 && gt_numel(result) <= MOST_ELEMENTS) walk(result);
 }
@@ -228,82 +227,29 @@ static gt_tensor create(void) {
     }
 }
 
-static gt_tensor map(void) {
-    static gt_tensor (*const unary[])(gt_tensor) = {
-        gt_neg,  gt_abs,  gt_sqrt,    gt_rsqrt,    gt_exp,  gt_log,  gt_log1p,     gt_sin,        gt_cos,  gt_erf,
-        gt_relu, gt_tanh, gt_sigmoid, gt_softplus, gt_silu, gt_gelu, gt_gelu_tanh, gt_contiguous, gt_clone};
-    static gt_tensor (*const binary[])(gt_tensor, gt_tensor) = {
-        gt_add, gt_sub, gt_mul, gt_maximum, gt_minimum, gt_eq, gt_ne, gt_lt, gt_le, gt_gt, gt_ge, gt_div, gt_pow};
-    static gt_tensor (*const scalar[])(gt_tensor, double) = {gt_add_scalar, gt_scale, gt_pow_scalar, gt_leaky_relu,
-                                                             gt_scalar_like};
-    switch (byte() % 6) {
-    case 0: return ONE_OF(unary)(tensor());
-    case 1: return ONE_OF(binary)(tensor(), tensor());
-    case 2: return ONE_OF(scalar)(tensor(), real());
-    case 3: return gt_where(tensor(), tensor(), tensor());
-    case 4: return gt_clamp(tensor(), real(), real());
-    default: return gt_cast(tensor(), dtype());
+/* Any row of the op table, mostly on inputs that fit it. */
+static gt_tensor table_row(void) {
+    const unsigned high = byte();
+    op_row row = op_at((int)((high << 8 | byte()) % (unsigned)op_count()), SIZE_TEST);
+    const gt_dtype real_dtype = flag() ? GT_F32 : GT_F64;
+    const bool any_inputs = row.formula && flag();
+    gt_tensor inputs[MAX_INPUTS] = {{0}};
+    for (int i = 0; i < op_input_count(&row); i++) {
+        if (any_inputs || byte() >= 192) {
+            inputs[i] = tensor();
+            continue;
+        }
+        inputs[i] = op_draw(world.contexts[0], &row.inputs[i], real_dtype);
+        if (gt_dtype_of(inputs[i]) == real_dtype) world.leaf = gt_require_grad(inputs[i]);
     }
+    for (int i = 0; i < row.parameter_count; i++) {
+        if (flag()) row.parameters[i] = real();
+    }
+    return op_call(&row, inputs);
 }
 
-static gt_tensor rearrange(void) {
-    gt_tensor parts[FEW] = {{0}};
-    switch (byte() % 17) {
-    case 0: return gt_narrow(tensor(), axis(), integer(), integer());
-    case 1: return gt_squeeze(tensor(), axis());
-    case 2: return gt_unsqueeze(tensor(), axis());
-    case 3: gt_unbind(tensor(), axis(), rarely() ? NULL : parts, count()); break;
-    case 4:
-        gt_split(tensor(), axis(), flag() ? NULL : (int64_t[FEW]){integer(), integer(), integer()}, parts, count());
-        break;
-    case 5: return gt_permute(tensor(), dims());
-    case 6: return gt_transpose(tensor(), axis(), axis());
-    case 7: return gt_expand(tensor(), dims());
-    case 8: return gt_reshape(tensor(), dims());
-    case 9: return gt_flatten(tensor(), axis(), axis());
-    case 10: return gt_cat(LIST, count(), axis());
-    case 11: return gt_stack(LIST, count(), axis());
-    case 12: return gt_pad(tensor(), dims(), dims(), real());
-    case 13: return gt_index_select(tensor(), axis(), tensor());
-    case 14: return gt_embedding(tensor(), tensor());
-    case 15: return gt_gather(tensor(), axis(), tensor());
-    default: return gt_scatter_add(tensor(), axis(), tensor(), tensor());
-    }
-    put(parts[1]);
-    return parts[0];
-}
-
-static gt_tensor reduce(void) {
-    static gt_tensor (*const along[])(gt_tensor, int) = {gt_cumsum, gt_softmax, gt_log_softmax};
-    switch (byte() % 8) {
-    case 0: return gt_sum(tensor(), GT_ALL_AXES, false);
-    case 1: return gt_reduce(tensor(), (gt_reduction)(byte() % 12), dims(), flag(), real());
-    case 2: return gt_var(tensor(), dims(), flag(), real());
-    case 3: return (flag() ? gt_argmax : gt_argmin)(tensor(), axis(), flag());
-    case 4: return ONE_OF(along)(tensor(), axis());
-    case 5: return (flag() ? gt_mse_loss : gt_bce_with_logits)(tensor(), tensor());
-    case 6: return (flag() ? gt_global_avg_pool : gt_global_max_pool)(tensor());
-    default: return gt_cross_entropy_with(tensor(), tensor(), (gt_cross_entropy_options){flag(), extents(), real()});
-    }
-}
-
-static gt_tensor layer(void) {
-    gt_tensor indices = GT_NONE;
-    switch (byte() % 12) {
-    case 0: return gt_matmul(tensor(), tensor());
-    case 1: return gt_linear(tensor(), tensor(), optional());
-    case 2: return gt_layer_norm(tensor(), dims(), optional(), optional(), real());
-    case 3: return gt_rms_norm(tensor(), dims(), optional(), real());
-    case 4: return gt_batch_norm(tensor(), optional(), optional(), optional(), optional(), flag(), real(), real());
-    case 5: return gt_dropout(tensor(), real(), flag());
-    case 6:
-        return gt_attention(tensor(), tensor(), tensor(), (gt_attention_options){optional(), flag(), real(), real()});
-    case 7: use(gt_max_pool(tensor(), window(), flag() ? &indices : NULL)); return indices;
-    case 8: return gt_max_unpool(tensor(), tensor(), dims(), (gt_unpool_mode)(byte() % 3));
-    case 9: return gt_avg_pool(tensor(), window(), flag());
-    case 10: return gt_conv(tensor(), tensor(), optional(), conv_options());
-    default: return gt_conv_transpose(tensor(), tensor(), optional(), conv_options(), extents());
-    }
+static gt_tensor family_call(void) {
+    return __start_fuzzed_families[byte() % (__stop_fuzzed_families - __start_fuzzed_families)]();
 }
 
 static gt_tensor record(void) {
@@ -411,11 +357,11 @@ static void step(void) {
     switch (b % 14) {
     case 0:
     case 1: put(create()); break;
-    case 2: use(map()); break;
-    case 3: use(rearrange()); break;
-    case 4: use(reduce()); break;
+    case 2: use(table_row()); break;
+    case 3:
+    case 4:
     case 5:
-    case 6: use(layer()); break;
+    case 6: use(family_call()); break;
     case 7:
     case 8: differentiate(); break;
     case 9: walk(tensor()); break;

@@ -7,11 +7,13 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from binding import ALL_AXES, ALLOW_UNUSED, CREATE_GRAPH, DTYPES, RETAIN_GRAPH, Error, Library, Tensor, array_of
-from random_ops import F32, F64, I64, OPS, TORCH_DTYPES, U8
+from random_ops import F32, F64, I64, OPS, TORCH_DTYPES, U8, load_draws
+from table import read_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 TOLERANCE = {F32: 2e-5, F64: 1e-11}  # times 1 + the largest finite magnitude in the expected tensor
@@ -84,8 +86,8 @@ class RandomRounding(TorchDispatchMode):
 
 
 class Case:
-    def __init__(self, gt, seed, number, verbose):
-        self.gt, self.verbose = gt, verbose
+    def __init__(self, gt, elementwise_rows, seed, number, verbose):
+        self.gt, self.elementwise_rows, self.verbose = gt, elementwise_rows, verbose
         self.r, self.rng = random.Random(f"{seed} {number}"), np.random.default_rng([seed, number])
         self.dtype = self.r.choice([F32, F64])
         self.style = self.r.choice(["normal", "normal", "positive", "ties", "ties", "special"])
@@ -351,7 +353,7 @@ class Case:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", help="the path of libgradtape.so")
+    parser.add_argument("library", help="the path of src/libgradtape.so in a build folder")
     parser.add_argument("--cases", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", type=int, metavar="CASE", help="run this case alone, and show its operands")
@@ -362,10 +364,12 @@ def main():
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
 
+    load_draws()
+    rows = [row for row in read_table(Path(args.library).absolute().parents[1]) if row.call]
     gt, notes, elements, ops, failures = Library(args.library), Counter(), Counter(), Counter(), 0
     numbers = range(args.cases) if args.only is None else [args.only]
     for number in numbers:
-        case, scope = Case(gt, args.seed, number, args.only is not None), gt.scope_begin(gt.ctx)
+        case, scope = Case(gt, rows, args.seed, number, args.only is not None), gt.scope_begin(gt.ctx)
         for compare in [case.compare_print] * (number % 10 == 0) + [case.compare_graph]:
             try:
                 compare()

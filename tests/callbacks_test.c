@@ -1,5 +1,57 @@
-/* Misuse from inside callbacks, and extreme arguments: the kinds of fault that tests/fuzz/api.c looks for. */
+/* Users' closures and release hooks, well and badly behaved. */
 #include "support.h"
+
+typedef enum { RIGHT, NOTHING, WRONG_SHAPE, WRONG_DTYPE, NESTS, ENDS_SCOPE, FREES } conduct;
+
+typedef struct {
+    conduct conduct;
+    int *releases;
+    gt_scope outer;
+} own_state;
+
+static void own_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const own_state *state = args->state;
+    switch (state->conduct) {
+    case RIGHT: grads[0] = gt_mul(args->grad, gt_detach(args->saved[0])); break;
+    case NOTHING: break;
+    case WRONG_SHAPE: grads[0] = VECTOR(1, 2, 3); break;
+    case WRONG_DTYPE: grads[0] = gt_cast(args->grad, GT_F32); break;
+    case NESTS: gt_backward(args->saved[0]); break;
+    case ENDS_SCOPE: gt_scope_end(state->outer); break;
+    case FREES: gt_context_free(ctx); break;
+    }
+}
+
+static void own_release(void *state) { ++*((own_state *)state)->releases; }
+
+static int releases;
+
+static gt_tensor own_exp(gt_tensor x, conduct how, bool higher_order) {
+    const own_state state = {how, &releases, gt_scope_begin(ctx)};
+    const gt_tensor y = gt_exp(x);
+    return gt_record(y, &(gt_closure){"my \"exp\" & co", own_backward, &x, 1, &y, 1, &state, sizeof state, own_release,
+                                      higher_order});
+}
+
+TEST(users_closures_are_checked) {
+    const gt_tensor x = LEAF(0, 1);
+    const gt_scope scope = gt_scope_begin(ctx);
+    releases = 0;
+    gt_backward(total(own_exp(x, RIGHT, false)));
+    expect_values(gt_grad(x), 1, exp(1));
+    expect_error(gt_backward_with(total(own_exp(x, RIGHT, false)), GT_NONE, GT_CREATE_GRAPH), GT_ERROR_GRAPH,
+                 "not of higher order");
+    expect_error(gt_backward(total(own_exp(x, NOTHING, false))), GT_ERROR_GRAPH, "no gradient for its input 0");
+    expect_error(gt_backward(total(own_exp(x, WRONG_SHAPE, false))), GT_ERROR_SHAPE, "of shape [3]");
+    expect_error(gt_backward(total(own_exp(x, WRONG_DTYPE, false))), GT_ERROR_DTYPE, "F32");
+    expect_error(gt_backward(total(own_exp(x, NESTS, false))), GT_ERROR_GRAPH,
+                 "not gt_backward (in the backward of my \"exp\" & co)");
+    expect_error(gt_backward(total(own_exp(x, ENDS_SCOPE, false))), GT_ERROR_ARGUMENT, "opened outside");
+    expect_error(gt_backward(total(own_exp(x, FREES, false))), GT_ERROR_ARGUMENT, "its own context");
+    own_exp(gt_detach(x), RIGHT, false);
+    gt_scope_end(scope);
+    ck_assert_int_eq(releases, 9);
+}
 
 static double memory[2];
 static int hook_calls;
@@ -53,16 +105,6 @@ TEST(release_hooks_leave_nothing_behind_a_context_that_is_freed) {
     restart((gt_options){0}, NULL);
     ck_assert_int_eq(hook_calls, 2);
 }
-
-TEST(a_window_may_have_more_taps_than_an_integer_can_count) {
-    const gt_tensor x = gt_reshape(VECTOR(1, 2, 3, 8, 4, 5, 6, 7), GT_DIMS(1, 1, 2, 2, 2));
-    const gt_window window = {.size = GT_DIMS(INT32_MAX), .padding = GT_DIMS(INT32_MAX / 2)};
-    gt_tensor indices;
-    expect_values(gt_max_pool(x, window, &indices), 8);
-    expect_values(indices, 3);
-}
-
-/* ---- Closures and hooks that meddle with a pass */
 
 static gt_tensor victim;
 
@@ -140,36 +182,4 @@ TEST(a_hook_that_fails_does_not_leave_half_the_gradients) {
     expect_error(gt_backward(total(gt_add(a, b))), GT_ERROR_IO, "from the hook");
     expect_values(gt_grad(a), 1, 1);
     expect_values(gt_grad(b), 1, 1);
-}
-
-static gt_tensor times_victim(const gt_tensor *x, void *user) {
-    (void)user;
-    return gt_mul(x[0], victim);
-}
-
-TEST(a_checkpoint_notices_that_its_function_changed) {
-    victim = VECTOR(2);
-    const gt_tensor y = gt_checkpoint(times_victim, TENSORS(LEAF(1)), NULL);
-    gt_copy(victim, VECTOR(7));
-    expect_error(gt_backward(y), GT_ERROR_GRAPH, "gave other values");
-}
-
-/* ---- Parameters that are not what an optimizer expects */
-
-TEST(leaves_that_share_storage_both_update_it) {
-    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(2, 2), 0));
-    const gt_tensor tied = gt_require_grad(gt_detach(gt_transpose(w, 0, 1)));
-    gt_backward(total(gt_add(w, gt_scale(tied, 10))));
-    gt_optimizer_step(gt_sgd_new(TENSORS(w, tied), (gt_sgd_options){.lr = 1}));
-    expect_values(w, -11, -11, -11, -11);
-}
-
-TEST(clipping_in_corners) {
-    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(4), 1));
-    gt_set_grad(w, gt_full(ctx, GT_F32, GT_DIMS(4), 0x1p70));
-    expect_error(gt_clip_grad_norm(TENSORS(w, w), 1), GT_ERROR_ARGUMENT, "are the same tensor");
-    ck_assert(gt_clip_grad_norm(&w, 1, 1) == 0x1p71);
-    expect_values(gt_grad(w), 0.5, 0.5, 0.5, 0.5);
-    gt_backward_with(total(gt_exp(w)), GT_NONE, GT_CREATE_GRAPH);
-    expect_error(gt_clip_grad_norm(&w, 1, 1), GT_ERROR_GRAPH, "has a history");
 }

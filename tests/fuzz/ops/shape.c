@@ -1,0 +1,27 @@
+/* Calls of the family of tests/ops/shape.c, with any options. */
+#include "api.h"
+
+FUZZED_FAMILY(shape) {
+    gt_tensor parts[FEW] = {{0}};
+    switch (byte() % 15) {
+    case 0: return gt_cast(tensor(), dtype());
+    case 1: return gt_narrow(tensor(), axis(), integer(), integer());
+    case 2: return gt_squeeze(tensor(), axis());
+    case 3: return gt_unsqueeze(tensor(), axis());
+    case 4: gt_unbind(tensor(), axis(), rarely() ? NULL : parts, count()); break;
+    case 5:
+        gt_split(tensor(), axis(), flag() ? NULL : (int64_t[FEW]){integer(), integer(), integer()}, parts, count());
+        break;
+    case 6: return gt_permute(tensor(), dims());
+    case 7: return gt_transpose(tensor(), axis(), axis());
+    case 8: return gt_expand(tensor(), dims());
+    case 9: return gt_reshape(tensor(), dims());
+    case 10: return gt_flatten(tensor(), axis(), axis());
+    case 11: return gt_cat(LIST, count(), axis());
+    case 12: return gt_stack(LIST, count(), axis());
+    case 13: return gt_pad(tensor(), dims(), dims(), real());
+    default: return (flag() ? gt_contiguous : gt_clone)(tensor());
+    }
+    put(parts[1]);
+    return parts[0];
+}

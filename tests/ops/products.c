@@ -1,0 +1,59 @@
+/* Matrix products and attention: rows of the op table. */
+#include "op_table.h"
+
+OP(matmul, "torch.matmul",
+   INPUTS({REAL(SIZED(3, 32, 256), SIZED(4, 32, 256))}, {REAL(SIZED(4, 32, 256), SIZED(2, 32, 256))})) {
+    return gt_matmul(x[0], x[1]);
+}
+
+OP(matmul_batched, "torch.matmul",
+   INPUTS({REAL(SIZED(2, 2, 8), 1, SIZED(2, 16, 64), SIZED(3, 16, 64))},
+          {REAL(SIZED(2, 2, 8), SIZED(3, 16, 64), SIZED(2, 16, 64))})) {
+    return gt_matmul(x[0], x[1]);
+}
+
+OP(matmul_rows, "torch.matmul", INPUTS({REAL(BLOCK)}, {REAL(INNER, SIZED(2, 16, 96))})) {
+    return gt_matmul(x[0], x[1]);
+}
+
+OP(matmul_dot, "torch.matmul", INPUTS({REAL(SIZED(5, 1000, 300000))}, {REAL(SIZED(5, 1000, 300000))})) {
+    return gt_matmul(x[0], x[1]);
+}
+
+OP(matmul_vector, "torch.matmul", INPUTS({REAL(MIDDLE)}, {REAL(BLOCK)})) { return gt_matmul(x[0], x[1]); }
+
+OP(linear, "F.linear",
+   INPUTS({REAL(SIZED(3, 32, 256), SIZED(4, 32, 256))}, {REAL(SIZED(2, 32, 256), SIZED(4, 32, 256))},
+          {REAL(SIZED(2, 32, 256))})) {
+    return gt_linear(x[0], x[1], x[2]);
+}
+
+OP(linear_rows, "F.linear", INPUTS({REAL(BLOCK)}, {REAL(SIZED(2, 16, 96), INNER)})) {
+    return gt_linear(x[0], x[1], GT_NONE);
+}
+
+OP(attention, "lambda *x: F.scaled_dot_product_attention(*x, scale=0.3)",
+   INPUTS({REAL(SIZED(2, 2, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 16), SIZED(4, 8, 128), SIZED(2, 16, 64))}, {REAL(SIZED(4, 8, 128), SIZED(3, 16, 64))})) {
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.scale = 0.3});
+}
+
+OP(attention_causal, "lambda *x: F.scaled_dot_product_attention(*x, is_causal=True)",
+   INPUTS({REAL(SIZED(2, 2, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 16), SIZED(4, 8, 128), SIZED(2, 16, 64))}, {REAL(SIZED(4, 8, 128), SIZED(3, 16, 64))})) {
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.causal = true});
+}
+
+OP(attention_masked, "lambda *x: F.scaled_dot_product_attention(*x[:3], x[3].bool())",
+   INPUTS({REAL(SIZED(2, 2, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 16), SIZED(4, 8, 128), SIZED(2, 16, 64))}, {REAL(SIZED(4, 8, 128), SIZED(3, 16, 64))},
+          {MASK(SIZED(3, 8, 128), SIZED(4, 8, 128))})) {
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.mask = x[3]});
+}
+
+OP(attention_biased, "F.scaled_dot_product_attention",
+   INPUTS({REAL(SIZED(2, 2, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 16), SIZED(4, 8, 128), SIZED(2, 16, 64))}, {REAL(SIZED(4, 8, 128), SIZED(3, 16, 64))},
+          {REAL(SIZED(3, 8, 128), SIZED(4, 8, 128))})) {
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.mask = x[3]});
+}

@@ -1,0 +1,62 @@
+/* Views, copies and joins: rows of the op table. */
+#include "op_table.h"
+
+OP(clone, "torch.clone", INPUTS({REAL(MATRIX)})) { return gt_clone(x[0]); }
+
+OP(narrow, "lambda x: x.narrow(2, -3, 2)", INPUTS({REAL(BLOCK)})) { return gt_narrow(x[0], 2, -3, 2); }
+
+OP(overlapping_narrows, "lambda x: x[..., :3] * x[..., 1:] * x[:, 1:2, 1:2]",
+   INPUTS({REAL(SIZED(2, 32, 1024), SIZED(3, 8, 72), 4)})) {
+    return gt_mul(temporary(gt_mul(temporary(gt_narrow(x[0], 2, 0, 3)), temporary(gt_narrow(x[0], 2, 1, 3)))),
+                  temporary(gt_narrow(temporary(gt_narrow(x[0], 1, 1, 1)), 2, 1, 1)));
+}
+
+OP(squeeze, "lambda x: x.squeeze(1)", INPUTS({REAL(ROWS, 1, COLUMNS)})) { return gt_squeeze(x[0], 1); }
+
+OP(unsqueeze, "lambda x: x.unsqueeze(-2)", INPUTS({REAL(BLOCK)})) { return gt_unsqueeze(x[0], -2); }
+
+OP(permute, "lambda x: x.permute(2, 0, 1)", INPUTS({REAL(BLOCK)})) { return gt_permute(x[0], GT_DIMS(2, 0, 1)); }
+
+OP(transpose, "lambda x: x.transpose(0, -1)", INPUTS({REAL(BLOCK)})) { return gt_transpose(x[0], 0, -1); }
+
+OP(expand, "lambda x: x.expand(2, -1, 3)", INPUTS({REAL(SIZED(2, 160, 50000), 1)})) {
+    return gt_expand(x[0], GT_DIMS(2, -1, 3));
+}
+
+OP(reshape, "lambda x: x.reshape(3, -1, 2)", INPUTS({REAL(OUTER, SIZED(3, 9, 48), INNER)})) {
+    return gt_reshape(x[0], GT_DIMS(3, -1, 2));
+}
+
+OP(flatten, "lambda x: x.flatten(1, 2)", INPUTS({REAL(BLOCK)})) { return gt_flatten(x[0], 1, 2); }
+
+OP(contiguous, "lambda x: x.contiguous()", INPUTS({REAL(BLOCK)})) { return gt_contiguous(x[0]); }
+
+OP(cast, "lambda x: x.clone()", INPUTS({REAL(BLOCK)})) {
+    return gt_cast(temporary(gt_cast(x[0], GT_F64)), gt_dtype_of(x[0]));
+}
+
+OP(cast_to_integers, "lambda x: x.long()", INPUTS({REAL(BLOCK)})) { return gt_cast(x[0], GT_I64); }
+
+OP(pad, "lambda x: F.pad(x, (-1, 2, 1, 0), value=0.5)", INPUTS({REAL(BLOCK)})) {
+    return gt_pad(x[0], GT_DIMS(1, -1), GT_DIMS(0, 2), 0.5);
+}
+
+OP(unbind, "lambda x: x[:, 0] * x[:, 2]", INPUTS({REAL(OUTER, 3, SIZED(4, 40, 1536))})) {
+    gt_tensor s[3];
+    gt_unbind(x[0], 1, s, 3);
+    temporary(s[1]);
+    return gt_mul(temporary(s[0]), temporary(s[2]));
+}
+
+OP(split, "lambda x: x[..., :1] * x[..., 1:]", INPUTS({REAL(SIZED(2, 32, 1024), SIZED(3, 8, 72), 4)})) {
+    gt_tensor s[2];
+    gt_split(x[0], -1, (int64_t[]){1, 3}, s, 2);
+    return gt_mul(temporary(s[0]), temporary(s[1]));
+}
+
+OP(cat, "lambda *x: torch.cat(x, 1)",
+   INPUTS({REAL(OUTER, SIZED(1, 2, 12), SIZED(2, 16, 96))}, {REAL(OUTER, SIZED(3, 6, 36), SIZED(2, 16, 96))})) {
+    return gt_cat(x, 2, 1);
+}
+
+OP(stack, "lambda *x: torch.stack(x, -1)", INPUTS({REAL(MATRIX)}, {REAL(MATRIX)})) { return gt_stack(x, 2, -1); }

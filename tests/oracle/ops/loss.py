@@ -1,0 +1,26 @@
+"""The differential tester's draws for the family of tests/ops/loss.c."""
+
+import torch.nn.functional as F
+from binding import CrossEntropy, dims
+from random_ops import op
+
+
+@op(2)
+def pointwise_loss(c):
+    x = c.pick()
+    name, f = c.r.choice([("mse_loss", F.mse_loss), ("bce_with_logits", F.binary_cross_entropy_with_logits)])
+    c.apply(name, f, [x, c.of(x.shape, x.dtype)])
+
+
+@op(2)
+def cross_entropy(c):
+    x = c.pick(2, 2, filled=c.chance(0.9))
+    if x.shape[1] == 0:
+        return
+    operands = [x, c.indices(x.shape[:1], x.shape[1])]
+    if c.chance(0.3):
+        return c.apply("cross_entropy", F.cross_entropy, operands)
+    o = CrossEntropy(c.chance(0.5), dims([c.r.randint(0, 2)] * c.chance(0.5)), c.r.choice([0, 0.1, 1]))
+    ignored = o.ignored.at[0] if o.ignored.count else -100
+    options = {"ignore_index": ignored, "reduction": "none" if o.per_sample else "mean"}
+    c.apply("cross_entropy_with", lambda *a: F.cross_entropy(*a, label_smoothing=o.smoothing, **options), operands, o)

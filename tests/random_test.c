@@ -1,0 +1,38 @@
+/* Random draws and initializers. */
+#include "support.h"
+
+static void expect_moments(gt_tensor x, double mean, double std) {
+    x = gt_cast(x, GT_F64);
+    ck_assert_double_eq_tol(gt_item(gt_mean(x, GT_ALL_AXES, false)), mean, 0.02 * std);
+    ck_assert_double_eq_tol(sqrt(gt_item(gt_var(x, GT_ALL_AXES, false, 1))), std, 0.02 * std);
+}
+
+TEST(distributions) {
+    const gt_dims shape = GT_DIMS(100, 50, 8);
+    expect_moments(gt_uniform(ctx, GT_F32, shape, 1, 3), 2, 2 / sqrt(12));
+    expect_moments(gt_uniform(ctx, GT_U8, shape, 254, 256), 254.5, 0.5);
+    expect_moments(gt_normal(ctx, GT_F64, shape, -1, 3), -1, 3);
+    expect_moments(gt_kaiming_uniform(ctx, GT_F32, shape, 2), 0, 0.1);
+    expect_moments(gt_kaiming_normal(ctx, GT_F32, shape, 2), 0, 0.1);
+    expect_moments(gt_xavier_uniform(ctx, GT_F32, shape, 1), 0, 1 / sqrt(600));
+    expect_moments(gt_xavier_normal(ctx, GT_F32, shape, 1), 0, 1 / sqrt(600));
+    expect_moments(gt_dropout(gt_full(ctx, GT_F32, shape, 1), 0.2, true), 1, 0.5);
+    expect_moments(gt_multinomial(VECTOR(1, 0, 3), 40000, true), 1.5, sqrt(0.75));
+}
+
+TEST(draws_without_replacement) {
+    const gt_tensor ones = gt_full(ctx, GT_F64, GT_DIMS(50), 1), in_order = gt_arange(ctx, GT_I64, 0, 50, 1);
+    const gt_tensor orders[] = {gt_randperm(ctx, 50), gt_multinomial(ones, 50, false)};
+    for (int i = 0; i < 2; i++) {
+        expect_close(gt_scatter_add(ones, 0, orders[i], ones), gt_scale(ones, 2), 0);
+        ck_assert(gt_item(total(gt_eq(orders[i], in_order))) < 10);
+    }
+}
+
+TEST(bad_arguments_are_refused) {
+    const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
+    expect_error(gt_kaiming_normal(ctx, GT_F32, GT_DIMS(3), 1), GT_ERROR_SHAPE, "[out, in");
+    expect_error(gt_normal(ctx, GT_F32, GT_DIMS(3), 0, -1), GT_ERROR_ARGUMENT, "std is -1");
+    expect_error(gt_multinomial(VECTOR(1, 0), 2, false), GT_ERROR_ARGUMENT, "1 weights above 0");
+    expect_error(gt_multinomial(gt_unsqueeze(m, 0), 1, true), GT_ERROR_SHAPE, "[C] or [N, C]");
+}

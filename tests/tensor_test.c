@@ -1,0 +1,45 @@
+/* Making tensors, moving values in and out, and printing. */
+#include "support.h"
+
+static void expect_printed(gt_tensor t, const char *expected) {
+    char text[512] = "";
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    gt_print(stream, t);
+    fclose(stream);
+    ck_assert_str_eq(text, expected);
+}
+
+TEST(printing) {
+    expect_printed(gt_reshape(VECTOR(1, -2.5, NAN, 10), GT_DIMS(2, 2)), "[[ 1.  -2.5]\n [ nan 10. ]]\n");
+    expect_printed(VECTOR(1e-5, 1.5), "[1.0e-05 1.5e+00]\n");
+    expect_printed(gt_full(ctx, GT_F32, GT_NO_DIMS, 0.1), "0.1\n");
+    expect_printed(gt_full(ctx, GT_F64, GT_NO_DIMS, 2e-7), "2e-07\n");
+    expect_printed(gt_full(ctx, GT_U8, GT_NO_DIMS, 7), "7\n");
+    expect_printed(gt_arange(ctx, GT_I64, 0, 2000, 1), "[   0    1    2 ... 1997 1998 1999]\n");
+    expect_printed(gt_full(ctx, GT_U8, GT_DIMS(1001, 1), 1), "[[1]\n [1]\n [1]\n ...\n [1]\n [1]\n [1]]\n");
+    expect_printed(gt_empty(ctx, GT_F32, GT_DIMS(2, 0)), "[]\n");
+    FILE *read_only = fopen(FIXTURES "/losses.txt", "r");
+    expect_error(gt_print(read_only, VECTOR(1)), GT_ERROR_IO, "cannot write");
+    fclose(read_only);
+}
+
+TEST(bad_arguments_are_refused) {
+    const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
+    expect_error(gt_empty(ctx, GT_F32, GT_DIMS(2, -1)), GT_ERROR_SHAPE, "negative length");
+    expect_error(gt_empty(ctx, GT_F32, GT_DIMS(0, INT64_MAX, 2)), GT_ERROR_SHAPE, "too large");
+    expect_error(gt_empty(ctx, (gt_dtype)9, GT_NO_DIMS), GT_ERROR_DTYPE, "9 is not");
+    expect_error(gt_from_data(ctx, GT_F32, GT_DIMS(1), NULL), GT_ERROR_ARGUMENT, "data is NULL");
+    expect_error(gt_arange(ctx, GT_F32, 0, 1, -1), GT_ERROR_ARGUMENT, "do not lead");
+    expect_error(gt_wrap_strided(ctx, GT_U8, GT_DIMS(2), GT_DIMS(1, 1), (char[2]){0}, NULL, NULL), GT_ERROR_SHAPE,
+                 "do not go with");
+    expect_error(gt_wrap_strided(ctx, GT_U8, GT_DIMS(2), GT_DIMS(INT64_MIN), (char[2]){0}, NULL, NULL), GT_ERROR_SHAPE,
+                 "reach past");
+    expect_error(gt_item(m), GT_ERROR_SHAPE, "one element");
+    expect_error(gt_read(m, GT_F64, (double[6]){0}, 5), GT_ERROR_SHAPE, "6 elements, not 5");
+    expect_error(gt_read(m, GT_F64, (double[6]){0}, -1), GT_ERROR_ARGUMENT, "negative");
+    expect_error(gt_copy(VECTOR(1), m), GT_ERROR_SHAPE, "does not broadcast");
+    expect_error(gt_copy(gt_expand(VECTOR(1), GT_DIMS(2, 3)), m), GT_ERROR_ARGUMENT, "overlap");
+    expect_error(gt_mutable_data(gt_exp(LEAF(1)), GT_F64), GT_ERROR_GRAPH, "recorded result of gt_exp");
+    expect_error(gt_data(gt_transpose(m, 0, 1), GT_F64), GT_ERROR_ARGUMENT, "not contiguous");
+    expect_error(gt_fail(ctx, GT_OK, "fine"), GT_ERROR_ARGUMENT, "a status but GT_OK");
+}
