@@ -85,3 +85,19 @@ if with_io
   gradtape_io_dep = declare_dependency(link_with: libgradtape_io, dependencies: gradtape_dep)
   meson.override_dependency('gradtape-io', gradtape_io_dep)
 endif
+
+subdir('linalg')
+if with_linalg
+  libgradtape_linalg = library('gradtape-linalg', linalg_sources,
+    c_args: library_args,
+    include_directories: includes,
+    dependencies: [gradtape_dep, linalg_dependencies],
+    gnu_symbol_visibility: 'hidden',
+    version: meson.project_version(),
+    soversion: soversion,
+    install_rpath: '$ORIGIN',
+    install: true,
+  )
+  gradtape_linalg_dep = declare_dependency(link_with: libgradtape_linalg, dependencies: gradtape_dep)
+  meson.override_dependency('gradtape-linalg', gradtape_linalg_dep)
+endif

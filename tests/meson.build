@@ -52,6 +52,11 @@ if with_io
   test_dependencies += [jansson, zlib, dlpack]
 endif
 
+if with_linalg
+  suites += 'linalg'
+  test_dependencies += gradtape_linalg_dep
+endif
+
 foreach suite : suites
   program = executable(suite + '_test', suite + '_test.c',
     c_args: test_args,

@@ -1,0 +1,77 @@
+/* Batches of F64 matrices that are worked on in place.
+ *
+ * The LAPACK that a system has may be slow. So the factorizations halve their matrices, leave the bulk of the
+ * arithmetic to gt_matmul, and give LAPACK only the narrow blocks at the bottom. Each step covers the whole batch. */
+#ifndef GT_LINALG_BATCH_H
+#define GT_LINALG_BATCH_H
+
+#include <gradtape/gradtape.h>
+
+/* Where the matrices of a view [..., rows, cols] lie. `count` is 0 if the view is empty or an error stands. */
+typedef struct {
+    gt_dims shape, strides;
+    int64_t count, rows, cols;
+} batch;
+
+/* One of them; it borrows the tensor's storage. */
+typedef struct {
+    double *data;
+    int64_t row_step, col_step;
+} matrix;
+
+static inline double *at(matrix m, int64_t row, int64_t col) { return m.data + row * m.row_step + col * m.col_step; }
+
+batch gt__batch_of(gt_tensor t);
+
+/* The elements from the view's first to the first of matrix `entry`, counted in row-major order. */
+int64_t gt__entry_offset(const batch *b, int64_t entry);
+
+/* The first matrix of an F64 view. Write only to working copies, as the tape does not see it. */
+matrix gt__first_matrix(gt_tensor t);
+
+static inline matrix matrix_at(matrix first, const batch *b, int64_t entry) {
+    first.data += gt__entry_offset(b, entry);
+    return first;
+}
+
+/* For messages: "the matrix", or "the matrix at batch entry [1, 2]". */
+typedef struct {
+    char text[160];
+} entry_name;
+
+entry_name gt__entry_name(const batch *b, int64_t entry);
+
+/* The shape of a usable t with other lengths for its last two axes. */
+gt_dims gt__with_matrices(gt_tensor t, int64_t rows, int64_t cols);
+
+/* The shape of a usable t without its last `count` axes. */
+gt_dims gt__without_axes(gt_tensor t, int count);
+
+/* A contiguous F64 copy without history. */
+gt_tensor gt__working_copy(gt_tensor t);
+
+/* A working copy, or a view of one, as a contiguous result. */
+gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype);
+
+/* Room for `count` doubles in the current scope, or NULL on an error. LAPACK gets no other memory: on BLIS it reads
+ * past the end of its operands, and this has slack for that. */
+double *gt__lapack_room(gt_context *ctx, int64_t count);
+
+/* Where to cut n rows or columns in two. */
+int64_t gt__halfway(int64_t n);
+
+/* c -= a b, in place. */
+void gt__subtract_product(gt_tensor c, gt_tensor a, gt_tensor b);
+
+static inline gt_tensor transposed(gt_tensor t) { return gt_transpose(t, -2, -1); }
+static inline gt_tensor rows_of(gt_tensor t, int64_t start, int64_t count) { return gt_narrow(t, -2, start, count); }
+static inline gt_tensor cols_of(gt_tensor t, int64_t start, int64_t count) { return gt_narrow(t, -1, start, count); }
+
+/* The four blocks of a matrix whose top left one is `cut` by `cut`. */
+typedef struct {
+    gt_tensor top_left, top_right, bottom_left, bottom_right;
+} quarters;
+
+quarters gt__quarters_of(gt_tensor t, int64_t cut);
+
+#endif

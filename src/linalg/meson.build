@@ -1,0 +1,14 @@
+# Not through lapack.pc: on Debian it needs blas.pc, which is missing while BLIS is the system's BLAS.
+lapack = cc.find_library('lapack', has_headers: 'lapack.h', required: get_option('linalg'))
+with_linalg = lapack.found()
+
+linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'triangular.c')
+linalg_dependencies = [lapack]
+
+# What a static LAPACK needs after it. The last two are the run time of GNU Fortran.
+lapack_needs = []
+foreach name : with_linalg ? ['blas', 'gfortran', 'quadmath'] : []
+  if cc.find_library(name, required: false).found()
+    lapack_needs += name
+  endif
+endforeach

@@ -1,0 +1,123 @@
+#include "linalg/triangular.h"
+
+#include "linalg/operands.h"
+
+#include <assert.h>
+#include <gradtape/linalg.h>
+#include <string.h>
+
+enum { DIRECT_ROWS = 16 }; /* systems up to this size are not halved */
+
+/* Row by row: x[i] = (x[i] - sum of a[i][j] x[j] over the rows j that are done) / a[i][i].
+ * LAPACK would need both operands copied into its own layout, which costs as much as this. */
+static void substitute_rows(matrix a, triangle part, matrix x, int64_t n, int64_t cols) {
+    assert(x.col_step == 1 || cols == 1);
+    for (int64_t done = 0; done < n; done++) {
+        const int64_t i = part.upper ? n - 1 - done : done;
+        const int64_t first_done = part.upper ? i + 1 : 0;
+        double *row = at(x, i, 0);
+        for (int64_t j = first_done; j < first_done + done; j++) {
+            const double factor = *at(a, i, j);
+            const double *known = at(x, j, 0);
+#pragma omp simd
+            for (int64_t col = 0; col < cols; col++) {
+                row[col] -= factor * known[col];
+            }
+        }
+        if (part.unit) continue;
+        const double pivot = *at(a, i, i);
+#pragma omp simd
+        for (int64_t col = 0; col < cols; col++) {
+            row[col] /= pivot;
+        }
+    }
+}
+
+static void substitute_directly(gt_tensor a, triangle part, gt_tensor x, const batch *unknowns) {
+    const gt_tensor expanded = gt_expand(a, gt__with_matrices(x, unknowns->rows, unknowns->rows));
+    const batch systems = gt__batch_of(expanded);
+    const matrix first_a = gt__first_matrix(expanded);
+    const matrix first_x = gt__first_matrix(x);
+    for (int64_t entry = 0; entry < systems.count; entry++) {
+        substitute_rows(matrix_at(first_a, &systems, entry), part, matrix_at(first_x, unknowns, entry), unknowns->rows,
+                        unknowns->cols);
+    }
+}
+
+static void substitute_by_halves(gt_tensor a, triangle part, gt_tensor x, int64_t n) {
+    const int64_t cut = gt__halfway(n);
+    const quarters q = gt__quarters_of(a, cut);
+    const gt_tensor top = rows_of(x, 0, cut);
+    const gt_tensor bottom = rows_of(x, cut, n - cut);
+    if (part.upper) {
+        gt__substitute(q.bottom_right, part, bottom);
+        gt__subtract_product(top, q.top_right, bottom);
+        gt__substitute(q.top_left, part, top);
+    } else {
+        gt__substitute(q.top_left, part, top);
+        gt__subtract_product(bottom, q.bottom_left, top);
+        gt__substitute(q.bottom_right, part, bottom);
+    }
+}
+
+void gt__substitute(gt_tensor a, triangle part, gt_tensor x) {
+    const batch unknowns = gt__batch_of(x);
+    if (unknowns.count == 0) return;
+    const gt_scope scope = gt_scope_begin(gt_context_of(x));
+    if (unknowns.rows <= DIRECT_ROWS) {
+        substitute_directly(a, part, x, &unknowns);
+    } else {
+        substitute_by_halves(a, part, x, unknowns.rows);
+    }
+    gt_scope_end(scope);
+}
+
+static gt_tensor in_f64(gt_tensor a) { return gt_dtype_of(a) == GT_F64 ? gt_detach(a) : gt__working_copy(a); }
+
+/* For x = a^-1 b: grad b = a^-T grad, and grad a = -(grad b) x^T where a was read. */
+static void triangle_backward(const gt_backward_args *args, gt_tensor *grads) {
+    const triangle *part = args->state;
+    const gt_tensor a = args->saved[0];
+    const gt_tensor x = args->saved[1];
+    grads[1] = gt__solve_triangle(transposed(a), (triangle){.upper = !part->upper, .unit = part->unit}, args->grad);
+    if (!args->needed[0]) return;
+    const gt_tensor whole = gt_matmul(gt_neg(grads[1]), transposed(x));
+    const int64_t skipped = part->unit ? 1 : 0;
+    grads[0] = part->upper ? gt__triu(whole, skipped) : gt__tril(whole, -skipped);
+}
+
+gt_tensor gt__solve_triangle(gt_tensor a, triangle part, gt_tensor columns) {
+    const gt_scope scope = gt_scope_begin(gt_context_of(a));
+    const gt_tensor work = gt__working_copy(columns);
+    gt__substitute(in_f64(a), part, work);
+    const gt_tensor x = gt__rounded_to(work, gt_dtype_of(a));
+    const gt_closure closure = {
+        .name = "gt_solve_triangular",
+        .backward = triangle_backward,
+        .inputs = (gt_tensor[]){a, columns},
+        .input_count = 2,
+        .saved = (gt_tensor[]){a, gt_requires_grad(a) ? x : GT_NONE},
+        .saved_count = 2,
+        .state = &part,
+        .state_size = sizeof part,
+        .higher_order = true,
+    };
+    return gt_scope_return(scope, gt_record(x, &closure));
+}
+
+gt_tensor gt_solve_triangular(gt_tensor a, gt_tensor b, gt_triangular_options options) {
+    gt_context *ctx = context_of_either(a, b);
+    if (!gt__check_system(ctx, __func__, a, b)) return failed(ctx);
+    if (memcmp(&options.reserved, &(gt_reserved){{0}}, sizeof options.reserved) != 0) {
+        return gt_fail(ctx, GT_ERROR_ARGUMENT, "%s: options.reserved must be zero", __func__);
+    }
+    const gt_scope scope = gt_scope_begin(ctx);
+    /* x a = b is a^T x^T = b^T. */
+    sides_layout layout = options.right ? SIDES_ROWS : SIDES_COLUMNS;
+    if (gt_shape(b).count == 1) layout = SIDES_VECTORS;
+    const sides s = gt__arrange_sides(__func__, a, b, layout);
+    const triangle part = {.upper = options.upper != options.right, .unit = options.unitriangular};
+    if (!part.unit) gt__check_pivots(__func__, in_f64(a));
+    const gt_tensor x = gt__solve_triangle(options.right ? transposed(a) : a, part, s.columns);
+    return gt_scope_return(scope, gt__arrange_solution(&s, x));
+}
