@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["kernels", "core", "ops", "autograd", "gradcheck", "optim"]
-OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "window", "loss"]
+OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "window", "loss", "linalg"]
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
 
@@ -28,7 +28,7 @@ def exports(build: str) -> Iterator[str]:
 def layers() -> Iterator[str]:
     for path, text in SOURCES.items():
         folder = path.parent.name
-        allowed = ["io"] if folder == "io" else LAYERS[: LAYERS.index(folder) + 1]
+        allowed = [folder] if folder in ("io", "linalg") else LAYERS[: LAYERS.index(folder) + 1]
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
 

@@ -1,6 +1,6 @@
 install_subdir('../include/gradtape',
   install_dir: get_option('includedir'),
-  exclude_files: with_io ? [] : ['io.h', 'dlpack.h'],
+  exclude_files: (with_io ? [] : ['io.h', 'dlpack.h']) + (with_linalg ? [] : ['linalg.h']),
 )
 
 pkgconfig = import('pkgconfig')
@@ -12,6 +12,13 @@ pkgconfig.generate(libgradtape,
 )
 if with_io
   pkgconfig.generate(libgradtape_io, description: 'Files and DLPack for gradtape', requires: libgradtape)
+endif
+if with_linalg
+  pkgconfig.generate(libgradtape_linalg,
+    description: 'Linear algebra for gradtape',
+    requires: libgradtape,
+    libraries_private: [lapack, static_lapack_args],
+  )
 endif
 
 cmake = import('cmake')
@@ -41,6 +48,7 @@ cmake.configure_package_config_file(
     'HAS_STATIC': get_option('default_library') == 'shared' ? 'FALSE' : 'TRUE',
     'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
+    'HAS_LINALG': with_linalg ? 'TRUE' : 'FALSE',
     'OPENMP': openmp.found() ? '-fopenmp' : '',
   }),
 )

@@ -2,11 +2,15 @@ models = files('models.c')
 
 # Each has its rows in ops/, its fuzzed calls in fuzz/ops/, and a suite.
 op_families = ['elementwise', 'reduce', 'shape', 'index', 'products', 'norms', 'loss', 'window']
+op_dependencies = [gradtape_dep, libm]
+if with_linalg
+  op_families += 'linalg'
+  op_dependencies += gradtape_linalg_dep
+endif
 op_sources = []
 foreach family : op_families
   op_sources += files('ops' / family + '.c')
 endforeach
-op_dependencies = [gradtape_dep, libm]
 op_table = declare_dependency(
   link_whole: static_library('op_rows', op_sources, c_args: posix, dependencies: op_dependencies),
   link_with: static_library('op_table', 'op_table.c', dependencies: op_dependencies),
@@ -52,16 +56,11 @@ if with_io
   test_dependencies += [jansson, zlib, dlpack]
 endif
 
-if with_linalg
-  suites += 'linalg'
-  test_dependencies += gradtape_linalg_dep
-endif
-
 foreach suite : suites
   program = executable(suite + '_test', suite + '_test.c',
     c_args: test_args,
     link_with: support,
-    dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : []),
+    dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : op_dependencies),
   )
   test(suite, program, timeout: 900)
 endforeach

@@ -1,4 +1,5 @@
-/* All of the core library. The library gradtape-io has <gradtape/io.h> and <gradtape/dlpack.h>. */
+/* All of the core library. The library gradtape-io has <gradtape/io.h> and <gradtape/dlpack.h>, and
+ * gradtape-linalg has <gradtape/linalg.h>. */
 #ifndef GRADTAPE_GRADTAPE_H
 #define GRADTAPE_GRADTAPE_H
 

@@ -6,9 +6,9 @@ linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 
 linalg_dependencies = [lapack]
 
 # What a static LAPACK needs after it. The last two are the run time of GNU Fortran.
-lapack_needs = []
+static_lapack_args = []
 foreach name : with_linalg ? ['blas', 'gfortran', 'quadmath'] : []
   if cc.find_library(name, required: false).found()
-    lapack_needs += name
+    static_lapack_args += '-l' + name
   endif
 endforeach

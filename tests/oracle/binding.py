@@ -23,9 +23,12 @@ Window = struct("gt_window", size=Dims, stride=Dims, padding=Dims, dilation=Dims
 Conv = struct("gt_conv_options", stride=Dims, padding=Dims, dilation=Dims, groups=C.c_int64)
 Attention = struct("gt_attention_options", mask=Tensor, causal=C.c_bool, scale=C.c_double, dropout=C.c_double)
 CrossEntropy = struct("gt_cross_entropy_options", per_sample=C.c_bool, ignored=Dims, smoothing=C.c_double)
+Triangular = struct(
+    "gt_triangular_options", upper=C.c_bool, right=C.c_bool, unitriangular=C.c_bool, reserved=C.c_uint64 * 8
+)
 ALL_AXES = Dims(count=-1)
 
-TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy)}
+TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, Triangular)}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}
 
 

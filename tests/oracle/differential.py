@@ -366,7 +366,9 @@ def main():
 
     load_draws()
     rows = [row for row in read_table(Path(args.library).absolute().parents[1]) if row.call]
-    gt, notes, elements, ops, failures = Library(args.library), Counter(), Counter(), Counter(), 0
+    linalg = Path(args.library).with_name("libgradtape-linalg.so")  # which brings the core with it
+    library = linalg if linalg.exists() else args.library
+    gt, notes, elements, ops, failures = Library(library), Counter(), Counter(), Counter(), 0
     numbers = range(args.cases) if args.only is None else [args.only]
     for number in numbers:
         case, scope = Case(gt, rows, args.seed, number, args.only is not None), gt.scope_begin(gt.ctx)
