@@ -5,28 +5,30 @@
 
 static long double sigmoid(long double x) { return 1 / (1 + expl(-x)); }
 
-static void expect_ulps(gt_tensor (*op)(gt_tensor), long double (*exact)(long double), gt_dtype dtype, double reach,
-                        double bound) {
+static void expect_ulps(const char *name, gt_tensor (*op)(gt_tensor), long double (*exact)(long double), gt_dtype dtype,
+                        double reach, double bound) {
     enum { POINTS = 20000 };
+    name_case("%s of %s", name, gt_dtype_name(dtype));
     const gt_scope scope = gt_scope_begin(ctx);
     const gt_tensor x = gt_uniform(ctx, dtype, GT_DIMS(POINTS), -reach, reach);
     const double *in = gt_data(gt_cast(x, GT_F64), GT_F64), *out = gt_data(gt_cast(op(x), GT_F64), GT_F64);
     for (int i = 0; i < POINTS; i++) {
         const long double y = exact(in[i]), ulp = ldexpl(dtype == GT_F32 ? FLT_EPSILON : DBL_EPSILON, ilogbl(y));
-        if (!(fabsl(out[i] - y) <= bound * ulp)) ck_abort_msg("at %.17g: %Lg ulp", in[i], fabsl(out[i] - y) / ulp);
+        if (!(fabsl(out[i] - y) <= bound * ulp)) fail_case("at %.17g: %Lg ulp", in[i], fabsl(out[i] - y) / ulp);
     }
     gt_scope_end(scope);
 }
 
 TEST_EACH(functions_keep_their_bounds, 6) {
-    restart((gt_options){0}, instruction_sets[_i / 2]);
+    if (!restart_on(_i / 2, 0)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);
     const double reaches[] = {1e-6, 0.5, 4, 25, dtype == GT_F32 ? 87 : 708};
     for (int i = 0; i < 5; i++) {
-        expect_ulps(gt_exp, expl, dtype, reaches[i], 2);
-        expect_ulps(gt_tanh, tanhl, dtype, reaches[i], 4);
-        expect_ulps(gt_sigmoid, sigmoid, dtype, reaches[i], 4);
+        expect_ulps("exp", gt_exp, expl, dtype, reaches[i], 2);
+        expect_ulps("tanh", gt_tanh, tanhl, dtype, reaches[i], 4);
+        expect_ulps("sigmoid", gt_sigmoid, sigmoid, dtype, reaches[i], 4);
     }
+    name_case("extremes");
     const gt_tensor extremes = gt_cast(VECTOR(-INFINITY, -1e4, 0, 1e4, INFINITY, NAN), dtype);
     expect_values(gt_exp(extremes), 0, 0, 1, INFINITY, INFINITY, NAN);
     expect_values(gt_tanh(extremes), -1, -1, 0, 1, 1, NAN);
@@ -35,16 +37,16 @@ TEST_EACH(functions_keep_their_bounds, 6) {
 }
 
 TEST_EACH(gelu_keeps_its_bound, 3) {
-    restart((gt_options){0}, instruction_sets[_i]);
+    if (!restart_on(_i, 0)) return;
     const gt_tensor x = gt_arange(ctx, GT_F32, -20 + 0x1p-11, 20, 0x1p-10);
     const double *in = gt_data(gt_cast(x, GT_F64), GT_F64), *out = gt_data(gt_cast(gt_gelu(x), GT_F64), GT_F64);
     for (int64_t i = 0; i < gt_numel(x); i++)
-        if (!(fabs(out[i] / in[i] - erfc(-in[i] / sqrt(2)) / 2) <= 3e-7)) ck_abort_msg("gelu(%g) is %g", in[i], out[i]);
+        if (!(fabs(out[i] / in[i] - erfc(-in[i] / sqrt(2)) / 2) <= 3e-7)) fail_case("gelu(%g) is %g", in[i], out[i]);
     expect_values(gt_gelu(gt_cast(VECTOR(-1e30, 0, INFINITY, NAN), GT_F32)), 0, 0, INFINITY, NAN);
 }
 
 TEST_EACH(layer_norm_of_a_constant_row_is_exactly_zero, 3) {
-    restart((gt_options){0}, instruction_sets[_i]);
+    if (!restart_on(_i, 0)) return;
     for (int64_t length = 1; length < 70; length++) {
         const gt_tensor x = gt_expand(noise(GT_F32, GT_DIMS(5, 1)), GT_DIMS(5, length));
         const gt_tensor w = gt_require_grad(noise(GT_F32, GT_DIMS(length)));
@@ -83,7 +85,7 @@ TEST(the_second_derivative_of_gelu_tanh_is_zero_far_out) {
 }
 
 TEST_EACH(long_sums_keep_their_digits, 3) {
-    restart((gt_options){0}, instruction_sets[_i]);
+    if (!restart_on(_i, 0)) return;
     const gt_dims shapes[] = {GT_DIMS(1, 1 << 22, 1), GT_DIMS(1, 1 << 21, 2), GT_DIMS(1, 1 << 16, 40)};
     for (int i = 0; i < 3; i++) {
         const gt_tensor mean = gt_mean(gt_full(ctx, GT_F32, shapes[i], 100.1), GT_DIMS(1), false);

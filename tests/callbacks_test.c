@@ -183,3 +183,51 @@ TEST(a_hook_that_fails_does_not_leave_half_the_gradients) {
     expect_values(gt_grad(a), 1, 1);
     expect_values(gt_grad(b), 1, 1);
 }
+
+/* ---- gt_run_callback */
+
+static void end_scope(void *scope) { gt_scope_end(*(gt_scope *)scope); }
+
+TEST(a_guarded_callback_cannot_end_what_its_caller_holds) {
+    gt_scope scope = gt_scope_begin(ctx);
+    const gt_tensor held = VECTOR(1);
+    expect_error(gt_run_callback(ctx, free_context, ctx), GT_ERROR_ARGUMENT, "its own context");
+    expect_error(gt_run_callback(ctx, end_scope, &scope), GT_ERROR_ARGUMENT, "opened outside");
+    expect_values(held, 1);
+    gt_scope_end(scope);
+}
+
+TEST(a_guarded_callback_runs_under_an_error_and_clears_only_its_own) {
+    hook_calls = 0;
+    gt_fail(ctx, GT_ERROR_FORMAT, "standing");
+    expect_error(gt_run_callback(ctx, clear_error, ctx), GT_ERROR_FORMAT, "standing");
+    gt_run_callback(ctx, fail_and_recover, ctx);
+    ck_assert_int_eq(gt_error(ctx), GT_OK);
+    ck_assert_int_eq(hook_calls, 2);
+    expect_error(gt_run_callback(ctx, raise_error, ctx), GT_ERROR_IO, "from the hook");
+}
+
+static void make_one_outside_and_one_inside_a_scope(void *user) {
+    gt_tensor *made = user;
+    made[0] = VECTOR(1);
+    gt_no_grad_begin(ctx);
+    made[1] = VECTOR(2);
+}
+
+TEST(a_guarded_callback_s_handles_go_to_its_caller_and_its_scopes_end) {
+    gt_tensor made[2];
+    const gt_scope scope = gt_scope_begin(ctx);
+    gt_run_callback(ctx, make_one_outside_and_one_inside_a_scope, made);
+    ck_assert(gt_is_recording(ctx));
+    expect_values(made[0], 1);
+    expect_error(gt_item(made[1]), GT_ERROR_EXPIRED, "gt_item");
+    gt_scope_end(scope);
+    expect_error(gt_item(made[0]), GT_ERROR_EXPIRED, "gt_item");
+}
+
+TEST(a_guarded_callback_needs_neither_context_nor_function) {
+    hook_calls = 0;
+    gt_run_callback(NULL, clear_error, ctx);
+    gt_run_callback(ctx, NULL, NULL);
+    ck_assert_int_eq(hook_calls, 1);
+}

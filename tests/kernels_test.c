@@ -1,4 +1,5 @@
-/* Seeded properties of the kernels, at sizes that reach their tails, tiles, blocks and threads. */
+/* The kernels against each other, at sizes that reach their tails, tiles, blocks and threads. kernels/ compares them
+ * with plain loops. */
 #include "support.h"
 
 #include <string.h>
@@ -61,6 +62,7 @@ static gt_tensor all_kernels(gt_dtype dtype, int64_t rows, int64_t length) {
 }
 
 static void expect_as_baseline(const char *isa, int threads, gt_dtype dtype, int64_t rows, int64_t length) {
+    name_case("every kernel in a row, on %d rows of %d, against the baseline", (int)rows, (int)length);
     restart((gt_options){.threads = 1}, "baseline");
     ck_assert_str_eq(gt_instruction_set(ctx), "baseline");
     const gt_tensor plain = all_kernels(dtype, rows, length);
@@ -72,8 +74,10 @@ static void expect_as_baseline(const char *isa, int threads, gt_dtype dtype, int
 }
 
 TEST_EACH(variants_agree_at_every_tail_length, 4) {
-    for (int64_t length = 1; length <= 50; length++)
+    if (!restart_on(1 + _i / 2, 1)) return;
+    for (int64_t length = 1; length <= 50; length++) {
         expect_as_baseline(instruction_sets[1 + _i / 2], 1, (gt_dtype)(_i % 2), 6, length);
+    }
 }
 
 TEST(several_threads_agree_with_one) { expect_as_baseline(NULL, 3, GT_F64, 194, 531); }
@@ -93,7 +97,7 @@ static gt_tensor plain_linear(gt_tensor x, gt_tensor w, gt_tensor b) {
 }
 
 TEST_EACH(products_of_many_shapes, 6) {
-    restart((gt_options){.threads = 2}, instruction_sets[_i / 2]);
+    if (!restart_on(_i / 2, 2)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);
     for (int round = 0; round < 150; round++) {
         const gt_scope scope = gt_scope_begin(ctx);
@@ -102,6 +106,7 @@ TEST_EACH(products_of_many_shapes, 6) {
         const gt_tensor x = round & 1 ? leaf(dtype, GT_DIMS(m, k)) : gt_transpose(leaf(dtype, GT_DIMS(k, m)), 0, 1);
         const gt_tensor w = round & 2 ? leaf(dtype, GT_DIMS(n, k)) : gt_transpose(leaf(dtype, GT_DIMS(k, n)), 0, 1);
         const gt_tensor b = leaf(dtype, GT_DIMS(n));
+        name_case("linear of %s and %s", tensor_text(x), tensor_text(w));
         expect_close(with_gradients(gt_linear(x, w, b), TENSORS(x, w, b)),
                      with_gradients(plain_linear(x, w, b), TENSORS(x, w, b)), tolerance(dtype));
         gt_scope_end(scope);
@@ -146,7 +151,7 @@ static gt_tensor plain_conv(gt_tensor x, gt_tensor w, gt_conv_options o, gt_dims
 }
 
 TEST_EACH(convolutions_of_many_shapes, 6) {
-    restart((gt_options){.threads = 2}, instruction_sets[_i / 2]);
+    if (!restart_on(_i / 2, 2)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);
     for (int round = 0; round < 24; round++) {
         const gt_scope scope = gt_scope_begin(ctx);
@@ -157,6 +162,7 @@ TEST_EACH(convolutions_of_many_shapes, 6) {
         const gt_tensor x = leaf(dtype, GT_DIMS(pick(1, 3), in * o.groups, pick(5, 13), pick(5, 13)));
         const gt_tensor w = leaf(dtype, GT_DIMS(out * o.groups, in, pick(1, 3), pick(1, 3))),
                         y = gt_conv(x, w, GT_NONE, o);
+        name_case("conv of %s and %s", tensor_text(x), tensor_text(w));
         expect_close(with_gradients(y, TENSORS(x, w)), with_gradients(plain_conv(x, w, o, gt_shape(y)), TENSORS(x, w)),
                      tolerance(dtype));
         gt_scope_end(scope);
@@ -165,10 +171,11 @@ TEST_EACH(convolutions_of_many_shapes, 6) {
 
 /* A last axis of length 1 makes the same pooling take the general kernel. */
 TEST_EACH(pooling_by_pairs_agrees_with_the_general_kernel, 6) {
-    restart((gt_options){.threads = 1}, instruction_sets[_i / 2]);
+    if (!restart_on(_i / 2, 1)) return;
     for (int64_t width = 2; width <= 70; width++) {
         const gt_tensor levels = gt_cast(gt_uniform(ctx, GT_I64, GT_DIMS(1, 3, 5, width), -1, 9), (gt_dtype)(_i % 2));
         const gt_tensor x = guarded(gt_log(levels), false); /* with ties, -inf and NaN */
+        name_case("max_pool of %s", tensor_text(x));
         gt_tensor at, general_at;
         const gt_tensor y = gt_max_pool(x, (gt_window){GT_DIMS(3, 2), GT_DIMS(2), .padding = GT_DIMS(1, 0)}, &at);
         const gt_tensor general = gt_max_pool(
@@ -180,11 +187,12 @@ TEST_EACH(pooling_by_pairs_agrees_with_the_general_kernel, 6) {
 
 /* Columns take one kernel, and rows another. */
 TEST_EACH(softmax_of_columns_agrees_with_that_of_rows, 6) {
-    restart((gt_options){.threads = 1}, instruction_sets[_i / 2]);
+    if (!restart_on(_i / 2, 1)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);
     for (int64_t inner = 6; inner <= 35; inner++) {
         gt_tensor (*const op)(gt_tensor, int) = inner % 2 ? gt_softmax : gt_log_softmax;
         const gt_tensor x = leaf(dtype, GT_DIMS(2, 40, inner));
+        name_case("%s of %s", inner % 2 ? "softmax" : "log_softmax", tensor_text(x));
         expect_close(with_gradients(op(x, 1), &x, 1),
                      with_gradients(gt_transpose(op(gt_transpose(x, 1, 2), 2), 1, 2), &x, 1), tolerance(dtype));
     }

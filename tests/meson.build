@@ -31,6 +31,7 @@ if not check.found()
 endif
 
 test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix
+test_args += '-DPROJECT_VERSION="@0@"'.format(meson.project_version())
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
 support = static_library('support', 'support.c', 'op_table.c', models, c_args: test_args, dependencies: test_dependencies)
 
@@ -43,6 +44,7 @@ suites = [
   'accuracy',
   'threads',
   'formulas',
+  'loops',
   'memory',
   'context',
   'handles',
@@ -50,14 +52,23 @@ suites = [
   'callbacks',
   'optim',
   'random',
+  'version',
 ] + op_families
 if with_io
   suites += 'io'
   test_dependencies += [jansson, zlib, dlpack]
 endif
 
+# The suites that are more than one file.
+suite_sources = {
+  'loops': files(
+    'kernels/axis.c', 'kernels/copies.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
+    'kernels/windows.c',
+  ),
+}
+
 foreach suite : suites
-  program = executable(suite + '_test', suite + '_test.c',
+  program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
     c_args: test_args,
     link_with: support,
     dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : op_dependencies),

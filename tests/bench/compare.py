@@ -194,6 +194,26 @@ class Bench:
             t = self.medians({"ours": (ours, name), "torch": (torch, name)})
             row(f"`{name}`", duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
 
+    def release(self, names: Sequence[str]) -> None:
+        """One program is timed on both libraries; the loader takes the release's from LD_LIBRARY_PATH."""
+        folder = Path(self.program).resolve().parents[2] / "release"
+        subprocess.run([HERE.parent / "release/build", folder, "-Dexamples=disabled", "-Dio=disabled"], check=True)
+        swapped = {"LD_LIBRARY_PATH": str(folder / "build/src")}
+        if str(folder) not in subprocess.check_output(["ldd", self.program], env=os.environ | swapped, text=True):
+            sys.exit(f"{self.program} cannot load the release's library: build it with a shared one")
+        heading("Against the release, one thread", "Workload", "This tree", "Release", "Speedup", "Quartiles")
+        ours, theirs = self.ours(1), Runner([self.program, "1", self.seconds], CORES[:1], **swapped)
+        speedups = {}
+        for name in names:
+            pairs = [(ours.ask(name)[0], theirs.ask(name)[0]) for _ in range(max(self.rounds, 2))]
+            # Of each round's own ratio, as the machine's speed drifts between rounds.
+            low, speedups[name], high = statistics.quantiles([old / new for new, old in pairs], method="inclusive")
+            times = [duration(statistics.median(side)) for side in zip(*pairs, strict=True)]
+            row(f"`{name}`", *times, f"{speedups[name]:.2f}×", f"{low:.2f} to {high:.2f}")
+        least = min(speedups, key=lambda name: speedups[name])
+        mean = statistics.geometric_mean(speedups.values())
+        print(f"\nGeometric mean: {mean:.2f}×. Least: {speedups[least]:.2f}×, for `{least}`.")
+
 
 def main() -> None:
     tables = {
@@ -201,16 +221,17 @@ def main() -> None:
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
         "scaling": (Bench.scaling, ["scalar_chain", *MODELS]),
         "sweep": (Bench.sweep, SWEEP),
+        "release": (Bench.release, ["scalar_chain", *MODELS, *OPS, *SWEEP]),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the bench executable")
     parser.add_argument("names", nargs="*", help="workloads to run in place of a table's own")
-    parser.add_argument("--table", choices=tables, help="print only this one")
+    parser.add_argument("--table", choices=tables, help="print only this one; release is printed only when asked for")
     parser.add_argument("--seconds", type=float, default=0.05, help="of one turn")
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_intermixed_args()
     bench = Bench(args.program, args.seconds, args.rounds)
-    for table in [args.table or "workloads"] if args.table or args.names else tables:
+    for table in [args.table or "workloads"] if args.table or args.names else [t for t in tables if t != "release"]:
         run, names = tables[table]
         run(bench, args.names or names)
 

@@ -1,0 +1,135 @@
+/* Matrix products and attention. */
+#include "plain.h"
+
+static array matrices(gt_dims shape, bool transposed) { return transposed ? transposed_input(shape) : input(shape); }
+
+/* The low bits of `layout` say which operands are transposed in memory. */
+static void check_matmul(int64_t batch, int64_t m, int64_t k, int64_t n, int layout) {
+    name_case("matmul of %s [%d, %d, %d] and [.., %d], layout %d", gt_dtype_name(dtype), (int)batch, (int)m, (int)k,
+              (int)n, layout % 4);
+    const gt_scope scope = gt_scope_begin(ctx);
+    const array a = matrices(GT_DIMS(batch, m, k), layout & 1);
+    const array b = matrices(GT_DIMS(batch, k, n), layout & 2);
+    const array y = output(gt_matmul(a.tensor, b.tensor), GT_DIMS(batch, m, n));
+    for (int64_t row = 0; row < batch * m; row++) {
+        for (int64_t p = 0; p < k; p++) {
+            for (int64_t j = 0; j < n; j++) {
+                const int64_t at_b = (row / m * k + p) * n + j;
+                y.value[row * n + j] += a.value[row * k + p] * b.value[at_b];
+                a.grad[row * k + p] += y.grad[row * n + j] * b.value[at_b];
+                b.grad[at_b] += y.grad[row * n + j] * a.value[row * k + p];
+            }
+        }
+    }
+    expect_as_loop(y, a, b);
+    gt_scope_end(scope);
+}
+
+static void check_linear(int64_t rows, int64_t in, int64_t out) {
+    const array x = input(GT_DIMS(rows, in));
+    const array w = input(GT_DIMS(out, in));
+    const array b = input(GT_DIMS(out));
+    name_case("linear of %s and %s", tensor_text(x.tensor), tensor_text(w.tensor));
+    const array y = output(gt_linear(x.tensor, w.tensor, b.tensor), GT_DIMS(rows, out));
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < out; j++) {
+            const double g = y.grad[i * out + j];
+            y.value[i * out + j] = b.value[j];
+            b.grad[j] += g;
+            for (int64_t p = 0; p < in; p++) {
+                y.value[i * out + j] += x.value[i * in + p] * w.value[j * in + p];
+                x.grad[i * in + p] += g * w.value[j * in + p];
+                w.grad[j * in + p] += g * x.value[i * in + p];
+            }
+        }
+    }
+    expect_as_loop(y, x, w, b);
+}
+
+static void check_products(int64_t length) {
+    const int layout = (int)pick(0, 3);
+    check_matmul(1, length, pick(1, 9), pick(1, 20), layout);
+    check_matmul(1, pick(1, 14), length, pick(1, 20), layout + 1);
+    check_matmul(2, pick(1, 14), pick(1, 9), length, layout + 2);
+    check_linear(1, length, pick(1, 20));
+    check_linear(pick(1, 14), pick(1, 9), length);
+}
+
+TEST_EACH(products, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for_each_length(check_products);
+    for (int layout = 0; layout < 4; layout++) {
+        check_matmul(1, 67, 131, 83, layout);
+    }
+}
+
+typedef struct {
+    array query, key, value, y;
+    int64_t width, value_width;
+} attention;
+
+/* One query, against `seen` keys from `first_key` on. */
+static void attend(attention a, int64_t query, int64_t first_key, int64_t seen) {
+    const double scale = 1 / sqrt((double)a.width);
+    const int64_t at_q = query * a.width;
+    const int64_t at_y = query * a.value_width;
+    double *weight = zeros(seen);
+    double *weight_grad = zeros(seen);
+    double sum = 0;
+    for (int64_t s = 0; s < seen; s++) {
+        double score = 0;
+        for (int64_t e = 0; e < a.width; e++) {
+            score += a.query.value[at_q + e] * a.key.value[(first_key + s) * a.width + e];
+        }
+        weight[s] = exp(scale * score);
+        sum += weight[s];
+    }
+    double dot = 0;
+    for (int64_t s = 0; s < seen; s++) {
+        const int64_t at_v = (first_key + s) * a.value_width;
+        weight[s] /= sum;
+        for (int64_t v = 0; v < a.value_width; v++) {
+            a.y.value[at_y + v] += weight[s] * a.value.value[at_v + v];
+            a.value.grad[at_v + v] += weight[s] * a.y.grad[at_y + v];
+            weight_grad[s] += a.value.value[at_v + v] * a.y.grad[at_y + v];
+        }
+        dot += weight[s] * weight_grad[s];
+    }
+    for (int64_t s = 0; s < seen; s++) {
+        const int64_t at_k = (first_key + s) * a.width;
+        const double score_grad = scale * weight[s] * (weight_grad[s] - dot);
+        for (int64_t e = 0; e < a.width; e++) {
+            a.query.grad[at_q + e] += score_grad * a.key.value[at_k + e];
+            a.key.grad[at_k + e] += score_grad * a.query.value[at_q + e];
+        }
+    }
+}
+
+static void check_attention(int64_t queries, int64_t keys, int64_t width, int64_t value_width, bool causal) {
+    enum { HEADS = 2 };
+    attention a = {.width = width, .value_width = value_width};
+    a.query = input(GT_DIMS(HEADS, queries, width));
+    a.key = input(GT_DIMS(HEADS, keys, width));
+    a.value = input(GT_DIMS(HEADS, keys, value_width));
+    name_case("%sattention of queries %s and values %s", causal ? "causal " : "", tensor_text(a.query.tensor),
+              tensor_text(a.value.tensor));
+    a.y = output(gt_attention(a.query.tensor, a.key.tensor, a.value.tensor, (gt_attention_options){.causal = causal}),
+                 GT_DIMS(HEADS, queries, value_width));
+    for (int64_t head = 0; head < HEADS; head++) {
+        for (int64_t i = 0; i < queries; i++) {
+            attend(a, head * queries + i, head * keys, causal && i < keys ? i + 1 : keys);
+        }
+    }
+    expect_as_loop(a.y, a.query, a.key, a.value);
+}
+
+static void check_attentions(int64_t length) {
+    check_attention(pick(1, 8), length, pick(1, 6), pick(1, 6), false);
+    if (length > 300) return;
+    check_attention(length, length + pick(0, 2), pick(1, 3), pick(1, 3), true);
+    check_attention(pick(1, 8), pick(1, 8), length, 1 + length / 2, length % 2);
+}
+
+TEST_EACH(attention_with_and_without_causality, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_attentions);
+}

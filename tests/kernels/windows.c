@@ -1,0 +1,183 @@
+/* Convolution and pooling of [N, C, H, W]. */
+#include "plain.h"
+
+/* Along one spatial axis. */
+typedef struct {
+    int64_t length, size, stride, padding, dilation;
+} extent;
+
+typedef struct {
+    extent down, across;
+} sweep;
+
+static int64_t output_length(extent e) {
+    return (e.length + 2 * e.padding - e.dilation * (e.size - 1) - 1) / e.stride + 1;
+}
+
+static int64_t input_plane(sweep s) { return s.down.length * s.across.length; }
+static int64_t output_plane(sweep s) { return output_length(s.down) * output_length(s.across); }
+static int64_t tap_count(sweep s) { return s.down.size * s.across.size; }
+
+/* The offset in the input's plane that a tap of a window sees, or -1 in the padding. */
+static int64_t seen_by(sweep s, int64_t window, int64_t tap) {
+    const int64_t columns = output_length(s.across);
+    const int64_t row = window / columns * s.down.stride + tap / s.across.size * s.down.dilation - s.down.padding;
+    const int64_t column =
+        window % columns * s.across.stride + tap % s.across.size * s.across.dilation - s.across.padding;
+    const bool inside = row >= 0 && row < s.down.length && column >= 0 && column < s.across.length;
+    return inside ? row * s.across.length + column : -1;
+}
+
+static extent draw_extent(int64_t length, int64_t most_dilation) {
+    extent e = {.length = length};
+    e.dilation = pick(1, most_dilation);
+    e.size = length > 2 * e.dilation ? pick(1, 3) : 1;
+    e.stride = pick(1, 2);
+    e.padding = pick(0, e.size / 2);
+    return e;
+}
+
+static sweep draw_sweep(int64_t height, int64_t width, int64_t most_dilation) {
+    const extent down = draw_extent(height, most_dilation);
+    return (sweep){down, draw_extent(width, most_dilation)};
+}
+
+static gt_window window_of(sweep s) {
+    return (gt_window){.size = GT_DIMS(s.down.size, s.across.size),
+                       .stride = GT_DIMS(s.down.stride, s.across.stride),
+                       .padding = GT_DIMS(s.down.padding, s.across.padding),
+                       .dilation = GT_DIMS(s.down.dilation, s.across.dilation)};
+}
+
+static void name_sweep(const char *op, gt_tensor x, sweep s, int64_t out, int64_t groups) {
+    name_case("%s of %s to %d channels in %d groups, size %dx%d, stride %dx%d, padding %dx%d, dilation %dx%d", op,
+              tensor_text(x), (int)out, (int)groups, (int)s.down.size, (int)s.across.size, (int)s.down.stride,
+              (int)s.across.stride, (int)s.down.padding, (int)s.across.padding, (int)s.down.dilation,
+              (int)s.across.dilation);
+}
+
+/* `a` from this offset on. */
+static array from(array a, int64_t offset) { return (array){.value = a.value + offset, .grad = a.grad + offset}; }
+
+/* One input plane's share in one output plane. */
+static void convolve_plane(sweep s, const int64_t *seen, array x, array w, array y) {
+    const int64_t windows = output_plane(s);
+    const int64_t taps = tap_count(s);
+    for (int64_t window = 0; window < windows; window++) {
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const int64_t at = seen[window * taps + tap];
+            if (at < 0) continue;
+            y.value[window] += x.value[at] * w.value[tap];
+            x.grad[at] += y.grad[window] * w.value[tap];
+            w.grad[tap] += y.grad[window] * x.value[at];
+        }
+    }
+}
+
+/* `in` and `out` count the channels of one group. */
+static void check_conv(sweep s, int64_t groups, int64_t in, int64_t out) {
+    const int64_t batch = pick(1, 2);
+    const array x = input(GT_DIMS(batch, groups * in, s.down.length, s.across.length));
+    const array w = input(GT_DIMS(groups * out, in, s.down.size, s.across.size));
+    const array b = input(GT_DIMS(groups * out));
+    name_sweep("conv", x.tensor, s, groups * out, groups);
+    const gt_window window = window_of(s);
+    const gt_conv_options options = {
+        .stride = window.stride, .padding = window.padding, .dilation = window.dilation, .groups = groups};
+    const array y = output(gt_conv(x.tensor, w.tensor, b.tensor, options),
+                           GT_DIMS(batch, groups * out, output_length(s.down), output_length(s.across)));
+    int64_t *seen = gt_mutable_data(gt_empty(ctx, GT_I64, GT_DIMS(output_plane(s), tap_count(s))), GT_I64);
+    for (int64_t i = 0; i < output_plane(s) * tap_count(s); i++) {
+        seen[i] = seen_by(s, i / tap_count(s), i % tap_count(s));
+    }
+    for (int64_t plane = 0; plane < batch * groups * out; plane++) {
+        const int64_t channel = plane % (groups * out);
+        const array y_plane = from(y, plane * output_plane(s));
+        for (int64_t i = 0; i < output_plane(s); i++) {
+            y_plane.value[i] = b.value[channel];
+            b.grad[channel] += y_plane.grad[i];
+        }
+        for (int64_t c = 0; c < in; c++) {
+            convolve_plane(s, seen, from(x, (plane / out * in + c) * input_plane(s)),
+                           from(w, (channel * in + c) * tap_count(s)), y_plane);
+        }
+    }
+    expect_as_loop(y, x, w, b);
+}
+
+static void check_convs(int64_t length) {
+    if (length > 300) return;
+    check_conv(draw_sweep(3, 6, 2), pick(1, 2), 2, length);
+    check_conv(draw_sweep(5, 3, 2), 1, length, pick(2, 5));
+    check_conv(draw_sweep(3, length, 2), 1, 2, 3);
+}
+
+TEST_EACH(convolution, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_convs);
+}
+
+static void check_depthwise_convs(int64_t length) {
+    if (length > 300) return;
+    check_conv(draw_sweep(5, 6, 2), length, 1, 1);
+    check_conv(draw_sweep(5, length, 2), 3, 1, 1);
+}
+
+TEST_EACH(depthwise_convolution, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_depthwise_convs);
+}
+
+static void check_max_pool(sweep s, int64_t channels) {
+    const gt_dims shape = GT_DIMS(1, channels, s.down.length, s.across.length);
+    const array x = input_from(gt_cast(gt_uniform(ctx, GT_I64, shape, -9, 9), dtype)); /* with ties */
+    name_sweep("max_pool", x.tensor, s, channels, 1);
+    gt_tensor indices;
+    const gt_tensor with_indices = gt_max_pool(x.tensor, window_of(s), &indices);
+    const array y = output(gt_max_pool(x.tensor, window_of(s), NULL),
+                           GT_DIMS(1, channels, output_length(s.down), output_length(s.across)));
+    double *positions = zeros(gt_numel(y.tensor));
+    for (int64_t i = 0; i < channels * output_plane(s); i++) {
+        const array plane = from(x, i / output_plane(s) * input_plane(s));
+        int64_t best = -1;
+        for (int64_t tap = 0; tap < tap_count(s); tap++) {
+            const int64_t at = seen_by(s, i % output_plane(s), tap);
+            if (at >= 0 && (best < 0 || plane.value[at] > plane.value[best])) best = at;
+        }
+        positions[i] = (double)best;
+        y.value[i] = plane.value[best];
+        plane.grad[best] += y.grad[i];
+    }
+    expect_doubles(indices, positions, true);
+    expect_doubles(with_indices, y.value, true);
+    expect_as_loop(y, x);
+}
+
+static void check_avg_pool(sweep s, int64_t channels) {
+    const array x = input(GT_DIMS(1, channels, s.down.length, s.across.length));
+    name_sweep("avg_pool", x.tensor, s, channels, 1);
+    const array y = output(gt_avg_pool(x.tensor, window_of(s), true),
+                           GT_DIMS(1, channels, output_length(s.down), output_length(s.across)));
+    for (int64_t i = 0; i < channels * output_plane(s); i++) {
+        const array plane = from(x, i / output_plane(s) * input_plane(s));
+        for (int64_t tap = 0; tap < tap_count(s); tap++) {
+            const int64_t at = seen_by(s, i % output_plane(s), tap);
+            if (at < 0) continue;
+            y.value[i] += plane.value[at] / (double)tap_count(s);
+            plane.grad[at] += y.grad[i] / (double)tap_count(s);
+        }
+    }
+    expect_as_loop(y, x);
+}
+
+static void check_pools(int64_t length) {
+    if (length > 300) return;
+    const extent pairs = {.length = length + 1, .size = 2, .stride = 2, .dilation = 1}; /* has a kernel of its own */
+    check_max_pool((sweep){draw_extent(5, 1), pairs}, 2);
+    check_max_pool(draw_sweep(5, length, 2), 2);
+    check_max_pool(draw_sweep(4, 5, 1), length);
+    check_avg_pool(draw_sweep(5, length, 1), 2);
+    check_avg_pool(draw_sweep(4, 5, 1), length);
+}
+
+TEST_EACH(pooling, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_pools);
+}
