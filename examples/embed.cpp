@@ -1,6 +1,6 @@
 // gradtape inside a host program. A simulation of pendulums owns its arrays and lends them out, gives gradtape one
 // fixed buffer to work in, and finds the gravity and the friction by differentiating through its time steps.
-#include <gradtape/gradtape.h>
+#include <gradtape/gradtape.hpp>
 
 #include <array>
 #include <cmath>
@@ -53,17 +53,6 @@ struct Arena {
     static void release(void *, void *, size_t) {}
 };
 
-class Scope {
-  public:
-    explicit Scope(gt_context *ctx) : scope_(gt_scope_begin(ctx)) {}
-    Scope(const Scope &) = delete;
-    Scope &operator=(const Scope &) = delete;
-    ~Scope() { gt_scope_end(scope_); }
-
-  private:
-    gt_scope scope_;
-};
-
 // One field of every pendulum, in place.
 gt_tensor field(gt_context *ctx, double &first) {
     return gt_wrap_strided(ctx, GT_F64, GT_DIMS(pendulums), GT_DIMS(sizeof(Pendulum) / sizeof first), &first, nullptr,
@@ -73,42 +62,50 @@ gt_tensor field(gt_context *ctx, double &first) {
 // The simulation's steps again, in gradtape's ops, against what it observed.
 gt_tensor misfit(gt_context *ctx, Simulation &simulation, gt_tensor gravity, gt_tensor friction) {
     Pendulum &first = simulation.start.front();
-    const gt_tensor stiffness = gt_div(gravity, field(ctx, first.length));
-    gt_tensor angle = field(ctx, first.angle), speed = field(ctx, first.speed);
+    const gt_tensor stiffness = gravity / field(ctx, first.length);
+    gt_tensor angle = field(ctx, first.angle);
+    gt_tensor speed = field(ctx, first.speed);
     std::array<gt_tensor, steps> path{};
     for (gt_tensor &reached : path) {
-        speed = gt_sub(speed, gt_scale(gt_add(gt_mul(stiffness, gt_sin(angle)), gt_mul(friction, speed)), dt));
-        reached = angle = gt_add(angle, gt_scale(speed, dt));
+        speed -= dt * (stiffness * gt_sin(angle) + friction * speed);
+        angle += dt * speed;
+        reached = angle;
     }
     const gt_tensor observed =
         gt_wrap(ctx, GT_F64, GT_DIMS(steps, pendulums), simulation.angles.data(), nullptr, nullptr);
     return gt_mse_loss(gt_stack(path.data(), steps, 0), observed);
 }
 
-} // namespace
-
-int main() {
-    Simulation simulation;
-    Arena arena;
-    double gravity = 5, friction = 0; // first guesses, which the optimizer updates in place
-
+// Improves the two guesses in place. Throws gt::error.
+void fit(Simulation &simulation, Arena &arena, double &gravity, double &friction) {
     gt_options options{};
     options.allocator = {Arena::allocate, Arena::release, &arena};
-    const std::unique_ptr<gt_context, void (*)(gt_context *)> context(gt_context_new(&options), gt_context_free);
-    gt_context *ctx = context.get();
+    const gt::context ctx(options);
     const gt_tensor params[] = {gt_require_grad(gt_wrap(ctx, GT_F64, GT_NO_DIMS, &gravity, nullptr, nullptr)),
                                 gt_require_grad(gt_wrap(ctx, GT_F64, GT_NO_DIMS, &friction, nullptr, nullptr))};
     gt_optimizer *adam = gt_adam_new(params, 2, gt_adam_defaults(0.1));
     for (int step = 0; step < 400; step++) {
-        const Scope scope(ctx);
+        const gt::scope scope(ctx);
         gt_optimizer_zero_grad(adam);
-        gt_backward(misfit(ctx, simulation, params[0], params[1]));
+        gt::backward(misfit(ctx, simulation, params[0], params[1]));
         gt_optimizer_step(adam);
+        gt::check(ctx);
     }
+}
 
-    if (gt_error(ctx)) fprintf(stderr, "%s\n", gt_error_message(ctx));
+} // namespace
+
+int main() try {
+    Simulation simulation;
+    Arena arena;
+    double gravity = 5;
+    double friction = 0;
+    fit(simulation, arena, gravity, friction);
     printf("gravity %.4f (truly %.2f), friction %.4f (truly %.2f)\n", gravity, true_gravity, friction, true_friction);
     printf("used %zu of the buffer's %zu bytes\n", arena.buffer.size() - arena.left, arena.buffer.size());
-    return !gt_error(ctx) && std::abs(gravity - true_gravity) < 1e-3 && std::abs(friction - true_friction) < 1e-3 ? 0
-                                                                                                                  : 1;
+    const bool found = std::abs(gravity - true_gravity) < 1e-3 && std::abs(friction - true_friction) < 1e-3;
+    return found ? 0 : 1;
+} catch (const std::exception &e) {
+    fprintf(stderr, "%s\n", e.what());
+    return 1;
 }

@@ -75,3 +75,14 @@ foreach suite : suites
   )
   test(suite, program, timeout: 900)
 endforeach
+
+if add_languages('cpp', required: false, native: false)
+  foreach suite, handling : {'cpp': 'default', 'cpp_without_exceptions': 'none'}
+    program = executable(suite + '_test', 'cpp_test.cpp',
+      link_with: support,
+      dependencies: test_dependencies,
+      override_options: ['cpp_std=c++17', 'cpp_eh=' + handling],
+    )
+    test(suite, program)
+  endforeach
+endif

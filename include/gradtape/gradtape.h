@@ -1,5 +1,5 @@
 /* All of the core library. The library gradtape-io has <gradtape/io.h> and <gradtape/dlpack.h>, and
- * gradtape-linalg has <gradtape/linalg.h>. */
+ * gradtape-linalg has <gradtape/linalg.h>. C++ programs may include <gradtape/gradtape.hpp> instead. */
 #ifndef GRADTAPE_GRADTAPE_H
 #define GRADTAPE_GRADTAPE_H
 

@@ -1,0 +1,370 @@
+// gradtape for C++17: owners that end themselves, operators, lambdas and exceptions. Tensors stay gt_tensor handles,
+// and every op stays the C function that it is. docs/cpp.md is the guide.
+//
+// Errors are sticky here too, and nothing throws one until you call gt::check. Under -fno-exceptions, gt::error and
+// gt::check are left out.
+#ifndef GRADTAPE_GRADTAPE_HPP
+#define GRADTAPE_GRADTAPE_HPP
+
+#include <gradtape/gradtape.h>
+
+#include <cstddef>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+namespace gt {
+
+// ---- Owners
+
+// Owns a gt_context, and converts to it. If none could be made it holds NULL, with which every call fails.
+// Declare it before the scopes and kept tensors that belong to it, so that it outlives them.
+class context {
+  public:
+    explicit context(const gt_options &options = {}) : ctx_(gt_context_new(&options), gt_context_free) {}
+
+    gt_context *get() const noexcept { return ctx_.get(); }
+    operator gt_context *() const noexcept { return get(); }
+
+    friend void gt_context_free(const context &) = delete; // the destructor would free it again
+
+  private:
+    std::unique_ptr<gt_context, void (*)(gt_context *)> ctx_;
+};
+
+// Ends the handles that are made while it lives.
+class scope {
+  public:
+    explicit scope(gt_context *ctx) noexcept : scope_(gt_scope_begin(ctx)) {}
+    scope(const scope &) = delete;
+    scope &operator=(const scope &) = delete;
+    ~scope() { gt_scope_end(scope_); }
+
+    // Hands t to the scope around this one: `return scope.escape(result);`
+    gt_tensor escape(gt_tensor t) const noexcept { return gt_escape(scope_, t); }
+
+  protected:
+    explicit scope(gt_scope begun) noexcept : scope_(begun) {}
+
+  private:
+    gt_scope scope_;
+};
+
+// Scopes in which recording is off, and on again.
+struct no_grad : scope {
+    explicit no_grad(gt_context *ctx) noexcept : scope(gt_no_grad_begin(ctx)) {}
+};
+
+struct enable_grad : scope {
+    explicit enable_grad(gt_context *ctx) noexcept : scope(gt_enable_grad_begin(ctx)) {}
+};
+
+// Owns a handle that is in no scope, for members and for state that outlasts a step. It converts to that handle, which
+// ends when it is assigned to or destroyed. A copy is another handle to the same tensor.
+class kept {
+  public:
+    kept() = default;
+    kept(gt_tensor t) noexcept : handle_(gt_keep(t)) {}
+    kept(const kept &other) noexcept : kept(other.handle_) {}
+    kept(kept &&other) noexcept : handle_(std::exchange(other.handle_, GT_NONE)) {}
+    ~kept() { gt_release(handle_); }
+
+    kept &operator=(kept other) noexcept {
+        std::swap(handle_, other.handle_);
+        return *this;
+    }
+
+    operator gt_tensor() const noexcept { return handle_; }
+
+  private:
+    gt_tensor handle_{};
+};
+
+// ---- Operators
+
+namespace detail {
+
+// op(the number as a tensor), which leaves only its result in the scope.
+template <typename Op> gt_tensor with_number(gt_tensor like, double number, Op op) noexcept {
+    const gt_tensor scalar = gt_scalar_like(like, number);
+    const gt_tensor result = op(scalar);
+    gt_release(scalar);
+    return result;
+}
+
+} // namespace detail
+
+// Elementwise, with broadcasting. A number takes the tensor's dtype.
+inline namespace operators {
+
+inline gt_tensor operator-(gt_tensor x) noexcept { return gt_neg(x); }
+
+inline gt_tensor operator+(gt_tensor a, gt_tensor b) noexcept { return gt_add(a, b); }
+inline gt_tensor operator-(gt_tensor a, gt_tensor b) noexcept { return gt_sub(a, b); }
+inline gt_tensor operator*(gt_tensor a, gt_tensor b) noexcept { return gt_mul(a, b); }
+inline gt_tensor operator/(gt_tensor a, gt_tensor b) noexcept { return gt_div(a, b); }
+
+inline gt_tensor operator+(gt_tensor a, double b) noexcept { return gt_add_scalar(a, b); }
+inline gt_tensor operator+(double a, gt_tensor b) noexcept { return gt_add_scalar(b, a); }
+inline gt_tensor operator*(gt_tensor a, double b) noexcept { return gt_scale(a, b); }
+inline gt_tensor operator*(double a, gt_tensor b) noexcept { return gt_scale(b, a); }
+
+inline gt_tensor operator-(gt_tensor a, double b) noexcept {
+    return detail::with_number(a, b, [a](gt_tensor number) { return gt_sub(a, number); });
+}
+
+inline gt_tensor operator-(double a, gt_tensor b) noexcept {
+    return detail::with_number(b, a, [b](gt_tensor number) { return gt_sub(number, b); });
+}
+
+inline gt_tensor operator/(gt_tensor a, double b) noexcept {
+    return detail::with_number(a, b, [a](gt_tensor number) { return gt_div(a, number); });
+}
+
+inline gt_tensor operator/(double a, gt_tensor b) noexcept {
+    return detail::with_number(b, a, [b](gt_tensor number) { return gt_div(number, b); });
+}
+
+// x += y is x = x + y: the variable gets a new, recorded tensor, and the old one keeps its values.
+template <typename Operand> gt_tensor &operator+=(gt_tensor &x, const Operand &y) noexcept { return x = x + y; }
+template <typename Operand> gt_tensor &operator-=(gt_tensor &x, const Operand &y) noexcept { return x = x - y; }
+template <typename Operand> gt_tensor &operator*=(gt_tensor &x, const Operand &y) noexcept { return x = x * y; }
+template <typename Operand> gt_tensor &operator/=(gt_tensor &x, const Operand &y) noexcept { return x = x / y; }
+
+} // namespace operators
+
+// ---- Exceptions
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+
+// An error of gradtape's; what() is its message.
+class error : public std::runtime_error {
+  public:
+    error(gt_status status, const char *message) : std::runtime_error(message), status_(status) {}
+
+    gt_status status() const noexcept { return status_; }
+
+  private:
+    gt_status status_;
+};
+
+namespace detail {
+
+// The newest exception that left a callback on this thread. It waits here while the library returns, in the usual way,
+// with the error that stands for it. It allocates nothing, as it may be a std::bad_alloc.
+class carried_exception {
+  public:
+    static void hold(gt_context *ctx, gt_status status, const char *what) noexcept {
+        carried_exception &c = of_this_thread();
+        if (c.stands_in(ctx)) return; // the first one wins, as the first error does
+        gt_fail(ctx, status, "a callback threw an exception: %s", what);
+        c.exception_ = std::current_exception();
+        c.ctx_ = ctx;
+        std::snprintf(c.message_, sizeof c.message_, "%s", gt_error_message(ctx));
+    }
+
+    static void rethrow(gt_context *ctx) {
+        carried_exception &c = of_this_thread();
+        if (!c.stands_in(ctx)) return;
+        gt_clear_error(ctx);
+        std::rethrow_exception(std::exchange(c.exception_, nullptr));
+    }
+
+  private:
+    static carried_exception &of_this_thread() noexcept {
+        thread_local carried_exception instance;
+        return instance;
+    }
+
+    // False once gt_clear_error has dropped the error.
+    bool stands_in(const gt_context *ctx) const noexcept {
+        return exception_ && ctx_ == ctx && gt_error(ctx) != GT_OK &&
+               std::strncmp(message_, gt_error_message(ctx), sizeof message_ - 1) == 0;
+    }
+
+    std::exception_ptr exception_;
+    const gt_context *ctx_ = nullptr;
+    char message_[256] = {};
+};
+
+} // namespace detail
+
+// The two forms of what follows have different names to the linker, so one program may hold both.
+inline namespace with_exceptions {
+
+// For a callback of your own making: calls f(), and turns an exception that leaves it into the context's error. No
+// exception may unwind through gradtape.
+template <typename F> void carry(gt_context *ctx, F &&f) noexcept {
+    try {
+        std::forward<F>(f)();
+    } catch (const error &e) {
+        detail::carried_exception::hold(ctx, e.status(), e.what());
+    } catch (const std::bad_alloc &e) {
+        detail::carried_exception::hold(ctx, GT_ERROR_MEMORY, e.what());
+    } catch (const std::exception &e) {
+        detail::carried_exception::hold(ctx, GT_ERROR_ARGUMENT, e.what());
+    } catch (...) {
+        detail::carried_exception::hold(ctx, GT_ERROR_ARGUMENT, "not a std::exception");
+    }
+}
+
+// If the standing error is a carried exception, clears it and throws that. Leaves any other error standing.
+inline void rethrow(gt_context *ctx) { detail::carried_exception::rethrow(ctx); }
+
+// If an error stands, clears it and throws: the exception that was carried, or else a gt::error.
+inline void check(gt_context *ctx) {
+    rethrow(ctx);
+    const gt_status status = gt_error(ctx);
+    if (status == GT_OK) return;
+    const std::exception_ptr thrown = std::make_exception_ptr(error(status, gt_error_message(ctx)));
+    gt_clear_error(ctx);
+    std::rethrow_exception(thrown);
+}
+
+// Returns t if it is usable and no error stands, and throws otherwise.
+inline gt_tensor check(gt_tensor t) {
+    if (!gt_context_of(t)) throw error(GT_ERROR_ARGUMENT, "gt::check: got GT_NONE, or a result without a context");
+    gt_numel(t); // reports a handle that has failed or ended
+    check(gt_context_of(t));
+    return t;
+}
+
+#else
+
+inline namespace without_exceptions {
+
+template <typename F> void carry(gt_context *, F &&f) noexcept { std::forward<F>(f)(); }
+inline void rethrow(gt_context *) {}
+
+#endif
+
+// ---- Lambdas. Each function here rethrows an exception that left a lambda while it ran. After a C function that ran
+// one, such as gt_gradients, gt::check does.
+
+// Not for users: the C callbacks that stand in for lambdas.
+namespace callbacks {
+
+inline gt_context *context_of(const gt_tensor *tensors, int count) noexcept {
+    for (int i = 0; tensors && i < count; i++) {
+        if (gt_context *ctx = gt_context_of(tensors[i])) return ctx;
+    }
+    return nullptr;
+}
+
+template <typename F> struct function {
+    F f;
+    gt_context *ctx;
+
+    static gt_tensor call(const gt_tensor *inputs, void *user) noexcept {
+        function &self = *static_cast<function *>(user);
+        gt_tensor result{};
+        carry(self.ctx, [&] { result = self.f(inputs); });
+        return result;
+    }
+
+    static void destroy(void *user) noexcept { delete static_cast<function *>(user); }
+};
+
+// A closure's state is a pointer to its lambda.
+template <typename F> struct closure {
+    static void call(const gt_backward_args *args, gt_tensor *input_grads) noexcept {
+        F &f = **static_cast<F *const *>(args->state);
+        carry(gt_context_of(args->grad), [&] { f(*args, input_grads); });
+    }
+
+    static void destroy(void *state) noexcept { delete *static_cast<F **>(state); }
+};
+
+// Turns f(x0, x1, ...) into f(x).
+template <typename F, std::size_t... I> auto on_array(F f, std::index_sequence<I...>) {
+    return [f = std::move(f)](const gt_tensor *x) mutable -> gt_tensor { return f(x[I]...); };
+}
+
+} // namespace callbacks
+
+// gt_backward_with.
+inline gt_status backward(gt_tensor output, gt_tensor seed = GT_NONE, unsigned flags = 0) {
+    const gt_status status = gt_backward_with(output, seed, flags);
+    rethrow(gt_context_of(output));
+    return status;
+}
+
+// gt_gradcheck of f(const gt_tensor *inputs).
+template <typename F>
+gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {}) {
+    callbacks::function<F> function{std::move(f), callbacks::context_of(inputs, count)};
+    const gt_gradcheck_report report = gt_gradcheck(callbacks::function<F>::call, inputs, count, &function, &options);
+    rethrow(function.ctx);
+    return report;
+}
+
+// The same with a parameter for each input: gt::gradcheck([](gt_tensor x, gt_tensor w) { ... }, {x, w}).
+template <typename F, std::size_t N>
+gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {}) {
+    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options);
+}
+
+// gt_checkpoint of f(const gt_tensor *inputs). The graph owns f, so it may be a temporary; what it captures by
+// reference must last until backward.
+template <typename F> gt_tensor checkpoint(F f, const gt_tensor *inputs, int count) {
+    using function = callbacks::function<F>;
+    if (!inputs || count <= 0) return gt_checkpoint(function::call, inputs, 0, nullptr); // refused: it has no context
+    gt_context *ctx = callbacks::context_of(inputs, count);
+    std::vector<gt_tensor> all(inputs, inputs + count);
+    all.push_back(GT_NONE);
+    // One more input, which the graph saves like the others, and whose end destroys f.
+    auto *owned = new function{std::move(f), ctx};
+    all.back() = gt_wrap(ctx, GT_U8, GT_NO_DIMS, owned, function::destroy, owned);
+    const gt_tensor result = gt_checkpoint(function::call, all.data(), count + 1, owned);
+    gt_release(all.back());
+    rethrow(ctx);
+    return result;
+}
+
+// The same with a parameter for each input.
+template <typename F, std::size_t N> gt_tensor checkpoint(F f, const gt_tensor (&inputs)[N]) {
+    return gt::checkpoint(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N});
+}
+
+// Whether a closure is made of differentiable ops on its saved inputs and result; see gt_closure.
+enum class order { first, higher };
+
+// gt_record with backward(const gt_backward_args &args, gt_tensor *input_grads) as the closure. The graph owns it. Let
+// it capture plain data by value, and pass tensors in `saved`.
+template <typename F>
+gt_tensor record(const char *name, gt_tensor result, const std::vector<gt_tensor> &inputs,
+                 const std::vector<gt_tensor> &saved, F backward, order reach = order::first) {
+    F *owned = new F(std::move(backward));
+    gt_closure closure{};
+    closure.name = name;
+    closure.backward = callbacks::closure<F>::call;
+    closure.inputs = inputs.data();
+    closure.input_count = static_cast<int>(inputs.size());
+    closure.saved = saved.data();
+    closure.saved_count = static_cast<int>(saved.size());
+    closure.state = &owned;
+    closure.state_size = sizeof owned;
+    closure.release = callbacks::closure<F>::destroy;
+    closure.higher_order = reach == order::higher;
+    return gt_record(result, &closure);
+}
+
+} // inline namespace
+} // namespace gt
+
+// gt_tensor is in the global namespace, so that is where its operators are looked for.
+using gt::operators::operator+;
+using gt::operators::operator-;
+using gt::operators::operator*;
+using gt::operators::operator/;
+using gt::operators::operator+=;
+using gt::operators::operator-=;
+using gt::operators::operator*=;
+using gt::operators::operator/=;
+
+#endif
