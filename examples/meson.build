@@ -1,4 +1,4 @@
-foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'pinn']
+foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'pinn', 'hmc']
   executable(name, name + '.c', c_args: posix, dependencies: gradtape_dep)
 endforeach
 
@@ -6,6 +6,10 @@ if with_io
   foreach name : ['fashion_mnist', 'autoencoder']
     executable(name, name + '.c', c_args: posix, dependencies: gradtape_io_dep)
   endforeach
+endif
+
+if with_linalg
+  executable('gaussian_process', 'gaussian_process.c', c_args: posix, dependencies: gradtape_linalg_dep)
 endif
 
 if add_languages('cpp', required: false, native: false)
