@@ -11,12 +11,13 @@ from pathlib import Path
 # The flags are GCC's. A deep analysis would inline the whole engine into every op, and take most of CI's time.
 EXTRA = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Wno-error"]
 EXTRA += ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
+EXTRA += [f"-I{Path(folder).resolve()}" for folder in ("tests", "tests/fuzz")]  # for the fuzzers
 OPTIONS = [f"--extra-arg={flag}" for flag in EXTRA]
 
 commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
 # clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
-sources = [*by_file, *map(str, Path("tests/fuzz").glob("*.c")), *map(str, Path("tests/embedding").rglob("*.c"))]
+sources = [*by_file, *map(str, Path("tests/fuzz").rglob("*.c")), *map(str, Path("tests/embedding").rglob("*.c"))]
 
 with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
     Path(folder, "compile_commands.json").write_text(json.dumps(list(by_file.values())))
