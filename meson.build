@@ -9,17 +9,49 @@ soversion = '1'
 
 cc = meson.get_compiler('c')
 libm = cc.find_library('m', required: false)
-openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+
+# These come after the flags of the user or of a parent project, and undo -ffast-math, -Ofast and their parts: the
+# kernels rely on IEEE rounding, infinities and NaN. They must come before any other floating-point flag of ours.
+strict_math_args = cc.get_supported_arguments('-fno-fast-math', '-fno-allow-store-data-races', '-fdenormal-fp-math=ieee')
+
+# Linking with those flags would add crtfastmath.o, which turns on flush-to-zero in any process that loads us.
+# Only a later -O undoes -Ofast.
+library_link_args = cc.get_supported_link_arguments('-O2', '-fno-fast-math', '-fno-unsafe-math-optimizations')
+# OpenMP's workers and DLPack's deleters outlive our calls, so dlclose must not unmap their code.
+library_link_args += cc.get_supported_link_arguments('-Wl,-z,nodelete')
+
+openmp = dependency('', required: false)
+if get_option('openmp').allowed()
+  openmp = dependency('openmp', language: 'c', required: false)
+  # Meson finds no OpenMP in a compiler whose version of it is newer than Meson's own list.
+  openmp_program = '#include <omp.h>\nint main(void) { return _OPENMP + omp_get_max_threads(); }'
+  if not openmp.found() and cc.links(openmp_program, args: '-fopenmp', name: 'OpenMP')
+    openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
+  endif
+  get_option('openmp').require(openmp.found(), error_message: 'the compiler has no OpenMP')
+endif
 
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
 
-# Debian ships no blis.pc. The header is not clean under our warnings.
+# Debian and Fedora ship no blis.pc. The header is not clean under our warnings.
 blis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
 if not blis.found()
-  blis = cc.find_library('blis', has_headers: 'blis.h', required: false)
+  libblis = cc.find_library('blis', required: false)
+  if libblis.found() and cc.has_header('blis.h')
+    blis = libblis
+  elif libblis.found() and cc.has_header('blis/blis.h')
+    nested = include_directories('packaging/nested-blis', is_system: true)
+    blis = declare_dependency(dependencies: libblis, include_directories: nested)
+  else
+    blis = dependency('blis', include_type: 'system', allow_fallback: true)
+  endif
 endif
-if not blis.found()
-  blis = dependency('blis', include_type: 'system', allow_fallback: true)
+blis_is_wrapped = blis.type_name() == 'internal' and blis.get_variable(internal: 'wrapped', default_value: 'no') == 'yes'
+
+# A static BLIS that was built with OpenMP needs its runtime, even where we use none.
+blis_has_openmp = not blis_is_wrapped and cc.has_header_symbol('blis.h', 'BLIS_ENABLE_OPENMP', dependencies: blis)
+if blis_has_openmp and not openmp.found() and cc.has_link_argument('-fopenmp')
+  blis = declare_dependency(dependencies: blis, link_args: '-fopenmp')
 endif
 
 posix = ['-D_XOPEN_SOURCE=700']

@@ -8,7 +8,7 @@ pkgconfig.generate(libgradtape,
   description: 'A minimal reverse-mode autograd engine',
   libraries: libm,
   # A static BLIS needs libm after it, and Meson would drop a second -lm.
-  libraries_private: [blis, libm.found() ? '-Wl,-lm' : []],
+  libraries_private: [blis_is_wrapped ? '-lgradtape-blis' : blis, libm.found() ? '-Wl,-lm' : []],
 )
 if with_io
   pkgconfig.generate(libgradtape_io, description: 'Files and DLPack for gradtape', requires: libgradtape)
@@ -32,7 +32,7 @@ if find_program('cmake', required: false).found()
 endif
 
 # Those that came from a wrap are inside libgradtape-io.a.
-io_needs = []
+io_needs = libzip.found() ? ['zip'] : []
 foreach name, needed : {'jansson': jansson, 'z': zlib}
   if needed.type_name() != 'internal'
     io_needs += name
@@ -46,9 +46,10 @@ cmake.configure_package_config_file(
     'INCLUDEDIR': get_option('includedir'),
     'HAS_SHARED': get_option('default_library') == 'static' ? 'FALSE' : 'TRUE',
     'HAS_STATIC': get_option('default_library') == 'shared' ? 'FALSE' : 'TRUE',
+    'BLIS': blis_is_wrapped ? 'gradtape-blis' : 'blis',
     'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
     'HAS_LINALG': with_linalg ? 'TRUE' : 'FALSE',
-    'OPENMP': openmp.found() ? '-fopenmp' : '',
+    'OPENMP': openmp.found() or blis_has_openmp ? '-fopenmp' : '',
   }),
 )

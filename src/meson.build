@@ -1,5 +1,5 @@
 includes = [public_headers, include_directories('.')]
-library_args = posix + cc.get_supported_arguments(
+library_args = posix + strict_math_args + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd', '-fno-align-jumps', '-fno-plt',
 )
@@ -59,7 +59,7 @@ subdir('gradcheck')
 libgradtape = library('gradtape', core_sources,
   objects: variants,
   c_args: library_args + ['-DGRADTAPE_VERSION="@0@"'.format(meson.project_version())],
-  link_args: cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
+  link_args: library_link_args + cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   include_directories: includes,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden',
@@ -74,6 +74,7 @@ subdir('io')
 if with_io
   libgradtape_io = library('gradtape-io', io_sources,
     c_args: library_args,
+    link_args: library_link_args + io_link_args,
     include_directories: includes,
     dependencies: [gradtape_dep, io_dependencies],
     gnu_symbol_visibility: 'hidden',
@@ -82,7 +83,7 @@ if with_io
     install_rpath: '$ORIGIN',
     install: true,
   )
-  gradtape_io_dep = declare_dependency(link_with: libgradtape_io, dependencies: gradtape_dep)
+  gradtape_io_dep = declare_dependency(link_with: libgradtape_io, dependencies: [gradtape_dep, io_users_dependencies])
   meson.override_dependency('gradtape-io', gradtape_io_dep)
 endif
 
@@ -90,6 +91,7 @@ subdir('linalg')
 if with_linalg
   libgradtape_linalg = library('gradtape-linalg', linalg_sources,
     c_args: library_args,
+    link_args: library_link_args,
     include_directories: includes,
     dependencies: [gradtape_dep, linalg_dependencies],
     gnu_symbol_visibility: 'hidden',

@@ -55,8 +55,7 @@ suites = [
   'version',
 ] + op_families
 if with_io
-  suites += 'io'
-  test_dependencies += [jansson, zlib, dlpack]
+  subdir('io')
 endif
 
 # The suites that are more than one file.

@@ -35,6 +35,13 @@ GT_API gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_f
 GT_API gt_status gt_save_npy(const char *path, gt_tensor t);
 GT_API gt_tensor gt_load_npy(gt_context *ctx, const char *path);
 
+/* NumPy's .npz, as savez and savez_compressed write it. These do what their namesakes for safetensors do. An entry's
+ * name is its key in NumPy, without ".npy", and its stored_type is NumPy's, such as "<f4".
+ * In a gradtape-io that was built without libzip, they are GT_ERROR_FORMAT. */
+GT_API gt_status gt_load_npz(const char *path, const gt_named *tensors, int count);
+GT_API gt_status gt_list_npz(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
+GT_API gt_status gt_load_all_npz(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
+
 /* MNIST's IDX format, gzipped or not. Signed integers give I64. */
 GT_API gt_tensor gt_load_idx(gt_context *ctx, const char *path);
 

@@ -19,23 +19,27 @@ static int compare_names(const void *left, const void *right) {
     return strcmp((*(const entry *const *)left)->name, (*(const entry *const *)right)->name);
 }
 
-static void sort_by_name(archive *a) {
+static bool index_names(archive *a) {
     for (int64_t i = 0; i < a->count; i++) {
         a->by_name[i] = &a->entries[i];
     }
     qsort(a->by_name, (size_t)a->count, sizeof *a->by_name, compare_names);
+    for (int64_t i = 1; i < a->count; i++) {
+        if (compare_names(&a->by_name[i - 1], &a->by_name[i]) != 0) continue;
+        return gt__file_error(&a->file, GT_ERROR_FORMAT, "it has two entries named '%.200s'", a->by_name[i]->name);
+    }
+    return true;
 }
 
 bool gt__open_archive(archive *a) {
     const gt_scope scope = gt_scope_begin(a->file.ctx);
     const bool opened = gt__open_file(&a->file) && a->format->open(a);
     gt_scope_end(scope);
-    if (opened) sort_by_name(a);
-    return opened;
+    return opened && index_names(a);
 }
 
 gt_status gt__close_archive(archive *a) {
-    a->format->close(a);
+    if (a->state) a->format->close(a);
     free(a->entries);
     free(a->by_name);
     gt__close_file(&a->file);
@@ -74,10 +78,8 @@ bool gt__check_named(file *f, const gt_named *tensors, int count) {
 
 static bool is_float(gt_dtype dtype) { return dtype == GT_F32 || dtype == GT_F64; }
 
-static bool is_supported(const entry *e) { return e->encoding.size != 0 && e->shape.count <= GT_MAX_RANK; }
-
 entry_fit gt__entry_fit(const entry *e, gt_tensor target) {
-    if (!is_supported(e)) return ENTRY_UNSUPPORTED;
+    if (!is_loadable(e->encoding, &e->shape)) return ENTRY_UNSUPPORTED;
     const gt_dims shape = gt_shape(target);
     if (shape.count != e->shape.count || memcmp(shape.at, e->shape.at, (size_t)shape.count * sizeof *shape.at) != 0) {
         return ENTRY_OF_OTHER_SHAPE;
@@ -194,7 +196,7 @@ static void call_visitor(void *user) {
 static bool check_all_supported(const archive *a, bool with_values) {
     for (int64_t i = 0; i < a->count; i++) {
         const entry *e = &a->entries[i];
-        const bool supported = with_values ? is_supported(e) : e->shape.count <= GT_MAX_RANK;
+        const bool supported = with_values ? is_loadable(e->encoding, &e->shape) : e->shape.count <= GT_MAX_RANK;
         if (!supported) return report_unsupported(&a->file, e);
     }
     return true;

@@ -36,11 +36,15 @@ typedef struct {
     gt_tensor (*read)(const archive *a, const entry *e);
     /* The name of the entry that the file says `name` is tied to, or NULL. The function itself may be NULL. */
     const char *(*twin_of)(const archive *a, const char *name);
-    /* Frees `state`, however far `open` came; it may not have run at all. */
+    /* Frees `state`, however far `open` came. It is not called while that is NULL. */
     void (*close)(archive *a);
 } archive_format;
 
 extern const archive_format gt__safetensors;
+
+/* Only the .npz functions may refer to this: a static program that reaches it must link libzip, and some systems have
+ * no static one. */
+extern const archive_format gt__npz;
 
 /* The caller sets `file` (its context, op and path) and `format`, and leaves the rest zero. */
 struct archive {

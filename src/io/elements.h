@@ -10,7 +10,7 @@ typedef enum { FLOAT, BRAIN_FLOAT, SIGNED, UNSIGNED, BOOLEAN } number_kind;
 
 typedef struct {
     number_kind kind;
-    int size; /* bytes */
+    int size; /* in bytes; 0 stands for a type that we cannot read */
     bool big_endian;
 } encoding;
 
@@ -19,6 +19,9 @@ gt_dtype gt__dtype_for(encoding e);
 
 /* The encoding that a dtype is saved in. */
 encoding gt__encoding_of(gt_dtype dtype);
+
+/* Whether a tensor can hold an array that a file describes so. */
+static inline bool is_loadable(encoding e, const gt_dims *shape) { return e.size != 0 && shape->count <= GT_MAX_RANK; }
 
 /* The bytes of an array of that shape, or -1 past 2^56 elements. */
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape);

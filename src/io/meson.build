@@ -6,6 +6,33 @@ dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io
 with_io = jansson.found() and zlib.found() and dlpack.found()
 
 io_sources = files(
-  'archive.c', 'dlpack.c', 'elements.c', 'file.c', 'idx.c', 'npy.c', 'safetensors_read.c', 'safetensors_write.c',
+  'archive.c', 'dlpack.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'npy.c', 'npy_header.c', 'npz.c',
+  'safetensors_read.c', 'safetensors_write.c',
 )
 io_dependencies = [jansson, zlib, dlpack]
+io_link_args = []
+io_users_dependencies = []
+
+# Debian has no static libzip. So that a program which reads no .npz still links with -static, gradtape-io.pc must not
+# name libzip. It would if libzip were among io_dependencies.
+libzip = dependency('', required: false)
+npz_option = get_option('npz')
+if get_option('prefer_static') and npz_option == 'auto' and not cc.find_library('zip', static: true, required: false).found()
+  npz_option = 'disabled'
+endif
+if with_io and npz_option != 'disabled'
+  libzip = dependency('libzip', version: '>=1.5', method: 'pkg-config', required: npz_option == 'enabled')
+endif
+if libzip.found()
+  io_sources += files('npz_libzip.c')
+  io_dependencies += declare_dependency(include_directories: include_directories(libzip.get_variable('includedir')))
+  io_link_args += ['-L' + libzip.get_variable('libdir'), '-lzip']
+  if get_option('default_library') != 'shared'
+    io_users_dependencies += libzip
+  endif
+else
+  io_sources += files('npz_absent.c')
+endif
+
+# For the test of a build without libzip.
+npz_absent_sources = files('archive.c', 'elements.c', 'file.c', 'npz.c', 'npz_absent.c')

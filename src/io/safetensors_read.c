@@ -53,7 +53,7 @@ static bool parse_entry(const file *f, int64_t data_start, const json_t *object,
     e->encoding = encoding_named(e->type);
     e->offset = data_start + begin;
     e->size = end - begin;
-    if (e->encoding.size && e->shape.count <= GT_MAX_RANK && gt__stored_bytes(e->encoding, &e->shape) != e->size) {
+    if (is_loadable(e->encoding, &e->shape) && gt__stored_bytes(e->encoding, &e->shape) != e->size) {
         return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' has %" PRId64 " bytes, which is wrong for %s %s", e->name,
                               e->size, e->type, gt__shape_text(&e->shape).text);
     }
@@ -125,8 +125,9 @@ static bool open_safetensors(archive *a) {
     uint64_t length;
     if (!gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
     if (memcmp(&length, "PK\3\4", 4) == 0) {
-        return gt__file_error(f, GT_ERROR_FORMAT,
-                              "it is a zip archive, as torch.save writes; safetensors' save_file is needed");
+        return gt__file_error(
+            f, GT_ERROR_FORMAT,
+            "it is a zip archive, as torch.save writes; safetensors' save_file is needed, or gt_load_npz for an .npz");
     }
     if (length > MAX_JSON_HEADER || (int64_t)length > f->size - LENGTH_SIZE) {
         return gt__file_error(f, GT_ERROR_FORMAT,

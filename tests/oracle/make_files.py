@@ -1,7 +1,10 @@
 """Writes tests/fixtures/files/ with NumPy, PyTorch and the safetensors package, for the tests and as fuzzing seeds."""
 
 import gzip
+import io
 import struct
+import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +38,35 @@ def write_npy() -> None:
         np.save(FOLDER / f"{name}.npy", array)
 
 
+def write_zip(name: str, members: list[tuple[str, bytes]], method: int = zipfile.ZIP_DEFLATED) -> None:
+    with zipfile.ZipFile(FOLDER / name, "w") as archive, warnings.catch_warnings(action="ignore"):
+        for member, data in members:
+            archive.writestr(zipfile.ZipInfo(member), data, method)
+
+
+def write_npz() -> None:
+    arrays = {
+        "grid": GRID.astype("<f4"),
+        "fortran": np.asfortranarray(SIGNED.astype(">i2")),
+        "a/é.npy": np.array(7.0),
+        "empty": np.zeros((0, 3), bool),
+    }
+    np.savez(FOLDER / "plain.npz", **arrays)
+    np.savez_compressed(FOLDER / "compressed.npz", **arrays)
+    np.savez(FOLDER / "nothing.npz")
+    np.savez_compressed(FOLDER / "zeros.npz", np.zeros(1 << 20, "u1"))
+    pair, record = np.array([1.0, 2.0]), np.zeros(1, [("]'\"", "<f4"), ("y", [("z", "u1")])])
+    np.savez_compressed(FOLDER / "extras.npz", a=pair, text=["ab"], pickle=None, record=record)
+
+    npy = io.BytesIO()
+    np.save(npy, pair)
+    write_zip("padded.npz", [("a.npy", npy.getvalue() + bytes(5000)), ("notes.txt", b"no array")])
+    write_zip("twice.npz", [("a.npy", npy.getvalue())] * 2)
+    write_zip("bzip2.npz", [("a.npy", npy.getvalue())], zipfile.ZIP_BZIP2)
+    write_zip("not_npy.npz", [("a.npy", b"some other file")])
+    write_zip("no_arrays.npz", [("archive/data.pkl", b"")])
+
+
 def write_safetensors() -> None:
     signed, grid = torch.from_numpy(SIGNED), torch.from_numpy(GRID)
     names = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8".split()
@@ -60,5 +92,6 @@ def write_idx() -> None:
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     write_npy()
+    write_npz()
     write_safetensors()
     write_idx()
