@@ -5,16 +5,23 @@
 #include <limits.h>
 #include <pthread.h>
 
+/* The sanitizer learns nothing from further rounds of one loop, and makes each dear. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MANY = 50000 };
+#else
+enum { MANY = 1000000 };
+#endif
+
 static void *chain(void *backward) {
     const gt_scope scope = gt_scope_begin(ctx);
     const gt_tensor x = LEAF(1);
     gt_tensor y = gt_clone(x);
-    for (int i = 0; i < 1000000; i++) {
+    for (int i = 0; i < MANY; i++) {
         const gt_tensor next = gt_add(y, x);
         gt_release(y);
         y = next;
     }
-    if (*(bool *)backward && gt_backward(y) == GT_OK) *(bool *)backward = gt_item(gt_grad(x)) != 1000001;
+    if (*(bool *)backward && gt_backward(y) == GT_OK) *(bool *)backward = gt_item(gt_grad(x)) != MANY + 1;
     gt_scope_end(scope);
     return NULL;
 }
@@ -81,7 +88,7 @@ TEST_EACH(a_warm_step_calls_no_allocator, 5) {
 TEST(a_million_steps_of_varying_shapes_hold_memory_flat) {
     const gt_tensor x = noise(GT_F32, GT_DIMS(257)), w = gt_require_grad(noise(GT_F32, GT_NO_DIMS));
     gt_memory early = {0};
-    for (int64_t step = 0; step < 1000000; step++) {
+    for (int64_t step = 0; step < MANY; step++) {
         const gt_scope scope = gt_scope_begin(ctx);
         gt_backward(total(gt_mul(gt_narrow(x, 0, 0, step * 37 % 257), w)));
         gt_scope_end(scope);

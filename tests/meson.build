@@ -37,15 +37,15 @@ support = static_library('support', 'support.c', 'op_table.c', models, c_args: t
 
 # NAME is the program NAME_test.c. The slowest come first, so that the others run beside them.
 suites = [
+  'kernels',
+  'loops',
+  'memory',
   'ops',
   'training',
-  'kernels',
   'autograd',
   'accuracy',
   'threads',
   'formulas',
-  'loops',
-  'memory',
   'context',
   'handles',
   'tensor',
@@ -72,7 +72,9 @@ foreach suite : suites
     link_with: support,
     dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : op_dependencies),
   )
-  test(suite, program, timeout: 900)
+  # A search for leaks at the exit of each of this suite's tests would take most of its time; one at the end does as well.
+  one_process = suite == 'ops' and get_option('b_sanitize').contains('address')
+  test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [])
 endforeach
 
 if add_languages('cpp', required: false, native: false)

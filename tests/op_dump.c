@@ -4,7 +4,7 @@
 static void print_string(const char *key, const char *text) {
     printf("\"%s\": \"", key);
     for (; *text; text++) {
-        if (*text == '"' || *text == '\\' || *text < ' ') {
+        if (*text == '"' || *text == '\\' || (unsigned char)*text < ' ') {
             printf("\\u%04x", *text);
         } else {
             putchar(*text);

@@ -231,9 +231,14 @@ static bool is_listed(char **names, const char *name) {
     return false;
 }
 
+static void begin_test(void) {
+    case_name[0] = '\0';
+    set_up();
+}
+
 static TCase *add_case(Suite *suite, const char *name) {
     TCase *tests = tcase_create(name);
-    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_checked_fixture(tests, begin_test, tear_down);
     tcase_set_timeout(tests, 600);
     suite_add_tcase(suite, tests);
     return tests;
