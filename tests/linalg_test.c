@@ -3,6 +3,8 @@
 #include "support.h"
 
 #include <gradtape/linalg.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define MATRIX(n, ...) gt_reshape(VECTOR(__VA_ARGS__), GT_DIMS(n, -1))
 
@@ -122,6 +124,19 @@ TEST_EACH(eigh_rebuilds_the_matrix_from_the_lower_triangle, 2 * ORDERS) {
     expect_close(gt_eigh(given, NULL), w, c.tolerance);
     expect_values(total(gt_lt(gt_narrow(w, -1, 1, c.n - 1), gt_narrow(w, -1, 0, c.n - 1))), 0);
     ck_assert(gt_is_contiguous(v));
+}
+
+TEST(eigh_takes_any_scale) {
+    const gt_tensor a = symmetric(noise(GT_F64, GT_DIMS(40, 40)));
+    const double scales[] = {0x1p-1000, 0x1p1000};
+    for (size_t i = 0; i < sizeof scales / sizeof *scales; i++) {
+        gt_tensor v;
+        const gt_tensor w = gt_scale(gt_eigh(gt_scale(a, scales[i]), &v), 1 / scales[i]);
+        expect_close(gt_matmul(gt_mul(v, w), flip(v)), a, 1e-13);
+    }
+    gt_tensor v;
+    expect_values(gt_eigh(gt_full(ctx, GT_F64, GT_DIMS(3, 3), 0), &v), 0, 0, 0);
+    expect_close(gt_matmul(flip(v), v), identity(GT_F64, 3), 0);
 }
 
 /* Substitution keeps the residual small however ill conditioned the matrix is, where multiplying by inverted blocks
@@ -375,6 +390,41 @@ TEST_EACH(extreme_values_never_upset_lapack, 12) {
     ck_assert_int_eq(complaints, 0);
 }
 
+/* ---- Reads past the end, which some kernels of BLIS make. CI runs this on each BLAS. */
+
+static size_t whole_pages(size_t size) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (size + page - 1) / page * page;
+}
+
+/* Each block ends at an unreadable page. */
+static void *allocate_guarded(void *user, size_t size, size_t alignment) {
+    (void)user;
+    const size_t room = whole_pages(size);
+    char *pages = mmap(NULL, room + whole_pages(1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert(pages != MAP_FAILED && mprotect(pages + room, whole_pages(1), PROT_NONE) == 0);
+    return pages + (room - size) / alignment * alignment;
+}
+
+static void release_guarded(void *user, void *block, size_t size) {
+    (void)user;
+    munmap((char *)block - (uintptr_t)block % whole_pages(1), whole_pages(size) + whole_pages(1));
+}
+
+TEST_EACH(lapack_stays_inside_its_workspace, FUNCTIONS) {
+    gt_context *own = ctx;
+    ctx = gt_context_new(&(gt_options){.threads = 1, .allocator = {allocate_guarded, release_guarded, NULL}});
+    gt_triangular_options options = {.upper = false};
+    for (int64_t n = 1; n <= 72; n++) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        const gt_tensor inputs[] = {noise(GT_F64, GT_DIMS(n, n)), noise(GT_F64, GT_DIMS(n, 1 + n % 7))};
+        ck_assert(isfinite(gt_item(total(functions[_i](inputs, &options)))));
+        gt_scope_end(scope);
+    }
+    gt_context_free(ctx);
+    ctx = own;
+}
+
 /* ---- Misuse */
 
 TEST(bad_operands_are_refused) {
@@ -410,7 +460,7 @@ TEST(bad_handles_are_refused) {
 
 TEST(sizes_past_lapacks_integers_are_refused_at_once) {
     gt_tensor v;
-    expect_error(gt_eigh(gt_expand(VECTOR(1), GT_DIMS(32767, 32767)), &v), GT_ERROR_SHAPE, "at most 32766");
+    expect_error(gt_eigh(gt_expand(VECTOR(1), GT_DIMS(46339, 46339)), &v), GT_ERROR_SHAPE, "at most 46338");
     ck_assert(gt_is_failed(v));
     expect_error(gt_cholesky(gt_expand(VECTOR(1), GT_DIMS(1 << 28, 1 << 28))), GT_ERROR_MEMORY, "out of memory");
     expect_error(gt_inverse(gt_expand(VECTOR(1), GT_DIMS(1 << 28, 1 << 28))), GT_ERROR_MEMORY, "out of memory");

@@ -21,7 +21,7 @@ GT_API gt_tensor gt_cholesky(gt_tensor a);
 
 /* The eigenvalues [..., n], ascending. Unless `vectors` is NULL it gets the orthonormal eigenvectors as the columns of
  * [..., n, n]; their signs are arbitrary. A matrix with a NaN or an infinity gives NaN throughout, and so does one on
- * which LAPACK does not converge. An n above 32,766 is GT_ERROR_SHAPE.
+ * which LAPACK does not converge. An n above 46,338 is GT_ERROR_SHAPE.
  * Where eigenvalues repeat, only their own first derivative is finite: the others divide by their differences. */
 GT_API gt_tensor gt_eigh(gt_tensor a, gt_tensor *vectors);
 

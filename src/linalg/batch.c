@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 enum {
-    LAPACK_SLACK = 64, /* doubles; BLIS reads at most a vector too far */
+    LAPACK_SLACK = 64, /* doubles; several of the widest vectors */
     CUT_MULTIPLE = 8,  /* keeps the blocks whole vectors wide */
 };
 
@@ -69,9 +69,12 @@ gt_dims gt__without_axes(gt_tensor t, int count) {
 }
 
 gt_tensor gt__working_copy(gt_tensor t) {
+    const gt_scope scope = gt_no_grad_begin(gt_context_of(t));
+    /* Copying a transposed view and then converting it is quicker than both at once. */
+    const gt_tensor source = gt_dtype_of(t) == GT_F64 ? t : gt_contiguous(t);
     const gt_tensor copy = gt_empty(gt_context_of(t), GT_F64, gt_shape(t));
-    gt_read(t, GT_F64, gt_mutable_data(copy, GT_F64), gt_numel(copy));
-    return copy;
+    gt_read(source, GT_F64, gt_mutable_data(copy, GT_F64), gt_numel(copy));
+    return gt_scope_return(scope, copy);
 }
 
 gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype) { return dtype == GT_F64 ? gt_contiguous(t) : gt_cast(t, dtype); }

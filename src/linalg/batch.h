@@ -50,11 +50,11 @@ gt_dims gt__without_axes(gt_tensor t, int count);
 /* A contiguous F64 copy without history. */
 gt_tensor gt__working_copy(gt_tensor t);
 
-/* A working copy, or a view of one, as a contiguous result. */
+/* A working copy as a result; in F64 they share their storage. */
 gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype);
 
-/* Room for `count` doubles in the current scope, or NULL on an error. LAPACK gets no other memory: on BLIS it reads
- * past the end of its operands, and this has slack for that. */
+/* Room for `count` doubles in the current scope, or NULL on an error. LAPACK gets no other arrays: it may run on BLIS,
+ * some of whose small kernels read past their operands, and this has slack for that. */
 double *gt__lapack_room(gt_context *ctx, int64_t count);
 
 /* Where to cut n rows or columns in two. */

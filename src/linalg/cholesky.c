@@ -77,7 +77,7 @@ gt_tensor gt_cholesky(gt_tensor a) {
     gt_context *ctx = gt_context_of(a);
     if (!gt__check_square(ctx, __func__, a)) return failed(ctx);
     const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor u = gt__working_copy(transposed(gt_detach(a)));
+    const gt_tensor u = gt__working_copy(transposed(a));
     factor(u, 0);
     const gt_tensor l = gt__rounded_to(gt__tril(transposed(u), 0), gt_dtype_of(a));
     const gt_closure closure = {

@@ -2,7 +2,7 @@
 lapack = cc.find_library('lapack', has_headers: 'lapack.h', required: get_option('linalg'))
 with_linalg = lapack.found()
 
-linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'triangular.c')
+linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'spectrum.c', 'triangular.c')
 linalg_dependencies = [lapack]
 
 # What a static LAPACK needs after it. The last two are the run time of GNU Fortran.
