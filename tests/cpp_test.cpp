@@ -156,7 +156,7 @@ TEST(a_checkpoint_owns_its_lambda) {
     const auto token = std::make_shared<int>(3);
     const gt_tensor x = leaf({2});
     auto scaled_square = [&token](gt_tensor input) {
-        auto f = [token, only = std::make_unique<int>(1)](gt_tensor a, gt_tensor b) { return *token * *only * a * b; };
+        auto f = [token, move_only = std::unique_ptr<int>()](gt_tensor a, gt_tensor b) { return *token * a * b; };
         return gt::checkpoint(std::move(f), {input, input});
     };
     {
