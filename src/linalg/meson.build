@@ -5,10 +5,11 @@ with_linalg = lapack.found()
 linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'spectrum.c', 'triangular.c')
 linalg_dependencies = [lapack]
 
-# What a static LAPACK needs after it. The last two are the run time of GNU Fortran.
+# What a static LAPACK needs after it. The last two are the run time of GNU Fortran. Without a libblas.a, the core's
+# BLIS is the BLAS.
 static_lapack_args = []
 foreach name : with_linalg ? ['blas', 'gfortran', 'quadmath'] : []
-  if cc.find_library(name, required: false).found()
+  if cc.find_library(name, static: true, required: false).found()
     static_lapack_args += '-l' + name
   endif
 endforeach
