@@ -37,9 +37,9 @@ forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_o
 blis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
 if not blis.found()
   libblis = cc.find_library('blis', required: false)
-  if libblis.found() and cc.has_header('blis.h')
+  if libblis.found() and cc.check_header('blis.h')
     blis = libblis
-  elif libblis.found() and cc.has_header('blis/blis.h')
+  elif libblis.found() and cc.check_header('blis/blis.h')
     nested = include_directories('packaging/nested-blis', is_system: true)
     blis = declare_dependency(dependencies: libblis, include_directories: nested)
   else
