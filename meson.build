@@ -34,24 +34,28 @@ endif
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
 
 # Debian and Fedora ship no blis.pc. The header is not clean under our warnings.
-blis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
-if not blis.found()
+blis_header = 'blis.h'
+libblis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
+if not libblis.found()
   libblis = cc.find_library('blis', required: false)
-  if libblis.found() and cc.check_header('blis.h')
-    blis = libblis
-  elif libblis.found() and cc.check_header('blis/blis.h')
-    nested = include_directories('packaging/nested-blis', is_system: true)
-    blis = declare_dependency(dependencies: libblis, include_directories: nested)
-  else
-    blis = dependency('blis', include_type: 'system', allow_fallback: true)
+  if not cc.check_header(blis_header)
+    blis_header = 'blis/blis.h'
+  endif
+  if not libblis.found() or not cc.check_header(blis_header)
+    blis_header = 'blis.h'
+    libblis = dependency('blis', include_type: 'system', allow_fallback: true)
   endif
 endif
-blis_is_wrapped = blis.type_name() == 'internal' and blis.get_variable(internal: 'wrapped', default_value: 'no') == 'yes'
+blis_is_wrapped = libblis.type_name() == 'internal' and libblis.get_variable('wrapped', default_value: 'no') == 'yes'
 
+blis = [libblis]
+if blis_header != 'blis.h'
+  blis += declare_dependency(include_directories: include_directories('packaging/nested-blis', is_system: true))
+endif
 # A static BLIS that was built with OpenMP needs its runtime, even where we use none.
-blis_has_openmp = not blis_is_wrapped and cc.has_header_symbol('blis.h', 'BLIS_ENABLE_OPENMP', dependencies: blis)
+blis_has_openmp = not blis_is_wrapped and cc.has_header_symbol(blis_header, 'BLIS_ENABLE_OPENMP', dependencies: libblis)
 if blis_has_openmp and not openmp.found() and cc.has_link_argument('-fopenmp')
-  blis = declare_dependency(dependencies: blis, link_args: '-fopenmp')
+  blis += declare_dependency(link_args: '-fopenmp')
 endif
 
 posix = ['-D_XOPEN_SOURCE=700']

@@ -8,7 +8,7 @@ pkgconfig.generate(libgradtape,
   description: 'A minimal reverse-mode autograd engine',
   libraries: libm,
   # A static BLIS needs libm after it, and Meson would drop a second -lm.
-  libraries_private: [blis_is_wrapped ? '-lgradtape-blis' : blis, libm.found() ? '-Wl,-lm' : []],
+  libraries_private: [blis_is_wrapped ? '-lgradtape-blis' : libblis, libm.found() ? '-Wl,-lm' : []],
 )
 if with_io
   pkgconfig.generate(libgradtape_io, description: 'Files and DLPack for gradtape', requires: libgradtape)

@@ -112,7 +112,7 @@ static bool check_target(const archive *a, const entry *e, const gt_named *targe
     case ENTRY_UNSUPPORTED: return report_unsupported(f, e);
     case ENTRY_OF_OTHER_SHAPE:
         return gt__file_error(f, GT_ERROR_SHAPE, "'%.200s' has shape %s, but the tensor to load it into has %s",
-                              target->name, gt__shape_text(&e->shape).text, gt__shape_text(&shape).text);
+                              target->name, gt__stored_shape_text(&e->shape).text, gt__stored_shape_text(&shape).text);
     case ENTRY_OF_OTHER_DTYPE:
         return gt__file_error(f, GT_ERROR_DTYPE, "'%.200s' is %s, but the tensor to load it into is %s", target->name,
                               e->type, gt_dtype_name(gt_dtype_of(target->tensor)));

@@ -34,7 +34,7 @@ int64_t gt__stored_bytes(encoding e, const gt_dims *shape) {
     return empty ? 0 : count * e.size;
 }
 
-shape_text gt__shape_text(const gt_dims *shape) {
+shape_text gt__stored_shape_text(const gt_dims *shape) {
     assert(shape->count <= GT_MAX_RANK);
     shape_text s = {"["};
     size_t end = 1;

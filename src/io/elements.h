@@ -31,7 +31,7 @@ typedef struct {
 } shape_text;
 
 /* As "[2, 3]", for messages. */
-shape_text gt__shape_text(const gt_dims *shape);
+shape_text gt__stored_shape_text(const gt_dims *shape);
 
 /* A tensor that is being read. Its stored bytes go to `raw`, the end of its own memory, and are widened in place. */
 typedef struct {

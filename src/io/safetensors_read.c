@@ -55,7 +55,7 @@ static bool parse_entry(const file *f, int64_t data_start, const json_t *object,
     e->size = end - begin;
     if (is_loadable(e->encoding, &e->shape) && gt__stored_bytes(e->encoding, &e->shape) != e->size) {
         return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' has %" PRId64 " bytes, which is wrong for %s %s", e->name,
-                              e->size, e->type, gt__shape_text(&e->shape).text);
+                              e->size, e->type, gt__stored_shape_text(&e->shape).text);
     }
     return true;
 }
