@@ -20,3 +20,8 @@ mpi = dependency('mpi', language: 'c', required: false)
 if mpi.found()
   executable('data_parallel', 'data_parallel.c', dependencies: [gradtape_dep, mpi])
 endif
+
+check = dependency('check', version: '>=0.15', required: false)
+if check.found()
+  executable('kernel_check', 'kernel_check.c', dependencies: [gradtape_dep, check])
+endif

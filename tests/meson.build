@@ -20,6 +20,7 @@ op_table = declare_dependency(
 executable('op_dump', 'op_dump.c', dependencies: op_table)
 
 subdir('bench')
+subdir('zoo')
 
 if cc.get_id() == 'clang' and ' '.join(get_option('c_args')).contains('fuzzer-no-link')
   subdir('fuzz')
@@ -42,6 +43,8 @@ suites = [
   'memory',
   'ops',
   'training',
+  'gradcheck_kernel',
+  'gradcheck',
   'autograd',
   'accuracy',
   'threads',
@@ -60,6 +63,7 @@ endif
 
 # The suites that are more than one file.
 suite_sources = {
+  'gradcheck_kernel': files('gradcheck_kernel_test.c') + zoo_sources,
   'loops': files(
     'kernels/axis.c', 'kernels/copies.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
     'kernels/windows.c',

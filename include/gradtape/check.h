@@ -1,15 +1,23 @@
-/* An assertion for tests written with Check. Only programs that include this header need Check. */
+/* Assertions for tests written with Check. Only programs that include this header need Check.
+ * Each fails the test at the caller's file and line, with the whole report. */
 #ifndef GRADTAPE_CHECK_H
 #define GRADTAPE_CHECK_H
 
 #include <check.h>
 #include <gradtape/gradcheck.h>
 
-/* Takes gt_gradcheck's arguments, and fails the test at the caller's file and line with the report's message. */
-#define gt_assert_gradcheck(...)                                                                                       \
+/* They take the arguments of gt_gradcheck, gt_gradcheck_model, gt_gradcheck_kernel and gt_gradcheck_reference, up to
+ * and including the options. */
+#define gt_assert_gradcheck(...) GT_ASSERT_PASSES(gt_gradcheck_detailed, __VA_ARGS__)
+#define gt_assert_gradcheck_model(...) GT_ASSERT_PASSES(gt_gradcheck_model, __VA_ARGS__)
+#define gt_assert_gradcheck_kernel(...) GT_ASSERT_PASSES(gt_gradcheck_kernel_detailed, __VA_ARGS__)
+#define gt_assert_gradcheck_reference(...) GT_ASSERT_PASSES(gt_gradcheck_reference, __VA_ARGS__)
+
+#define GT_ASSERT_PASSES(check, ...)                                                                                   \
     do {                                                                                                               \
-        const gt_gradcheck_report gt_asserted_report = gt_gradcheck(__VA_ARGS__);                                      \
-        ck_assert_msg(gt_asserted_report.passed, "%s", gt_asserted_report.message);                                    \
+        gt_gradcheck_details gt_asserted_details;                                                                      \
+        const gt_gradcheck_report gt_asserted_report = check(__VA_ARGS__, &gt_asserted_details);                       \
+        ck_assert_msg(gt_asserted_report.passed, "%s", gt_asserted_details.text);                                      \
     } while (0)
 
 #endif

@@ -1,0 +1,424 @@
+/* Checks a function of tensors, or a model in place. The second order is the same check, of a function that returns
+ * the first one's gradients. */
+#include "checker.h"
+
+#include <gradtape/gradtape.h>
+#include <string.h>
+
+static const double DEFAULT_RTOL = 1e-3;
+
+/* In F64, agreement within 1.0's absolute tolerance is always enough evidence. */
+static const double NEGLIGIBLE_IN_F64 = 1e-5;
+
+/* A tensor that the function reads. */
+typedef struct {
+    const char *name;
+    gt_tensor given;
+    gt_tensor tensor; /* our own handle: to a contiguous copy, or to the model's tensor itself; may be GT_NONE */
+    bool checked;
+    void *data;  /* the tensor's elements, which stay within reach while an error stands */
+    void *saved; /* what they were */
+    size_t bytes;
+} argument;
+
+/* The tensors and the memory belong to the scope that `run` opens. */
+typedef struct {
+    const char *caller;
+    gt_context *ctx;
+    gt_function f;                 /* either this, */
+    gt_tensor (*loss)(void *user); /* or this */
+    void *user;
+    int count;
+    argument *arguments; /* [count + 1]; the last is the second order's seed */
+    gt_tensor *lent;     /* [count]: what f gets */
+    gt_tensor *leaves;   /* [count + 1]: the tensors of the subject's inputs */
+    gt_tensor *grads;    /* [count + 1] */
+    int64_t *stream;     /* the context's random state */
+    int64_t draws;       /* what it is for every call */
+    gt_tensor result;    /* of the last call */
+    gt_dtype dtype;      /* of every result */
+    gt_dims shape;
+    bool watching, reached; /* whether a backward pass reaches what f was lent */
+    subject subject;
+} tensor_check;
+
+static bool ok(const tensor_check *t) { return gt_error(t->ctx) == GT_OK; }
+static bool is_real(gt_tensor x) { return gt_dtype_of(x) == GT_F32 || gt_dtype_of(x) == GT_F64; }
+
+/* NULL on an error. */
+static void *scratch(const tensor_check *t, int64_t count, size_t size) {
+    return gt_mutable_data(gt_empty(t->ctx, GT_U8, GT_DIMS(count * (int64_t)size + 1)), GT_U8);
+}
+
+/* ---- Calling the function */
+
+static void note_reached(const gt_backward_args *args, gt_tensor *grads) {
+    **(bool *const *)args->state = true;
+    grads[0] = args->grad;
+}
+
+/* f gets fresh copies, so whatever it does to them, every call starts alike. */
+static gt_tensor lend(tensor_check *t, const argument *a) {
+    if (gt_is_none(a->tensor)) return GT_NONE;
+    const gt_tensor copy = gt_clone(a->tensor);
+    if (!t->watching || !a->checked) return copy;
+    bool *const flag = &t->reached;
+    return gt_record(copy, &(gt_closure){.name = t->caller,
+                                         .backward = note_reached,
+                                         .inputs = &copy,
+                                         .input_count = 1,
+                                         .state = (const void *)&flag,
+                                         .state_size = sizeof flag,
+                                         .higher_order = true});
+}
+
+static void call_user(void *user) {
+    tensor_check *t = user;
+    const gt_tensor result = t->f ? t->f(t->lent, t->user) : t->loss(t->user);
+    if (gt_is_none(result) || gt_context_of(result) != t->ctx) {
+        gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: the function must return a tensor of its inputs' context", t->caller);
+    }
+    t->result = ok(t) ? gt_keep(result) : GT_NONE; /* it may be in a scope that the function has left open */
+}
+
+static gt_tensor call_function(tensor_check *t) {
+    for (int i = 0; t->f && i < t->count; i++) {
+        t->lent[i] = lend(t, &t->arguments[i]);
+    }
+    if (!ok(t)) return GT_NONE;
+    gt_run_callback(t->ctx, call_user, t);
+    *t->stream = t->draws;
+    const gt_tensor y = ok(t) ? gt_clone(t->result) : GT_NONE;
+    gt_release(t->result);
+    return y;
+}
+
+static void restore_arguments(const tensor_check *t) {
+    for (const argument *a = t->arguments; a < t->arguments + t->count; a++) {
+        if (a->saved) memcpy(a->data, a->saved, a->bytes);
+    }
+}
+
+/* Puts the gradients for the first `count` leaves in t->grads. */
+static void differentiate(tensor_check *t, gt_tensor y, gt_tensor seed, int count, unsigned flags) {
+    if (gt_requires_grad(y)) {
+        gt_gradients(y, seed, t->leaves, count, t->grads, flags | GT_RETAIN_GRAPH | GT_ALLOW_UNUSED);
+        return;
+    }
+    for (int k = 0; k < count; k++) {
+        t->grads[k] = gt_full(t->ctx, gt_dtype_of(t->leaves[k]), gt_shape(t->leaves[k]), 0);
+    }
+}
+
+static bool has_first_form(const tensor_check *t, gt_tensor y) {
+    const gt_dims shape = gt_shape(y);
+    return gt_dtype_of(y) == t->dtype && shape.count == t->shape.count &&
+           memcmp(shape.at, t->shape.at, (size_t)shape.count * sizeof *shape.at) == 0;
+}
+
+/* The function being checked, at x. */
+static gt_tensor evaluate(tensor_check *t, const double *x) {
+    const layout *inputs = &t->subject.inputs;
+    if (t->loss) restore_arguments(t);
+    for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
+        void *data = gt_mutable_data(t->arguments[p->position].tensor, p->dtype);
+        if (data) gt__store_part(p, x, data);
+    }
+    const gt_tensor y = call_function(t);
+    if (!ok(t) || !has_first_form(t, y)) {
+        return gt_fail(t->ctx, GT_ERROR_SHAPE, "%s: a later result has another shape or dtype than the first",
+                       t->caller);
+    }
+    if (t->subject.options.order < 2) return y;
+    const int count = inputs->count - 1;
+    differentiate(t, y, t->leaves[count], count, GT_CREATE_GRAPH);
+    for (int k = 0; k < count; k++) {
+        t->grads[k] = gt_cast(gt_reshape(t->grads[k], GT_DIMS(-1)), GT_F64);
+    }
+    return gt_cat(t->grads, count, 0);
+}
+
+/* ---- The subject */
+
+/* An error at a tentative point marks the edge of the domain. Returns whether the check can go on. */
+static bool survives(const tensor_check *t, bool tentative, double *results, int64_t count) {
+    if (tentative && !ok(t) && gt_error(t->ctx) != GT_ERROR_MEMORY) {
+        gt_clear_error(t->ctx);
+        for (int64_t i = 0; i < count; i++) {
+            results[i] = NAN;
+        }
+    }
+    return ok(t);
+}
+
+static bool forward(void *user, const double *x, bool tentative, double *y) {
+    tensor_check *t = user;
+    const gt_scope scope = gt_scope_begin(t->ctx);
+    gt_read(evaluate(t, x), GT_F64, y, t->subject.outputs.size);
+    gt_scope_end(scope);
+    return survives(t, tentative, y, t->subject.outputs.size);
+}
+
+/* The same values, in every other element of a larger tensor. */
+static gt_tensor with_gaps(gt_tensor seed) {
+    const gt_tensor flat = gt_reshape(seed, GT_DIMS(-1));
+    const gt_tensor pairs = gt_stack((gt_tensor[]){flat, gt_scale(flat, -3)}, 2, 1);
+    return gt_reshape(gt_narrow(pairs, 1, 0, 1), gt_shape(seed));
+}
+
+static bool backward_with(tensor_check *t, const double *x, const double *seed, bool strided, double *gradient) {
+    const layout *inputs = &t->subject.inputs;
+    const gt_scope scope = gt_scope_begin(t->ctx);
+    const gt_tensor y = evaluate(t, x);
+    const gt_tensor u = gt_cast(gt_from_data(t->ctx, GT_F64, gt_shape(y), seed), gt_dtype_of(y));
+    differentiate(t, y, strided ? with_gaps(u) : u, inputs->count, 0);
+    for (int k = 0; k < inputs->count; k++) {
+        gt_read(t->grads[k], GT_F64, gradient + inputs->parts[k].first, inputs->parts[k].count);
+    }
+    *t->stream = t->draws;
+    gt_scope_end(scope);
+    return ok(t);
+}
+
+static bool backward(void *user, const double *x, bool tentative, const double *seed, double *gradient) {
+    tensor_check *t = user;
+    return backward_with(t, x, seed, false, gradient) || survives(t, tentative, gradient, t->subject.inputs.size);
+}
+
+static bool strided_backward(void *user, const double *x, const double *seed, double *gradient) {
+    return backward_with(user, x, seed, true, gradient);
+}
+
+/* ---- Setting up */
+
+static void add_input(tensor_check *t, int position) {
+    const argument *a = &t->arguments[position];
+    t->leaves[t->subject.inputs.count] = a->tensor;
+    gt__add_part(&t->subject.inputs, a->name, "input", position, gt_dtype_of(a->tensor), gt_shape(a->tensor));
+}
+
+static void save(const tensor_check *t, argument *a) {
+    a->bytes = gt__bytes_of(gt_dtype_of(a->tensor), gt_numel(a->tensor));
+    a->saved = a->bytes > 0 ? scratch(t, 1, a->bytes) : NULL;
+    if (a->saved) memcpy(a->saved, a->data, a->bytes);
+}
+
+static void copy_input(const tensor_check *t, argument *a) {
+    a->tensor = gt_clone(gt_detach(a->given));
+    a->checked = is_real(a->tensor) && gt_numel(a->tensor) > 0;
+    if (is_real(a->tensor)) gt_require_grad(a->tensor);
+    a->data = gt_mutable_data(a->tensor, gt_dtype_of(a->tensor));
+    save(t, a);
+}
+
+/* A tensor that is listed twice, as tied weights are, is checked once. */
+static void borrow_parameter(tensor_check *t, argument *a) {
+    const gt_dtype dtype = gt_dtype_of(a->given);
+    if (gt_numel(a->given) > 0 && !(gt_is_contiguous(a->given) && gt_is_writable(a->given))) {
+        gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: tensor %d must be contiguous, and not a recorded result", t->caller,
+                (int)(a - t->arguments));
+    }
+    a->data = gt_mutable_data(a->given, dtype);
+    for (const argument *earlier = t->arguments; earlier < a; earlier++) {
+        if (earlier->data == a->data && (earlier->checked || !gt_requires_grad(a->given))) return;
+    }
+    if (!ok(t) || gt_numel(a->given) == 0) return;
+    a->tensor = gt_keep(a->given);
+    a->checked = gt_requires_grad(a->given);
+    save(t, a);
+}
+
+static bool take_arguments(tensor_check *t) {
+    for (int i = 0; i < t->count && ok(t); i++) {
+        argument *a = &t->arguments[i];
+        if (gt_is_none(a->given)) continue;
+        if (gt_context_of(a->given) != t->ctx) {
+            gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: input %d is not of the first one's context", t->caller, i);
+        } else if (t->f) {
+            copy_input(t, a);
+        } else {
+            borrow_parameter(t, a);
+        }
+        if (ok(t) && a->checked) add_input(t, i);
+    }
+    if (t->subject.inputs.size == 0) {
+        gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: nothing to check: no input has F64 or F32 elements%s", t->caller,
+                t->f ? "" : " and requires a gradient");
+    }
+    return ok(t);
+}
+
+/* The first input that reaches the result as the caller's own tensor, and not as f's argument; or -1. */
+static int find_bypassed_input(tensor_check *t, gt_tensor y, gt_tensor seed) {
+    const layout *inputs = &t->subject.inputs;
+    for (int k = 0; k < inputs->count && gt_requires_grad(y); k++) {
+        const gt_tensor given = t->arguments[inputs->parts[k].position].given;
+        if (!gt_requires_grad(given) || gt_item(gt_sum(gt_abs(t->grads[k]), GT_ALL_AXES, false)) != 0) continue;
+        gt_tensor grad = GT_NONE;
+        gt_gradients(y, seed, &given, 1, &grad, GT_RETAIN_GRAPH | GT_ALLOW_UNUSED);
+        if (ok(t) && gt_item(gt_sum(gt_abs(grad), GT_ALL_AXES, false)) != 0) return inputs->parts[k].position;
+    }
+    return -1;
+}
+
+static gt_tensor random_seed(const tensor_check *t) {
+    const gt_tensor seed = gt_empty(t->ctx, GT_F64, t->shape);
+    double *values = gt_mutable_data(seed, GT_F64);
+    const int64_t count = values ? gt_numel(seed) : 0;
+    for (int64_t j = 0; j < count; j++) {
+        values[j] = weight_at((uint64_t)(count + j));
+    }
+    return gt_cast(seed, t->dtype);
+}
+
+/* Learns the result's form, and how it is connected to the inputs. Returns whether the check can go on. */
+static bool make_first_call(tensor_check *t, outcome out) {
+    const gt_scope scope = gt_scope_begin(t->ctx);
+    t->watching = true;
+    const gt_tensor y = call_function(t);
+    t->watching = false;
+    t->dtype = gt_dtype_of(y);
+    t->shape = gt_shape(y);
+    if (!is_real(y)) gt_fail(t->ctx, GT_ERROR_DTYPE, "%s: the function's result must be F32 or F64", t->caller);
+    if (gt_numel(y) == 0) {
+        gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: nothing to check: the function's result is empty", t->caller);
+    }
+    int bypassed = -1;
+    if (ok(t) && t->f) {
+        const gt_tensor seed = random_seed(t);
+        differentiate(t, y, seed, t->subject.inputs.count, 0);
+        bypassed = find_bypassed_input(t, y, seed);
+    }
+    gt_scope_end(scope);
+    if (bypassed < 0) return ok(t);
+    gt__report_failure(out, GT_OK,
+                       "gradcheck: f did not use its arguments: it reads input %d from elsewhere, and not the copy "
+                       "that it is given. For tensors that it keeps itself, use gt_gradcheck_model",
+                       bypassed);
+    out.report->input = bypassed;
+    return false;
+}
+
+static void check_order(tensor_check *t, int order, outcome out) {
+    subject *s = &t->subject;
+    const gt_scope scope = gt_scope_begin(t->ctx);
+    s->options.order = order;
+    s->origin = scratch(t, s->inputs.size, sizeof(double));
+    void *workspace = scratch(t, gt__workspace_size(s), 1);
+    s->negligible = t->dtype == GT_F64 ? NEGLIGIBLE_IN_F64 : 0;
+    for (const part *p = s->inputs.parts; ok(t) && p < s->inputs.parts + s->inputs.count; p++) {
+        const argument *a = &t->arguments[p->position];
+        gt__load_part(p, a->saved, s->origin);
+        if (p->dtype == GT_F32) s->negligible = 0;
+    }
+    if (ok(t)) gt__check_subject(s, workspace, out);
+    gt_scope_end(scope);
+}
+
+/* The outputs become the inputs' gradients, and the seed one more input. */
+static void raise_order(tensor_check *t) {
+    subject *s = &t->subject;
+    s->outputs.count = 0;
+    s->outputs.size = 0;
+    for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
+        char name[2 * sizeof p->name];
+        (void)snprintf(name, sizeof name, "gradient of %s", p->name);
+        gt__add_part(&s->outputs, name, NULL, p->position, p->dtype, p->shape);
+    }
+    argument *seed = &t->arguments[t->count];
+    *seed = (argument){.name = "seed", .given = random_seed(t)};
+    copy_input(t, seed);
+    if (ok(t)) add_input(t, t->count);
+    s->may_be_constant = true;
+}
+
+static void check(tensor_check *t, outcome out) {
+    subject *s = &t->subject;
+    const int order = s->options.order;
+    const int64_t room = (int64_t)t->count + 1;
+    t->lent = scratch(t, room, sizeof(gt_tensor));
+    t->leaves = scratch(t, room, sizeof(gt_tensor));
+    t->grads = scratch(t, room, sizeof(gt_tensor));
+    s->inputs.parts = scratch(t, room, sizeof(part));
+    s->outputs.parts = scratch(t, room, sizeof(part));
+    t->stream = gt_mutable_data(gt_random_state(t->ctx).tensor, GT_I64);
+    if (!ok(t)) return;
+    t->draws = *t->stream;
+    if (!take_arguments(t) || !make_first_call(t, out)) return;
+    s->may_be_constant = t->reached;
+    gt__add_part(&s->outputs, "output", NULL, 0, t->dtype, t->shape);
+    check_order(t, 1, out);
+    if (!ok(t) || !out.report->passed || order < 2) return;
+    raise_order(t);
+    check_order(t, 2, out);
+}
+
+/* The arguments are `inputs` or, for a model, `named`. */
+static gt_gradcheck_report run(tensor_check *t, const gt_tensor *inputs, const gt_named *named,
+                               const gt_gradcheck_options *options, gt_gradcheck_details *details) {
+    gt_gradcheck_report report = {0};
+    const outcome out = {.report = &report, .details = details};
+    for (int i = 0; (inputs || named) && i < t->count && !t->ctx; i++) {
+        t->ctx = gt_context_of(inputs ? inputs[i] : named[i].tensor);
+    }
+    if (!t->ctx) {
+        gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: nothing to check: no input is a usable tensor", t->caller);
+        return report;
+    }
+    t->subject = (subject){.user = t, .forward = forward, .backward = backward, .strided_backward = strided_backward};
+    const char *fault = gt__read_options(options, DEFAULT_RTOL, &t->subject.options);
+    if (!t->f && !t->loss) fault = "the function is NULL";
+    if (fault) gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: %s", t->caller, fault);
+    const gt_scope scope = gt_enable_grad_begin(t->ctx);
+    t->arguments = scratch(t, (int64_t)t->count + 1, sizeof(argument));
+    if (t->arguments) {
+        for (int i = 0; i < t->count; i++) {
+            t->arguments[i] =
+                inputs ? (argument){.given = inputs[i]} : (argument){.name = named[i].name, .given = named[i].tensor};
+        }
+        check(t, out);
+        restore_arguments(t);
+        for (int i = 0; named && i < t->count; i++) {
+            gt_release(t->arguments[i].tensor);
+        }
+    }
+    gt_scope_end(scope);
+    if (!ok(t)) gt__report_failure(out, gt_error(t->ctx), "%s", gt_error_message(t->ctx));
+    return report;
+}
+
+gt_gradcheck_report gt_gradcheck_detailed(gt_function f, const gt_tensor *inputs, int count, void *user,
+                                          const gt_gradcheck_options *options, gt_gradcheck_details *details) {
+    tensor_check t = {.caller = "gt_gradcheck", .f = f, .user = user, .count = count};
+    return run(&t, inputs, NULL, options, details);
+}
+
+gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,
+                                 const gt_gradcheck_options *options) {
+    return gt_gradcheck_detailed(f, inputs, count, user, options, NULL);
+}
+
+gt_gradcheck_report gt_gradcheck_model(gt_tensor (*loss)(void *user), const gt_named *tensors, int count, void *user,
+                                       const gt_gradcheck_options *options, gt_gradcheck_details *details) {
+    tensor_check t = {.caller = __func__, .loss = loss, .user = user, .count = count};
+    return run(&t, NULL, tensors, options, details);
+}
+
+typedef struct {
+    gt_indirect_function f;
+    void *user;
+} indirection;
+
+static gt_tensor call_indirectly(const gt_tensor *inputs, void *user) {
+    const indirection *target = user;
+    gt_tensor result = GT_NONE;
+    target->f(inputs, target->user, &result);
+    return result;
+}
+
+gt_gradcheck_report gt_gradcheck_indirect(gt_indirect_function f, const gt_tensor *inputs, int count, void *user,
+                                          const gt_gradcheck_options *options) {
+    indirection target = {.f = f, .user = user};
+    tensor_check t = {.caller = __func__, .f = f ? call_indirectly : NULL, .user = &target, .count = count};
+    return run(&t, inputs, NULL, options, NULL);
+}
