@@ -12,7 +12,13 @@ libm = cc.find_library('m', required: false)
 
 # These come after the flags of the user or of a parent project, and undo -ffast-math, -Ofast and their parts: the
 # kernels rely on IEEE rounding, infinities and NaN. They must come before any other floating-point flag of ours.
-strict_math_args = cc.get_supported_arguments('-fno-fast-math', '-fno-allow-store-data-races', '-fdenormal-fp-math=ieee')
+strict_math_args = cc.get_supported_arguments(
+  '-fno-fast-math', '-fdenormal-fp-math=ieee',
+  '-Wno-overriding-option', '-Wno-overriding-t-option', # Clang warns that they do so
+)
+if get_option('c_args').contains('-Ofast') # only then, as clang-tidy refuses it
+  strict_math_args += cc.get_supported_arguments('-fno-allow-store-data-races')
+endif
 
 # Linking with those flags would add crtfastmath.o, which turns on flush-to-zero in any process that loads us.
 # Only a later -O undoes -Ofast.
