@@ -3,6 +3,9 @@ library_args = posix + strict_math_args + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd', '-fno-align-jumps', '-fno-plt',
 )
+if get_option('debug') or get_option('b_sanitize') != 'none'
+  library_args += '-DCHECK_INVARIANTS'
+endif
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -23,16 +26,19 @@ if host_machine.cpu_family() == 'x86_64' and libmvec.found() and cc.has_function
   core_dependencies += libmvec
 endif
 
-vector_kernels = files(
-  'kernels/attention.c', 'kernels/conv.c', 'kernels/copy.c', 'kernels/depthwise.c', 'kernels/fold.c', 'kernels/map.c',
-  'kernels/max_pool.c', 'kernels/norm.c', 'kernels/planes.c', 'kernels/product.c', 'kernels/softmax.c',
-  'kernels/step.c', 'kernels/variant.c',
-)
+# Each folder adds its files. Those of `vector_kernels` are compiled once for each dtype and instruction set.
+core_sources = []
+vector_kernels = []
+foreach folder : ['base', 'kernels', 'core', 'ops', 'autograd', 'gradcheck', 'optim']
+  subdir(folder)
+endforeach
+
 variants = []
 foreach isa, flags : instruction_sets
   foreach bits : ['32', '64']
+    naming = ['-DKERNEL_ISA=' + isa, '-DKERNEL_BITS=' + bits] + (variants.length() == 0 ? ['-DFIRST_VARIANT'] : [])
     variants += static_library('kernels-@0@-f@1@'.format(isa, bits), vector_kernels,
-      c_args: kernel_args + flags + ['-DKERNEL_ISA=' + isa, '-DKERNEL_BITS=' + bits],
+      c_args: kernel_args + flags + naming,
       include_directories: includes,
       gnu_symbol_visibility: 'hidden',
       pic: true,
@@ -42,23 +48,9 @@ foreach isa, flags : instruction_sets
   endforeach
 endforeach
 
-core_sources = files(
-  'kernels/blis.c', 'kernels/choose.c', 'kernels/convert.c', 'kernels/cumsum.c', 'kernels/index.c',
-  'core/access.c', 'core/anomaly.c', 'core/call.c', 'core/context.c', 'core/create.c', 'core/error.c', 'core/handle.c',
-  'core/leaf.c', 'core/loop.c', 'core/pool.c', 'core/print.c', 'core/run.c', 'core/scope.c', 'core/shape.c',
-  'core/tape.c', 'core/tensor.c',
-  'ops/argmax.c', 'ops/attention.c', 'ops/batch_norm.c', 'ops/binary.c', 'ops/compare.c', 'ops/conv.c', 'ops/copy.c',
-  'ops/cumsum.c', 'ops/index.c', 'ops/join.c', 'ops/loss.c', 'ops/map.c', 'ops/matmul.c', 'ops/norm.c', 'ops/pool.c',
-  'ops/random.c', 'ops/reduce.c', 'ops/softmax.c', 'ops/unary.c', 'ops/view.c', 'ops/window.c',
-  'autograd/accumulate.c', 'autograd/backward.c', 'autograd/checkpoint.c', 'autograd/functional.c',
-  'autograd/graphviz.c', 'autograd/visit.c',
-  'optim/clip.c', 'optim/optimizer.c',
-)
-subdir('gradcheck')
-
 libgradtape = library('gradtape', core_sources,
   objects: variants,
-  c_args: library_args + ['-DGRADTAPE_VERSION="@0@"'.format(meson.project_version())],
+  c_args: library_args,
   link_args: library_link_args + cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   include_directories: includes,
   dependencies: core_dependencies,

@@ -67,8 +67,24 @@ GT_API gt_tensor gt_jvp(gt_tensor output, const gt_tensor *inputs, const gt_tens
 GT_API gt_status gt_hvp(gt_tensor output, const gt_tensor *inputs, const gt_tensor *vectors, int count,
                         gt_tensor *products, unsigned flags);
 
-/* The whole Jacobian, [output's shape..., input's shape...], by one pass for each element of the output. */
+/* The whole Jacobian, [output's shape..., input's shape...]. It takes one pass for each element of the output or, if
+ * that is cheaper, of the input. The second way is not taken through a first-order op, a checkpoint or a hook. */
 GT_API gt_tensor gt_jacobian(gt_tensor output, gt_tensor input, unsigned flags);
+
+/* ---- Hooks on gradients */
+
+/* Returns GT_NONE to leave the gradient as it is, or one of the same shape and dtype to use in its place. It must not
+ * write to `grad`. The rules for a closure hold here too, and under GT_CREATE_GRAPH what it computes is recorded. */
+typedef gt_tensor (*gt_grad_hook)(gt_tensor grad, void *user);
+
+/* Each backward pass that reaches t, a leaf or a recorded result, calls hook(grad, user) once, with the sum of t's
+ * gradient in that pass: before it goes on to t's inputs, is added to a leaf's gradient, or is returned by
+ * gt_gradients. Several hooks run in the order of their adding. They last as long as t's node in the graph does.
+ * `release` may be NULL; it is called exactly once, when the hook ends or before a failed call returns. */
+GT_API gt_status gt_add_grad_hook(gt_tensor t, gt_grad_hook hook, void *user, void (*release)(void *user));
+
+/* Ends all of t's hooks. During a backward pass it is GT_ERROR_GRAPH. */
+GT_API gt_status gt_remove_grad_hooks(gt_tensor t);
 
 /* ---- Checkpointing */
 
@@ -80,7 +96,7 @@ typedef gt_tensor (*gt_function)(const gt_tensor *inputs, void *user);
  * has other bits. An input may be GT_NONE. Inputs are saved, so pass running statistics through `user` instead. */
 GT_API gt_tensor gt_checkpoint(gt_function f, const gt_tensor *inputs, int count, void *user);
 
-/* ---- Users' ops. Built-in ops record their backward closures the same way. */
+/* ---- Users' ops */
 
 typedef struct {
     gt_tensor grad;         /* of the op's result; may be strided and shared, so only read it */

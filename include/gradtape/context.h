@@ -48,7 +48,7 @@ typedef struct {
     uint64_t seed;
     size_t memory_limit;    /* on all bytes held from the allocator; 0: none */
     gt_allocator allocator; /* zeroed: the C library's */
-    /* Called when an error is set, from inside the failing call: a place for a log line or a breakpoint.
+    /* Called for each new error, just before the failing call returns: a place for a log line or a breakpoint.
      * It may read the error, and must leave the context's tensors alone. */
     void (*on_error)(void *user, gt_status status, const char *message);
     void *on_error_user;
@@ -81,6 +81,9 @@ GT_API const char *gt_status_name(gt_status status);
 GT_API void gt_clear_error(gt_context *ctx);
 
 GT_API gt_memory gt_memory_usage(const gt_context *ctx);
+
+/* Gives the cached blocks back to the allocator, as after one step that was far larger than the rest. */
+GT_API void gt_release_cache(gt_context *ctx);
 
 /* The kernels in use: "baseline" (SSE2 or NEON), "avx2" or "avx512". A new context takes the widest that the CPU
  * has, but none wider than the one that the environment variable GRADTAPE_ISA names. */

@@ -34,6 +34,10 @@ GT_API GT_MUST_USE gt_tensor gt_keep(gt_tensor t);
 /* Ends any handle early. Does nothing for GT_NONE and failed tensors. */
 GT_API void gt_release(gt_tensor t);
 
+/* gt_release of a kept handle, from any thread, even while another one uses the context. The handle ends during the
+ * context's next call, and must not be used again. This call must have returned before gt_context_free starts. */
+GT_API void gt_release_later(gt_tensor t);
+
 GT_END_DECLS
 
 #endif

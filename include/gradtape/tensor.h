@@ -81,6 +81,11 @@ GT_API gt_tensor gt_wrap(gt_context *ctx, gt_dtype dtype, gt_dims shape, void *d
 GT_API gt_tensor gt_wrap_strided(gt_context *ctx, gt_dtype dtype, gt_dims shape, gt_dims strides, void *data,
                                  void (*release)(void *user), void *user);
 
+/* gt_wrap_strided for memory that must not be written to, such as constants in flash. Writing to the tensor or to a
+ * view of it is GT_ERROR_ARGUMENT. Strides of GT_NO_DIMS are row-major. */
+GT_API gt_tensor gt_wrap_const(gt_context *ctx, gt_dtype dtype, gt_dims shape, gt_dims strides, const void *data,
+                               void (*release)(void *user), void *user);
+
 /* For users' ops: sets the error, unless one stands, and returns a failed tensor. */
 GT_API gt_tensor gt_fail(gt_context *ctx, gt_status status, const char *format, ...) GT_PRINTF(3, 4);
 
@@ -98,12 +103,16 @@ GT_API gt_context *gt_context_of(gt_tensor t);
 GT_API gt_dims gt_shape(gt_tensor t);
 GT_API gt_dims gt_strides(gt_tensor t);
 
+/* The length of one axis; 0 for an unusable t or an axis out of range. */
+GT_API int64_t gt_size(gt_tensor t, int axis);
+
 /* For an unusable t these give GT_F32, 0 and false. */
 GT_API gt_dtype gt_dtype_of(gt_tensor t);
 GT_API int64_t gt_numel(gt_tensor t);
 GT_API bool gt_is_contiguous(gt_tensor t);
 
-/* False for a recorded result, and for a view whose elements overlap, such as gt_expand's. */
+/* False for a recorded result, for gt_wrap_const's memory, and for a view whose elements overlap, such as gt_expand's.
+ */
 GT_API bool gt_is_writable(gt_tensor t);
 
 /* "F32", "F64", "I64" or "U8"; "?" for anything else. */
@@ -120,7 +129,8 @@ GT_API double gt_item(gt_tensor t);
 GT_API gt_status gt_read(gt_tensor t, gt_dtype dtype, void *out, int64_t count);
 GT_API gt_status gt_write(gt_tensor t, gt_dtype dtype, const void *data, int64_t count);
 
-/* Writes `source`, of t's dtype and broadcast to its shape, into t. The two may share storage. */
+/* Writes `source`, of t's dtype and broadcast to its shape, into t. The two may share storage.
+ * No gradient flows back to `source`, even while recording: gt_slice_scatter is the recorded form of t[i] = source. */
 GT_API gt_status gt_copy(gt_tensor t, gt_tensor source);
 
 /* t's elements, valid while t lives; NULL on an error. t must be contiguous and of that dtype. */

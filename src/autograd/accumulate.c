@@ -1,60 +1,77 @@
-/* Summing the gradients that reach a node. While the walk is being recorded, so is this. */
-#include "autograd/walk.h"
+#include "autograd/accumulate.h"
 
-/* `grad` is new, and made from the visit's gradient. */
-static void replace(gt_context *ctx, visit *v, gt_tensor grad) {
-    if (!ok(ctx) || !check_unwritten(ctx, v->grad, v->version)) return;
-    value old = v->grad;
-    set_gradient(v, held(value_of(grad)));
+#include "ops/reduce.h"
+#include "ops/slice.h"
+
+#include <limits.h>
+
+void gt__replace_waiting(gt_context *ctx, visit *v, gt_tensor grad) {
+    if (!ok(ctx)) return;
+    value old = v->grad.value;
+    if (old.view && !check_unwritten(ctx, &v->grad)) return;
+    v->grad = start_waiting(ctx, value_of(grad));
     gt__end_handle(grad);
-    gt__drop(ctx, &old);
+    gt__drop_value(ctx, &old);
 }
 
-static gt_tensor unbroadcast(gt_context *ctx, gt_tensor grad, const node *n) {
+/* Sums a gradient over the axes along which the node's result was broadcast. */
+static gt_tensor undo_broadcasting(gt_context *ctx, gt_tensor grad, const node *n) {
     const tensor *g = tensor_of(grad);
+    const int new_axes = g->rank - n->rank;
     axis_set axes = 0;
-    for (int axis = 0, own = n->rank - g->rank; axis < g->rank; axis++, own++)
-        if (own < 0 || shape_of(n)[own] != g->shape[axis]) axes |= 1U << axis;
+    for (int axis = 0; axis < g->rank; axis++) {
+        if (axis < new_axes || shape_of(n)[axis - new_axes] != g->shape[axis]) axes |= only_axis(axis);
+    }
     return gt__sum_over(ctx, grad, axes, 1, n->rank, shape_of(n));
 }
 
 void gt__accumulate(gt_context *ctx, visit *v, gt_tensor grad) {
-    if (!has_shape(tensor_of(grad), v->node->rank, shape_of(v->node))) grad = unbroadcast(ctx, grad, v->node);
-    if (ok(ctx) && !accumulates_in_place(ctx, v, value_of(grad)))
-        replace(ctx, v, gt_add(gt__handle(ctx, v->grad), grad));
+    if (!has_shape(tensor_of(grad), v->node->rank, shape_of(v->node))) grad = undo_broadcasting(ctx, grad, v->node);
+    if (!ok(ctx) || try_accumulating_in_place(ctx, v, value_of(grad))) return;
+    gt__replace_waiting(ctx, v, gt_add(gt__new_handle(ctx, v->grad.value), grad));
+}
+
+static gt_tensor joined_pieces(gt_context *ctx, const visit *v) {
+    gt_tensor *grads = gt__temporary(ctx, v->piece_count, sizeof *grads);
+    slice *parts = gt__temporary(ctx, v->piece_count, sizeof *parts);
+    const piece *p = v->pieces;
+    for (int i = 0; i < v->piece_count && ok(ctx); i++) {
+        check_unwritten(ctx, &p->grad);
+        grads[i] = gt__new_handle(ctx, p->grad.value);
+        parts[i] = p->part;
+        p = p->next;
+    }
+    return gt__join(ctx, v->node->rank, shape_of(v->node), grads, parts, v->piece_count);
 }
 
 void gt__join_pieces(gt_context *ctx, visit *v) {
-    if (!ok(gt__open(ctx))) return;
-    gt_tensor *grads = gt__scratch(ctx, v->piece_count, sizeof *grads + sizeof(slice_state));
-    if (grads) {
-        slice_state *places = (slice_state *)(grads + v->piece_count);
-        int count = 0;
-        for (const piece *p = v->pieces; p; p = p->next, count++) {
-            check_unwritten(ctx, p->grad, p->version);
-            grads[count] = gt__handle(ctx, p->grad);
-            places[count] = p->place;
-        }
-        const gt_tensor whole = gt__join(ctx, v->node->rank, shape_of(v->node), grads, places, count);
-        if (ok(ctx)) gt__accumulate(ctx, v, whole);
-        gt__drop_pieces(ctx, v);
-    }
-    gt__close_sealed(ctx, GT_NONE);
+    scope own;
+    open_scope(ctx, &own, is_recording(ctx));
+    const gt_tensor whole = joined_pieces(ctx, v);
+    if (ok(ctx)) gt__accumulate(ctx, v, whole);
+    gt__drop_pieces(ctx, v);
+    close_scope(ctx, &own);
 }
 
 /* Pieces wait until they add up to the whole's size. So a join costs no more than its pieces did, slices that tile
  * the whole are copied once, and overlapping ones cannot pile up. */
-void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_state *place) {
-    piece *p = take(ctx, sizeof *p);
+void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice *part) {
+    piece *p = take_block(ctx, sizeof *p);
     if (!p) return;
-    *p = (piece){held(grad), grad.tensor->storage->version, *place, v->pieces};
+    *p = (piece){.grad = start_waiting(ctx, grad), .part = *part, .next = v->pieces};
     v->pieces = p;
     v->piece_count++;
-    v->piece_elements += p->grad.tensor->count;
-    if (v->piece_elements >= gt__count(ctx, v->node->rank, shape_of(v->node))) gt__join_pieces(ctx, v);
+    v->piece_elements += grad.view->tensor.count;
+    const int64_t whole = product_of(v->node->rank, shape_of(v->node));
+    if (v->piece_elements >= whole || v->piece_count == INT_MAX) gt__join_pieces(ctx, v);
 }
 
 void gt__unshare(gt_context *ctx, visit *v) {
-    if (ok(ctx) && check_unwritten(ctx, v->grad, v->version) && !is_unshared(v->grad.tensor))
-        replace(ctx, v, gt_clone(gt__handle(ctx, v->grad)));
+    const node *n = v->node;
+    const value grad = v->grad.value;
+    if (!grad.view) {
+        gt__replace_waiting(ctx, v, zeros(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n)));
+    } else if (ok(ctx) && check_unwritten(ctx, &v->grad) && !is_unshared(grad.view)) {
+        gt__replace_waiting(ctx, v, gt_clone(gt__new_handle(ctx, grad)));
+    }
 }

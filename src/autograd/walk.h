@@ -1,39 +1,46 @@
-/* The state of one pass over the tape: the nodes that it has reached, and their gradients so far. */
+/* A walk over the tape. It takes the nodes that it has reached from the highest number down, so a node's turn comes
+ * after that of every node that uses it. Nodes that it does not reach cost nothing, and nothing recurses. */
 #ifndef GT_AUTOGRAD_WALK_H
 #define GT_AUTOGRAD_WALK_H
 
-#include "ops/op.h"
+#include "core/handle.h"
 
-/* A narrow's gradient, waiting to join its input's. */
+/* A gradient that waits in a walk. It may share its storage with a tensor that a user's closure can write to. */
+typedef struct {
+    value value;      /* referenced */
+    uint64_t version; /* of its storage, when it came */
+} waiting_gradient;
+
+/* A slice's gradient, which waits to be joined with the others of the same tensor. */
 typedef struct piece {
-    value grad;
-    uint64_t version;
-    slice_state place;
+    waiting_gradient grad;
+    slice part;
     struct piece *next;
 } piece;
 
 typedef struct walk walk;
 
+/* What a walk knows of one node. */
 typedef struct visit {
     node *node; /* referenced */
     const walk *walk;
     struct visit *outer;        /* the node's visit in a walk around this one */
-    struct visit *child, *next; /* in the heap; `next` also links lists */
-    value grad;
-    uint64_t version; /* of its storage, when it came */
-    piece *pieces;
-    int64_t piece_count, piece_elements;
-    bool target; /* its gradient is asked for */
+    struct visit *child, *next; /* in the heap; `next` also links the finished ones */
+    waiting_gradient grad;      /* the sum so far; may be empty */
+    piece *pieces;              /* owned; not yet in `grad` */
+    int64_t piece_elements;
+    int piece_count;
+    bool is_target; /* its gradient is asked for */
 } visit;
 
+/* It owns its visits, each of which is in the heap or in the list. */
 struct walk {
     gt_context *ctx;
-    visit *heap;     /* a pairing heap, with the newest node on top */
-    visit *finished; /* those that were taken from it and are still needed */
+    visit *heap;     /* a pairing heap, with the highest number on top */
+    visit *finished; /* taken from the heap, and still needed */
 };
 
-/* ---- visit.c */
-
+/* NULL if the walk has not reached n, which may be NULL too. */
 ALWAYS_INLINE visit *visit_of(const walk *w, const node *n) {
     return n && n->visit && n->visit->walk == w ? n->visit : NULL;
 }
@@ -43,7 +50,7 @@ visit *gt__reach(walk *w, node *n);
 
 void gt__push(walk *w, visit *v);
 
-/* Takes the newest node from a heap that is not empty. */
+/* Takes the highest node from a heap that is not empty. */
 visit *gt__pop(walk *w);
 
 static inline void keep_finished(walk *w, visit *v) {
@@ -51,67 +58,26 @@ static inline void keep_finished(walk *w, visit *v) {
     w->finished = v;
 }
 
+/* Takes the first of a list that is not empty. */
+static inline visit *take_finished(walk *w) {
+    visit *first = w->finished;
+    w->finished = first->next;
+    return first;
+}
+
+void gt__drop_pieces(gt_context *ctx, visit *v);
+
 /* Ends a visit that is in neither the heap nor the list. */
 void gt__end_visit(walk *w, visit *v);
-void gt__drop_pieces(gt_context *ctx, visit *v);
 
 /* Ends all visits. */
 void gt__end_walk(walk *w);
 
-/* Lists as finished, oldest first, `root` and the nodes from place `oldest` on that it depends on. */
-void gt__explore(walk *w, node *root, uint64_t oldest);
+/* Lists as finished, lowest first, `root` and the nodes between it and any of `targets`, which are live handles with a
+ * history. With no targets, it lists all that the root depends on. */
+void gt__explore(walk *w, node *root, const gt_tensor *targets, int count);
 
-/* The node of a live handle; reports if it has none. */
+/* The node of a live handle; NULL, and a report, if it has none. */
 node *gt__root(gt_context *ctx, gt_tensor output);
-
-/* ---- accumulate.c. These make temporary handles in the innermost scope. */
-
-/* Gives the visit a gradient, and takes over its references. */
-ALWAYS_INLINE void set_gradient(visit *v, value grad) {
-    v->grad = grad;
-    v->version = grad.tensor->storage->version;
-}
-
-/* A gradient that waits may share its storage with a tensor that a closure can write to. */
-ALWAYS_INLINE bool check_unwritten(gt_context *ctx, value grad, uint64_t version) {
-    return grad.tensor->storage->version == version ||
-           REJECT(ctx, GT_ERROR_GRAPH, "a gradient of shape %s was written to while the pass still needed it",
-                  SHAPE(grad.tensor));
-}
-
-/* Adds a gradient of the node's shape to the visit's, if that takes no new tensor. */
-ALWAYS_INLINE bool accumulates_in_place(gt_context *ctx, visit *v, value grad) {
-    const bool recording = ctx->scope->recording;
-    if (!v->grad.tensor)
-        set_gradient(v, held((value){grad.tensor, recording ? grad.node : NULL}));
-    else if (!recording && is_unshared(v->grad.tensor))
-        gt__add_into(ctx, v->grad.tensor, grad.tensor);
-    else
-        return false;
-    return true;
-}
-
-/* Adds a live handle's values to the visit's gradient. It has the node's shape, or one that this broadcasts to. */
-void gt__accumulate(gt_context *ctx, visit *v, gt_tensor grad);
-
-/* Adds the gradient of a slice of the node's result. */
-void gt__accumulate_piece(gt_context *ctx, visit *v, value grad, const slice_state *place);
-
-/* Adds any waiting pieces, which completes the gradient. */
-void gt__join_pieces(gt_context *ctx, visit *v);
-
-/* Makes the visit's gradient contiguous and the only user of its storage. */
-void gt__unshare(gt_context *ctx, visit *v);
-
-/* ---- backward.c */
-
-/* gt_gradients within a function that has begun. A seed that it makes and the gradients go to the innermost scope.
- * An output without a history is a constant, which depends on no input. */
-void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count,
-                   gt_tensor *grads, unsigned flags);
-
-/* Replaces each of `tensors` that is not GT_NONE by its gradient, or by zeros if it is unused. */
-void gt__some_gradients(gt_context *ctx, gt_tensor output, gt_tensor seed, gt_tensor *tensors, int count,
-                        unsigned flags);
 
 #endif

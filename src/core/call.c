@@ -1,55 +1,160 @@
 #include "core/call.h"
 
-bool gt__check(gt_context *ctx, gt_tensor t) {
-    if (is_none(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got GT_NONE where a tensor is needed");
-    if (gt_is_failed(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got the result of a call that failed");
-    if (slot_of(t)->ctx != ctx) return REJECT(ctx, GT_ERROR_ARGUMENT, "got a tensor of another context");
-    return is_live(t) || REJECT(ctx, GT_ERROR_EXPIRED, "got a tensor that was released or whose scope has ended");
+#include "kernels/inspect.h"
+
+/* ---- Entering */
+
+gt_context *gt__context_among(const gt_tensor *tensors, int64_t count) {
+    for (int64_t i = 0; tensors && i < count; i++) {
+        if (tensors[i].slot) return context_of(tensors[i]);
+    }
+    return NULL;
 }
 
-bool gt__check_optional(gt_context *ctx, gt_tensor t) { return is_none(t) || gt__check(ctx, t); }
-
-bool gt__check_each(gt_context *ctx, const gt_tensor *tensors, int64_t count, bool optional, const char *what) {
-    if (!gt__check_array(ctx, tensors, count, what)) return false;
-    for (int64_t i = 0; i < count; i++)
-        if (!(optional && is_none(tensors[i])) && !gt__check(ctx, tensors[i])) return false;
-    return true;
-}
-
-gt_context *gt__enter_list(const char *op, const gt_tensor *tensors, int64_t count, bool optional) {
-    gt_context *ctx = NULL;
-    for (int64_t i = 0; tensors && i < count && !ctx; i++)
-        ctx = gt_context_of(tensors[i]);
-    if (enter_context(op, ctx)) gt__check_each(ctx, tensors, count, optional, "tensors");
+gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count) {
+    gt_context *ctx = enter(c, function, gt__context_among(operands, count));
+    if (UNLIKELY(!ctx)) return NULL;
+    c->computes = true;
+    for (int64_t i = 0; i < count; i++) {
+        if (UNLIKELY(!is_live_in(ctx, operands[i]))) gt__check(ctx, operands[i]);
+    }
     return ctx;
 }
 
-gt_context *gt__open(gt_context *ctx) {
-    if (ok(ctx)) open_sealed(ctx, ctx->scope->op ? ctx->scope->op : ctx->op, ctx->scope->recording);
-    return ctx;
+/* ---- Calling back */
+
+callback gt__begin_callback(gt_context *ctx) {
+    INVARIANT(ctx->function && ctx->handles.innermost->sealed);
+    const callback guard = {.scope = ctx->handles.innermost, .function = ctx->function, .error_held = ctx->error.held};
+    ctx->function = NULL;
+    ctx->error.held = !ok(ctx);
+    return guard;
 }
 
-gt_context *gt__begin(const char *op, const gt_tensor *tensors, int count) {
-    return gt__open(enter(op, tensors, count));
+void gt__end_callback(gt_context *ctx, const callback *guard, const gt_tensor *results, int count) {
+    INVARIANT(!ctx->function);
+    handle_state *handles = &ctx->handles;
+    for (int i = 0; i < count; i++) {
+        if (is_live_in(ctx, results[i]) && slot_of(results[i])->owner->id > guard->scope->id) {
+            move_slot(slot_of(results[i]), guard->scope);
+        }
+    }
+    while (handles->innermost != guard->scope) {
+        handles->innermost = gt__end_users_scope(ctx, handles->innermost);
+    }
+    ctx->function = guard->function;
+    ctx->error.held = guard->error_held;
 }
 
-gt_tensor gt__finish(gt_context *ctx, gt_tensor result) {
-    const bool good = ok(ctx) && (ctx->scope->outer->op || passes_anomaly_mode(ctx, result, NULL));
-    return gt__close_sealed(ctx, good ? result : failed(ctx));
+static void escape_all(scope *s) {
+    while (s->slots) {
+        move_slot(s->slots, s->outer);
+    }
 }
 
-gt_status gt__finish_all(gt_context *ctx, gt_tensor *outputs, int64_t count) {
-    if (!ok(ctx)) fail_all(ctx, outputs, count);
-    for (int64_t i = 0; ok(ctx) && i < count; i++)
-        move_slot(slot_of(outputs[i]), ctx->scope->outer);
-    gt__close_sealed(ctx, GT_NONE);
-    return ctx->status;
+/* The handles that the function makes go to the innermost scope, as if its owner had made them. */
+static void call_back_for_caller(gt_context *ctx, void (*function)(void *user), void *user) {
+    scope own;
+    open_scope(ctx, &own, is_recording(ctx));
+    const callback guard = gt__begin_callback(ctx);
+    function(user);
+    gt__end_callback(ctx, &guard, NULL, 0);
+    escape_all(&own);
+    close_scope(ctx, &own);
 }
 
-gt_tensor gt__call(gt_context *ctx, gt_function f, const gt_tensor *inputs, void *user) {
-    const char *op = ctx->scope->op ? ctx->scope->op : ctx->op;
-    if (!ok(ctx) || !open_sealed(ctx, NULL, ctx->scope->recording)) return failed(ctx);
-    const gt_tensor result = f(inputs, user);
-    ctx->op = op;
-    return gt__close_sealed(ctx, ok(ctx) && gt__check(ctx, result) ? gt__handle(ctx, value_of(result)) : failed(ctx));
+static void announce_error(void *context) {
+    const error_state *error = &((const gt_context *)context)->error;
+    error->on_error(error->on_error_user, error->status, error->message);
+}
+
+void gt__run_pending(gt_context *ctx) {
+    while (atomic_exchange(&ctx->has_pending, false)) {
+        gt__end_released_handles(ctx);
+        /* The queue is taken away first, or each hook that calls gradtape would run the next, deeper in the stack. */
+        const hook *due = ctx->hooks.first;
+        ctx->hooks = (hook_queue){0};
+        if (!ok(ctx) && !ctx->error.announced) {
+            ctx->error.announced = true;
+            if (ctx->error.on_error) call_back_for_caller(ctx, announce_error, ctx);
+        }
+        while (due) {
+            const hook h = *due;
+            call_back_for_caller(ctx, h.release, h.user);
+            give_block(ctx, h.block, h.bin);
+            due = h.next;
+        }
+    }
+}
+
+/* ---- Leaving */
+
+ALWAYS_INLINE void return_to_caller(const call *c) {
+    gt_context *ctx = c->ctx;
+    if (!c->outermost) return;
+    INVARIANT(!ctx->scratch);
+    if (UNLIKELY(atomic_load_explicit(&ctx->has_pending, memory_order_relaxed))) gt__run_pending(ctx);
+    ctx->function = NULL;
+}
+
+gt_tensor gt__leave(call *c, gt_tensor result) {
+    gt_context *ctx = c->ctx;
+    if (UNLIKELY(!ctx)) return failed(NULL);
+    if (UNLIKELY(ctx->anomaly_mode) && ok(ctx) && c->computes && c->outermost) passes_anomaly_mode(ctx, result, NULL);
+    if (UNLIKELY(!ok(ctx))) result = failed(ctx);
+    INVARIANT(!ok(ctx) || is_live_in(ctx, result));
+    close_scope_with(ctx, &c->scope, result);
+    return_to_caller(c);
+    return result;
+}
+
+gt_status gt__leave_with(call *c, gt_tensor *results, int64_t count) {
+    gt_context *ctx = c->ctx;
+    for (int64_t i = 0; results && i < count; i++) {
+        results[i] = ok(ctx) ? escape(&c->scope, results[i]) : failed(ctx);
+    }
+    if (!ctx) return status_of(NULL);
+    close_scope(ctx, &c->scope);
+    return_to_caller(c);
+    return status_of(ctx);
+}
+
+void gt_run_callback(gt_context *ctx, void (*function)(void *user), void *user) {
+    if (!function) return;
+    if (!ctx) {
+        function(user);
+        return;
+    }
+    call c;
+    enter(&c, __func__, ctx);
+    call_back_for_caller(ctx, function, user);
+    escape_all(&c.scope);
+    leave_with_status(&c);
+}
+
+gt_tensor gt_fail(gt_context *ctx, gt_status status, const char *format, ...) {
+    call c;
+    enter(&c, __func__, ctx);
+    if (!format || status == GT_OK) {
+        gt__report(ctx, GT_ERROR_ARGUMENT, "needs a message, and a status but GT_OK");
+    } else {
+        va_list values;
+        va_start(values, format);
+        gt__report_as(ctx, NULL, status, format, values);
+        va_end(values);
+    }
+    return gt__leave(&c, GT_NONE);
+}
+
+/* ---- Anomaly mode */
+
+bool gt__check_finite(gt_context *ctx, const tensor *t, const char *what, const char *op) {
+    const int64_t position = gt__first_not_finite(t);
+    if (position < 0) return true;
+    return REJECT(ctx, GT_ERROR_NOT_FINITE, "the %s%s%s is not finite: element %" PRId64 " of %s is %g", what,
+                  op ? " of " : "", op ? op : "", position, SHAPE(t), gt__read_element(t, position));
+}
+
+void gt_set_anomaly_mode(gt_context *ctx, bool on) {
+    if (ctx) ctx->anomaly_mode = on;
 }

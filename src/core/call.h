@@ -1,80 +1,92 @@
-/* How a public function starts and ends. One that makes no temporaries:
- *     gt_context *ctx = ENTER(a, b);
- *     if (!ok(ctx)) return failed(ctx);
- * One that does gets a scope for them, and the errors of what it calls bear its name:
- *     gt_context *ctx = BEGIN(a, b);
- *     return ok(ctx) ? gt__finish(ctx, work(ctx, a, b)) : failed(ctx); */
+/* The border between users' code and ours. Every public function that makes a handle, ends one or can fail is written
+ * like this:
+ *
+ *     gt_tensor gt_cumsum(gt_tensor x, int axis) {
+ *         call c;
+ *         gt_context *ctx = ENTER(&c, x);
+ *         return gt__leave(&c, ok(ctx) ? cumsum(ctx, x, axis) : GT_NONE);
+ *     }
+ *
+ * Between the two the call has a scope of its own, so only the results that it names outlive it. Its errors bear the
+ * name of the function that the user called. No code of the user's runs there, except in a `callback`. */
 #ifndef GT_CORE_CALL_H
 #define GT_CORE_CALL_H
 
-#include "core/handle.h"
+#include "core/check.h"
+
+#include <gradtape/gradtape.h>
 
 /* An array of tensors, then its length. */
 #define LIST(...) (const gt_tensor[]){__VA_ARGS__}, (int)(sizeof((gt_tensor[]){__VA_ARGS__}) / sizeof(gt_tensor))
 
-#define ENTER(...) enter(__func__, LIST(__VA_ARGS__))
-#define BEGIN(...) gt__begin(__func__, LIST(__VA_ARGS__))
+typedef struct {
+    gt_context *ctx; /* NULL where the arguments led to none */
+    scope scope;
+    bool outermost; /* the user made this call, and not another public function */
+    bool computes;  /* anomaly mode looks at its result */
+} call;
 
-/* Whether t is a live handle of ctx; the second also takes GT_NONE. */
-bool gt__check(gt_context *ctx, gt_tensor t);
-bool gt__check_optional(gt_context *ctx, gt_tensor t);
-bool gt__check_each(gt_context *ctx, const gt_tensor *tensors, int64_t count, bool optional, const char *what);
+/* ---- Entering. These return the context, which may be NULL or have an error; the call must be left all the same. */
 
-/* Checks an array of tensors, and returns the first context among them, if any. */
-gt_context *gt__enter_list(const char *op, const gt_tensor *tensors, int64_t count, bool optional);
-
-static inline gt_context *enter_context(const char *op, gt_context *ctx) {
-    if (ctx) ctx->op = op;
+ALWAYS_INLINE gt_context *enter(call *c, const char *function, gt_context *ctx) {
+    c->ctx = ctx;
+    if (UNLIKELY(!ctx)) return NULL;
+    c->outermost = !ctx->function;
+    c->computes = false;
+    if (c->outermost) ctx->function = function;
+    open_scope(ctx, &c->scope, is_recording(ctx));
     return ctx;
 }
 
-/* gt__enter_list, with the usual case inline. */
-ALWAYS_INLINE gt_context *enter(const char *op, const gt_tensor *tensors, int count) {
-    for (int i = 0; i < count; i++)
-        if (__builtin_expect(!is_live(tensors[i]) || slot_of(tensors[i])->ctx != slot_of(tensors[0])->ctx, 0))
-            return gt__enter_list(op, tensors, count, false);
-    gt_context *ctx = slot_of(tensors[0])->ctx;
-    ctx->op = op;
-    return ctx;
-}
+/* The first context that these tensors have, if any. `tensors` may be NULL. */
+gt_context *gt__context_among(const gt_tensor *tensors, int64_t count);
 
-/* Enters with t. If that has no context to report to, one of the `others` may. */
-static inline gt_context *enter_with_list(const char *op, gt_tensor t, const gt_tensor *others, int count) {
-    gt_context *ctx = enter(op, &t, 1);
-    if (!ctx) gt__check(ctx = gt__enter_list(op, others, count, true), t);
-    return ctx;
-}
+/* Enters the context of an op's operands, and checks that each is a live handle of it. */
+gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count);
 
-/* Opens the scope of the function just entered. If the context is ok afterwards, gt__finish must close it. */
-gt_context *gt__open(gt_context *ctx);
+#define ENTER(c, ...) gt__enter_op(c, __func__, LIST(__VA_ARGS__))
 
-/* Enters, then opens. */
-gt_context *gt__begin(const char *op, const gt_tensor *tensors, int count);
+/* ---- Leaving */
 
-/* Closes the scope. What comes out is `result`, or a failed tensor if an error stands. */
-gt_tensor gt__finish(gt_context *ctx, gt_tensor result);
+/* Returns `result` in the caller's scope, or a failed tensor if an error stands. */
+gt_tensor gt__leave(call *c, gt_tensor result);
 
-/* Closes the scope of a function that returns a status; `outputs`, which may be NULL, survive or all fail. */
-gt_status gt__finish_all(gt_context *ctx, gt_tensor *outputs, int64_t count);
+/* For a function that gives several results, or none: all of them survive, or all fail. `results` may be NULL. */
+gt_status gt__leave_with(call *c, gt_tensor *results, int64_t count);
 
-/* Ends a result that an error has overtaken. */
-static inline gt_tensor abandon(gt_context *ctx, gt_tensor result) {
-    gt__end_handle(result);
-    return failed(ctx);
-}
+static inline gt_status leave_with_status(call *c) { return gt__leave_with(c, NULL, 0); }
 
-/* Enters a function that makes a tensor to a user's order, and makes it, with unspecified values. */
-gt_tensor gt__create(const char *op, gt_context *ctx, gt_dtype dtype, const gt_dims *shape);
+/* ---- Calling back into the user's code, from inside a call:
+ *
+ *     const callback guard = gt__begin_callback(ctx);
+ *     const gt_tensor result = f(inputs, user);
+ *     gt__end_callback(ctx, &guard, &result, 1);
+ *
+ * In between, the user's code may end any handle that it can name, and write to any tensor. It cannot free the
+ * context, end a scope that is open, or clear an error that stands. */
 
-/* Calls a user's function in a scope of its own, and checks what it returns. */
-gt_tensor gt__call(gt_context *ctx, gt_function f, const gt_tensor *inputs, void *user);
+typedef struct {
+    scope *scope;
+    const char *function;
+    bool error_held;
+} callback;
 
-/* For anomaly mode. `what` is "result" or "gradient"; a NULL `op` is the function at work. */
+callback gt__begin_callback(gt_context *ctx);
+
+/* Ends the scopes that the user left open. `results`, which are not checked, survive that. */
+void gt__end_callback(gt_context *ctx, const callback *guard, const gt_tensor *results, int count);
+
+/* Tells on_error of a new error, and runs the hooks that are due. gt__leave does this for the outermost call. */
+void gt__run_pending(gt_context *ctx);
+
+/* ---- Anomaly mode */
+
+/* `what` is "result" or "gradient". A NULL `op` is the function that the user called. */
 bool gt__check_finite(gt_context *ctx, const tensor *t, const char *what, const char *op);
 
-/* Checks the result of an op that the user called, if anomaly mode is on. */
-ALWAYS_INLINE bool passes_anomaly_mode(gt_context *ctx, gt_tensor result, const char *op) {
-    return !ctx->anomaly_mode || ctx->walks || gt__check_finite(ctx, tensor_of(result), "result", op);
+/* For an op that must know before it leaves whether its result will be refused. */
+static inline bool passes_anomaly_mode(gt_context *ctx, gt_tensor result, const char *op) {
+    return !ctx->anomaly_mode || ctx->tape.passes > 0 || gt__check_finite(ctx, tensor_of(result), "result", op);
 }
 
 #endif

@@ -1,46 +1,33 @@
 #include "core/handle.h"
 
+#include <gradtape/scope.h>
+
 enum { SLOTS_AT_ONCE = 64 };
 
-void gt__drop(gt_context *ctx, value *v) {
-    const value old = *v;
-    *v = (value){0};
-    if (!old.tensor) return;
-    drop_tensor(ctx, old.tensor);
-    drop_node(ctx, old.node);
-}
-
-void gt__free_borrowed(gt_context *ctx, storage *s) {
-    const loan ended = *loan_of(s);
-    pool_give(&ctx->pool, s, s->block_size);
-    gt__run_hook(ctx, ended.release, ended.user);
-}
-
 bool gt__add_slots(gt_context *ctx, value v) {
-    slot *slots = gt__pool_resident(&ctx->pool, SLOTS_AT_ONCE * sizeof *slots);
+    slot *slots = gt__take_permanent(ctx, SLOTS_AT_ONCE * sizeof *slots);
     if (!slots) {
-        gt__report_memory(ctx, SLOTS_AT_ONCE * sizeof *slots);
-        gt__drop(ctx, &v);
+        gt__drop_value(ctx, &v);
         return false;
     }
-    for (slot *s = slots + SLOTS_AT_ONCE - 1; s >= slots; s--) {
-        *s = (slot){.generation = 1, .ctx = ctx, .next = ctx->free_slots};
-        ctx->free_slots = s;
+    for (int i = SLOTS_AT_ONCE - 1; i >= 0; i--) {
+        slots[i] = (slot){.generation = 1, .ctx = ctx, .next = ctx->handles.free_slots};
+        ctx->handles.free_slots = &slots[i];
     }
     return true;
 }
 
-gt_tensor gt__handle(gt_context *ctx, value v) { return adopt(ctx, held(v)); }
+gt_tensor gt__new_handle(gt_context *ctx, value v) { return adopt(ctx, held(v)); }
 
-/* The slot is free before anything is dropped, as a release hook may call back in. */
 ALWAYS_INLINE void end_slot(gt_context *ctx, slot *s) {
     const value v = s->value;
     unlink_slot(s);
     s->generation++;
-    s->next = ctx->free_slots;
-    ctx->free_slots = s;
-    if (--v.tensor->handles == 0 && v.tensor->leaf) gt__end_leaf(ctx, v.tensor);
-    drop_tensor(ctx, v.tensor);
+    s->owner = NULL;
+    s->next = ctx->handles.free_slots;
+    ctx->handles.free_slots = s;
+    if (--v.view->handles == 0 && v.view->leaf) gt__end_leaf(ctx, v.view);
+    drop_view(ctx, v.view);
     drop_node(ctx, v.node);
 }
 
@@ -48,7 +35,48 @@ void gt__end_handle(gt_tensor t) {
     if (is_live(t)) end_slot(slot_of(t)->ctx, slot_of(t));
 }
 
-void gt__end_slots(gt_context *ctx, slot **list) {
-    while (*list)
-        end_slot(ctx, *list);
+void gt__empty_scope(gt_context *ctx, scope *s) {
+    while (s->slots) {
+        INVARIANT(s->slots->owner == s);
+        end_slot(ctx, s->slots);
+    }
+}
+
+/* The list ends at the context's `failure` slot, so that NULL can mean that a slot is in no list. */
+void gt_release_later(gt_tensor t) {
+    if (!is_live(t)) return;
+    slot *s = slot_of(t);
+    gt_context *ctx = s->ctx;
+    slot *first = NULL;
+    if (!atomic_compare_exchange_strong(&s->next_released, &first, ctx->failure)) return;
+    first = ctx->handles.released_later;
+    do {
+        s->next_released = first;
+    } while (!atomic_compare_exchange_weak(&ctx->handles.released_later, &first, s));
+    ctx->has_pending = true;
+}
+
+void gt__end_released_handles(gt_context *ctx) {
+    slot *s = atomic_exchange(&ctx->handles.released_later, ctx->failure);
+    while (s != ctx->failure) {
+        slot *next = atomic_exchange(&s->next_released, NULL);
+        if (s->owner) end_slot(ctx, s);
+        s = next;
+    }
+}
+
+scope *gt__take_users_scope(gt_context *ctx) {
+    scope *s = ctx->handles.free_scopes;
+    if (!s) return gt__take_permanent(ctx, sizeof *s);
+    ctx->handles.free_scopes = s->outer;
+    return s;
+}
+
+scope *gt__end_users_scope(gt_context *ctx, scope *s) {
+    INVARIANT(!s->sealed && s->outer);
+    scope *outer = s->outer;
+    gt__empty_scope(ctx, s);
+    s->outer = ctx->handles.free_scopes;
+    ctx->handles.free_scopes = s;
+    return outer;
 }

@@ -1,133 +1,140 @@
-/* References, handles and scopes: the bookkeeping of every op, so most of it is inline. */
+/* Handles and the scopes that own them. This is the bookkeeping of every op, so most of it is inline. */
 #ifndef GT_CORE_HANDLE_H
 #define GT_CORE_HANDLE_H
 
-#include "core/error.h"
+#include "core/node.h"
 
-/* ---- References */
+/* What a gt_tensor points to. Slots last as long as the context, so a handle that has ended is always recognised. */
+typedef struct slot {
+    uint64_t generation; /* raised when the handle ends */
+    gt_context *ctx;
+    value value;                          /* referenced */
+    struct scope *owner;                  /* NULL: the slot is free */
+    struct slot *next, **link;            /* in the owner's list, where *link points to this slot, or among the free */
+    _Atomic(struct slot *) next_released; /* not NULL while it waits in handle_state.released_later */
+} slot;
 
-void gt__free_borrowed(gt_context *ctx, storage *s);
-void gt__free_node(gt_context *ctx, node *n);
-void gt__end_leaf(gt_context *ctx, tensor *t);
+/* An open scope. A user's lies in permanent memory. The library's own lie on the C stack, and are sealed: no callback
+ * can end one, or any scope around it. */
+typedef struct scope {
+    uint64_t id; /* higher than that of any scope around it */
+    struct scope *outer;
+    slot *slots;    /* owned */
+    bool recording; /* fixed while it is open */
+    bool sealed;
+} scope;
 
-ALWAYS_INLINE size_t header_size(int rank) { return sizeof(tensor) + 2 * (size_t)rank * sizeof(int64_t); }
-
-ALWAYS_INLINE tensor *first_tensor(storage *s) { return (tensor *)(s + 1); }
-static inline loan *loan_of(storage *s) { return (loan *)((char *)s + s->block_size) - 1; }
-
-ALWAYS_INLINE void drop_tensor(gt_context *ctx, tensor *t) {
-    if (--t->refs) return;
-    storage *s = t->storage;
-    if (t != first_tensor(s)) pool_give(&ctx->pool, t, header_size(t->rank));
-    if (--s->refs) return;
-    if (s->borrowed)
-        gt__free_borrowed(ctx, s);
-    else
-        pool_give(&ctx->pool, s, s->block_size);
-}
-
-ALWAYS_INLINE void drop_node(gt_context *ctx, node *n) {
-    if (n && --n->refs == 0) gt__free_node(ctx, n);
-}
-
-ALWAYS_INLINE value held(value v) {
-    v.tensor->refs++;
-    if (v.node) v.node->refs++;
-    return v;
-}
-
-/* Empties *v, if it holds anything. */
-void gt__drop(gt_context *ctx, value *v);
-
-/* ---- Handles */
+/* ---- Reading handles */
 
 ALWAYS_INLINE slot *slot_of(gt_tensor t) { return t.slot; }
 ALWAYS_INLINE bool is_none(gt_tensor t) { return !t.slot && !t.generation; }
 ALWAYS_INLINE bool is_live(gt_tensor t) { return t.slot && slot_of(t)->generation == t.generation; }
+ALWAYS_INLINE bool is_live_in(const gt_context *ctx, gt_tensor t) { return is_live(t) && slot_of(t)->ctx == ctx; }
 
-/* These take a live handle. */
-ALWAYS_INLINE value value_of(gt_tensor t) { return slot_of(t)->value; }
-ALWAYS_INLINE tensor *tensor_of(gt_tensor t) { return slot_of(t)->value.tensor; }
+static inline bool is_failed(gt_tensor t) { return t.generation == FAILED_GENERATION || (!t.slot && t.generation); }
+static inline gt_context *context_of(gt_tensor t) { return t.slot ? slot_of(t)->ctx : NULL; }
 
-ALWAYS_INLINE void link_slot(slot *s, slot **list, frame *owner) {
+/* These need a live handle. Any call may fail, so test ok(ctx) before using them on its result. */
+ALWAYS_INLINE value value_of(gt_tensor t) {
+    INVARIANT(is_live(t));
+    return slot_of(t)->value;
+}
+ALWAYS_INLINE view *view_of(gt_tensor t) { return value_of(t).view; }
+ALWAYS_INLINE const tensor *tensor_of(gt_tensor t) { return &view_of(t)->tensor; }
+ALWAYS_INLINE node *history_of(gt_tensor t) { return history_of_value(value_of(t)); }
+
+/* These also take GT_NONE. */
+ALWAYS_INLINE const tensor *tensor_or_null(gt_tensor t) { return t.slot ? tensor_of(t) : NULL; }
+ALWAYS_INLINE bool is_tracked(gt_tensor t) { return t.slot && history_of(t); }
+
+/* ---- Making, moving and ending handles */
+
+ALWAYS_INLINE void link_slot(slot *s, scope *owner) {
     s->owner = owner;
-    s->link = list;
-    s->next = *list;
+    s->link = &owner->slots;
+    s->next = owner->slots;
     if (s->next) s->next->link = &s->next;
-    *list = s;
+    owner->slots = s;
 }
 
 ALWAYS_INLINE void unlink_slot(slot *s) {
+    INVARIANT(s->owner && *s->link == s);
     *s->link = s->next;
     if (s->next) s->next->link = s->link;
 }
 
-ALWAYS_INLINE void move_slot(slot *s, frame *to) {
+ALWAYS_INLINE void move_slot(slot *s, scope *owner) {
     unlink_slot(s);
-    link_slot(s, &to->slots, to);
+    link_slot(s, owner);
 }
 
-ALWAYS_INLINE void keep_slot(slot *s) {
-    unlink_slot(s);
-    link_slot(s, &s->ctx->kept, NULL);
-}
+/* Makes a live handle last until it is ended by name. */
+static inline void keep_handle(gt_tensor t) { move_slot(slot_of(t), slot_of(t)->ctx->handles.kept); }
 
-/* Adds free slots, or drops v and fails. */
+/* Adds free slots. Otherwise it reports, and drops v. */
 bool gt__add_slots(gt_context *ctx, value v);
 
 /* A new handle in the innermost scope, which takes over v's references. */
 ALWAYS_INLINE gt_tensor adopt(gt_context *ctx, value v) {
-    if (__builtin_expect(!ctx->free_slots, 0) && !gt__add_slots(ctx, v)) return failed(ctx);
-    slot *s = ctx->free_slots;
-    ctx->free_slots = s->next;
+    handle_state *handles = &ctx->handles;
+    INVARIANT(handles->innermost->sealed); /* so the call that makes it also ends it, unless it is a result */
+    if (UNLIKELY(!handles->free_slots) && !gt__add_slots(ctx, v)) return failed(ctx);
+    slot *s = handles->free_slots;
+    handles->free_slots = s->next;
     s->value = v;
-    v.tensor->handles++;
-    link_slot(s, &ctx->scope->slots, ctx->scope);
-    return (gt_tensor){s, s->generation};
+    v.view->handles++;
+    link_slot(s, handles->innermost);
+    return (gt_tensor){.slot = s, .generation = s->generation};
 }
 
 /* A new handle with references of its own. */
-gt_tensor gt__handle(gt_context *ctx, value v);
+gt_tensor gt__new_handle(gt_context *ctx, value v);
 
 /* Ends a handle, if it is live. */
 void gt__end_handle(gt_tensor t);
 
-/* Ends every handle of a list. */
-void gt__end_slots(gt_context *ctx, slot **list);
+/* Ends the handles of a scope, and leaves it open. */
+void gt__empty_scope(gt_context *ctx, scope *s);
+
+/* Ends the handles that were given to gt_release_later. */
+void gt__end_released_handles(gt_context *ctx);
 
 /* ---- Scopes */
 
-bool gt__add_frame(gt_context *ctx);
+ALWAYS_INLINE bool is_recording(const gt_context *ctx) { return ctx->handles.innermost->recording; }
 
-ALWAYS_INLINE frame *push_frame(gt_context *ctx, const char *op, bool recording) {
-    if (__builtin_expect(!ctx->free_frames, 0) && !gt__add_frame(ctx)) return NULL;
-    frame *f = ctx->free_frames;
-    ctx->free_frames = f->outer;
-    *f = (frame){++ctx->last_scope, ctx->sealed, ctx->scope, NULL, op, recording};
-    return ctx->scope = f;
+ALWAYS_INLINE void push_scope(gt_context *ctx, scope *s, bool recording, bool sealed) {
+    handle_state *handles = &ctx->handles;
+    *s = (scope){.id = ++handles->last_scope_id, .outer = handles->innermost, .recording = recording, .sealed = sealed};
+    handles->innermost = s;
 }
 
-/* Opens a scope of the library's own. Errors in it name `op`; NULL is for one in which a callback runs. */
-ALWAYS_INLINE bool open_sealed(gt_context *ctx, const char *op, bool recording) {
-    const frame *f = push_frame(ctx, op, recording);
-    if (f) ctx->sealed = f->id;
-    return f != NULL;
+/* Opens a scope of the library's own, which cannot fail. This is the one way to switch recording on or off. */
+ALWAYS_INLINE void open_scope(gt_context *ctx, scope *s, bool recording) { push_scope(ctx, s, recording, true); }
+
+/* Hands t to the scope around s, if it is live and would end with s. Returns t. */
+ALWAYS_INLINE gt_tensor escape(const scope *s, gt_tensor t) {
+    if (is_live(t) && slot_of(t)->owner->id >= s->id) move_slot(slot_of(t), s->outer);
+    return t;
 }
 
-/* Ends the scopes that are open inside f. */
-void gt__end_inner_scopes(gt_context *ctx, const frame *f);
-
-/* Ends all that is in a scope, and leaves it open. */
-ALWAYS_INLINE void empty_scope(gt_context *ctx, frame *f) {
-    if (ctx->scope != f) gt__end_inner_scopes(ctx, f);
-    gt__end_slots(ctx, &f->slots);
+ALWAYS_INLINE void close_scope(gt_context *ctx, scope *s) {
+    INVARIANT(ctx->handles.innermost == s && s->sealed);
+    if (s->slots) gt__empty_scope(ctx, s);
+    ctx->handles.innermost = s->outer;
 }
 
-/* Runs a user's hook, if any, from inside a call. It cannot end what that call is working on, leave a scope open in
- * it, or clear an error that it relies on. Accepts a NULL context. */
-void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user);
+/* escape, then close_scope. */
+ALWAYS_INLINE gt_tensor close_scope_with(gt_context *ctx, scope *s, gt_tensor result) {
+    escape(s, result);
+    close_scope(ctx, s);
+    return result;
+}
 
-/* Ends the library's scope and any left open in it. `result` survives, if it is live, in the scope around. */
-gt_tensor gt__close_sealed(gt_context *ctx, gt_tensor result);
+/* Memory for a user's scope; NULL, and a report, if there is none. */
+scope *gt__take_users_scope(gt_context *ctx);
+
+/* Ends a user's scope, and returns the one around it. The caller takes it out of the stack. */
+scope *gt__end_users_scope(gt_context *ctx, scope *s);
 
 #endif

@@ -1,105 +1,126 @@
 /* Leaves and their gradients. */
-#include "core/loop.h"
-#include "core/tape.h"
+#include "core/leaf.h"
 
-static bool check_unrecorded(gt_context *ctx, gt_tensor t) {
-    return !value_of(t).node ||
-           REJECT(ctx, GT_ERROR_GRAPH, "takes a leaf, not the result of %s; gt_detach drops its history",
-                  value_of(t).node->name);
+#include "core/call.h"
+#include "core/make.h"
+
+static bool check_unrecorded(gt_context *ctx, gt_tensor t, const char *advice) {
+    const node *history = value_of(t).node;
+    return !history || REJECT(ctx, GT_ERROR_GRAPH, "takes a leaf, not the result of %s; %s", history->name, advice);
+}
+
+static bool check_may_be_leaf(gt_context *ctx, gt_tensor t) {
+    return check_unrecorded(ctx, t, "gt_detach drops its history");
 }
 
 leaf_state *gt__leaf(gt_context *ctx, gt_tensor t) {
-    if (!check_unrecorded(ctx, t)) return NULL;
-    if (tensor_of(t)->leaf) return state_of(tensor_of(t)->leaf);
+    if (!check_may_be_leaf(ctx, t)) return NULL;
+    if (view_of(t)->leaf) return leaf_state_of(view_of(t)->leaf);
     gt__report(ctx, GT_ERROR_GRAPH, "the tensor of shape %s is not a leaf; gt_require_grad makes it one",
                SHAPE(tensor_of(t)));
     return NULL;
 }
 
-bool gt__check_distinct(gt_context *ctx, const gt_tensor *params, int count) {
-    for (int i = 0; i < count; i++)
-        for (int j = 0; j < i; j++)
-            if (tensor_of(params[j]) == tensor_of(params[i]))
-                return REJECT(ctx, GT_ERROR_ARGUMENT, "parameters %d and %d are the same tensor", j, i);
+/* Each leaf notes its position, so that a second listing finds the first at once. */
+bool gt__check_distinct(gt_context *ctx, const gt_tensor *leaves, int count) {
+    for (int i = 0; i < count; i++) {
+        leaf_state *leaf = leaf_state_of(view_of(leaves[i])->leaf);
+        const int earlier = leaf->listed_at;
+        if (earlier < i && view_of(leaves[earlier]) == view_of(leaves[i])) {
+            return REJECT(ctx, GT_ERROR_ARGUMENT, "parameters %d and %d are the same tensor", earlier, i);
+        }
+        leaf->listed_at = i;
+    }
     return true;
 }
 
-static node *as_leaf(gt_context *ctx, gt_tensor t, node_kind kind) {
-    if (!ok(ctx) || !check_unrecorded(ctx, t) || !gt__check_real(ctx, tensor_of(t)->dtype)) return NULL;
-    node *n = tensor_of(t)->leaf ? tensor_of(t)->leaf : gt__new_leaf(ctx, tensor_of(t));
-    if (n) n->kind = (uint8_t)kind;
-    return n;
+/* The node of t, which becomes a leaf if it is none yet. NULL on failure. */
+static node *make_leaf(gt_context *ctx, gt_tensor t) {
+    if (!ok(ctx) || !check_may_be_leaf(ctx, t) || !gt__check_real(ctx, tensor_of(t)->dtype)) return NULL;
+    return view_of(t)->leaf ? view_of(t)->leaf : gt__new_leaf(ctx, view_of(t));
 }
 
 gt_tensor gt_require_grad(gt_tensor leaf) {
-    gt_context *ctx = ENTER(leaf);
-    return as_leaf(ctx, leaf, NODE_LEAF) ? leaf : failed(ctx);
+    call c;
+    gt_context *ctx = enter(&c, __func__, context_of(leaf));
+    node *n = gt__check(ctx, leaf) ? make_leaf(ctx, leaf) : NULL;
+    if (n) n->frozen = false;
+    return gt__leave(&c, leaf);
 }
 
 gt_status gt_freeze(gt_tensor leaf) {
-    gt_context *ctx = ENTER(leaf);
-    if (ctx && ctx->walks) gt__report(ctx, GT_ERROR_GRAPH, "a leaf cannot be frozen during a backward pass");
-    const node *n = as_leaf(ctx, leaf, NODE_FROZEN);
-    if (n) replace_gradient(ctx, state_of(n), (value){0});
-    return status_of(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, leaf);
+    if (ok(ctx) && ctx->tape.passes > 0) {
+        gt__report(ctx, GT_ERROR_GRAPH, "a leaf cannot be frozen during a backward pass");
+    }
+    node *n = make_leaf(ctx, leaf);
+    if (n) {
+        n->frozen = true;
+        replace_gradient(ctx, leaf_state_of(n), (value){0});
+    }
+    return leave_with_status(&c);
 }
 
 gt_tensor gt_detach(gt_tensor t) {
-    gt_context *ctx = ENTER(t);
-    return ok(ctx) ? alias(ctx, tensor_of(t)) : failed(ctx);
+    call c;
+    gt_context *ctx = enter(&c, __func__, context_of(t));
+    return gt__leave(&c, gt__check(ctx, t) ? alias(ctx, view_of(t)) : GT_NONE);
 }
 
-bool gt_requires_grad(gt_tensor t) {
-    ENTER(t);
-    return is_live(t) && history_of(t);
-}
-
-bool gt_has_grad(gt_tensor leaf) {
-    ENTER(leaf);
-    return is_live(leaf) && tensor_of(leaf)->leaf && gradient_of(state_of(tensor_of(leaf)->leaf));
-}
-
+/* The state of a leaf that is not frozen; otherwise NULL, and a report. */
 static leaf_state *active_leaf(gt_context *ctx, gt_tensor t) {
-    leaf_state *leaf = ok(ctx) ? gt__leaf(ctx, t) : NULL;
+    if (!ok(ctx) || !check_unrecorded(ctx, t, "gt_gradients gives the gradient of such a tensor")) return NULL;
+    leaf_state *leaf = gt__leaf(ctx, t);
     if (!leaf || history_of(t)) return leaf;
-    gt__report(ctx, GT_ERROR_GRAPH, "the leaf of shape %s is frozen", SHAPE(tensor_of(t)));
+    gt__report(ctx, GT_ERROR_GRAPH, "the leaf of shape %s is frozen; gt_require_grad thaws it", SHAPE(tensor_of(t)));
     return NULL;
 }
 
-/* Moves a new tensor from its handle into the leaf. */
-static bool install(gt_context *ctx, leaf_state *leaf, gt_tensor grad) {
-    if (!ok(ctx)) return false;
-    replace_gradient(ctx, leaf, held(value_of(grad)));
-    gt__end_handle(grad);
-    return true;
+static gt_tensor grad_of(gt_context *ctx, gt_tensor t) {
+    leaf_state *leaf = gt__check(ctx, t) ? active_leaf(ctx, t) : NULL;
+    if (!leaf) return failed(ctx);
+    if (!leaf->grad.view) {
+        const gt_tensor placeholder = gt__filled(ctx, new_like(ctx, tensor_of(t), tensor_of(t)->dtype), 0);
+        if (!ok(ctx)) return failed(ctx);
+        replace_gradient(ctx, leaf, held(value_of(placeholder)));
+        leaf->placeholder = true;
+    }
+    /* A view of its own, or gt_require_grad on it would make the leaf's gradient a leaf. */
+    return leaf->grad.node ? gt__new_handle(ctx, leaf->grad) : alias(ctx, leaf->grad.view);
 }
 
 gt_tensor gt_grad(gt_tensor leaf) {
-    gt_context *ctx = ENTER(leaf);
-    leaf_state *state = active_leaf(ctx, leaf);
-    if (!state) return failed(ctx);
-    if (!state->grad.tensor) {
-        const tensor *t = tensor_of(leaf);
-        if (!install(ctx, state, gt__zeros(ctx, t->dtype, t->rank, t->shape))) return failed(ctx);
-        state->placeholder = true;
+    call c;
+    gt_context *ctx = enter(&c, __func__, context_of(leaf));
+    return gt__leave(&c, grad_of(ctx, leaf));
+}
+
+static void set_grad(gt_context *ctx, gt_tensor t, gt_tensor grad) {
+    leaf_state *leaf = active_leaf(ctx, t);
+    if (!leaf) return;
+    if (is_none(grad)) {
+        replace_gradient(ctx, leaf, (value){0});
+        return;
     }
-    return state->grad.node ? gt__handle(ctx, state->grad) : alias(ctx, state->grad.tensor);
+    const tensor *like = tensor_of(t);
+    if (!gt__check_like(ctx, tensor_of(grad), like->dtype, like->rank, like->shape, "the gradient")) return;
+    const gt_tensor copy = gt__duplicate(ctx, tensor_of(grad), like->dtype);
+    if (ok(ctx)) replace_gradient(ctx, leaf, held(value_of(copy)));
 }
 
 gt_status gt_set_grad(gt_tensor leaf, gt_tensor grad) {
-    gt_context *ctx = is_none(grad) ? ENTER(leaf) : ENTER(leaf, grad);
-    leaf_state *state = active_leaf(ctx, leaf);
-    if (!state) return status_of(ctx);
-    const tensor *t = tensor_of(leaf);
-    if (is_none(grad))
-        replace_gradient(ctx, state, (value){0});
-    else if (gt__check_like(ctx, tensor_of(grad), t->dtype, t->rank, t->shape, "the gradient"))
-        install(ctx, state, gt__duplicate(ctx, tensor_of(grad), t->dtype));
-    return ctx->status;
+    call c;
+    gt_context *ctx = is_none(grad) ? ENTER(&c, leaf) : ENTER(&c, leaf, grad);
+    set_grad(ctx, leaf, grad);
+    return leave_with_status(&c);
 }
 
 void gt_zero_grad(gt_tensor leaf) {
-    gt_context *ctx = ENTER(leaf);
-    if (is_live(leaf) && check_unrecorded(ctx, leaf) && tensor_of(leaf)->leaf)
-        replace_gradient(ctx, state_of(tensor_of(leaf)->leaf), (value){0});
+    call c;
+    gt_context *ctx = ENTER(&c, leaf);
+    if (is_live(leaf) && check_may_be_leaf(ctx, leaf) && view_of(leaf)->leaf) {
+        replace_gradient(ctx, leaf_state_of(view_of(leaf)->leaf), (value){0});
+    }
+    leave_with_status(&c);
 }

@@ -1,6 +1,6 @@
 /* Prints a tensor as NumPy does with its default options. */
 #include "core/call.h"
-#include "core/tensor.h"
+#include "kernels/element.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -186,14 +186,22 @@ static void print_scalar(FILE *stream, const tensor *t) {
     }
 }
 
-gt_status gt_print(FILE *stream, gt_tensor t) {
-    gt_context *ctx = ENTER(t);
-    if (!ok(ctx) || !gt__check_pointer(ctx, stream, "the stream")) return status_of(ctx);
-    if (tensor_of(t)->count == 0)
+static void print(gt_context *ctx, FILE *stream, const tensor *t) {
+    if (!gt__check_pointer(ctx, stream, "the stream")) return;
+    if (t->count == 0) {
         (void)fputs("[]", stream);
-    else
-        (tensor_of(t)->rank ? print_array : print_scalar)(stream, tensor_of(t));
+    } else if (t->rank == 0) {
+        print_scalar(stream, t);
+    } else {
+        print_array(stream, t);
+    }
     (void)fputc('\n', stream);
     gt__check_stream(ctx, stream);
-    return ctx->status;
+}
+
+gt_status gt_print(FILE *stream, gt_tensor t) {
+    call c;
+    gt_context *ctx = ENTER(&c, t);
+    if (ok(ctx)) print(ctx, stream, tensor_of(t));
+    return leave_with_status(&c);
 }

@@ -1,118 +1,91 @@
-/* Scopes, and the calls that change a handle's lifetime. */
+/* Users' scopes, and the calls that change a handle's lifetime. All of them work while an error stands. */
 #include "core/call.h"
 
-bool gt__add_frame(gt_context *ctx) {
-    ctx->free_frames = gt__pool_resident(&ctx->pool, sizeof(frame));
-    if (!ctx->free_frames) gt__report_memory(ctx, sizeof(frame));
-    return ctx->free_frames != NULL;
+bool gt_is_recording(const gt_context *ctx) { return ctx && is_recording(ctx); }
+
+/* The id of a scope that failed to open is 0. */
+static gt_scope begin_scope(const char *function, gt_context *ctx, bool recording) {
+    call c;
+    scope *s = enter(&c, function, ctx) ? gt__take_users_scope(ctx) : NULL;
+    leave_with_status(&c);
+    if (!s) return (gt_scope){.ctx = ctx};
+    push_scope(ctx, s, recording, false);
+    return (gt_scope){.ctx = ctx, .id = s->id};
 }
 
-/* Ends the scope `id` and those inside it. */
-static void end_frames(gt_context *ctx, uint64_t id) {
-    while (ctx->scope->id >= id) {
-        frame *f = ctx->scope;
-        if (f->slots) gt__end_slots(ctx, &f->slots);
-        ctx->scope = f->outer;
-        f->outer = ctx->free_frames;
-        ctx->free_frames = f;
+gt_scope gt_scope_begin(gt_context *ctx) { return begin_scope(__func__, ctx, gt_is_recording(ctx)); }
+gt_scope gt_no_grad_begin(gt_context *ctx) { return begin_scope(__func__, ctx, false); }
+gt_scope gt_enable_grad_begin(gt_context *ctx) { return begin_scope(__func__, ctx, true); }
+
+/* NULL for a scope that has ended, and without a report for one that failed to open. */
+static scope *find_scope(const call *c, gt_scope wanted) {
+    if (!c->ctx || wanted.id == 0) return NULL;
+    scope *s = c->scope.outer;
+    while (s->id > wanted.id) {
+        s = s->outer;
     }
-}
-
-void gt__end_inner_scopes(gt_context *ctx, const frame *f) { end_frames(ctx, f->id + 1); }
-
-void gt__run_hook(gt_context *ctx, void (*hook)(void *user), void *user) {
-    if (hook && !ctx) hook(user);
-    if (!hook || !ctx) return;
-    const frame *scope = ctx->scope;
-    const uint64_t sealed = ctx->sealed;
-    const bool error_held = ctx->error_held;
-    ctx->sealed = ctx->last_scope;
-    ctx->error_held = !ok(ctx);
-    hook(user);
-    gt__end_inner_scopes(ctx, scope);
-    ctx->sealed = sealed;
-    ctx->error_held = error_held;
-}
-
-ALWAYS_INLINE void escape(frame *f, gt_tensor t) {
-    slot *s = slot_of(t);
-    if (s->owner && s->owner->id >= f->id) move_slot(s, f->outer);
-}
-
-gt_tensor gt__close_sealed(gt_context *ctx, gt_tensor result) {
-    frame *f = ctx->scope;
-    while (f->id != ctx->sealed)
-        f = f->outer;
-    if (is_live(result)) escape(f, result);
-    const uint64_t outer_sealed = f->outer_sealed;
-    end_frames(ctx, f->id);
-    ctx->sealed = outer_sealed;
-    return result;
-}
-
-static gt_scope begin_scope(gt_context *ctx, const char *op, bool recording) {
-    if (!enter_context(op, ctx)) return (gt_scope){0};
-    const frame *f = push_frame(ctx, ctx->scope->op, recording);
-    return (gt_scope){ctx, f ? f->id : 0};
-}
-
-gt_scope gt_scope_begin(gt_context *ctx) { return begin_scope(ctx, __func__, gt_is_recording(ctx)); }
-gt_scope gt_no_grad_begin(gt_context *ctx) { return begin_scope(ctx, __func__, false); }
-gt_scope gt_enable_grad_begin(gt_context *ctx) { return begin_scope(ctx, __func__, true); }
-
-bool gt_is_recording(const gt_context *ctx) { return ctx && ctx->scope->recording; }
-
-/* NULL for a scope that has ended, and silently for one that failed to open. */
-static frame *find_frame(const char *op, gt_scope scope) {
-    gt_context *ctx = enter_context(op, scope.ctx);
-    if (!ctx || scope.id == 0) return NULL;
-    frame *f = ctx->scope;
-    while (f->id > scope.id)
-        f = f->outer;
-    if (f->id == scope.id && f != &ctx->root) return f;
-    gt__report(ctx, GT_ERROR_EXPIRED, "the scope has already ended");
+    if (s->id == wanted.id && s->outer && !s->sealed) return s;
+    gt__report(c->ctx, GT_ERROR_EXPIRED, "the scope has already ended");
     return NULL;
 }
 
-static void end_scope(const char *op, gt_scope scope) {
-    if (!find_frame(op, scope)) return;
-    if (scope.id <= scope.ctx->sealed)
-        gt__report(scope.ctx, GT_ERROR_ARGUMENT, "a callback cannot end a scope that was opened outside it");
-    else
-        end_frames(scope.ctx, scope.id);
+/* Ends `last` and the scopes inside it, all of which lie under the call's own. */
+static void end_scopes(call *c, const scope *last) {
+    const scope *remaining = last->outer;
+    for (const scope *s = c->scope.outer; s != remaining; s = s->outer) {
+        if (!s->sealed) continue;
+        gt__report(c->ctx, GT_ERROR_ARGUMENT, "a callback cannot end a scope that was opened outside it");
+        return;
+    }
+    while (c->scope.outer != remaining) {
+        c->scope.outer = gt__end_users_scope(c->ctx, c->scope.outer);
+    }
 }
 
-static gt_tensor escape_scope(const char *op, gt_scope scope, gt_tensor t) {
-    frame *f = find_frame(op, scope);
-    if (!f) return failed(scope.ctx);
-    if (!gt__check_optional(scope.ctx, t)) return failed(scope.ctx);
-    if (!is_none(t)) escape(f, t);
-    return t;
+static gt_tensor escape_checked(gt_context *ctx, const scope *s, gt_tensor t) {
+    return s && gt__check_optional(ctx, t) ? escape(s, t) : failed(ctx);
 }
 
-void gt_scope_end(gt_scope scope) { end_scope(__func__, scope); }
+void gt_scope_end(gt_scope users_scope) {
+    call c;
+    enter(&c, __func__, users_scope.ctx);
+    const scope *s = find_scope(&c, users_scope);
+    if (s) end_scopes(&c, s);
+    leave_with_status(&c);
+}
 
-gt_tensor gt_escape(gt_scope scope, gt_tensor t) { return escape_scope(__func__, scope, t); }
+gt_tensor gt_escape(gt_scope users_scope, gt_tensor t) {
+    call c;
+    gt_context *ctx = enter(&c, __func__, users_scope.ctx);
+    const gt_tensor escaped = escape_checked(ctx, find_scope(&c, users_scope), t);
+    leave_with_status(&c);
+    return escaped;
+}
 
-gt_tensor gt_scope_return(gt_scope scope, gt_tensor t) {
-    t = escape_scope(__func__, scope, t);
-    end_scope(__func__, scope);
-    return t;
+gt_tensor gt_scope_return(gt_scope users_scope, gt_tensor t) {
+    call c;
+    gt_context *ctx = enter(&c, __func__, users_scope.ctx);
+    const scope *s = find_scope(&c, users_scope);
+    const gt_tensor escaped = escape_checked(ctx, s, t);
+    if (s) end_scopes(&c, s);
+    leave_with_status(&c);
+    return escaped;
 }
 
 gt_tensor gt_keep(gt_tensor t) {
     if (is_none(t)) return t;
-    gt_context *ctx = ENTER(t);
-    if (!is_live(t)) return failed(ctx);
-    const gt_tensor kept = gt__handle(ctx, value_of(t));
-    if (is_live(kept)) keep_slot(slot_of(kept));
+    call c;
+    gt_context *ctx = ENTER(&c, t);
+    const gt_tensor kept = is_live(t) ? gt__new_handle(ctx, value_of(t)) : failed(ctx);
+    if (is_live(kept)) keep_handle(kept);
+    leave_with_status(&c);
     return kept;
 }
 
 void gt_release(gt_tensor t) {
-    if (gt_is_failed(t)) return;
-    ENTER(t);
+    if (is_failed(t)) return;
+    call c;
+    ENTER(&c, t);
     gt__end_handle(t);
+    leave_with_status(&c);
 }
-
-void gt_run_callback(gt_context *ctx, void (*function)(void *user), void *user) { gt__run_hook(ctx, function, user); }

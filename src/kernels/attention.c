@@ -97,13 +97,13 @@ static void attend(const attention_job *a, const workspace *w, int64_t head) {
     }
 }
 
-static void run_attention(const job *work, const span *share) {
+static void run_attention(const old_job *work, const span *share) {
     const attention_job *a = (const attention_job *)work;
     const workspace w = lay_out(a, share->scratch);
     for (int64_t head = share->begin; head < share->end; head++)
         attend(a, &w, head);
 }
 
-static int64_t attention_scratch(const job *work) { return lay_out((const attention_job *)work, NULL).bytes; }
+static int64_t attention_scratch(const old_job *work) { return lay_out((const attention_job *)work, NULL).bytes; }
 
 void VARIANT(install_attention)(kernel_set *set) { set->attention = (kernel){run_attention, attention_scratch}; }

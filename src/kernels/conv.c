@@ -157,7 +157,7 @@ static void compute_input(const conv_job *c, const workspace *w, int64_t group, 
     }
 }
 
-static void run_conv(const job *work, const span *share) {
+static void run_conv(const old_job *work, const span *share) {
     const conv_job *c = (const conv_job *)work;
     const geometry *g = &c->window;
     const workspace w = lay_out(c, share->scratch);
@@ -175,6 +175,6 @@ static void run_conv(const job *work, const span *share) {
                                     : compute_input)(c, &w, group, share);
 }
 
-static int64_t conv_scratch(const job *work) { return lay_out((const conv_job *)work, NULL).bytes; }
+static int64_t conv_scratch(const old_job *work) { return lay_out((const conv_job *)work, NULL).bytes; }
 
 void VARIANT(install_conv)(kernel_set *set) { set->conv = (kernel){run_conv, conv_scratch}; }

@@ -1,117 +1,103 @@
-/* Strided copies, with transposition in registers. */
-#include "kernels/variant.h"
+#include "kernels/copy.h"
 
-/* Shuffles are quickest within groups of 16 bytes, or of whole groups. */
-enum { GROUP = 16 / sizeof(real), GROUPS = LANES / GROUP };
+#include "kernels/element.h"
 
-/* In each group, the lanes of its first (0) or second half, from the two vectors in turns. */
-#define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half)*GROUP) / 2)
-/* The even (0) or odd groups of both vectors. */
-#define EVERY_OTHER_GROUP(lane, first) ((2 * ((lane) / GROUP) + (first)) * GROUP % (2 * LANES) + (lane) % GROUP)
+#include <math.h>
+#include <string.h>
 
-/* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES.
- * It transposes within the squares of GROUP lanes, and then the squares themselves. */
-ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
-                                    int64_t to_step, int64_t written) {
-    vec square[LANES], next[LANES];
-    UNROLLED
-    for (int j = 0; j < LANES; j++, from += j < cols ? from_step : 0)
-        square[j] = j < cols ? load(from, rows) : splat(0);
-    UNROLLED
-    for (int round = 1; round < GROUP; round *= 2) {
-        UNROLLED
-        for (int j = 0; j < LANES; j += 2) {
-            const int a = j / GROUP * GROUP + j % GROUP / 2, b = a + GROUP / 2;
-            next[j] = SHUFFLE(square[a], square[b], ZIP_LANES, 0);
-            next[j + 1] = SHUFFLE(square[a], square[b], ZIP_LANES, 1);
-        }
-        UNROLLED
-        for (int j = 0; j < LANES; j++)
-            square[j] = next[j];
-    }
-    UNROLLED
-    for (int round = 1; round < GROUPS; round *= 2) {
-        UNROLLED
-        for (int j = 0; j < LANES / 2; j++) {
-            const int a = j + j / GROUP * GROUP, b = a + GROUP;
-            next[j] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 0);
-            next[j + LANES / 2] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 1);
-        }
-        UNROLLED
-        for (int j = 0; j < LANES; j++)
-            square[j] = next[j];
-    }
-    UNROLLED
-    for (int i = 0; i < LANES; i++, to += i < rows ? to_step : 0)
-        if (i < rows) store(to, square[i], written);
-}
-
-/* Not inlined, as a loop around them would keep an address for every run. */
-__attribute__((noinline)) static void transpose_whole(const real *from, int64_t from_step, real *to, int64_t to_step) {
-    transpose_square(from, from_step, LANES, LANES, to, to_step, LANES);
-}
-
-__attribute__((noinline)) static void transpose_edge(const real *from, int64_t from_step, int64_t rows, int64_t cols,
-                                                     real *to, int64_t to_step, int64_t written) {
-    transpose_square(from, from_step, rows, cols, to, to_step, written);
-}
-
-/* The last square along a side steps back over the one before it, if that makes it whole. */
-static void transpose(int64_t rows, int64_t cols, const real *from, int64_t from_step, real *to, int64_t to_step,
-                      bool padded) {
-    const int64_t last_row = max64(rows - LANES, 0), last_col = padded ? cols : max64(cols - LANES, 0);
-    for (int64_t col = 0; col < cols; col += LANES)
-        for (int64_t row = 0; row < rows; row += LANES) {
-            const int64_t i = min64(row, last_row), j = min64(col, last_col);
-            const real *source = from + j * from_step + i;
-            real *target = to + i * to_step + j;
-            if (rows >= LANES && cols - j >= LANES)
-                transpose_whole(source, from_step, target, to_step);
-            else
-                transpose_edge(source, from_step, rows - i, cols - j, target, to_step, padded ? LANES : cols - j);
-        }
-}
-
-/* Rows of adjacent elements, or with a `step` of 0 of one element. */
-ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step, real *to,
-                             int64_t to_step, bool padded) {
-    const int64_t tail = cols & (LANES - 1), whole = cols - tail;
-    for (int64_t i = 0; i < rows; i++) {
-        const real *source = from + i * row_step;
-        real *target = to + i * to_step;
-        const vec first = splat(*source);
-        for (int64_t j = 0; j < whole; j += LANES)
-            store(target + j, step ? load(source + j, LANES) : first, LANES);
-        if (tail) store(target + whole, step ? load(source + whole, tail) : first, padded ? LANES : tail);
-    }
-}
-
-void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded) {
-    const real *x = from->data;
-    const int64_t step = cols == 1 ? 1 : from->col_step, row_step = from->row_step;
-    if (step == 1) {
-        copy_rows(rows, cols, x, row_step, 1, to, to_step, padded);
-    } else if (step == 0) {
-        copy_rows(rows, cols, x, row_step, 0, to, to_step, padded);
-    } else if (row_step == 1 && rows > 2) {
-        transpose(rows, cols, x, step, to, to_step, padded);
-    } else {
-        for (int64_t i = 0; i < rows; i++) {
-            if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
-            for (int64_t j = 0; j < cols; j++)
-                to[i * to_step + j] = x[i * row_step + j * step];
+ALWAYS_INLINE void convert_between(const loop_block *b, gt_dtype to, gt_dtype from) {
+    const int64_t cols = b->cols;
+    const int64_t to_step = b->col_step[0];
+    const int64_t from_step = b->col_step[1];
+    for (int64_t i = 0; i < b->rows; i++) {
+        char *target = b->data[0] + i * b->row_step[0];
+        const char *source = b->data[1] + i * b->row_step[1];
+        if (to_step == size_of(to) && from_step == size_of(from)) {
+#pragma omp simd
+            for (int64_t j = 0; j < cols; j++) {
+                convert_element(to, target + j * size_of(to), from, source + j * size_of(from));
+            }
+        } else {
+            for (int64_t j = 0; j < cols; j++) {
+                convert_element(to, target + j * to_step, from, source + j * from_step);
+            }
         }
     }
 }
 
-static void copy(const block *b) {
-    const int64_t size = sizeof(real);
-    if (b->col_step[0] != size) {
-        gt__convert(b);
+ALWAYS_INLINE void convert_from(const loop_block *b, gt_dtype from) {
+    switch (b->dtype[0]) {
+    case GT_F32: convert_between(b, GT_F32, from); break;
+    case GT_F64: convert_between(b, GT_F64, from); break;
+    case GT_I64: convert_between(b, GT_I64, from); break;
+    case GT_U8: convert_between(b, GT_U8, from); break;
+    }
+}
+
+void gt__convert_block(const loop_block *b) {
+    switch (b->dtype[1]) {
+    case GT_F32: convert_from(b, GT_F32); break;
+    case GT_F64: convert_from(b, GT_F64); break;
+    case GT_I64: convert_from(b, GT_I64); break;
+    case GT_U8: convert_from(b, GT_U8); break;
+    }
+}
+
+typedef struct {
+    loop_body base;
+    block_copy *copy;
+} copy_body;
+
+static void apply_copy(const loop_body *body, const loop_block *b) { ((const copy_body *)body)->copy(b); }
+
+static block_copy *choose_copy(const gt_context *ctx, gt_dtype to, gt_dtype from) {
+    if (to != from || to == GT_U8) return gt__convert_block;
+    return VARIANT_FOR(ctx, copy_block, to == GT_F32 ? GT_F32 : GT_F64); /* it only moves bits, so I64 goes as F64 */
+}
+
+void gt__copy(gt_context *ctx, const copy_problem *p) {
+    const tensor *out = p->out;
+    const tensor *x = p->x;
+    if (is_small(out) && out->contiguous && x->contiguous && out->count == x->count && out->dtype == x->dtype) {
+        memcpy(out->data, x->data, (size_t)(out->count * size_of(out->dtype)));
         return;
     }
-    const matrix from = {b->data[1], b->row_step[1] / size, b->col_step[1] / size};
-    copy_matrix(b->rows, b->cols, &from, (real *)b->data[0], b->row_step[0] / size, false);
+    const copy_body body = {
+        .base = {.apply = apply_copy, .cost = 1, .any_steps = true},
+        .copy = choose_copy(ctx, out->dtype, x->dtype),
+    };
+    gt__loop(ctx, &body.base, (const tensor *[]){out, x}, 2);
 }
 
-void VARIANT(install_copy)(kernel_set *set) { set->copy = copy; }
+void gt__fill(gt_context *ctx, const fill_problem *p) {
+    const tensor *out = p->out;
+    if (out->count == 1) {
+        put_real(out->dtype, out->data, p->number);
+    } else if (out->contiguous && p->number == 0 && !signbit(p->number)) {
+        memset(out->data, 0, (size_t)(out->count * size_of(out->dtype)));
+    } else {
+        any_element element;
+        put_real(out->dtype, (char *)&element, p->number);
+        const tensor x = scalar_at(out->dtype, &element);
+        gt__copy(ctx, &(copy_problem){.out = out, .x = &x});
+    }
+}
+
+void gt__count_up(gt_context *ctx, const count_up_problem *p) {
+    (void)ctx;
+    const tensor *out = p->out;
+    for (int64_t i = 0; i < out->count; i++) {
+        put_real(out->dtype, out->data + i * size_of(out->dtype), p->start + (double)i * p->step);
+    }
+}
+
+const void *gt__dense(gt_context *ctx, const tensor *t) {
+    if (!t) return NULL;
+    if (t->contiguous) return t->data;
+    void *data = gt__scratch(ctx, t->count, (size_t)size_of(t->dtype));
+    if (!data) return NULL;
+    int64_t stride[GT_MAX_RANK];
+    const tensor copy = gt__row_major_like(t, t->dtype, data, stride);
+    gt__copy(ctx, &(copy_problem){.out = &copy, .x = t});
+    return data;
+}

@@ -1,5 +1,6 @@
 /* Running sums. Floats are summed in double. */
 #include "kernels/element.h"
+#include "kernels/kernels.h"
 
 enum { COLUMNS = 64 };
 
@@ -30,7 +31,7 @@ ALWAYS_INLINE void scan_columns(const cumsum_job *c, gt_dtype dtype, int64_t out
             scan(c, dtype, start + j, min64(COLUMNS, c->inner - j));
 }
 
-static void run_cumsum(const job *work, const span *share) {
+static void run_cumsum(const old_job *work, const span *share) {
     const cumsum_job *c = (const cumsum_job *)work;
     for (int64_t outer = share->begin; outer < share->end; outer++) {
         switch (c->dtype) {

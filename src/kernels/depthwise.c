@@ -57,7 +57,7 @@ static vec gather_weights(const conv_job *c, const interleaved *w, int64_t first
     return bias;
 }
 
-static void run_depthwise(const job *work, const span *share) {
+static void run_depthwise(const old_job *work, const span *share) {
     const conv_job *c = (const conv_job *)work;
     const int64_t planes = c->samples * c->groups;
     const conv_role wanted = c->wanted;
@@ -81,6 +81,6 @@ static void run_depthwise(const job *work, const span *share) {
     }
 }
 
-static int64_t depthwise_scratch(const job *work) { return lay_out_depthwise((const conv_job *)work, NULL).bytes; }
+static int64_t depthwise_scratch(const old_job *work) { return lay_out_depthwise((const conv_job *)work, NULL).bytes; }
 
 void VARIANT(install_depthwise)(kernel_set *set) { set->depthwise = (kernel){run_depthwise, depthwise_scratch}; }

@@ -3,17 +3,25 @@
 #ifndef GT_KERNELS_ELEMENT_H
 #define GT_KERNELS_ELEMENT_H
 
-#include "kernels/kernels.h"
+#include "base/tensor.h"
 
-static inline bool is_real(gt_dtype dtype) { return dtype == GT_F32 || dtype == GT_F64; }
+/* Room for one element, aligned for any dtype. */
+typedef union {
+    float f32;
+    double f64;
+    int64_t i64;
+} any_element;
 
 /* C leaves a conversion that is out of range undefined. */
 static inline int64_t saturated(double x) {
     if (x > -0x1p63 && x < 0x1p63) return (int64_t)x;
-    return x > 0 ? INT64_MAX : x < 0 ? INT64_MIN : 0;
+    if (x > 0) return INT64_MAX;
+    return x < 0 ? INT64_MIN : 0; /* NaN gives 0 */
 }
 
 static inline int64_t wrapping_add(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+static inline int64_t wrapping_sub(int64_t a, int64_t b) { return (int64_t)((uint64_t)a - (uint64_t)b); }
+static inline int64_t wrapping_mul(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
 
 ALWAYS_INLINE int64_t get_integer(gt_dtype dtype, const char *at) {
     return dtype == GT_U8 ? *(const uint8_t *)at : *(const int64_t *)at;

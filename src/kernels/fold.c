@@ -53,7 +53,7 @@ static void extreme_columns(const fold_job *f, const real *x, int64_t cols, real
         }
 }
 
-static void run_fold(const job *work, const span *share) {
+static void run_fold(const old_job *work, const span *share) {
     const fold_job *f = (const fold_job *)work;
     const real *x = f->x;
     real *out = f->out;
@@ -97,7 +97,7 @@ static int64_t position_of(const real *x, int64_t length, real value, bool last_
     return j;
 }
 
-static void run_argmax(const job *work, const span *share) {
+static void run_argmax(const old_job *work, const span *share) {
     const argmax_job *a = (const argmax_job *)work;
     for (int64_t i = share->begin; i < share->end; i++) {
         const real *row = (const real *)a->x + i * a->length;

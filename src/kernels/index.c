@@ -1,5 +1,6 @@
 /* Gather and its adjoint, scatter. Each index is checked as it is used, as its memory may be the user's. */
 #include "kernels/element.h"
+#include "kernels/kernels.h"
 
 #include <string.h>
 
@@ -73,10 +74,14 @@ ALWAYS_INLINE void transfer_items(const index_job *j, bool scatters, const span 
     if (!in_range) *j->out_of_range = true;
 }
 
-static void run_gather(const job *work, const span *share) { transfer_items((const index_job *)work, false, share); }
-static void run_scatter(const job *work, const span *share) { transfer_items((const index_job *)work, true, share); }
+static void run_gather(const old_job *work, const span *share) {
+    transfer_items((const index_job *)work, false, share);
+}
+static void run_scatter(const old_job *work, const span *share) {
+    transfer_items((const index_job *)work, true, share);
+}
 
-static int64_t gather_scratch(const job *work) {
+static int64_t gather_scratch(const old_job *work) {
     const index_job *j = (const index_job *)work;
     return j->last_wins ? j->length * (int64_t)sizeof(char *) : 0;
 }

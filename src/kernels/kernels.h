@@ -3,90 +3,22 @@
 #ifndef GT_KERNELS_KERNELS_H
 #define GT_KERNELS_KERNELS_H
 
-#include <gradtape/tensor.h>
+#include "kernels/map.h"
+#include "kernels/matrix.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
-static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
-static inline int64_t size_of(gt_dtype dtype) { return dtype == GT_F32 ? 4 : dtype == GT_U8 ? 1 : 8; }
-
-/* Fetches what lies a page further on, where the processor's own prefetching stops. Any address will do. */
-ALWAYS_INLINE void prefetch_next_page(const void *at) {
-    __builtin_prefetch((const void *)((uintptr_t)at + 4096)); /* NOLINT(performance-no-int-to-ptr) */
-}
+extern const map gt__ties_map, gt__logsumexp_backward_map, gt__squared_difference_map, gt__scaled_difference_map;
 
 /* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
 
 typedef struct {
     int64_t items;
     double cost; /* of the whole job, in elements of a simple pass over memory */
-} job;
+} old_job;
 
 typedef struct {
-    int64_t begin, end; /* items */
-    int part;
-    char *scratch; /* this part's own, aligned for vectors */
-} span;
-
-typedef struct {
-    void (*run)(const job *work, const span *share);
-    int64_t (*scratch_bytes)(const job *work); /* for each part; NULL: none */
+    void (*run)(const old_job *work, const span *share);
+    int64_t (*scratch_bytes)(const old_job *work); /* for each part; NULL: none */
 } kernel;
-
-/* ---- Elementwise: rows x cols elements of up to four operands, the first being the output. Steps count bytes. */
-
-enum { MAX_OPERANDS = 4 };
-
-typedef int64_t (*integer_function)(int64_t a, int64_t b);
-
-/* One run of adjacent elements. An input that is not `adjacent` is a single element, which stands for all. */
-typedef struct {
-    int64_t count;
-    char *data[MAX_OPERANDS];
-    bool adjacent[MAX_OPERANDS];
-    double parameter[2];
-} map_row;
-
-typedef void (*map_kernel)(const map_row *row);
-
-/* What is done to each element: a map with its parameters, or a function of integers. */
-typedef struct {
-    map_kernel map;
-    double parameter[2];
-    integer_function integer;
-} formula;
-
-typedef struct {
-    int64_t rows, cols;
-    char *data[MAX_OPERANDS];
-    int64_t row_step[MAX_OPERANDS], col_step[MAX_OPERANDS];
-    gt_dtype dtype[MAX_OPERANDS];
-    formula formula;
-} block;
-
-typedef void (*block_kernel)(const block *b);
-
-/* A `_backward` map takes the gradient, then the forward map's input or result. */
-typedef struct {
-    map_kernel add, sub, mul, div, pow, maximum, minimum, equal, unequal, less, less_equal, select;
-    map_kernel shift, scale, pow_scalar, clamp, abs, sign, square, sqrt, rsqrt, exp, log, log1p, sin, cos, erf;
-    map_kernel relu, leaky_relu, tanh, sigmoid, softplus, silu, gelu, gelu_tanh;
-    map_kernel relu_backward, leaky_relu_backward, tanh_backward, sigmoid_backward, silu_backward, gelu_backward,
-        gelu_tanh_backward, logsumexp_backward, squared_difference, scaled_difference;
-} map_kernels;
-
-/* GELU is x * cdf(x). Its tanh form takes cdf(x) = sigmoid(LINEAR x + CUBIC x^3), as (1 + tanh(u)) / 2 = sigmoid(2u).
- */
-#define GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */
-#define GELU_TANH_CUBIC (0.044715 * GELU_TANH_LINEAR)
-#define SQRT_HALF 0.70710678118654752
-#define NORMAL_PEAK 0.39894228040143268 /* 1 / sqrt(2 pi) */
-
-void gt__convert(const block *b);      /* any steps, between any dtypes */
-void gt__map_integers(const block *b); /* any steps, by the formula's integer function */
 
 /* ---- Along the middle axis of a contiguous [outer, length, inner] */
 
@@ -95,7 +27,7 @@ typedef enum { FOLD_SUM, FOLD_MAX, FOLD_MIN } fold;
 enum { FOLD_COLUMNS = 1024 };
 
 typedef struct {
-    job base; /* items: outer * ceil(inner / FOLD_COLUMNS) */
+    old_job base; /* items: outer * ceil(inner / FOLD_COLUMNS) */
     fold kind;
     int64_t length, inner;
     double divisor; /* of a sum */
@@ -104,7 +36,7 @@ typedef struct {
 } fold_job;
 
 typedef struct {
-    job base; /* items: outer */
+    old_job base; /* items: outer */
     gt_dtype dtype;
     int64_t length, inner;
     bool reverse;
@@ -114,7 +46,7 @@ typedef struct {
 
 /* Gathers `listed` [outer, count, inner] from `table` [outer, length, inner], or scatters it into zeros. */
 typedef struct {
-    job base; /* items: outer */
+    old_job base; /* items: outer */
     gt_dtype dtype;
     int64_t length, count, inner;
     const int64_t *index;
@@ -129,7 +61,7 @@ extern const kernel gt__cumsum_kernel, gt__gather_kernel, gt__scatter_kernel;
 /* ---- On each row of a contiguous [rows, length]; items: rows */
 
 typedef struct {
-    job base;
+    old_job base;
     int64_t length;
     bool smallest, last_nan;
     const void *x;
@@ -140,7 +72,7 @@ typedef enum { SOFTMAX, SOFTMAX_OR_ZEROS, LOG_SOFTMAX, LOGSUMEXP } softmax_form;
 
 /* On the columns of [outer, length, inner], unless inner is 1; their items are outer * ceil(inner / lanes). */
 typedef struct {
-    job base;
+    old_job base;
     softmax_form form;
     int64_t length, inner;
     const void *x;    /* backward: the forward's result */
@@ -149,7 +81,7 @@ typedef struct {
 } softmax_job;
 
 typedef struct {
-    job base;
+    old_job base;
     int64_t length;
     bool centered; /* false: RMS norm */
     double eps;
@@ -160,13 +92,6 @@ typedef struct {
 } norm_job;
 
 /* ---- Products. Steps count elements. */
-
-typedef struct {
-    const void *data;
-    int64_t row_step, col_step;
-} matrix;
-
-static inline matrix transposed(matrix a) { return (matrix){a.data, a.col_step, a.row_step}; }
 
 /* c [m, n] = a [m, k] b [k, n] + bias [n] */
 typedef struct {
@@ -194,7 +119,7 @@ static inline int64_t batch_offset(const batch_layout *batch, int operand, int64
 }
 
 typedef struct {
-    job base; /* items: the batch's matrices; without a batch, strips of c */
+    old_job base; /* items: the batch's matrices; without a batch, strips of c */
     product whole;
     const batch_layout *batch;      /* of a and b; NULL: one product */
     int64_t strip_rows, strip_cols; /* the one that is not 0 is a strip's extent */
@@ -206,7 +131,7 @@ bool gt__blis_suits(const product *p);
 void gt__blis_multiply(gt_dtype dtype, const product *p);
 
 typedef struct {
-    job base;           /* items: the batch's matrices */
+    old_job base;       /* items: the batch's matrices */
     batch_layout batch; /* of query, key, value and grad */
     int64_t queries, keys, depth, value_depth;
     double scale;
@@ -239,7 +164,7 @@ static inline tap_range taps_inside(const geometry *g, int axis, int64_t positio
 }
 
 typedef struct {
-    job base; /* items: ceil(planes / lanes) */
+    old_job base; /* items: ceil(planes / lanes) */
     geometry window;
     int64_t planes;
     const void *x;
@@ -251,7 +176,7 @@ typedef struct {
 typedef enum { CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT } conv_role;
 
 typedef struct {
-    job base; /* items: samples; depthwise: ceil(planes / lanes) */
+    old_job base; /* items: samples; depthwise: ceil(planes / lanes) */
     geometry window;
     int64_t samples, groups, in_channels, out_channels; /* channels of one group */
     conv_role wanted;
@@ -262,7 +187,7 @@ typedef struct {
 /* ---- Optimizer steps on contiguous arrays; items: elements */
 
 typedef struct {
-    job base;
+    old_job base;
     void *param, *first, *second; /* the moments; SGD has no second, and without momentum no first */
     const void *grad;
     double rate, beta1, beta2, eps; /* SGD's momentum is beta1 */
@@ -275,12 +200,10 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    map_kernels map;
-    block_kernel copy; /* any steps; also for integers of the dtype's size */
     kernel fold, argmax, softmax, norm, product, attention, max_pool, conv, depthwise, sgd, adam;
 } kernel_set;
 
-/* Fills sets[GT_F32] and sets[GT_F64] for this CPU, and returns the instruction set's name. */
-const char *gt__choose_kernels(kernel_set *sets);
+typedef void installer(kernel_set *set);
+DECLARE_VARIANTS(installer, install);
 
 #endif

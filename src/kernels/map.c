@@ -1,223 +1,85 @@
-/* Elementwise maps: a formula on vectors, and the one loop that they all inline. */
-#include "kernels/functions.h"
-#include "kernels/variant.h"
+#include "kernels/map.h"
+
+#include "kernels/copy.h"
+
+enum { WORTH_A_COPY = 256 }; /* elements, from which a transposed input is laid out first */
 
 typedef struct {
-    vec x, y, z; /* the inputs */
-    vec p, q;    /* the parameters */
-} values;
+    loop_body base;
+    map_row_function *function;
+    map_parameters parameters;
+} map_body;
 
-ALWAYS_INLINE void apply(const map_row *r, int inputs, vec (*of)(values v), values v, int64_t j, int64_t left) {
-    if (r->adjacent[1]) v.x = load((const real *)r->data[1] + j, left);
-    if (inputs > 1 && r->adjacent[2]) v.y = load((const real *)r->data[2] + j, left);
-    if (inputs > 2 && r->adjacent[3]) v.z = load((const real *)r->data[3] + j, left);
-    store((real *)r->data[0] + j, of(v), left);
+static void map_block(const loop_body *body, const loop_block *b) {
+    const map_body *m = (const map_body *)body;
+    map_row row = {.count = b->cols, .dtype = b->dtype[1], .parameters = m->parameters};
+    for (int i = 0; i < MAX_MAP_INPUTS; i++) {
+        row.adjacent[i] = b->col_step[1 + i] != 0 && b->cols > 1;
+    }
+    for (int64_t r = 0; r < b->rows; r++) {
+        row.out = b->data[0] + r * b->row_step[0];
+        for (int i = 0; i < MAX_MAP_INPUTS; i++) {
+            row.in[i] = b->data[1 + i] + r * b->row_step[1 + i];
+        }
+        m->function(&row);
+    }
 }
 
-ALWAYS_INLINE void run(const map_row *row, int inputs, vec (*of)(values v)) {
-    const map_row r = *row; /* a copy that stores cannot alias */
-    const values first = {splat(*(const real *)r.data[1]), splat(inputs > 1 ? *(const real *)r.data[2] : 0),
-                          splat(inputs > 2 ? *(const real *)r.data[3] : 0), splat((real)r.parameter[0]),
-                          splat((real)r.parameter[1])};
-    int64_t j = 0;
-    for (; j + LANES <= r.count; j += LANES)
-        apply(&r, inputs, of, first, j, LANES);
-    if (j < r.count) apply(&r, inputs, of, first, j, r.count & (LANES - 1));
+/* Whether a vector along t's last axis is adjacent elements, or one element. */
+static bool suits_vectors(const tensor *t) {
+    int last = t->rank - 1;
+    while (last >= 0 && t->shape[last] == 1) {
+        last--;
+    }
+    return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
 }
 
-ALWAYS_INLINE vec tanh_cdf(vec x) { return vec_sigmoid(x * ((real)GELU_TANH_LINEAR + (real)GELU_TANH_CUBIC * x * x)); }
-
-ALWAYS_INLINE vec add_of(values v) { return v.x + v.y; }
-static void map_add(const map_row *r) { run(r, 2, add_of); }
-
-ALWAYS_INLINE vec sub_of(values v) { return v.x - v.y; }
-static void map_sub(const map_row *r) { run(r, 2, sub_of); }
-
-ALWAYS_INLINE vec mul_of(values v) { return v.x * v.y; }
-static void map_mul(const map_row *r) { run(r, 2, mul_of); }
-
-ALWAYS_INLINE vec div_of(values v) { return v.x / v.y; }
-static void map_div(const map_row *r) { run(r, 2, div_of); }
-
-ALWAYS_INLINE vec pow_of(values v) { return vec_pow(v.x, v.y); }
-static void map_pow(const map_row *r) { run(r, 2, pow_of); }
-
-ALWAYS_INLINE vec maximum_of(values v) { return maximum(v.x, v.y); }
-static void map_maximum(const map_row *r) { run(r, 2, maximum_of); }
-
-ALWAYS_INLINE vec minimum_of(values v) { return minimum(v.x, v.y); }
-static void map_minimum(const map_row *r) { run(r, 2, minimum_of); }
-
-ALWAYS_INLINE vec equal_of(values v) { return only(v.x == v.y, splat(1)); }
-static void map_equal(const map_row *r) { run(r, 2, equal_of); }
-
-ALWAYS_INLINE vec unequal_of(values v) { return only(v.x != v.y, splat(1)); }
-static void map_unequal(const map_row *r) { run(r, 2, unequal_of); }
-
-ALWAYS_INLINE vec less_of(values v) { return only(v.x < v.y, splat(1)); }
-static void map_less(const map_row *r) { run(r, 2, less_of); }
-
-ALWAYS_INLINE vec less_equal_of(values v) { return only(v.x <= v.y, splat(1)); }
-static void map_less_equal(const map_row *r) { run(r, 2, less_equal_of); }
-
-ALWAYS_INLINE vec select_of(values v) { return choose(v.x != 0, v.y, v.z); }
-static void map_select(const map_row *r) { run(r, 3, select_of); }
-
-ALWAYS_INLINE vec shift_of(values v) { return v.x + v.p; }
-static void map_shift(const map_row *r) { run(r, 1, shift_of); }
-
-ALWAYS_INLINE vec scale_of(values v) { return v.x * v.p; }
-static void map_scale(const map_row *r) { run(r, 1, scale_of); }
-
-ALWAYS_INLINE vec pow_scalar_of(values v) { return vec_pow(v.x, v.p); }
-static void map_pow_scalar(const map_row *r) { run(r, 1, pow_scalar_of); }
-
-ALWAYS_INLINE vec clamp_of(values v) { return minimum(v.q, maximum(v.p, v.x)); }
-static void map_clamp(const map_row *r) { run(r, 1, clamp_of); }
-
-ALWAYS_INLINE vec abs_of(values v) { return magnitude(v.x); }
-static void map_abs(const map_row *r) { run(r, 1, abs_of); }
-
-ALWAYS_INLINE vec sign_of(values v) { return only(v.x > 0, splat(1)) - only(v.x < 0, splat(1)); }
-static void map_sign(const map_row *r) { run(r, 1, sign_of); }
-
-ALWAYS_INLINE vec square_of(values v) { return v.x * v.x; }
-static void map_square(const map_row *r) { run(r, 1, square_of); }
-
-ALWAYS_INLINE vec sqrt_of(values v) { return square_root(v.x); }
-static void map_sqrt(const map_row *r) { run(r, 1, sqrt_of); }
-
-ALWAYS_INLINE vec rsqrt_of(values v) { return 1 / square_root(v.x); }
-static void map_rsqrt(const map_row *r) { run(r, 1, rsqrt_of); }
-
-ALWAYS_INLINE vec exp_of(values v) { return vec_exp(v.x); }
-static void map_exp(const map_row *r) { run(r, 1, exp_of); }
-
-ALWAYS_INLINE vec log_of(values v) { return vec_log(v.x); }
-static void map_log(const map_row *r) { run(r, 1, log_of); }
-
-ALWAYS_INLINE vec log1p_of(values v) { return vec_log1p(v.x); }
-static void map_log1p(const map_row *r) { run(r, 1, log1p_of); }
-
-ALWAYS_INLINE vec sin_of(values v) { return vec_sin(v.x); }
-static void map_sin(const map_row *r) { run(r, 1, sin_of); }
-
-ALWAYS_INLINE vec cos_of(values v) { return vec_cos(v.x); }
-static void map_cos(const map_row *r) { run(r, 1, cos_of); }
-
-ALWAYS_INLINE vec erf_of(values v) { return vec_erf(v.x); }
-static void map_erf(const map_row *r) { run(r, 1, erf_of); }
-
-ALWAYS_INLINE vec tanh_of(values v) { return vec_tanh(v.x); }
-static void map_tanh(const map_row *r) { run(r, 1, tanh_of); }
-
-ALWAYS_INLINE vec sigmoid_of(values v) { return vec_sigmoid(v.x); }
-static void map_sigmoid(const map_row *r) { run(r, 1, sigmoid_of); }
-
-ALWAYS_INLINE vec relu_of(values v) { return larger(splat(0), v.x); }
-static void map_relu(const map_row *r) { run(r, 1, relu_of); }
-
-ALWAYS_INLINE vec leaky_relu_of(values v) { return choose(v.x > 0, v.x, v.x * v.p); }
-static void map_leaky_relu(const map_row *r) { run(r, 1, leaky_relu_of); }
-
-ALWAYS_INLINE vec softplus_of(values v) {
-    return choose(v.x > v.p, v.x, larger(splat(0), v.x) + vec_log1p(vec_exp(-magnitude(v.x))));
+NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p, map_row_function *function) {
+    if (p->out->count == 0) return;
+    const tensor *operands[MAX_OPERANDS] = {p->out};
+    tensor copies[MAX_MAP_INPUTS];
+    int64_t strides[MAX_MAP_INPUTS][GT_MAX_RANK];
+    int inputs = 0;
+    for (; inputs < MAX_MAP_INPUTS && p->in[inputs]; inputs++) {
+        const tensor *t = p->in[inputs];
+        if (t->count >= WORTH_A_COPY && !suits_vectors(t) && suits_vectors(p->out)) {
+            copies[inputs] = gt__row_major_like(t, t->dtype, (void *)gt__dense(ctx, t), strides[inputs]);
+            t = &copies[inputs];
+        }
+        operands[1 + inputs] = t;
+    }
+    const map_body body = {
+        .base = {.apply = map_block, .cost = p->map->cost},
+        .function = function,
+        .parameters = p->parameters,
+    };
+    gt__loop(ctx, &body.base, operands, 1 + inputs);
 }
-static void map_softplus(const map_row *r) { run(r, 1, softplus_of); }
 
-ALWAYS_INLINE vec silu_of(values v) { return v.x * vec_sigmoid(v.x); }
-static void map_silu(const map_row *r) { run(r, 1, silu_of); }
-
-ALWAYS_INLINE vec gelu_of(values v) { return v.x * normal_cdf(v.x, bell(v.x)); }
-static void map_gelu(const map_row *r) { run(r, 1, gelu_of); }
-
-ALWAYS_INLINE vec gelu_tanh_of(values v) { return v.x * tanh_cdf(v.x); }
-static void map_gelu_tanh(const map_row *r) { run(r, 1, gelu_tanh_of); }
-
-ALWAYS_INLINE vec relu_backward_of(values v) { return only(~(v.y <= 0), v.x); }
-static void map_relu_backward(const map_row *r) { run(r, 2, relu_backward_of); }
-
-ALWAYS_INLINE vec leaky_relu_backward_of(values v) { return choose(v.y > 0, v.x, v.x * v.p); }
-static void map_leaky_relu_backward(const map_row *r) { run(r, 2, leaky_relu_backward_of); }
-
-ALWAYS_INLINE vec tanh_backward_of(values v) { return v.x * (1 - v.y * v.y); }
-static void map_tanh_backward(const map_row *r) { run(r, 2, tanh_backward_of); }
-
-ALWAYS_INLINE vec sigmoid_backward_of(values v) { return v.x * (1 - v.y) * v.y; }
-static void map_sigmoid_backward(const map_row *r) { run(r, 2, sigmoid_backward_of); }
-
-ALWAYS_INLINE vec silu_backward_of(values v) {
-    const vec s = vec_sigmoid(v.y);
-    return v.x * s * (1 + v.y * (1 - s));
+/* Whether t, which may be NULL, can be read as one row of `count` elements. */
+ALWAYS_INLINE bool is_one_row(const tensor *t, int64_t count) {
+    return !t || t->count == 1 || (t->contiguous && t->count == count);
 }
-static void map_silu_backward(const map_row *r) { run(r, 2, silu_backward_of); }
 
-ALWAYS_INLINE vec gelu_backward_of(values v) {
-    const vec height = bell(v.y);
-    return v.x * (normal_cdf(v.y, height) + v.y * (real)NORMAL_PEAK * height);
-}
-static void map_gelu_backward(const map_row *r) { run(r, 2, gelu_backward_of); }
-
-ALWAYS_INLINE vec gelu_tanh_backward_of(values v) {
-    const vec s = tanh_cdf(v.y), slope = (real)GELU_TANH_LINEAR + (real)(3 * GELU_TANH_CUBIC) * v.y * v.y;
-    return v.x * (s + v.y * s * (1 - s) * slope);
-}
-static void map_gelu_tanh_backward(const map_row *r) { run(r, 2, gelu_tanh_backward_of); }
-
-ALWAYS_INLINE vec logsumexp_backward_of(values v) { return only(v.z != -(real)INFINITY, v.x * vec_exp(v.y - v.z)); }
-static void map_logsumexp_backward(const map_row *r) { run(r, 3, logsumexp_backward_of); }
-
-ALWAYS_INLINE vec squared_difference_of(values v) { return (v.x - v.y) * (v.x - v.y); }
-static void map_squared_difference(const map_row *r) { run(r, 2, squared_difference_of); }
-
-ALWAYS_INLINE vec scaled_difference_of(values v) { return v.x * v.p * (v.y - v.z); }
-static void map_scaled_difference(const map_row *r) { run(r, 3, scaled_difference_of); }
-
-void VARIANT(install_map)(kernel_set *set) {
-    map_kernels *map = &set->map;
-    map->add = map_add;
-    map->sub = map_sub;
-    map->mul = map_mul;
-    map->div = map_div;
-    map->pow = map_pow;
-    map->maximum = map_maximum;
-    map->minimum = map_minimum;
-    map->equal = map_equal;
-    map->unequal = map_unequal;
-    map->less = map_less;
-    map->less_equal = map_less_equal;
-    map->select = map_select;
-    map->shift = map_shift;
-    map->scale = map_scale;
-    map->pow_scalar = map_pow_scalar;
-    map->clamp = map_clamp;
-    map->abs = map_abs;
-    map->sign = map_sign;
-    map->square = map_square;
-    map->sqrt = map_sqrt;
-    map->rsqrt = map_rsqrt;
-    map->exp = map_exp;
-    map->log = map_log;
-    map->log1p = map_log1p;
-    map->sin = map_sin;
-    map->cos = map_cos;
-    map->erf = map_erf;
-    map->tanh = map_tanh;
-    map->sigmoid = map_sigmoid;
-    map->relu = map_relu;
-    map->leaky_relu = map_leaky_relu;
-    map->softplus = map_softplus;
-    map->silu = map_silu;
-    map->gelu = map_gelu;
-    map->gelu_tanh = map_gelu_tanh;
-    map->relu_backward = map_relu_backward;
-    map->leaky_relu_backward = map_leaky_relu_backward;
-    map->tanh_backward = map_tanh_backward;
-    map->sigmoid_backward = map_sigmoid_backward;
-    map->silu_backward = map_silu_backward;
-    map->gelu_backward = map_gelu_backward;
-    map->gelu_tanh_backward = map_gelu_tanh_backward;
-    map->logsumexp_backward = map_logsumexp_backward;
-    map->squared_difference = map_squared_difference;
-    map->scaled_difference = map_scaled_difference;
+void gt__map(gt_context *ctx, const map_problem *p) {
+    const tensor *out = p->out;
+    const tensor *x = p->in[0];
+    const tensor *y = p->in[1];
+    const tensor *z = p->in[2];
+    map_row_function *function = is_real(x->dtype) ? p->map->variants[variant_for(ctx, x->dtype)] : p->map->of_integers;
+    INVARIANT(function);
+    const int64_t count = out->count;
+    if (!is_small(out) || !out->contiguous || !is_one_row(x, count) || !is_one_row(y, count) || !is_one_row(z, count)) {
+        map_any_strides(ctx, p, function);
+        return;
+    }
+    const map_row row = {
+        .count = count,
+        .out = out->data,
+        .in = {x->data, y ? y->data : NULL, z ? z->data : NULL},
+        .adjacent = {x->count > 1, y && y->count > 1, z && z->count > 1},
+        .dtype = x->dtype,
+        .parameters = p->parameters,
+    };
+    function(&row);
 }

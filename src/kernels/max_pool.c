@@ -113,7 +113,7 @@ static void pool_by_pairs(const max_pool_job *m, const interleaved *w, int64_t f
             }
 }
 
-static void run_max_pool(const job *work, const span *share) {
+static void run_max_pool(const old_job *work, const span *share) {
     const max_pool_job *m = (const max_pool_job *)work;
     const int64_t end = min64(share->end * LANES, m->planes);
     interleaved w = lay_out_max_pool(m, share->scratch);
@@ -136,6 +136,8 @@ static void run_max_pool(const job *work, const span *share) {
     }
 }
 
-static int64_t max_pool_scratch(const job *work) { return lay_out_max_pool((const max_pool_job *)work, NULL).bytes; }
+static int64_t max_pool_scratch(const old_job *work) {
+    return lay_out_max_pool((const max_pool_job *)work, NULL).bytes;
+}
 
 void VARIANT(install_max_pool)(kernel_set *set) { set->max_pool = (kernel){run_max_pool, max_pool_scratch}; }

@@ -10,16 +10,16 @@ typedef struct {
 /* Two passes, as sum(x^2) - sum(x)^2 / n cancels when the mean is large. */
 ALWAYS_INLINE moments moments_of(const norm_job *n, const real *x, double share) {
     const int64_t length = n->length;
-    accumulator offsets = {0}, squares = {0};
+    lane_sums offsets = {0}, squares = {0};
     /* From the first element, so that a constant row's mean is exact. */
     for (int64_t j = 0; n->centered && j < length; j += LANES)
-        accumulate(&offsets, load_or(x + j, length - j, x[0]) - x[0]);
-    const real mean = n->centered ? (real)((double)x[0] + total(&offsets) / (double)length) : 0;
+        add_term(&offsets, load_or(x + j, length - j, x[0]) - x[0]);
+    const real mean = n->centered ? (real)((double)x[0] + grand_total(&offsets) / (double)length) : 0;
     for (int64_t j = 0; j < length; j += LANES) {
         const vec deviation = trimmed(load(x + j, length - j) - mean, length - j);
-        accumulate(&squares, deviation * deviation);
+        add_term(&squares, deviation * deviation);
     }
-    return (moments){mean, (real)(1 / sqrt(total(&squares) * share + n->eps))};
+    return (moments){mean, (real)(1 / sqrt(grand_total(&squares) * share + n->eps))};
 }
 
 ALWAYS_INLINE vec weighted(const norm_job *n, vec v, int64_t j) {
@@ -39,23 +39,24 @@ ALWAYS_INLINE void forward_row(const norm_job *n, const real *x, moments m, real
 ALWAYS_INLINE void backward_row(const norm_job *n, const real *x, moments m, const real *grad, double share, real *out,
                                 real *sums) {
     const int64_t length = n->length, padded = round_up(length, LANES);
-    accumulator plain = {0}, along = {0};
+    lane_sums plain = {0}, along = {0};
     for (int64_t j = 0; j < length; j += LANES) {
         const vec h = trimmed((load(x + j, length - j) - m.mean) * m.inverse_std, length - j);
         const vec incoming = load(grad + j, length - j), g = weighted(n, incoming, j);
-        accumulate(&plain, g);
-        accumulate(&along, g * h);
+        add_term(&plain, g);
+        add_term(&along, g * h);
         store(sums + j, load(sums + j, LANES) + incoming * h, LANES);
         store(sums + padded + j, load(sums + padded + j, LANES) + incoming, LANES);
     }
-    const real offset = n->centered ? (real)(total(&plain) * share) : 0, slope = (real)(total(&along) * share);
+    const real offset = n->centered ? (real)(grand_total(&plain) * share) : 0,
+               slope = (real)(grand_total(&along) * share);
     for (int64_t j = 0; j < length; j += LANES) {
         const vec h = (load(x + j, length - j) - m.mean) * m.inverse_std;
         store(out + j, (weighted(n, load(grad + j, length - j), j) - offset - h * slope) * m.inverse_std, length - j);
     }
 }
 
-static int64_t norm_scratch(const job *work) {
+static int64_t norm_scratch(const old_job *work) {
     const norm_job *n = (const norm_job *)work;
     return n->grad ? 2 * round_up(n->length, LANES) * (int64_t)sizeof(real) : 0;
 }
@@ -80,7 +81,7 @@ static void normalize_rows(const norm_job *n, int64_t begin, int64_t end, real *
     }
 }
 
-static void run_norm(const job *work, const span *share) {
+static void run_norm(const old_job *work, const span *share) {
     const norm_job *n = (const norm_job *)work;
     if (!n->grad) {
         normalize_rows(n, share->begin, share->end, NULL);

@@ -109,11 +109,11 @@ static void multiply_by_dots(const product *p) {
         for (int64_t j = 0; j < p->n; j++) {
             const real *a = (const real *)p->a.data + i * p->a.row_step;
             const real *b = (const real *)p->b.data + j * p->b.col_step;
-            accumulator sum = {0};
+            lane_sums sum = {0};
             for (int64_t l = 0; l < p->k; l += LANES)
-                accumulate(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
+                add_term(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
             real *c = (real *)p->c + i * p->c_step + j;
-            *c = (real)total(&sum) + (p->bias ? ((const real *)p->bias)[j] : 0) + (p->accumulate ? *c : 0);
+            *c = (real)grand_total(&sum) + (p->bias ? ((const real *)p->bias)[j] : 0) + (p->accumulate ? *c : 0);
         }
 }
 
@@ -160,7 +160,7 @@ static void multiply_part(const product_job *j, const product *part, char *scrat
         multiply(part, scratch);
 }
 
-static void run_product(const job *work, const span *share) {
+static void run_product(const old_job *work, const span *share) {
     const product_job *j = (const product_job *)work;
     const product *whole = &j->whole;
     const real *a = whole->a.data, *b = whole->b.data;
@@ -184,6 +184,6 @@ static void run_product(const job *work, const span *share) {
     multiply_part(j, &part, share->scratch);
 }
 
-static int64_t product_scratch(const job *work) { return multiply_scratch(((const product_job *)work)->whole.k); }
+static int64_t product_scratch(const old_job *work) { return multiply_scratch(((const product_job *)work)->whole.k); }
 
 void VARIANT(install_product)(kernel_set *set) { set->product = (kernel){run_product, product_scratch}; }

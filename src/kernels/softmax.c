@@ -1,6 +1,6 @@
 /* Softmax and its relatives on rows or columns. Each subtracts the maximum, so that exp cannot overflow. */
-#include "kernels/functions.h"
 #include "kernels/variant.h"
+#include "kernels/vector_math.h"
 
 /* A NaN may be missed here, but it reaches the sum. */
 ALWAYS_INLINE real peak_of(const real *x, int64_t length) {
@@ -14,13 +14,13 @@ void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
     const bool keeps_terms = form == SOFTMAX || form == SOFTMAX_OR_ZEROS;
     real peak = peak_of(x, length);
     if (isinf(peak) && (form == LOGSUMEXP || (form == SOFTMAX_OR_ZEROS && peak < 0))) peak = 0;
-    accumulator terms = {0};
+    lane_sums terms = {0};
     for (int64_t j = 0; j < length; j += LANES) {
         const vec term = trimmed(vec_exp(load_or(x + j, length - j, peak) - peak), length - j);
         if (keeps_terms) store(out + j, term, length - j);
-        accumulate(&terms, term);
+        add_term(&terms, term);
     }
-    const real sum = (real)total(&terms);
+    const real sum = (real)grand_total(&terms);
     if (keeps_terms) {
         const real factor = sum == 0 ? 0 : 1 / sum;
         for (int64_t j = 0; j < length; j += LANES)
@@ -38,10 +38,10 @@ void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
 
 /* y * (grad - sum(grad * y)) */
 void softmax_backward_row(int64_t length, const real *y, const real *grad, real factor, real *out) {
-    accumulator products = {0};
+    lane_sums products = {0};
     for (int64_t j = 0; j < length; j += LANES)
-        accumulate(&products, load(y + j, length - j) * load(grad + j, length - j));
-    const real mean = (real)total(&products);
+        add_term(&products, load(y + j, length - j) * load(grad + j, length - j));
+    const real mean = (real)grand_total(&products);
     for (int64_t j = 0; j < length; j += LANES)
         store(out + j, factor * load(y + j, length - j) * (load(grad + j, length - j) - mean), length - j);
 }
@@ -60,22 +60,6 @@ typedef struct {
     int64_t length, step, width;
 } columns;
 
-/* Sums in each lane, whose error does not grow with their length. */
-typedef struct {
-    vec recent;
-    wide settled;
-} lane_sums;
-
-ALWAYS_INLINE void add_to_lanes(lane_sums *sums, int64_t position, vec term) {
-    sums->recent += term;
-    if (position % 16 == 15)
-        *sums = (lane_sums){.settled = sums->settled + __builtin_convertvector(sums->recent, wide)};
-}
-
-ALWAYS_INLINE vec lane_totals(const lane_sums *sums) {
-    return sums->recent + __builtin_convertvector(sums->settled, vec);
-}
-
 static void softmax_columns(softmax_form form, columns c, const real *x, real *out) {
     vec peak = splat(-(real)INFINITY);
     lane_sums terms = {0};
@@ -85,7 +69,7 @@ static void softmax_columns(softmax_form form, columns c, const real *x, real *o
     for (int64_t j = 0; j < c.length; j++) {
         const vec shifted = load(x + j * c.step, c.width) - peak, term = vec_exp(shifted);
         if (form != LOGSUMEXP) store(out + j * c.step, form == SOFTMAX ? term : shifted, c.width);
-        add_to_lanes(&terms, j, term);
+        add_term(&terms, term);
     }
     const vec sum = lane_totals(&terms), scale = form == SOFTMAX ? 1 / sum : splat(1);
     const vec log_sum = form == SOFTMAX ? splat(0) : vec_log(sum);
@@ -101,7 +85,7 @@ static void softmax_backward_columns(softmax_form form, columns c, const real *y
     lane_sums terms = {0};
     for (int64_t j = 0; j < c.length; j++) {
         const vec g = load(grad + j * c.step, c.width);
-        add_to_lanes(&terms, j, form == LOG_SOFTMAX ? g : g * load(y + j * c.step, c.width));
+        add_term(&terms, form == LOG_SOFTMAX ? g : g * load(y + j * c.step, c.width));
     }
     const vec sum = lane_totals(&terms);
     for (int64_t j = 0; j < c.length; j++) {
@@ -151,7 +135,7 @@ static void run_columns(const softmax_job *s, int64_t item) {
         softmax_columns(s->form, c, x, (real *)s->out + start);
 }
 
-static void run_softmax(const job *work, const span *share) {
+static void run_softmax(const old_job *work, const span *share) {
     const softmax_job *s = (const softmax_job *)work;
     if (s->inner == 1 && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS)
         for (int64_t i = share->begin; i < share->end; i += LANES)

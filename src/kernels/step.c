@@ -1,7 +1,7 @@
 /* Optimizer updates, each in one pass over its arrays. */
 #include "kernels/variant.h"
 
-static void run_sgd(const job *work, const span *share) {
+static void run_sgd(const old_job *work, const span *share) {
     const step_job *s = (const step_job *)work;
     real *param = s->param, *velocity = s->first;
     const real *grad = s->grad, rate = (real)s->rate, momentum = (real)s->beta1, decay = (real)s->decay;
@@ -19,7 +19,7 @@ static void run_sgd(const job *work, const span *share) {
     }
 }
 
-static void run_adam(const job *work, const span *share) {
+static void run_adam(const old_job *work, const span *share) {
     const step_job *s = (const step_job *)work;
     real *param = s->param, *first = s->first, *second = s->second;
     const real *grad = s->grad, rate = (real)s->rate, decay = (real)s->decay, shrink = (real)s->shrink;

@@ -2,25 +2,21 @@
 #ifndef GT_KERNELS_VARIANT_H
 #define GT_KERNELS_VARIANT_H
 
-#include "kernels/vector.h"
+#include "kernels/copy_matrix.h"
+#include "kernels/kernels.h"
+#include "kernels/sum.h"
 
 /* Each file enters its kernels in the set. */
 void VARIANT(install)(kernel_set *set);
 void VARIANT(install_attention)(kernel_set *set);
 void VARIANT(install_conv)(kernel_set *set);
-void VARIANT(install_copy)(kernel_set *set);
 void VARIANT(install_depthwise)(kernel_set *set);
 void VARIANT(install_fold)(kernel_set *set);
-void VARIANT(install_map)(kernel_set *set);
 void VARIANT(install_max_pool)(kernel_set *set);
 void VARIANT(install_norm)(kernel_set *set);
 void VARIANT(install_product)(kernel_set *set);
 void VARIANT(install_softmax)(kernel_set *set);
 void VARIANT(install_step)(kernel_set *set);
-
-/* to[i * to_step + j] = from(i, j). With `padded`, each row is written up to a whole number of vectors, with zeros. */
-#define copy_matrix VARIANT(copy_matrix)
-void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded);
 
 /* A product whose b has padded rows, and whose a and c are addressed through tables:
  * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */

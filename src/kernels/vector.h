@@ -3,23 +3,26 @@
 #ifndef GT_KERNELS_VECTOR_H
 #define GT_KERNELS_VECTOR_H
 
-#include "kernels/kernels.h"
+#include "kernels/kernel.h"
 
 #include <math.h>
 #include <string.h>
 
+/* VARIANT(name) is the name that a function has in this variant, such as gt__name_avx2_f32. */
 #define PASTE_(a, b, c) a##b##c
 #define PASTE(a, b, c) PASTE_(a, b, c)
 #define VARIANT(name) PASTE(gt__##name##_, KERNEL_ISA, PASTE(_f, KERNEL_BITS, ))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 #if KERNEL_BITS == 32
+#define REAL_DTYPE GT_F32
 typedef float real;
 typedef int32_t lane_int;
 typedef uint32_t lane_bits;
 typedef uint16_t lane_mask; /* of AVX-512 */
 #define X86_TYPE _ps
 #else
+#define REAL_DTYPE GT_F64
 typedef double real;
 typedef int64_t lane_int;
 typedef uint64_t lane_bits;
@@ -27,6 +30,7 @@ typedef uint8_t lane_mask;
 #define X86_TYPE _pd
 #endif
 
+/* X86(max) is the intrinsic for this width and dtype, such as _mm256_max_ps. Other processors have no X86. */
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define X86(name) PASTE(_mm512_, name, X86_TYPE)
@@ -42,8 +46,10 @@ typedef uint8_t lane_mask;
 #endif
 #endif
 
-#ifdef X86
+#if VECTOR_BYTES > 16
 #include <immintrin.h>
+#elif defined(X86)
+#include <emmintrin.h>
 #endif
 
 #define LANES (VECTOR_BYTES / (KERNEL_BITS / 8))
@@ -73,6 +79,7 @@ typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(
 #define SHUFFLE(a, b, f, d) __builtin_shuffle(a, b, (ivec){EACH_LANE(f, d)})
 #endif
 
+/* Formulas for EACH_LANE and SHUFFLE */
 #define SAME(lane, value) (value)
 #define PARTNER(lane, distance) (((lane) ^ (distance)) % LANES)
 
@@ -83,12 +90,28 @@ ALWAYS_INLINE ivec leading(int64_t left) { return (ivec){EACH_LANE(PARTNER, 0)} 
 
 ALWAYS_INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 ALWAYS_INLINE vec only(ivec mask, vec a) { return (vec)(mask & (ivec)a); }
+
+/* Whether a comparison holds in any lane. */
+ALWAYS_INLINE bool in_any_lane(ivec mask) {
+#if VECTOR_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#elif defined(X86)
+    return X86(movemask)((vec)mask) != 0;
+#else
+    lane_int bits = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+        bits |= mask[lane];
+    }
+    return bits != 0;
+#endif
+}
+
 ALWAYS_INLINE ivec is_nan(vec x) { return x != x; } /* NOLINT(misc-redundant-expression) */
 ALWAYS_INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-(real)0)); }
 
 #if VECTOR_BYTES == 16 && LANES > 2
 /* Not inlined, as its branches would double the size of a short kernel. */
-__attribute__((noinline, unused)) static vec load_few(const real *from, int64_t left) {
+__attribute__((unused)) NEVER_INLINE static vec load_few(const real *from, int64_t left) {
     return (vec){from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0};
 }
 #endif
@@ -96,7 +119,7 @@ __attribute__((noinline, unused)) static vec load_few(const real *from, int64_t 
 /* Lanes past `left` are 0, and their memory is not touched. */
 ALWAYS_INLINE vec load(const real *from, int64_t left) {
     vec v = {0};
-    if (__builtin_expect(left >= LANES, 1)) {
+    if (LIKELY(left >= LANES)) {
         memcpy(&v, from, sizeof v);
         return v;
     }
@@ -112,7 +135,7 @@ ALWAYS_INLINE vec load(const real *from, int64_t left) {
 }
 
 ALWAYS_INLINE void store(real *to, vec v, int64_t left) {
-    if (__builtin_expect(left >= LANES, 1)) {
+    if (LIKELY(left >= LANES)) {
         memcpy(to, &v, sizeof v);
     } else if (left == 1) {
         to[0] = v[0];
@@ -163,8 +186,9 @@ ALWAYS_INLINE vec square_root(vec x) {
 #ifdef X86
     return X86(sqrt)(x);
 #else
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; lane < LANES; lane++) {
         x[lane] = (real)sqrt(x[lane]);
+    }
     return x;
 #endif
 }
@@ -175,40 +199,6 @@ ALWAYS_INLINE real across(vec v, vec (*combine)(vec, vec)) {
     if (LANES > 4) v = combine(v, SHUFFLE(v, v, PARTNER, 4));
     if (LANES > 2) v = combine(v, SHUFFLE(v, v, PARTNER, 2));
     return combine(v, SHUFFLE(v, v, PARTNER, 1))[0];
-}
-
-/* A sum whose error does not grow with its length: short runs of terms are settled into a double. */
-typedef struct {
-    vec recent;
-    double settled;
-    int terms;
-} accumulator;
-
-ALWAYS_INLINE double total(const accumulator *sum) { return sum->settled + (double)across(sum->recent, plus); }
-
-ALWAYS_INLINE void accumulate(accumulator *sum, vec term) {
-    if (sum->terms == 16) *sum = (accumulator){.settled = total(sum)};
-    sum->recent += term;
-    sum->terms++;
-}
-
-ALWAYS_INLINE double sum_of(const real *x, int64_t length) {
-    accumulator sum = {0};
-    for (int64_t j = 0; j < length; j += LANES)
-        accumulate(&sum, load(x + j, length - j));
-    return total(&sum);
-}
-
-/* Hands out the next part of a scratch block. With no block it only measures, so one function lays out and sizes. */
-typedef struct {
-    char *start;
-    int64_t used;
-} carver;
-
-static inline void *carve(carver *scratch, int64_t count, size_t size) {
-    char *piece = scratch->start ? scratch->start + scratch->used : NULL;
-    scratch->used += round_up(count * (int64_t)size, 64);
-    return piece;
 }
 
 #endif

@@ -32,11 +32,13 @@ static gt_tensor position(gt_context *ctx, gt_tensor x, int axis, bool keepdims,
 }
 
 gt_tensor gt_argmax(gt_tensor x, int axis, bool keepdims) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, position(ctx, x, axis, keepdims, false)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? position(ctx, x, axis, keepdims, false) : GT_NONE);
 }
 
 gt_tensor gt_argmin(gt_tensor x, int axis, bool keepdims) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, position(ctx, x, axis, keepdims, true)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? position(ctx, x, axis, keepdims, true) : GT_NONE);
 }

@@ -57,11 +57,11 @@ static void run_fused(gt_context *ctx, const gt_tensor *x, gt_tensor grad, atten
     gt__run(ctx, &kernels_for(ctx, t[QUERY])->attention, &a.base);
 }
 
-static void attention_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void attention_backward(const closure_args *args, gt_tensor *grads) {
     const attention_state state = *(const attention_state *)args->state;
     const gt_tensor *x = args->saved;
-    gt_context *ctx = context_of(args);
-    if (!ctx->scope->recording) {
+    gt_context *ctx = args->ctx;
+    if (!is_recording(ctx)) {
         run_fused(ctx, x, args->grad, state, grads);
         return;
     }
@@ -72,6 +72,8 @@ static void attention_backward(const gt_backward_args *args, gt_tensor *grads) {
     if (args->needed[KEY]) grads[KEY] = gt_matmul(flipped(scores), x[QUERY]);
     if (args->needed[VALUE]) grads[VALUE] = gt_matmul(flipped(weights), args->grad);
 }
+
+static const op_definition attention_op = {.name = "gt_attention", .closure = attention_backward};
 
 static bool check_operands(gt_context *ctx, const gt_tensor *x, gt_tensor mask) {
     const tensor *q = tensor_of(x[QUERY]), *k = tensor_of(x[KEY]), *v = tensor_of(x[VALUE]);
@@ -106,11 +108,11 @@ static gt_tensor attention(gt_context *ctx, const gt_tensor *x, const gt_attenti
     run_fused(ctx, x, GT_NONE, state, &result);
     return gt__record(
         ctx, result,
-        &(gt_closure){
-            .backward = attention_backward, .inputs = x, .input_count = 3, .saved = x, .saved_count = 3, STATE(state)});
+        &(op_record){.op = &attention_op, .inputs = x, .input_count = 3, .saved = x, .saved_count = 3, STATE(state)});
 }
 
 gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor values, gt_attention_options options) {
-    gt_context *ctx = BEGIN(query, key, values);
-    return ok(ctx) ? gt__finish(ctx, attention(ctx, (const gt_tensor[]){query, key, values}, &options)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, query, key, values);
+    return gt__leave(&c, ok(ctx) ? attention(ctx, (const gt_tensor[]){query, key, values}, &options) : GT_NONE);
 }

@@ -34,14 +34,14 @@ static gt_tensor rescale(gt_tensor deviation, gt_tensor variance, const gt_tenso
 }
 
 /* With d the deviation and r = 1 / std: r * weight * (grad - mean(grad) - d * r^2 * mean(grad * d)). */
-static void training_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void training_backward(const closure_args *args, gt_tensor *grads) {
     const batch_state *state = args->state;
     const gt_tensor x = args->saved[0], weight = args->saved[1];
     const tensor *t = tensor_of(x);
     const double share = (double)t->shape[1] / (double)t->count;
     /* The saved statistics are constants, which will not do for a higher order. */
     const statistics s =
-        context_of(args)->scope->recording
+        is_recording(args->ctx)
             ? statistics_of(x, state)
             : (statistics){.deviation = gt_sub(x, by_channel(args->saved[2], state)), .variance = args->saved[3]};
     const gt_tensor r = inverse_std(s.variance, state);
@@ -53,6 +53,8 @@ static void training_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[X] = gt_mul(gt_sub(centered, along), by_channel(weighted(r, weight), state));
 }
 
+static const op_definition training_op = {.name = "gt_training", .closure = training_backward};
+
 static gt_tensor blend(gt_tensor old, gt_tensor new, double momentum) {
     return gt_add(gt_scale(old, 1 - momentum), gt_scale(new, momentum));
 }
@@ -63,24 +65,28 @@ static gt_tensor train(gt_context *ctx, const gt_tensor *inputs, const gt_tensor
     const double count = (double)x->shape[0] * (double)extent(x, 2, x->rank);
     if (count == 1)
         return FAIL(ctx, GT_ERROR_SHAPE, "training needs more than one value a channel, and x is %s", SHAPE(x));
-    const bool updates = !is_none(running[0]) && count > 0 && !ctx->replaying, recording = ctx->scope->recording;
+    const bool updates = !is_none(running[0]) && count > 0 && !ctx->tape.recomputing;
     if (is_tracked(running[0]) || is_tracked(running[1]))
         return FAIL(ctx, GT_ERROR_ARGUMENT,
                     "a running statistic requires a gradient; they come before weight and bias");
     if (updates && (!gt__check_writable(ctx, running[0]) || !gt__check_writable(ctx, running[1]))) return failed(ctx);
-    ctx->scope->recording = false;
+    scope unrecorded;
+    open_scope(ctx, &unrecorded, false);
     const statistics s = statistics_of(inputs[X], state);
     gt_tensor y = rescale(s.deviation, s.variance, inputs, state);
     const gt_tensor mean = updates ? blend(running[0], s.mean, momentum) : GT_NONE;
     const gt_tensor variance =
         updates ? blend(running[1], gt_scale(s.variance, count / (count - 1)), momentum) : GT_NONE;
-    ctx->scope->recording = recording;
+    const gt_tensor kept[] = {y, s.mean, s.variance, mean, variance};
+    for (int i = 0; i < 5; i++)
+        escape(&unrecorded, kept[i]);
+    close_scope(ctx, &unrecorded);
     y = gt__record(ctx, y,
-                   &(gt_closure){.backward = training_backward,
-                                 .inputs = inputs,
-                                 .input_count = 3,
-                                 SAVED(inputs[X], inputs[WEIGHT], s.mean, s.variance),
-                                 STATE(*state)});
+                   &(op_record){.op = &training_op,
+                                .inputs = inputs,
+                                .input_count = 3,
+                                SAVED(inputs[X], inputs[WEIGHT], s.mean, s.variance),
+                                STATE(*state)});
     /* Last, and unable to fail, so that a failed call leaves both alone. */
     if (updates && ok(ctx) && passes_anomaly_mode(ctx, y, NULL)) {
         gt_copy(running[0], mean);
@@ -112,8 +118,9 @@ static gt_tensor batch_norm(gt_context *ctx, const gt_tensor *inputs, const gt_t
 
 gt_tensor gt_batch_norm(gt_tensor x, gt_tensor running_mean, gt_tensor running_var, gt_tensor weight, gt_tensor bias,
                         bool training, double momentum, double eps) {
-    gt_context *ctx = BEGIN(x);
-    if (!ok(ctx)) return failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    if (!ok(ctx)) return gt__leave(&c, GT_NONE);
     const gt_tensor inputs[] = {x, weight, bias}, running[] = {running_mean, running_var};
-    return gt__finish(ctx, batch_norm(ctx, inputs, running, training, momentum, eps));
+    return gt__leave(&c, batch_norm(ctx, inputs, running, training, momentum, eps));
 }

@@ -1,27 +1,32 @@
 /* Comparisons, and choosing by their results. */
-#include "ops/op.h"
+#include "kernels/compare.h"
+
+#include "kernels/integers.h"
+#include "ops/map.h"
 
 typedef struct {
-    map_choice map;
-    integer_function integer;
+    const map *of_reals, *of_integers;
     bool mirrored; /* a > b is b < a */
 } relation;
 
-static int64_t is_equal(int64_t a, int64_t b) { return a == b; }
-static int64_t is_unequal(int64_t a, int64_t b) { return a != b; }
-static int64_t is_less(int64_t a, int64_t b) { return a < b; }
-static int64_t is_at_most(int64_t a, int64_t b) { return a <= b; }
+static const relation equal = {.of_reals = &gt__equal_map, .of_integers = &gt__integer_equal_map};
+static const relation unequal = {.of_reals = &gt__unequal_map, .of_integers = &gt__integer_unequal_map};
+static const relation less = {.of_reals = &gt__less_map, .of_integers = &gt__integer_less_map};
+static const relation at_most = {.of_reals = &gt__at_most_map, .of_integers = &gt__integer_at_most_map};
+static const relation greater = {.of_reals = &gt__less_map, .of_integers = &gt__integer_less_map, .mirrored = true};
+static const relation at_least = {
+    .of_reals = &gt__at_most_map, .of_integers = &gt__integer_at_most_map, .mirrored = true};
 
-static const relation equal = {MAP(equal, 1), is_equal, false}, unequal = {MAP(unequal, 1), is_unequal, false};
-static const relation less = {MAP(less, 1), is_less, false}, at_most = {MAP(less_equal, 1), is_at_most, false};
-static const relation greater = {MAP(less, 1), is_less, true}, at_least = {MAP(less_equal, 1), is_at_most, true};
+static gt_tensor relate(gt_context *ctx, const relation *r, gt_tensor a, gt_tensor b) {
+    if (!gt__check_same_dtype(ctx, a, b)) return failed(ctx);
+    const map *m = is_real(tensor_of(a)->dtype) ? r->of_reals : r->of_integers;
+    return gt__map_to(ctx, GT_U8, m, LIST(r->mirrored ? b : a, r->mirrored ? a : b), NO_PARAMETERS);
+}
 
-static gt_tensor compare(const char *op, const relation *r, gt_tensor a, gt_tensor b) {
-    gt_context *ctx = gt__begin(op, LIST(a, b));
-    if (!ok(ctx)) return failed(ctx);
-    const gt_tensor left = r->mirrored ? b : a, right = r->mirrored ? a : b;
-    return gt__finish(ctx, is_real(tensor_of(a)->dtype) ? gt_cast(gt__map(ctx, r->map, LIST(left, right), 0, 0), GT_U8)
-                                                        : gt__map_of_integers(ctx, r->integer, left, right, GT_U8));
+static gt_tensor compare(const char *function, const relation *r, gt_tensor a, gt_tensor b) {
+    call c;
+    gt_context *ctx = gt__enter_op(&c, function, LIST(a, b));
+    return gt__leave(&c, ok(ctx) ? relate(ctx, r, a, b) : GT_NONE);
 }
 
 gt_tensor gt_eq(gt_tensor a, gt_tensor b) { return compare(__func__, &equal, a, b); }
@@ -31,23 +36,31 @@ gt_tensor gt_le(gt_tensor a, gt_tensor b) { return compare(__func__, &at_most, a
 gt_tensor gt_gt(gt_tensor a, gt_tensor b) { return compare(__func__, &greater, a, b); }
 gt_tensor gt_ge(gt_tensor a, gt_tensor b) { return compare(__func__, &at_least, a, b); }
 
-gt_tensor gt__only_where(gt_tensor condition, gt_tensor x) { return gt_where(condition, x, gt_scalar_like(x, 0)); }
+static void where_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor condition = args->saved[0];
+    const gt_tensor zero = gt_scalar_like(args->grad, 0);
+    if (args->needed[0]) grads[0] = gt_where(condition, args->grad, zero);
+    if (args->needed[1]) grads[1] = gt_where(condition, zero, args->grad);
+}
 
-static void where_backward(const gt_backward_args *args, gt_tensor *grads) {
-    if (args->needed[0]) grads[0] = gt__only_where(args->saved[0], args->grad);
-    if (args->needed[1]) grads[1] = gt_where(args->saved[0], gt_scalar_like(args->grad, 0), args->grad);
+static const op_definition where_op = {.name = "gt_where", .closure = where_closure};
+
+static bool check_mask(gt_context *ctx, gt_tensor mask, const char *what) {
+    const gt_dtype dtype = tensor_of(mask)->dtype;
+    if (dtype == GT_U8) return true;
+    return REJECT(ctx, GT_ERROR_DTYPE, "%s is %s where U8 is needed; gt_ne(x, gt_scalar_like(x, 0)) makes a mask of x",
+                  what, gt_dtype_name(dtype));
 }
 
 static gt_tensor where(gt_context *ctx, gt_tensor condition, gt_tensor a, gt_tensor b) {
-    const gt_dtype dtype = tensor_of(a)->dtype;
-    if (!gt__check_dtype(ctx, tensor_of(condition), GT_U8, "the condition")) return failed(ctx);
-    if (!is_real(dtype)) /* exact, as integers wrap around */
-        return gt_add(b, gt_mul(gt_sub(a, b), gt_cast(gt_ne(condition, gt_scalar_like(condition, 0)), dtype)));
-    const gt_tensor result = gt__map(ctx, (map_choice)MAP(select, 1), LIST(gt_cast(condition, dtype), a, b), 0, 0);
-    return gt__record(ctx, result, &(gt_closure){.backward = where_backward, INPUTS(a, b), SAVED(condition)});
+    if (!check_mask(ctx, condition, "the condition") || !gt__check_same_dtype(ctx, a, b)) return failed(ctx);
+    const map *select = is_real(tensor_of(a)->dtype) ? &gt__select_map : &gt__integer_select_map;
+    const gt_tensor result = apply_map(ctx, select, LIST(a, b, condition), NO_PARAMETERS);
+    return gt__record(ctx, result, &(op_record){.op = &where_op, INPUTS(a, b), SAVED(condition)});
 }
 
 gt_tensor gt_where(gt_tensor condition, gt_tensor a, gt_tensor b) {
-    gt_context *ctx = BEGIN(condition, a, b);
-    return ok(ctx) ? gt__finish(ctx, where(ctx, condition, a, b)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, condition, a, b);
+    return gt__leave(&c, ok(ctx) ? where(ctx, condition, a, b) : GT_NONE);
 }

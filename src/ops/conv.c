@@ -1,7 +1,7 @@
 /* Convolution. Its forward pass and its two gradients are one op, which is its own closure. */
 #include "ops/op.h"
 
-static const int64_t ones[PLANE_RANK] = {1, 1, 1}, zeros[PLANE_RANK] = {0};
+static const int64_t ones[PLANE_RANK] = {1, 1, 1}, no_padding[PLANE_RANK] = {0};
 
 static gt_dims shape_for(const conv_plan *p, conv_role role) {
     const geometry *g = &p->window;
@@ -10,9 +10,9 @@ static gt_dims shape_for(const conv_plan *p, conv_role role) {
     return gt__planes_shape(p->groups * p->out_channels, p->in_channels, p->rank, g->size);
 }
 
-static void conv_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void conv_backward(const closure_args *args, gt_tensor *grads) {
     conv_plan plan = *(const conv_plan *)args->state;
-    gt_context *ctx = context_of(args);
+    gt_context *ctx = args->ctx;
     gt_tensor operands[] = {args->saved[0], args->saved[1], args->saved[2]};
     operands[plan.wanted] = args->grad;
     for (plan.wanted = CONV_INPUT; plan.wanted <= CONV_OUTPUT; plan.wanted++)
@@ -20,6 +20,8 @@ static void conv_backward(const gt_backward_args *args, gt_tensor *grads) {
     if (args->needed[3]) /* the bias */
         grads[3] = gt__sum_over(ctx, args->grad, ~2U, 1, 1, tensor_of(args->grad)->shape + 1);
 }
+
+static const op_definition conv_op = {.name = "gt_conv", .closure = conv_backward};
 
 /* A view of a bias that broadcasts against the output. */
 static gt_tensor by_channel(gt_tensor bias, int rank) {
@@ -37,7 +39,7 @@ static bool check_padded_sample(gt_context *ctx, const conv_plan *p) {
 /* No operand is empty. Not recorded. */
 static gt_tensor run_conv(gt_context *ctx, const conv_plan *p, const gt_tensor *operands, gt_tensor bias,
                           gt_dtype dtype) {
-    const kernel_set *kernels = &ctx->kernels[dtype];
+    const kernel_set *kernels = gt__kernel_set(ctx, dtype);
     const geometry *g = &p->window;
     const bool depthwise = p->in_channels == 1 && p->out_channels == 1;
     if (!depthwise && !check_padded_sample(ctx, p)) return failed(ctx);
@@ -54,7 +56,7 @@ static gt_tensor run_conv(gt_context *ctx, const conv_plan *p, const gt_tensor *
         {0},
         dense_or_null(ctx, bias)};
     for (conv_role role = CONV_INPUT; role <= CONV_OUTPUT; role++)
-        if (role != p->wanted) c.operand[role] = gt__dense(ctx, tensor_of(operands[role]));
+        if (role != p->wanted) c.operand[role] = dense_data(ctx, tensor_of(operands[role]));
     const gt_dims shape = shape_for(p, p->wanted);
     const int64_t stacked = p->wanted != CONV_WEIGHT ? 1 : depthwise ? p->samples : parts_of(ctx, &c.base);
     const gt_tensor result = stacked == 1
@@ -75,20 +77,17 @@ gt_tensor gt__convolve(gt_context *ctx, const conv_plan *plan, const gt_tensor *
         result = run_conv(ctx, plan, operands, bias, dtype);
     } else {
         const gt_dims shape = shape_for(plan, plan->wanted);
-        result = gt__zeros(ctx, dtype, shape.count, shape.at);
+        result = zeros(ctx, dtype, shape.count, shape.at);
         if (!is_none(bias)) gt_copy(result, by_channel(bias, plan->rank));
     }
     inputs[a] = operands[a];
     inputs[b] = operands[b];
     saved[a] = if_tracked(operands[b], operands[a]);
     saved[b] = if_tracked(operands[a], operands[b]);
-    return gt__record(ctx, result,
-                      &(gt_closure){.backward = conv_backward,
-                                    .inputs = inputs,
-                                    .input_count = 4,
-                                    .saved = saved,
-                                    .saved_count = 3,
-                                    STATE(*plan)});
+    return gt__record(
+        ctx, result,
+        &(op_record){
+            .op = &conv_op, .inputs = inputs, .input_count = 4, .saved = saved, .saved_count = 3, STATE(*plan)});
 }
 
 /* All of the plan but the planes. x is the convolution's output if it is `transposed`. */
@@ -113,7 +112,7 @@ static bool plan_conv(gt_context *ctx, const tensor *x, const tensor *w, gt_tens
     return gt__check_planes(ctx, w) && gt__count(ctx, 2, (int64_t[]){groups, w->shape[1]}) >= 0 &&
            check_parameter(ctx, bias, x, 1, &(int64_t){transposed ? groups * w->shape[1] : w->shape[0]}, "the bias") &&
            gt__read_extents(ctx, &options->stride, p->rank, "stride", 1, ones, g->stride) &&
-           gt__read_extents(ctx, &options->padding, p->rank, "padding", 0, zeros, g->padding) &&
+           gt__read_extents(ctx, &options->padding, p->rank, "padding", 0, no_padding, g->padding) &&
            gt__read_extents(ctx, &options->dilation, p->rank, "dilation", 1, ones, g->dilation);
 }
 
@@ -126,8 +125,9 @@ static gt_tensor conv(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor 
 }
 
 gt_tensor gt_conv(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options options) {
-    gt_context *ctx = BEGIN(x, weight);
-    return ok(ctx) ? gt__finish(ctx, conv(ctx, x, weight, bias, &options)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x, weight);
+    return gt__leave(&c, ok(ctx) ? conv(ctx, x, weight, bias, &options) : GT_NONE);
 }
 
 static gt_tensor conv_transpose(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias,
@@ -136,7 +136,7 @@ static gt_tensor conv_transpose(gt_context *ctx, gt_tensor x, gt_tensor weight, 
     geometry *g = &p.window;
     int64_t extra[PLANE_RANK], given[PLANE_RANK];
     if (!plan_conv(ctx, tensor_of(x), tensor_of(weight), bias, options, true, &p) ||
-        !gt__read_extents(ctx, output_padding, p.rank, "output_padding", 0, zeros, extra))
+        !gt__read_extents(ctx, output_padding, p.rank, "output_padding", 0, no_padding, extra))
         return failed(ctx);
     gt__plane_of(tensor_of(x), given);
     for (int i = 0; i < PLANE_RANK; i++) {
@@ -154,6 +154,7 @@ static gt_tensor conv_transpose(gt_context *ctx, gt_tensor x, gt_tensor weight, 
 
 gt_tensor gt_conv_transpose(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options options,
                             gt_dims output_padding) {
-    gt_context *ctx = BEGIN(x, weight);
-    return ok(ctx) ? gt__finish(ctx, conv_transpose(ctx, x, weight, bias, &options, &output_padding)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x, weight);
+    return gt__leave(&c, ok(ctx) ? conv_transpose(ctx, x, weight, bias, &options, &output_padding) : GT_NONE);
 }

@@ -1,30 +1,47 @@
 /* Copies that keep their history. */
-#include "ops/op.h"
+#include "core/record.h"
 
-static gt_tensor record_identity(gt_context *ctx, gt_tensor result, gt_tensor x) {
-    return gt__record(ctx, result, &(gt_closure){.backward = gt__pass_gradient, INPUTS(x)});
+static const op_definition clone_op = {.name = "gt_clone", .traits = OP_PASSES_GRADIENT};
+
+static gt_tensor clone(gt_context *ctx, gt_tensor x) {
+    const gt_tensor result = gt__duplicate(ctx, tensor_of(x), tensor_of(x)->dtype);
+    return gt__record(ctx, result, &(op_record){.op = &clone_op, INPUTS(x)});
 }
 
 gt_tensor gt_clone(gt_tensor x) {
-    gt_context *ctx = ENTER(x);
-    return ok(ctx) ? record_identity(ctx, gt__duplicate(ctx, tensor_of(x), tensor_of(x)->dtype), x) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? clone(ctx, x) : GT_NONE);
+}
+
+static const op_definition contiguous_op = {.name = "gt_contiguous", .traits = OP_PASSES_GRADIENT};
+
+static gt_tensor contiguous(gt_context *ctx, gt_tensor x) {
+    if (!tensor_of(x)->contiguous) return clone(ctx, x);
+    return gt__record(ctx, alias(ctx, view_of(x)), &(op_record){.op = &contiguous_op, INPUTS(x)});
 }
 
 gt_tensor gt_contiguous(gt_tensor x) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *t = tensor_of(x);
-    return record_identity(ctx, t->contiguous ? alias(ctx, t) : gt__duplicate(ctx, t, t->dtype), x);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? contiguous(ctx, x) : GT_NONE);
 }
 
-static void cast_backward(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = gt_cast(args->grad, *(const gt_dtype *)args->state);
+static void cast_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_dtype *inputs_dtype = args->state;
+    grads[0] = gt_cast(args->grad, *inputs_dtype);
+}
+
+static const op_definition cast_op = {.name = "gt_cast", .closure = cast_closure};
+
+static gt_tensor cast(gt_context *ctx, gt_tensor x, gt_dtype dtype) {
+    if (!gt__check_known_dtype(ctx, dtype)) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    return gt__record(ctx, gt__duplicate(ctx, t, dtype), &(op_record){.op = &cast_op, INPUTS(x), STATE(t->dtype)});
 }
 
 gt_tensor gt_cast(gt_tensor x, gt_dtype dtype) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || !gt__check_known_dtype(ctx, dtype)) return failed(ctx);
-    const gt_dtype before = tensor_of(x)->dtype;
-    return gt__record(ctx, gt__duplicate(ctx, tensor_of(x), dtype),
-                      &(gt_closure){.backward = cast_backward, INPUTS(x), STATE(before)});
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? cast(ctx, x, dtype) : GT_NONE);
 }

@@ -9,16 +9,18 @@ typedef struct {
 static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state);
 
 /* Sums from one end are the adjoint of sums from the other. */
-static void cumsum_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void cumsum_backward(const closure_args *args, gt_tensor *grads) {
     const cumsum_state *state = args->state;
-    grads[0] = cumsum(context_of(args), args->grad, (cumsum_state){state->axis, !state->reverse});
+    grads[0] = cumsum(args->ctx, args->grad, (cumsum_state){state->axis, !state->reverse});
 }
+
+static const op_definition cumsum_op = {.name = "gt_cumsum", .closure = cumsum_backward};
 
 static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *t = tensor_of(x);
-    const gt_tensor result = gt__new_like(ctx, t, t->dtype);
-    const void *data = gt__dense(ctx, t);
+    const gt_tensor result = new_like(ctx, t, t->dtype);
+    const void *data = dense_data(ctx, t);
     if (!ok(ctx)) return failed(ctx);
     const cumsum_job c = {{t->count ? extent(t, 0, state.axis) : 0, 8 * (double)t->count},
                           t->dtype,
@@ -28,12 +30,13 @@ static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state) {
                           data,
                           tensor_of(result)->data};
     gt__run(ctx, &gt__cumsum_kernel, &c.base);
-    return gt__record(ctx, result, &(gt_closure){.backward = cumsum_backward, INPUTS(x), STATE(state)});
+    return gt__record(ctx, result, &(op_record){.op = &cumsum_op, INPUTS(x), STATE(state)});
 }
 
 gt_tensor gt_cumsum(gt_tensor x, int axis) {
-    gt_context *ctx = BEGIN(x);
-    if (!ok(ctx)) return failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    if (!ok(ctx)) return gt__leave(&c, GT_NONE);
     const cumsum_state state = {axis_of(ctx, axis, tensor_of(x)), false};
-    return gt__finish(ctx, cumsum(ctx, tensor_of(x)->dtype == GT_U8 ? gt_cast(x, GT_I64) : x, state));
+    return gt__leave(&c, cumsum(ctx, tensor_of(x)->dtype == GT_U8 ? gt_cast(x, GT_I64) : x, state));
 }

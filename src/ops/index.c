@@ -16,7 +16,7 @@ gt_tensor gt__transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const i
     const gt_dims *shape = scatters ? &l->table : &l->listed;
     const gt_tensor result = gt__new(ctx, source->dtype, shape->count, shape->at);
     if (!ok(ctx) || (source->count == 0 && tensor_of(result)->count == 0)) return result;
-    void *in = gt__dense(ctx, source), *out = tensor_of(result)->data;
+    void *in = dense_data(ctx, source), *out = tensor_of(result)->data;
     _Atomic bool out_of_range = false;
     const double entries = (double)l->outer * (double)l->count * (double)l->inner;
     const index_job j = {
@@ -25,14 +25,14 @@ gt_tensor gt__transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const i
         .length = l->length,
         .count = l->count,
         .inner = l->inner,
-        .index = gt__dense(ctx, tensor_of(index)),
+        .index = dense_data(ctx, tensor_of(index)),
         .shared = l->shared,
         .last_wins = l->last_wins,
         .table = scatters ? out : in,
         .listed = scatters ? in : out,
         .out_of_range = &out_of_range};
     if (entries == 0)
-        gt__fill(ctx, tensor_of(result), 0);
+        fill_with(ctx, tensor_of(result), 0);
     else
         gt__run(ctx, scatters ? &gt__scatter_kernel : &gt__gather_kernel, &j.base);
     if (out_of_range) report_bad_index(ctx, &j, tensor_of(index)->count);
@@ -48,16 +48,17 @@ static gt_tensor transfer(gt_context *ctx, gt_tensor from, gt_tensor index, cons
     return gt__record_transfer(ctx, gt__transfer(ctx, from, index, l, scatters), from, index, l, scatters);
 }
 
-static void transfer_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void transfer_backward(const closure_args *args, gt_tensor *grads) {
     const transfer_state *state = args->state;
-    grads[0] = transfer(context_of(args), args->grad, args->saved[0], &state->layout, !state->scatters);
+    grads[0] = transfer(args->ctx, args->grad, args->saved[0], &state->layout, !state->scatters);
 }
 
-gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from, gt_tensor index,
-                              const index_layout *layout, bool scatters) {
-    const transfer_state state = {*layout, scatters};
-    return gt__record(ctx, result,
-                      &(gt_closure){.backward = transfer_backward, INPUTS(from), SAVED(index), STATE(state)});
+static const op_definition transfer_op = {.name = "gt_transfer", .closure = transfer_backward};
+
+gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from, gt_tensor index, const index_layout *l,
+                              bool scatters) {
+    const transfer_state state = {*l, scatters};
+    return gt__record(ctx, result, &(op_record){.op = &transfer_op, INPUTS(from), SAVED(index), STATE(state)});
 }
 
 static index_layout along_axis(const gt_dims *table, int axis, int64_t count, bool shared) {
@@ -78,8 +79,9 @@ static gt_tensor index_select(gt_context *ctx, gt_tensor x, int axis, gt_tensor 
 }
 
 gt_tensor gt_index_select(gt_tensor x, int axis, gt_tensor index) {
-    gt_context *ctx = BEGIN(x, index);
-    return ok(ctx) ? gt__finish(ctx, index_select(ctx, x, axis, index)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x, index);
+    return gt__leave(&c, ok(ctx) ? index_select(ctx, x, axis, index) : GT_NONE);
 }
 
 static gt_tensor embedding(gt_context *ctx, gt_tensor table, gt_tensor index) {
@@ -94,8 +96,9 @@ static gt_tensor embedding(gt_context *ctx, gt_tensor table, gt_tensor index) {
 }
 
 gt_tensor gt_embedding(gt_tensor table, gt_tensor index) {
-    gt_context *ctx = BEGIN(table, index);
-    return ok(ctx) ? gt__finish(ctx, embedding(ctx, table, index)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, table, index);
+    return gt__leave(&c, ok(ctx) ? embedding(ctx, table, index) : GT_NONE);
 }
 
 /* The corner of x that has the index's lengths, on all axes but `spared`. */
@@ -119,8 +122,9 @@ static gt_tensor gather(gt_context *ctx, gt_tensor x, int axis, gt_tensor index)
 }
 
 gt_tensor gt_gather(gt_tensor x, int axis, gt_tensor index) {
-    gt_context *ctx = BEGIN(x, index);
-    return ok(ctx) ? gt__finish(ctx, gather(ctx, x, axis, index)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x, index);
+    return gt__leave(&c, ok(ctx) ? gather(ctx, x, axis, index) : GT_NONE);
 }
 
 static gt_tensor scatter_add(gt_context *ctx, gt_tensor x, int axis, gt_tensor index, gt_tensor source) {
@@ -141,6 +145,7 @@ static gt_tensor scatter_add(gt_context *ctx, gt_tensor x, int axis, gt_tensor i
 }
 
 gt_tensor gt_scatter_add(gt_tensor x, int axis, gt_tensor index, gt_tensor source) {
-    gt_context *ctx = BEGIN(x, index, source);
-    return ok(ctx) ? gt__finish(ctx, scatter_add(ctx, x, axis, index, source)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x, index, source);
+    return gt__leave(&c, ok(ctx) ? scatter_add(ctx, x, axis, index, source) : GT_NONE);
 }

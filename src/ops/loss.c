@@ -9,24 +9,27 @@ static bool check_target(gt_context *ctx, const tensor *prediction, const tensor
            gt__check_like(ctx, target, prediction->dtype, prediction->rank, prediction->shape, "the target");
 }
 
-static void mse_backward(const gt_backward_args *args, gt_tensor *grads) {
-    gt_context *ctx = context_of(args);
+static void mse_backward(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
     const gt_tensor *x = args->saved;
     const double factor = 2 / (double)max64(tensor_of(x[0])->count, 1);
-    grads[0] = ctx->scope->recording
-                   ? gt_mul(gt_scale(args->grad, factor), gt_sub(x[0], x[1]))
-                   : gt__map(ctx, (map_choice)MAP(scaled_difference, 1), LIST(args->grad, x[0], x[1]), factor, 0);
+    grads[0] = is_recording(ctx) ? gt_mul(gt_scale(args->grad, factor), gt_sub(x[0], x[1]))
+                                 : apply_map(ctx, &gt__scaled_difference_map, LIST(args->grad, x[0], x[1]),
+                                             (map_parameters){.p = factor});
     if (args->needed[1]) grads[1] = gt_neg(grads[0]);
 }
 
+static const op_definition mse_op = {.name = "gt_mse", .closure = mse_backward};
+
 gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target) {
-    gt_context *ctx = ENTER(prediction, target);
-    if (!ok(ctx) || !check_target(ctx, tensor_of(prediction), tensor_of(target))) return failed(ctx);
-    const gt_tensor squares = apply_map(ctx, (map_choice)MAP(squared_difference, 1), LIST(prediction, target), 0, 0);
+    call c;
+    gt_context *ctx = ENTER(&c, prediction, target);
+    if (!ok(ctx) || !check_target(ctx, tensor_of(prediction), tensor_of(target))) return gt__leave(&c, GT_NONE);
+    const gt_tensor squares = apply_map(ctx, &gt__squared_difference_map, LIST(prediction, target), NO_PARAMETERS);
     const gt_tensor loss = gt__sum_over(ctx, squares, ~0U, (double)tensor_of(target)->count, 0, NULL);
     gt__end_handle(squares);
-    return gt__record(ctx, loss,
-                      &(gt_closure){.backward = mse_backward, INPUTS(prediction, target), SAVED(prediction, target)});
+    return gt__leave(
+        &c, gt__record(ctx, loss, &(op_record){.op = &mse_op, INPUTS(prediction, target), SAVED(prediction, target)}));
 }
 
 /* (1 - target) * x + log(1 + exp(-x)) */
@@ -36,8 +39,9 @@ static gt_tensor bce(gt_context *ctx, gt_tensor x, gt_tensor target) {
 }
 
 gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target) {
-    gt_context *ctx = BEGIN(logits, target);
-    return ok(ctx) ? gt__finish(ctx, bce(ctx, logits, target)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, logits, target);
+    return gt__leave(&c, ok(ctx) ? bce(ctx, logits, target) : GT_NONE);
 }
 
 static bool is_among(int64_t label, const gt_dims *labels) {
@@ -81,18 +85,20 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor labe
     if (smoothing > 0)
         score = gt_add(gt_scale(score, 1 - smoothing), gt_scale(gt_mean(log_p, GT_DIMS(1), false), smoothing));
     for (int i = 0; i < ignored->count && counted < x->shape[0]; i++)
-        score = gt__only_where(gt_ne(labels, gt_from_data(ctx, GT_I64, GT_NO_DIMS, &ignored->at[i])), score);
+        score = only_where(gt_ne(labels, gt_from_data(ctx, GT_I64, GT_NO_DIMS, &ignored->at[i])), score);
     /* 0 - x, so that no loss is -0. */
     return gt_sub(gt_scalar_like(logits, 0),
                   options->per_sample ? score : gt__sum_over(ctx, score, 1, (double)counted, 0, NULL));
 }
 
 gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels) {
-    gt_context *ctx = BEGIN(logits, labels);
-    return ok(ctx) ? gt__finish(ctx, cross_entropy(ctx, logits, labels, &(gt_cross_entropy_options){0})) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, logits, labels);
+    return gt__leave(&c, ok(ctx) ? cross_entropy(ctx, logits, labels, &(gt_cross_entropy_options){0}) : GT_NONE);
 }
 
 gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options) {
-    gt_context *ctx = BEGIN(logits, labels);
-    return ok(ctx) ? gt__finish(ctx, cross_entropy(ctx, logits, labels, &options)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, logits, labels);
+    return gt__leave(&c, ok(ctx) ? cross_entropy(ctx, logits, labels, &options) : GT_NONE);
 }

@@ -1,76 +1,115 @@
-/* The forward pass of elementwise ops: checks, broadcasting and the result. */
-#include "ops/op.h"
+#include "ops/map.h"
 
-enum { WORTH_A_COPY = 256 }; /* elements, from which a transposed input is laid out first */
-
-void gt__pass_gradient(const gt_backward_args *args, gt_tensor *input_grads) {
-    for (int i = 0; i < args->input_count; i++)
-        input_grads[i] = args->grad;
-}
-
-static gt_tensor new_result(gt_context *ctx, const gt_tensor *inputs, int count, gt_dtype dtype) {
-    const tensor *first = tensor_of(inputs[0]);
-    bool alike = true;
+/* A new tensor of the shape that the inputs broadcast to. */
+NEVER_INLINE static gt_tensor new_broadcast(gt_context *ctx, gt_dtype dtype, const gt_tensor *inputs, int count) {
+    gt_dims shape = dims_of(tensor_of(inputs[0]));
     for (int i = 1; i < count; i++) {
         const tensor *t = tensor_of(inputs[i]);
-        if (t->dtype != first->dtype)
-            return FAIL(ctx, GT_ERROR_DTYPE, "dtypes differ: %s and %s; gt_cast converts", gt_dtype_name(first->dtype),
-                        gt_dtype_name(t->dtype));
-        alike = alike && (t->rank == 0 || has_shape(t, first->rank, first->shape));
-    }
-    if (alike) return gt__new_like(ctx, first, dtype);
-    gt_dims shape = gt__dims(first->rank, first->shape);
-    for (int i = 1; i < count; i++) {
-        const tensor *t = tensor_of(inputs[i]);
-        const gt_dims before = shape;
-        if (!gt__broadcast(&shape, t->rank, t->shape))
-            return FAIL(ctx, GT_ERROR_SHAPE, "shapes %s and %s do not broadcast", DIMS(&before), SHAPE(t));
+        const gt_dims so_far = shape;
+        if (!gt__try_broadcast(&shape, t->rank, t->shape)) {
+            return FAIL(ctx, GT_ERROR_SHAPE, "shapes %s and %s do not broadcast", DIMS(&so_far), SHAPE(t));
+        }
     }
     return gt__new(ctx, dtype, shape.count, shape.at);
 }
 
-/* Whether a vector along t's last axis is adjacent elements, or one element. */
-static bool suits_vectors(const tensor *t) {
-    int last = t->rank - 1;
-    while (last >= 0 && t->shape[last] == 1)
-        last--;
-    return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
-}
-
-gt_tensor gt__map(gt_context *ctx, map_choice map, const gt_tensor *inputs, int count, double p, double q) {
-    if (!ok(ctx)) return failed(ctx);
-    const gt_dtype dtype = tensor_of(inputs[0])->dtype;
-    const gt_tensor result = new_result(ctx, inputs, count, dtype);
-    if (!ok(ctx) || !gt__check_real(ctx, dtype)) return abandon(ctx, result);
-    const tensor *operands[MAX_OPERANDS] = {tensor_of(result)};
-    gt_tensor copies[MAX_OPERANDS];
-    int copied = 0;
-    for (int i = 0; i < count && ok(ctx); i++) {
-        const tensor *t = operands[i + 1] = tensor_of(inputs[i]);
-        if (t->count < WORTH_A_COPY || operands[0]->count == 0 || suits_vectors(t)) continue;
-        copies[copied] = gt__duplicate(ctx, t, dtype);
-        if (ok(ctx)) operands[i + 1] = tensor_of(copies[copied++]);
+ALWAYS_INLINE gt_tensor map_to(gt_context *ctx, gt_dtype dtype, const map *m, const gt_tensor *inputs, int count,
+                               map_parameters parameters) {
+    INVARIANT(count >= 1 && count <= MAX_MAP_INPUTS);
+    const tensor *first = tensor_of(inputs[0]);
+    map_problem problem = {.in = {first}, .map = m, .parameters = parameters};
+    bool like_first = true;
+    for (int i = 1; i < count; i++) {
+        const tensor *t = tensor_of(inputs[i]);
+        problem.in[i] = t;
+        like_first = like_first && (t->rank == 0 || has_shape(t, first->rank, first->shape));
     }
-    gt__loop(ctx, NULL, &(formula){.map = kernel_of(ctx, map, dtype), .parameter = {p, q}}, map.cost, operands,
-             count + 1);
-    while (copied)
-        gt__end_handle(copies[--copied]);
-    return ok(ctx) ? result : abandon(ctx, result);
-}
-
-gt_tensor gt__map_gradient(gt_context *ctx, const map_choice *map, gt_tensor grad, gt_tensor saved, double p) {
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *g = tensor_of(grad), *s = tensor_of(saved);
-    if (!is_unshared(g) || !has_shape(s, g->rank, g->shape) || !(s->contiguous || suits_vectors(s)))
-        return apply_map(ctx, *map, LIST(grad, saved), p, 0);
-    map_in_place(ctx, kernel_of(ctx, *map, g->dtype), map->cost, g, s, p);
-    return grad;
-}
-
-gt_tensor gt__map_of_integers(gt_context *ctx, integer_function function, gt_tensor a, gt_tensor b, gt_dtype dtype) {
-    const gt_tensor result = new_result(ctx, LIST(a, b), dtype);
-    if (ok(ctx))
-        gt__loop(ctx, gt__map_integers, &(formula){.integer = function}, 16,
-                 (const tensor *[]){tensor_of(result), tensor_of(a), tensor_of(b)}, 3);
+    const gt_tensor result = like_first ? new_like(ctx, first, dtype) : new_broadcast(ctx, dtype, inputs, count);
+    if (!ok(ctx)) return result;
+    problem.out = tensor_of(result);
+    SOLVE(ctx, gt__map, &problem);
     return result;
+}
+
+gt_tensor gt__map_to(gt_context *ctx, gt_dtype dtype, const map *m, const gt_tensor *inputs, int count,
+                     map_parameters parameters) {
+    return ok(ctx) ? map_to(ctx, dtype, m, inputs, count, parameters) : failed(ctx);
+}
+
+gt_tensor gt__map_gradient(const closure_args *args, const map *m, gt_tensor other, map_parameters parameters) {
+    gt_context *ctx = args->ctx;
+    INVARIANT(!is_recording(ctx));
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *grad = tensor_of(args->grad);
+    if (!is_unshared(view_of(args->grad))) return map_to(ctx, grad->dtype, m, LIST(args->grad, other), parameters);
+    SOLVE(ctx, gt__map,
+          &(map_problem){.out = grad, .in = {grad, tensor_of(other)}, .map = m, .parameters = parameters});
+    return args->grad;
+}
+
+bool gt__check_same_dtype(gt_context *ctx, gt_tensor a, gt_tensor b) {
+    const gt_dtype of_a = tensor_of(a)->dtype;
+    const gt_dtype of_b = tensor_of(b)->dtype;
+    if (of_a == of_b) return true;
+    return REJECT(ctx, GT_ERROR_DTYPE, "dtypes differ: %s and %s; gt_cast converts", gt_dtype_name(of_a),
+                  gt_dtype_name(of_b));
+}
+
+/* The one of an op's two maps that suits the dtype. NULL, and a report, if it has none. */
+ALWAYS_INLINE const map *map_for(gt_context *ctx, gt_dtype dtype, const map *forward, const map *integers) {
+    if (is_real(dtype)) return forward;
+    if (!integers) gt__check_real(ctx, dtype);
+    return integers;
+}
+
+/* ---- Ops of one tensor */
+
+void gt__run_backward_map(const closure_args *args, gt_tensor *grads) {
+    const unary_op *op = (const unary_op *)args->op;
+    grads[0] = gt__map_gradient(args, op->backward, args->saved[0], parameters_of(args));
+}
+
+ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, map_parameters parameters) {
+    INVARIANT(!op->backward || op->op.fused);
+    INVARIANT(!op->backward || op->saves != SAVES_NOTHING);
+    const gt_dtype dtype = tensor_of(x)->dtype;
+    const map *m = map_for(ctx, dtype, op->forward, op->integers);
+    if (!m || (!is_real(dtype) && !gt__check_fits(ctx, dtype, parameters.p))) return failed(ctx);
+    const gt_tensor y = map_to(ctx, dtype, m, &x, 1, parameters);
+    if (!records(ctx, &x, 1)) return y;
+    const op_record record = {
+        .op = &op->op,
+        INPUTS(x),
+        .saved = op->saves == SAVES_INPUT ? &x : &y,
+        .saved_count = op->saves == SAVES_NOTHING ? 0 : 1,
+        STATE(parameters),
+    };
+    return gt__record(ctx, y, &record);
+}
+
+gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
+    call c;
+    gt_context *ctx = gt__enter_op(&c, op->op.name, &x, 1);
+    return gt__leave(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
+}
+
+/* ---- Ops of two tensors */
+
+ALWAYS_INLINE gt_tensor binary(gt_context *ctx, const binary_op *op, gt_tensor a, gt_tensor b) {
+    if (!gt__check_same_dtype(ctx, a, b)) return failed(ctx);
+    const gt_dtype dtype = tensor_of(a)->dtype;
+    const map *m = map_for(ctx, dtype, op->forward, op->integers);
+    if (!m) return failed(ctx);
+    const gt_tensor result = map_to(ctx, dtype, m, LIST(a, b), NO_PARAMETERS);
+    if (!records(ctx, LIST(a, b))) return result;
+    const unsigned read = (is_tracked(a) ? op->reads_for_a : 0) | (is_tracked(b) ? op->reads_for_b : 0);
+    const gt_tensor saved[] = {read & OPERAND_A ? a : GT_NONE, read & OPERAND_B ? b : GT_NONE};
+    return gt__record(ctx, result,
+                      &(op_record){.op = &op->op, INPUTS(a, b), .saved = saved, .saved_count = read ? 2 : 0});
+}
+
+gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) {
+    call c;
+    gt_context *ctx = gt__enter_op(&c, op->op.name, LIST(a, b));
+    return gt__leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
 }

@@ -7,7 +7,7 @@ bool gt__lay_out_batch(gt_context *ctx, const tensor *const *operands, int count
                        batch_layout *batch, gt_dims *result) {
     *result = GT_NO_DIMS;
     for (int i = 0; i < count; i++)
-        if (!gt__broadcast(result, operands[i]->rank - 2, operands[i]->shape))
+        if (!gt__try_broadcast(result, operands[i]->rank - 2, operands[i]->shape))
             return REJECT(ctx, GT_ERROR_SHAPE, "the leading axes of %s and %s do not broadcast", SHAPE(operands[i - 1]),
                           SHAPE(operands[i]));
     batch->rank = result->count;
@@ -34,10 +34,10 @@ static factor flip(factor f) { return (factor){f.tensor, !f.flipped}; }
 
 static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias);
 
-static void multiply_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void multiply_backward(const closure_args *args, gt_tensor *grads) {
     const bool *flipped = args->state;
     const factor a = {args->saved[0], flipped[0]}, b = {args->saved[1], flipped[1]}, grad = plain(args->grad);
-    gt_context *ctx = context_of(args);
+    gt_context *ctx = args->ctx;
     /* grad b^T and a^T grad, each transposed if its operand was. */
     if (args->needed[0])
         grads[0] = a.flipped ? multiply(ctx, b, flip(grad), GT_NONE) : multiply(ctx, grad, flip(b), GT_NONE);
@@ -46,11 +46,13 @@ static void multiply_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[2] = args->grad;
 }
 
+static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_backward};
+
 /* A deep product with a small result, such as a weight's gradient, is shared out along k: each thread then reads only
  * the rows that it wrote itself. Returns the number of layers, or 1. */
 static int64_t layers_of(const gt_context *ctx, const product_job *j) {
     const product *p = &j->whole;
-    const int64_t layers = parts_of(ctx, &(job){p->k, j->base.cost});
+    const int64_t layers = parts_of(ctx, &(old_job){p->k, j->base.cost});
     return layers > 1 && !p->bias && p->k % layers == 0 && p->k >= layers * max64(p->m, p->n) ? layers : 1;
 }
 
@@ -120,16 +122,16 @@ static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias) {
                               .c_step = n},
                     &batch);
     else if (is_none(bias))
-        gt__fill(ctx, c, 0);
+        fill_with(ctx, c, 0);
     else
-        gt__copy(ctx, c, tensor_of(bias));
-    if (!needs_record(ctx, LIST(a.tensor, b.tensor, bias))) return result;
+        copy_into(ctx, c, tensor_of(bias));
+    if (!records(ctx, LIST(a.tensor, b.tensor, bias))) return result;
     const bool flipped[] = {a.flipped, b.flipped};
     return gt__record(ctx, result,
-                      &(gt_closure){.backward = multiply_backward,
-                                    INPUTS(a.tensor, b.tensor, bias),
-                                    SAVED(if_tracked(b.tensor, a.tensor), if_tracked(a.tensor, b.tensor)),
-                                    STATE(flipped)});
+                      &(op_record){.op = &multiply_op,
+                                   INPUTS(a.tensor, b.tensor, bias),
+                                   SAVED(if_tracked(b.tensor, a.tensor), if_tracked(a.tensor, b.tensor)),
+                                   STATE(flipped)});
 }
 
 /* x [..., k] times one matrix, as a single product over all of x's rows. */
@@ -160,12 +162,12 @@ static gt_tensor matmul(gt_context *ctx, gt_tensor a, gt_tensor b) {
 }
 
 gt_tensor gt_matmul(gt_tensor a, gt_tensor b) {
-    gt_context *ctx = BEGIN(a, b);
-    return ok(ctx) ? gt__finish(ctx, matmul(ctx, a, b)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, a, b);
+    return gt__leave(&c, ok(ctx) ? matmul(ctx, a, b) : GT_NONE);
 }
 
-gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias) {
-    gt_context *ctx = ENTER(x, weight);
+static gt_tensor linear(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias) {
     if (!ok(ctx) || !check_factors(ctx, tensor_of(x), tensor_of(weight))) return failed(ctx);
     const tensor *t = tensor_of(x), *w = tensor_of(weight);
     if (t->rank == 0 || w->rank != 2 || t->shape[t->rank - 1] != w->shape[1])
@@ -173,6 +175,11 @@ gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias) {
     if (!check_parameter(ctx, bias, t, 1, w->shape, "the bias")) return failed(ctx);
     const bool bias_fits = is_none(bias) || tensor_of(bias)->contiguous;
     if (t->rank == 2 && bias_fits) return multiply(ctx, plain(x), flip(plain(weight)), bias);
-    if (!ok(gt__open(ctx))) return failed(ctx);
-    return gt__finish(ctx, multiply_rows(ctx, x, flip(plain(weight)), bias_fits ? bias : gt_contiguous(bias)));
+    return multiply_rows(ctx, x, flip(plain(weight)), bias_fits ? bias : gt_contiguous(bias));
+}
+
+gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias) {
+    call c;
+    gt_context *ctx = ENTER(&c, x, weight);
+    return gt__leave(&c, ok(ctx) ? linear(ctx, x, weight, bias) : GT_NONE);
 }

@@ -15,19 +15,19 @@ static norm_job plan(gt_context *ctx, const tensor *x, gt_tensor weight, const n
                       .length = length,
                       .centered = state->centered,
                       .eps = state->eps,
-                      .x = gt__dense(ctx, x),
+                      .x = dense_data(ctx, x),
                       .weight = dense_or_null(ctx, weight),
                       .out = tensor_of(result)->data};
 }
 
-static void fused_backward(gt_context *ctx, const gt_backward_args *args, gt_tensor *grads) {
+static void fused_backward(gt_context *ctx, const closure_args *args, gt_tensor *grads) {
     const norm_state *state = args->state;
     const tensor *x = tensor_of(args->saved[X]);
-    grads[X] = gt__new_like(ctx, x, x->dtype);
+    grads[X] = new_like(ctx, x, x->dtype);
     if (!ok(ctx)) return;
     norm_job n = plan(ctx, x, args->saved[WEIGHT], state, grads[X]);
-    n.grad = gt__dense(ctx, tensor_of(args->grad));
-    const gt_tensor parts = gt__zeros(ctx, GT_F64, 3, (int64_t[]){parts_of(ctx, &n.base), 2, n.length});
+    n.grad = dense_data(ctx, tensor_of(args->grad));
+    const gt_tensor parts = zeros(ctx, GT_F64, 3, (int64_t[]){parts_of(ctx, &n.base), 2, n.length});
     if (!ok(ctx)) return;
     n.affine_grads = (double *)tensor_of(parts)->data;
     gt__run(ctx, &kernels_for(ctx, x)->norm, &n.base);
@@ -38,9 +38,9 @@ static void fused_backward(gt_context *ctx, const gt_backward_args *args, gt_ten
 
 static gt_tensor center(gt_tensor t, const gt_dims *axes) { return gt_sub(t, gt_mean(t, *axes, true)); }
 
-static void norm_backward(const gt_backward_args *args, gt_tensor *grads) {
-    gt_context *ctx = context_of(args);
-    if (!ctx->scope->recording) {
+static void norm_backward(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    if (!is_recording(ctx)) {
         fused_backward(ctx, args, grads);
         return;
     }
@@ -59,6 +59,8 @@ static void norm_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[BIAS] = args->grad;
 }
 
+static const op_definition norm_op = {.name = "gt_norm", .closure = norm_backward};
+
 static gt_tensor normalize(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias, const norm_state *state) {
     const tensor *t = tensor_of(x);
     const gt_dims *shape = &state->shape;
@@ -70,23 +72,23 @@ static gt_tensor normalize(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_te
         !check_parameter(ctx, bias, t, shape->count, shape->at, "the bias") ||
         !gt__check_range(ctx, "eps", state->eps, 0, INFINITY))
         return failed(ctx);
-    const gt_tensor result = gt__new_like(ctx, t, t->dtype);
+    const gt_tensor result = new_like(ctx, t, t->dtype);
     if (!ok(ctx)) return result;
     norm_job n = plan(ctx, t, weight, state, result);
     n.bias = dense_or_null(ctx, bias);
     gt__run(ctx, &kernels_for(ctx, t)->norm, &n.base);
-    return gt__record(
-        ctx, result,
-        &(gt_closure){.backward = norm_backward, INPUTS(x, weight, bias), SAVED(x, weight), STATE(*state)});
+    return gt__record(ctx, result,
+                      &(op_record){.op = &norm_op, INPUTS(x, weight, bias), SAVED(x, weight), STATE(*state)});
 }
 
 gt_tensor gt_layer_norm(gt_tensor x, gt_dims shape, gt_tensor weight, gt_tensor bias, double eps) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, normalize(ctx, x, weight, bias, &(norm_state){shape, eps, true})) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? normalize(ctx, x, weight, bias, &(norm_state){shape, eps, true}) : GT_NONE);
 }
 
 gt_tensor gt_rms_norm(gt_tensor x, gt_dims shape, gt_tensor weight, double eps) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, normalize(ctx, x, weight, GT_NONE, &(norm_state){shape, eps, false}))
-                   : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? normalize(ctx, x, weight, GT_NONE, &(norm_state){shape, eps, false}) : GT_NONE);
 }

@@ -51,26 +51,25 @@ static void max_pool(gt_context *ctx, gt_tensor x, const gt_window *window, bool
     const bool indexed = wants_indices || records(ctx, &x, 1);
     outputs[0] = gt__new(ctx, t->dtype, shape.count, shape.at);
     outputs[1] = indexed ? gt__new(ctx, GT_I64, shape.count, shape.at) : GT_NONE;
-    m.x = gt__dense(ctx, t);
+    m.x = dense_data(ctx, t);
     if (!ok(ctx)) return;
     m.planes = t->shape[0] * t->shape[1];
-    m.base = (job){ceil_div(m.planes, kernels_for(ctx, t)->lanes), 4 * (double)t->count};
+    m.base = (old_job){ceil_div(m.planes, kernels_for(ctx, t)->lanes), 4 * (double)t->count};
     m.out = tensor_of(outputs[0])->data;
     m.indices = indexed ? (int64_t *)tensor_of(outputs[1])->data : NULL;
     gt__run(ctx, &kernels_for(ctx, t)->max_pool, &m.base);
     index_layout l = within_planes(&before, volume(m.window.in), &shape, volume(m.window.out));
     l.last_wins = !may_overlap(&m.window); /* no index repeats then, and setting is quicker than adding */
     outputs[0] = gt__record_transfer(ctx, outputs[0], x, outputs[1], &l, false);
-    if (ok(ctx) && !ctx->scope->outer->op) passes_anomaly_mode(ctx, outputs[0], NULL);
 }
 
 gt_tensor gt_max_pool(gt_tensor x, gt_window window, gt_tensor *indices) {
-    gt_context *ctx = BEGIN(x);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
     gt_tensor outputs[] = {failed(ctx), failed(ctx)};
-    if (ok(ctx)) {
-        max_pool(ctx, x, &window, indices, outputs);
-        gt__finish_all(ctx, outputs, indices ? 2 : 1);
-    }
+    if (ok(ctx)) max_pool(ctx, x, &window, indices, outputs);
+    if (ok(ctx) && c.outermost) passes_anomaly_mode(ctx, outputs[0], NULL);
+    gt__leave_with(&c, outputs, indices ? 2 : 1);
     if (indices) *indices = outputs[1];
     return outputs[0];
 }
@@ -92,8 +91,9 @@ static gt_tensor max_unpool(gt_context *ctx, gt_tensor values, gt_tensor indices
 }
 
 gt_tensor gt_max_unpool(gt_tensor values, gt_tensor indices, gt_dims spatial_size, gt_unpool_mode mode) {
-    gt_context *ctx = BEGIN(values, indices);
-    return ok(ctx) ? gt__finish(ctx, max_unpool(ctx, values, indices, &spatial_size, mode)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, values, indices);
+    return gt__leave(&c, ok(ctx) ? max_unpool(ctx, values, indices, &spatial_size, mode) : GT_NONE);
 }
 
 /* How many elements each window averages, as an output plane. */
@@ -126,8 +126,9 @@ static gt_tensor avg_pool(gt_context *ctx, gt_tensor x, const gt_window *window,
 }
 
 gt_tensor gt_avg_pool(gt_tensor x, gt_window window, bool count_padding) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, avg_pool(ctx, x, &window, count_padding)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? avg_pool(ctx, x, &window, count_padding) : GT_NONE);
 }
 
 static bool check_global(gt_context *ctx, const tensor *x) {
@@ -137,10 +138,11 @@ static bool check_global(gt_context *ctx, const tensor *x) {
 }
 
 gt_tensor gt_global_avg_pool(gt_tensor x) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || !check_global(ctx, tensor_of(x))) return failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    if (!ok(ctx) || !check_global(ctx, tensor_of(x))) return gt__leave(&c, GT_NONE);
     const tensor *t = tensor_of(x);
-    return gt__sum_over(ctx, x, ~3U, (double)extent(t, 2, t->rank), 2, t->shape);
+    return gt__leave(&c, gt__sum_over(ctx, x, ~3U, (double)extent(t, 2, t->rank), 2, t->shape));
 }
 
 static gt_tensor global_max_pool(gt_context *ctx, gt_tensor x) {
@@ -150,6 +152,7 @@ static gt_tensor global_max_pool(gt_context *ctx, gt_tensor x) {
 }
 
 gt_tensor gt_global_max_pool(gt_tensor x) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, global_max_pool(ctx, x)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? global_max_pool(ctx, x) : GT_NONE);
 }

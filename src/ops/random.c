@@ -1,5 +1,5 @@
 /* Ops that draw from the context's stream. One that fails leaves the stream where it was. */
-#include "core/stream.h"
+#include "kernels/stream.h"
 #include "ops/op.h"
 
 #include <float.h>
@@ -13,7 +13,7 @@ static gt_tensor fill_whole(gt_context *ctx, gt_tensor result, double low, doubl
     const tensor *t = tensor_of(result);
     if (!gt__check_fits(ctx, t->dtype, low) || !gt__check_range(ctx, "high - low", high - low, 1, 0x1p53) ||
         !gt__check_fits(ctx, t->dtype, high - 1))
-        return abandon(ctx, result);
+        return failed(ctx);
     for (int64_t i = 0; i < t->count; i++)
         put_integer(t->dtype, t->data + i * size_of(t->dtype),
                     (int64_t)low + (int64_t)next_below(&ctx->random, (uint64_t)(high - low)));
@@ -24,7 +24,7 @@ static gt_tensor fill_uniform(gt_context *ctx, gt_tensor result, double low, dou
     if (!ok(ctx)) return result;
     const tensor *t = tensor_of(result);
     if (!check_number(ctx, t->dtype, "low", low, -INFINITY) || !check_number(ctx, t->dtype, "high", high, low))
-        return abandon(ctx, result);
+        return failed(ctx);
     if (!is_real(t->dtype)) return fill_whole(ctx, result, low, high);
     /* Rounding could reach `high` itself. */
     const double last = t->dtype == GT_F32 ? (double)nextafterf((float)high, (float)low) : nextafter(high, low);
@@ -43,7 +43,7 @@ static gt_tensor fill_normal(gt_context *ctx, gt_tensor result, double mean, dou
     const tensor *t = tensor_of(result);
     if (!gt__check_real(ctx, t->dtype) || !check_number(ctx, t->dtype, "mean", mean, -INFINITY) ||
         !check_number(ctx, t->dtype, "std", std, 0))
-        return abandon(ctx, result);
+        return failed(ctx);
     for (int64_t i = 0; i < t->count;) {
         const double x = 2 * next_unit(&ctx->random) - 1, y = 2 * next_unit(&ctx->random) - 1, r = x * x + y * y;
         if (r >= 1 || r == 0) continue;
@@ -55,11 +55,15 @@ static gt_tensor fill_normal(gt_context *ctx, gt_tensor result, double mean, dou
 }
 
 gt_tensor gt_uniform(gt_context *ctx, gt_dtype dtype, gt_dims shape, double low, double high) {
-    return fill_uniform(ctx, gt__create(__func__, ctx, dtype, &shape), low, high);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, fill_uniform(ctx, gt__new_checked(ctx, dtype, &shape), low, high));
 }
 
 gt_tensor gt_normal(gt_context *ctx, gt_dtype dtype, gt_dims shape, double mean, double std) {
-    return fill_normal(ctx, gt__create(__func__, ctx, dtype, &shape), mean, std);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, fill_normal(ctx, gt__new_checked(ctx, dtype, &shape), mean, std));
 }
 
 typedef enum { KAIMING, XAVIER } scheme;
@@ -69,7 +73,7 @@ static gt_tensor initialize(gt_context *ctx, gt_tensor result, double gain, sche
     const tensor *w = tensor_of(result);
     if (w->rank < 2) gt__report(ctx, GT_ERROR_SHAPE, "takes a shape [out, in, ...], not %s", SHAPE(w));
     if (!ok(ctx) || !gt__check_real(ctx, w->dtype) || !gt__check_range(ctx, "gain", gain, 0, INFINITY))
-        return abandon(ctx, result);
+        return failed(ctx);
     if (w->count == 0) return result;
     const double fan_in = (double)extent(w, 1, w->rank), fan_out = (double)(w->shape[0] * extent(w, 2, w->rank));
     const double std = gain / sqrt(by == KAIMING ? fan_in : (fan_in + fan_out) / 2);
@@ -77,24 +81,34 @@ static gt_tensor initialize(gt_context *ctx, gt_tensor result, double gain, sche
 }
 
 gt_tensor gt_kaiming_uniform(gt_context *ctx, gt_dtype dtype, gt_dims shape, double gain) {
-    return initialize(ctx, gt__create(__func__, ctx, dtype, &shape), gain, KAIMING, true);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, initialize(ctx, gt__new_checked(ctx, dtype, &shape), gain, KAIMING, true));
 }
 
 gt_tensor gt_kaiming_normal(gt_context *ctx, gt_dtype dtype, gt_dims shape, double gain) {
-    return initialize(ctx, gt__create(__func__, ctx, dtype, &shape), gain, KAIMING, false);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, initialize(ctx, gt__new_checked(ctx, dtype, &shape), gain, KAIMING, false));
 }
 
 gt_tensor gt_xavier_uniform(gt_context *ctx, gt_dtype dtype, gt_dims shape, double gain) {
-    return initialize(ctx, gt__create(__func__, ctx, dtype, &shape), gain, XAVIER, true);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, initialize(ctx, gt__new_checked(ctx, dtype, &shape), gain, XAVIER, true));
 }
 
 gt_tensor gt_xavier_normal(gt_context *ctx, gt_dtype dtype, gt_dims shape, double gain) {
-    return initialize(ctx, gt__create(__func__, ctx, dtype, &shape), gain, XAVIER, false);
+    call c;
+    enter(&c, __func__, ctx);
+    return gt__leave(&c, initialize(ctx, gt__new_checked(ctx, dtype, &shape), gain, XAVIER, false));
 }
 
 gt_tensor gt_randperm(gt_context *ctx, int64_t count) {
-    const gt_tensor result = gt__create(__func__, ctx, GT_I64, &GT_DIMS(count));
-    if (!ok(ctx)) return result;
+    call c;
+    enter(&c, __func__, ctx);
+    const gt_tensor result = gt__new_checked(ctx, GT_I64, &GT_DIMS(count));
+    if (!ok(ctx)) return gt__leave(&c, result);
     int64_t *order = (int64_t *)tensor_of(result)->data;
     for (int64_t i = 0; i < count; i++) {
         const uint64_t other = next_below(&ctx->random, (uint64_t)i + 1);
@@ -102,7 +116,7 @@ gt_tensor gt_randperm(gt_context *ctx, int64_t count) {
         order[i] = order[other];
         order[other] = i;
     }
-    return result;
+    return gt__leave(&c, result);
 }
 
 static bool check_weights(gt_context *ctx, const double *weights, int64_t classes, int64_t row, int64_t needed) {
@@ -143,7 +157,7 @@ static gt_tensor multinomial(gt_context *ctx, gt_tensor weights, int64_t count, 
     const int64_t rows = extent(t, 0, t->rank - 1), classes = t->shape[t->rank - 1];
     const gt_tensor result = gt__new(ctx, GT_I64, t->rank, (int64_t[]){rows, count} + 2 - t->rank);
     const gt_tensor wide = gt__duplicate(ctx, t, GT_F64);
-    double *tree = gt__scratch(ctx, classes, 2 * sizeof *tree);
+    double *tree = gt__temporary(ctx, classes, 2 * sizeof *tree);
     uint64_t state = ctx->random;
     for (int64_t row = 0; ok(ctx) && row < rows; row++) {
         const double *own = (const double *)tensor_of(wide)->data + row * classes;
@@ -157,15 +171,16 @@ static gt_tensor multinomial(gt_context *ctx, gt_tensor weights, int64_t count, 
 }
 
 gt_tensor gt_multinomial(gt_tensor weights, int64_t count, bool replacement) {
-    gt_context *ctx = BEGIN(weights);
-    return ok(ctx) ? gt__finish(ctx, multinomial(ctx, weights, count, replacement)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, weights);
+    return gt__leave(&c, ok(ctx) ? multinomial(ctx, weights, count, replacement) : GT_NONE);
 }
 
 static gt_tensor dropout(gt_context *ctx, gt_tensor x, double p, bool training) {
     const tensor *t = tensor_of(x);
     if (!gt__check_real(ctx, t->dtype) || !gt__check_range(ctx, "p", p, 0, 1)) return failed(ctx);
     if (!training || p == 0) return gt_contiguous(x);
-    const gt_tensor mask = gt__new_like(ctx, t, t->dtype);
+    const gt_tensor mask = new_like(ctx, t, t->dtype);
     if (!ok(ctx)) return mask;
     const double factor[] = {0, p < 1 ? 1 / (1 - p) : 0};
     char *data = tensor_of(mask)->data;
@@ -178,13 +193,14 @@ static gt_tensor dropout(gt_context *ctx, gt_tensor x, double p, bool training) 
 }
 
 gt_tensor gt_dropout(gt_tensor x, double p, bool training) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, dropout(ctx, x, p, training)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? dropout(ctx, x, p, training) : GT_NONE);
 }
 
 gt_named gt_random_state(gt_context *ctx) {
-    enter_context(__func__, ctx);
-    const tensor state = {
-        .data = ctx ? (char *)&ctx->random : NULL, .count = 1, .shape = (int64_t[]){1}, .dtype = GT_I64, .rank = 1};
-    return (gt_named){"random.state", gt__borrow(ctx, &state, NULL, NULL)};
+    call c;
+    enter(&c, __func__, ctx);
+    const gt_tensor state = ok(ctx) ? gt_wrap(ctx, GT_I64, GT_DIMS(1), &ctx->random, NULL, NULL) : GT_NONE;
+    return (gt_named){.name = "random.state", .tensor = gt__leave(&c, state)};
 }

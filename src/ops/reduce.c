@@ -7,8 +7,6 @@ typedef struct {
     double length; /* elements that go into each result */
 } reduction;
 
-static bool has_axis(axis_set axes, int axis) { return axes >> axis & 1; }
-
 static reduction describe(const tensor *t, axis_set axes, bool keepdims) {
     reduction r = {.input = gt__dims(t->rank, t->shape), .kept.count = t->rank, .axes = axes, .length = 1};
     for (int axis = 0; axis < t->rank; axis++) {
@@ -19,33 +17,22 @@ static reduction describe(const tensor *t, axis_set axes, bool keepdims) {
     return r;
 }
 
-static bool read_axes(gt_context *ctx, const tensor *t, const gt_dims *axes, axis_set *set) {
-    const axis_set all = (1U << t->rank) - 1;
-    *set = axes->count == -1 ? all : 0;
-    if (axes->count != -1 && !gt__check_dims(ctx, axes, "axes")) return false;
-    for (int i = 0; i < axes->count; i++) {
-        const int axis = axis_of(ctx, axes->at[i], t);
-        if (axis < 0) return false;
-        if (has_axis(*set, axis)) return REJECT(ctx, GT_ERROR_SHAPE, "axes %s name axis %d twice", DIMS(axes), axis);
-        *set |= 1U << axis;
-    }
-    *set &= all;
-    return true;
-}
-
 const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes) {
     int64_t shape[GT_MAX_RANK], stride[GT_MAX_RANK];
     int rank = 0;
     for (int last = 0; last < 2; last++)
         for (int axis = 0; axis < t->rank; axis++)
             if (has_axis(axes, axis) == last) shape[rank] = t->shape[axis], stride[rank++] = t->stride[axis];
-    const gt_tensor moved = gt__view(ctx, t, rank, shape, stride, 0);
-    return ok(ctx) ? gt__dense(ctx, tensor_of(moved)) : NULL;
+    layout l = {.rank = rank};
+    for (int i = 0; i < rank; i++)
+        l.shape[i] = shape[i], l.stride[i] = stride[i];
+    const tensor moved = gt__tensor_at(t->dtype, t->data, &l);
+    return dense_data(ctx, &moved);
 }
 
 /* How much of a run of `length` a pass folds. One with too few results for the threads leaves a row for each. */
 static int64_t pass_length(const gt_context *ctx, int64_t count, int64_t length, int64_t inner) {
-    const int64_t parts = parts_of(ctx, &(job){length / 2, (double)count});
+    const int64_t parts = parts_of(ctx, &(old_job){length / 2, (double)count});
     return count / (length * inner) * ceil_div(inner, FOLD_COLUMNS) < parts && length % parts == 0 ? length / parts
                                                                                                    : length;
 }
@@ -56,7 +43,7 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
     const gt_tensor result = gt__new(ctx, t->dtype, rank, shape);
     if (!ok(ctx) || tensor_of(result)->count == 0) return result;
     if (t->count == 0) {
-        gt__fill(ctx, tensor_of(result), 0 / divisor);
+        fill_with(ctx, tensor_of(result), 0 / divisor);
         return result;
     }
     gt_tensor held = t->contiguous ? GT_NONE : gt__duplicate(ctx, t, t->dtype); /* what a pass reads, if not t */
@@ -88,7 +75,7 @@ static gt_tensor fold_axes(gt_context *ctx, const tensor *t, axis_set axes, fold
         divisor /= own_divisor;
     }
     gt__end_handle(held);
-    return ok(ctx) ? result : abandon(ctx, result);
+    return ok(ctx) ? result : failed(ctx);
 }
 
 /* A tensor of the result's shape, made to broadcast against the input. */
@@ -99,7 +86,7 @@ typedef struct {
     double divisor;
 } sum_state;
 
-static void sum_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void sum_backward(const closure_args *args, gt_tensor *grads) {
     const sum_state *state = args->state;
     /* Scaling by the 1 / 0 of an empty mean would turn the next order's 0 into NaN. */
     const gt_tensor grad =
@@ -107,12 +94,14 @@ static void sum_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[0] = gt_expand(kept(grad, &state->r), state->r.input);
 }
 
+static const op_definition sum_op = {.name = "gt_sum", .closure = sum_backward};
+
 gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape) {
     if (!ok(ctx)) return failed(ctx);
     const gt_tensor result = fold_axes(ctx, tensor_of(x), axes, FOLD_SUM, divisor, rank, shape);
-    if (!needs_record(ctx, &x, 1)) return result;
+    if (!records(ctx, &x, 1)) return result;
     const sum_state state = {describe(tensor_of(x), axes, true), divisor};
-    return gt__record(ctx, result, &(gt_closure){.backward = sum_backward, INPUTS(x), STATE(state)});
+    return gt__record(ctx, result, &(op_record){.op = &sum_op, INPUTS(x), STATE(state)});
 }
 
 static gt_tensor sum(gt_context *ctx, gt_tensor x, const reduction *r, double divisor) {
@@ -134,16 +123,19 @@ static gt_tensor fold_halves(gt_context *ctx, gt_tensor x, const reduction *r,
 
 /* Records a reduction whose closure reads its input and its result. */
 static gt_tensor record_with_both(gt_context *ctx, gt_tensor result, gt_tensor x, const reduction *r,
-                                  void (*backward)(const gt_backward_args *args, gt_tensor *input_grads)) {
-    return gt__record(ctx, result, &(gt_closure){.backward = backward, INPUTS(x), SAVED(x, result), STATE(*r)});
+                                  const op_definition *op) {
+    return gt__record(ctx, result, &(op_record){.op = op, INPUTS(x), SAVED(x, result), STATE(*r)});
 }
 
-static void extreme_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void extreme_backward(const closure_args *args, gt_tensor *grads) {
     const reduction *r = args->state;
-    gt_context *ctx = context_of(args);
-    const gt_tensor ties = gt__map(ctx, (map_choice)MAP(equal, 1), LIST(args->saved[0], kept(args->saved[1], r)), 0, 0);
+    gt_context *ctx = args->ctx;
+    const gt_tensor ties =
+        apply_map(ctx, &gt__ties_map, LIST(args->saved[0], kept(args->saved[1], r)), (map_parameters){.p = 0});
     grads[0] = gt_mul(kept(gt_div(args->grad, sum(ctx, ties, r, 1)), r), ties);
 }
+
+static const op_definition extreme_op = {.name = "gt_reduce", .closure = extreme_backward};
 
 bool gt__check_extreme(gt_context *ctx, const tensor *t, double length) {
     return length > 0 || REJECT(ctx, GT_ERROR_SHAPE, "an empty axis of %s has no extreme", SHAPE(t));
@@ -153,31 +145,34 @@ static gt_tensor extreme(gt_context *ctx, gt_tensor x, const reduction *r, fold 
     const tensor *t = tensor_of(x);
     if (!gt__check_extreme(ctx, t, r->length)) return failed(ctx);
     if (!is_real(t->dtype)) return fold_halves(ctx, x, r, kind == FOLD_MAX ? gt_maximum : gt_minimum);
-    return record_with_both(ctx, fold_axes(ctx, t, r->axes, kind, 1, r->result.count, r->result.at), x, r,
-                            extreme_backward);
+    return record_with_both(ctx, fold_axes(ctx, t, r->axes, kind, 1, r->result.count, r->result.at), x, r, &extreme_op);
 }
 
-static void l2_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void l2_backward(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0], norm = kept(args->saved[1], args->state);
     const gt_tensor positive = gt_ne(norm, gt_scalar_like(x, 0));
     const gt_tensor direction = gt_div(x, gt_where(positive, norm, gt_scalar_like(x, 1)));
-    grads[0] = gt_mul(kept(args->grad, args->state), gt__only_where(positive, direction));
+    grads[0] = gt_mul(kept(args->grad, args->state), only_where(positive, direction));
 }
+
+static const op_definition l2_op = {.name = "gt_reduce", .closure = l2_backward};
 
 static gt_tensor l2(gt_context *ctx, gt_tensor x, const reduction *r) {
-    return record_with_both(ctx, gt_sqrt(sum(ctx, gt_pow_scalar(gt_detach(x), 2), r, 1)), x, r, l2_backward);
+    return record_with_both(ctx, gt_sqrt(sum(ctx, gt_pow_scalar(gt_detach(x), 2), r, 1)), x, r, &l2_op);
 }
 
-static void logsumexp_backward(const gt_backward_args *args, gt_tensor *grads) {
-    gt_context *ctx = context_of(args);
+static void logsumexp_backward(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
     const gt_tensor x = args->saved[0], y = kept(args->saved[1], args->state), grad = kept(args->grad, args->state);
-    if (!ctx->scope->recording) {
-        grads[0] = gt__map(ctx, (map_choice)MAP(logsumexp_backward, 4), LIST(grad, x, y), 0, 0);
+    if (!is_recording(ctx)) {
+        grads[0] = apply_map(ctx, &gt__logsumexp_backward_map, LIST(grad, x, y), (map_parameters){.p = 0});
         return;
     }
     const gt_tensor counts = gt_ne(y, gt_scalar_like(x, -INFINITY));
-    grads[0] = gt_mul(gt__only_where(counts, grad), gt_exp(gt_sub(x, gt__only_where(counts, y))));
+    grads[0] = gt_mul(only_where(counts, grad), gt_exp(gt_sub(x, only_where(counts, y))));
 }
+
+static const op_definition logsumexp_op = {.name = "gt_reduce", .closure = logsumexp_backward};
 
 static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
     const tensor *t = tensor_of(x);
@@ -188,11 +183,11 @@ static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
     const softmax_job s = {
         {y->count, 4 * (double)t->count}, LOGSUMEXP, y->count ? t->count / y->count : 0, 1, rows, NULL, y->data};
     gt__run(ctx, &kernels_for(ctx, t)->softmax, &s.base);
-    return record_with_both(ctx, result, x, r, logsumexp_backward);
+    return record_with_both(ctx, result, x, r, &logsumexp_op);
 }
 
 /* In F64, as the halves of an F32 product may leave its range where the whole does not. */
-static gt_tensor product_of(gt_context *ctx, gt_tensor x, const reduction *r) {
+static gt_tensor multiply_out(gt_context *ctx, gt_tensor x, const reduction *r) {
     if (r->length == 0) return gt_add_scalar(sum(ctx, x, r, 1), 1);
     return gt_cast(fold_halves(ctx, gt_cast(x, GT_F64), r, gt_mul), tensor_of(x)->dtype);
 }
@@ -218,20 +213,20 @@ static gt_tensor reduce_by_kind(gt_context *ctx, gt_tensor x, const reduction *r
     case GT_REDUCE_L2: return l2(ctx, x, r);
     case GT_REDUCE_LOGSUM: return gt_log(sum(ctx, x, r, 1));
     case GT_REDUCE_LOGSUMEXP: return logsumexp(ctx, x, r);
-    case GT_REDUCE_PROD: return product_of(ctx, x, r);
+    case GT_REDUCE_PROD: return multiply_out(ctx, x, r);
     default: return FAIL(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_reduction", (int)kind);
     }
 }
 
 static gt_tensor reduce(const char *op, gt_tensor x, gt_reduction kind, const gt_dims *axes, bool keepdims,
                         double coeff) {
-    gt_context *ctx = gt__begin(op, &x, 1);
-    if (!ok(ctx)) return failed(ctx);
+    call c;
+    gt_context *ctx = gt__enter_op(&c, op, &x, 1);
     axis_set set;
-    if (!read_axes(ctx, tensor_of(x), axes, &set)) return gt__finish(ctx, failed(ctx));
+    if (!ok(ctx) || !gt__read_axes(ctx, tensor_of(x), axes, &set)) return gt__leave(&c, GT_NONE);
     const reduction r = describe(tensor_of(x), set, keepdims);
     const gt_tensor result = reduce_by_kind(ctx, x, &r, kind);
-    return gt__finish(ctx, coeff == 1 ? result : gt_scale(result, coeff));
+    return gt__leave(&c, coeff == 1 ? result : gt_scale(result, coeff));
 }
 
 gt_tensor gt_reduce(gt_tensor x, gt_reduction kind, gt_dims axes, bool keepdims, double coeff) {
@@ -260,12 +255,13 @@ gt_tensor gt_logsumexp(gt_tensor x, gt_dims axes, bool keepdims) {
 
 static gt_tensor variance(gt_context *ctx, gt_tensor x, const gt_dims *axes, bool keepdims, double correction) {
     axis_set set;
-    if (!read_axes(ctx, tensor_of(x), axes, &set)) return failed(ctx);
+    if (!gt__read_axes(ctx, tensor_of(x), axes, &set)) return failed(ctx);
     const reduction r = describe(tensor_of(x), set, keepdims);
     return sum(ctx, gt_pow_scalar(gt_sub(x, gt_mean(x, *axes, true)), 2), &r, fmax(r.length - correction, 0));
 }
 
 gt_tensor gt_var(gt_tensor x, gt_dims axes, bool keepdims, double correction) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, variance(ctx, x, &axes, keepdims, correction)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? variance(ctx, x, &axes, keepdims, correction) : GT_NONE);
 }

@@ -10,7 +10,7 @@ typedef struct {
 
 /* Forward if `grad` is NULL. Not recorded. */
 static gt_tensor run_softmax(gt_context *ctx, softmax_state state, const tensor *x, const tensor *grad) {
-    const gt_tensor result = gt__new_like(ctx, x, x->dtype);
+    const gt_tensor result = new_like(ctx, x, x->dtype);
     if (!ok(ctx) || x->count == 0) return result;
     const kernel_set *kernels = kernels_for(ctx, x);
     const int64_t inner = extent(x, state.axis + 1, x->rank);
@@ -18,8 +18,8 @@ static gt_tensor run_softmax(gt_context *ctx, softmax_state state, const tensor 
                            state.form,
                            length_of(x, state.axis),
                            inner,
-                           gt__dense(ctx, x),
-                           grad ? gt__dense(ctx, grad) : NULL,
+                           dense_data(ctx, x),
+                           grad ? dense_data(ctx, grad) : NULL,
                            tensor_of(result)->data};
     gt__run(ctx, &kernels->softmax, &s.base);
     return result;
@@ -29,11 +29,11 @@ gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y, int axis) {
     return gt_mul(y, gt_sub(grad, gt_sum(gt_mul(grad, y), GT_DIMS(axis), true)));
 }
 
-static void softmax_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void softmax_backward(const closure_args *args, gt_tensor *grads) {
     const softmax_state state = *(const softmax_state *)args->state;
     const gt_tensor grad = args->grad, y = args->saved[0];
-    gt_context *ctx = context_of(args);
-    if (!ctx->scope->recording)
+    gt_context *ctx = args->ctx;
+    if (!is_recording(ctx))
         grads[0] = run_softmax(ctx, state, tensor_of(y), tensor_of(grad));
     else if (state.form == LOG_SOFTMAX)
         grads[0] = gt_sub(grad, gt_mul(gt_exp(y), gt_sum(grad, GT_DIMS(state.axis), true)));
@@ -41,9 +41,11 @@ static void softmax_backward(const gt_backward_args *args, gt_tensor *grads) {
         grads[0] = gt__softmax_gradient(grad, y, state.axis);
 }
 
+static const op_definition softmax_op = {.name = "gt_softmax", .closure = softmax_backward};
+
 static gt_tensor along_axis(gt_context *ctx, gt_tensor x, softmax_state state) {
     const gt_tensor y = run_softmax(ctx, state, tensor_of(x), NULL);
-    return gt__record(ctx, y, &(gt_closure){.backward = softmax_backward, INPUTS(x), SAVED(y), STATE(state)});
+    return gt__record(ctx, y, &(op_record){.op = &softmax_op, INPUTS(x), SAVED(y), STATE(state)});
 }
 
 gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form) {
@@ -59,11 +61,13 @@ static gt_tensor softmax(gt_context *ctx, gt_tensor x, int axis, softmax_form fo
 }
 
 gt_tensor gt_softmax(gt_tensor x, int axis) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, softmax(ctx, x, axis, SOFTMAX)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? softmax(ctx, x, axis, SOFTMAX) : GT_NONE);
 }
 
 gt_tensor gt_log_softmax(gt_tensor x, int axis) {
-    gt_context *ctx = BEGIN(x);
-    return ok(ctx) ? gt__finish(ctx, softmax(ctx, x, axis, LOG_SOFTMAX)) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? softmax(ctx, x, axis, LOG_SOFTMAX) : GT_NONE);
 }

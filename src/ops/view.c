@@ -1,205 +1,236 @@
-/* Views: new shapes and strides on the same storage. */
-#include "ops/op.h"
+/* Views that show all of a tensor's elements, under a new shape or new strides. */
+#include "core/record.h"
+#include "kernels/copy.h"
 
-typedef struct {
-    int rank;
-    int64_t shape[GT_MAX_RANK], stride[GT_MAX_RANK];
-} layout;
-
-static void append(layout *l, int64_t length, int64_t stride) {
-    l->shape[l->rank] = length;
-    l->stride[l->rank++] = stride;
+static gt_tensor view_as(gt_context *ctx, gt_tensor x, const layout *l) {
+    return gt__view(ctx, view_of(x), l->rank, l->shape, l->stride, 0);
 }
 
-static void append_axes(layout *l, const tensor *t, int first, int end) {
-    for (int axis = first; axis < end; axis++)
-        append(l, t->shape[axis], t->stride[axis]);
-}
+/* ---- Axes of length 1. The state of both ops is the axis. */
 
-typedef void closure_function(const gt_backward_args *args, gt_tensor *input_grads);
-
-static gt_tensor view(gt_context *ctx, gt_tensor x, const layout *l, int64_t offset, closure_function *backward,
-                      const void *state, size_t state_size) {
-    const gt_tensor result = gt__view(ctx, tensor_of(x), l->rank, l->shape, l->stride, offset);
-    if (!needs_record(ctx, &x, 1)) return result;
-    return gt__record(ctx, result,
-                      &(gt_closure){.backward = backward, INPUTS(x), .state = state, .state_size = state_size});
-}
-
-gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice_state *place) {
-    const tensor *t = tensor_of(x);
-    layout l;
-    l.rank = 0;
-    append_axes(&l, t, 0, place->axis);
-    if (!place->squeezed) append(&l, place->length, t->stride[place->axis]);
-    append_axes(&l, t, place->axis + 1, t->rank);
-    /* No closure: the walk itself gathers the gradients of slices, so that many of them cost one buffer. */
-    const gt_tensor result = view(ctx, x, &l, place->start * t->stride[place->axis], NULL, place, sizeof *place);
-    if (ok(ctx) && value_of(result).node) value_of(result).node->kind = NODE_SLICE;
-    return result;
-}
-
-gt_tensor gt_narrow(gt_tensor x, int axis, int64_t start, int64_t length) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || (axis = gt__axis(ctx, axis, tensor_of(x)->rank)) < 0) return failed(ctx);
-    const tensor *t = tensor_of(x);
-    const int64_t whole = t->shape[axis];
-    const slice_state slice = {start < 0 ? start + whole : start, length, axis, false};
-    if (slice.start < 0 || length < 0 || length > whole - slice.start)
-        return FAIL(ctx, GT_ERROR_SHAPE, "start %" PRId64 " and length %" PRId64 " do not fit axis %d of %s", start,
-                    length, axis, SHAPE(t));
-    return gt__slice(ctx, x, &slice);
-}
-
-static void squeeze_backward(const gt_backward_args *args, gt_tensor *grads) {
+static void squeeze_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gt_unsqueeze(args->grad, *(const int *)args->state);
 }
 
-gt_tensor gt_squeeze(gt_tensor x, int axis) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || (axis = gt__axis(ctx, axis, tensor_of(x)->rank)) < 0) return failed(ctx);
+static const op_definition squeeze_op = {.name = "gt_squeeze", .closure = squeeze_closure};
+
+static gt_tensor squeeze(gt_context *ctx, gt_tensor x, int given_axis) {
     const tensor *t = tensor_of(x);
+    const int axis = gt__axis(ctx, given_axis, t->rank);
+    if (!ok(ctx)) return failed(ctx);
     if (t->shape[axis] != 1) return FAIL(ctx, GT_ERROR_SHAPE, "axis %d of %s does not have length 1", axis, SHAPE(t));
-    layout l;
-    l.rank = 0;
+    layout l = {0};
     append_axes(&l, t, 0, axis);
     append_axes(&l, t, axis + 1, t->rank);
-    return view(ctx, x, &l, 0, squeeze_backward, &axis, sizeof axis);
+    return gt__record(ctx, view_as(ctx, x, &l), &(op_record){.op = &squeeze_op, INPUTS(x), STATE(axis)});
 }
 
-static void unsqueeze_backward(const gt_backward_args *args, gt_tensor *grads) {
+gt_tensor gt_squeeze(gt_tensor x, int axis) {
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? squeeze(ctx, x, axis) : GT_NONE);
+}
+
+static void unsqueeze_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gt_squeeze(args->grad, *(const int *)args->state);
 }
 
-gt_tensor gt_unsqueeze(gt_tensor x, int axis) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx)) return failed(ctx);
+static const op_definition unsqueeze_op = {.name = "gt_unsqueeze", .closure = unsqueeze_closure};
+
+static gt_tensor unsqueeze(gt_context *ctx, gt_tensor x, int given_axis) {
     const tensor *t = tensor_of(x);
-    if (!gt__check_rank(ctx, t->rank + 1) || (axis = gt__axis(ctx, axis, t->rank + 1)) < 0) return failed(ctx);
-    layout l;
-    l.rank = 0;
+    gt__check_rank(ctx, t->rank + 1);
+    const int axis = gt__axis(ctx, given_axis, t->rank + 1);
+    if (!ok(ctx)) return failed(ctx);
+    layout l = {0};
     append_axes(&l, t, 0, axis);
-    append(&l, 1, 0);
+    append_axis(&l, 1, 0);
     append_axes(&l, t, axis, t->rank);
-    return view(ctx, x, &l, 0, unsqueeze_backward, &axis, sizeof axis);
+    return gt__record(ctx, view_as(ctx, x, &l), &(op_record){.op = &unsqueeze_op, INPUTS(x), STATE(axis)});
 }
 
-static void permute_backward(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = gt_permute(args->grad, *(const gt_dims *)args->state);
+gt_tensor gt_unsqueeze(gt_tensor x, int axis) {
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? unsqueeze(ctx, x, axis) : GT_NONE);
 }
+
+/* ---- The order of the axes */
+
+static void permute_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_dims *inverse = args->state;
+    grads[0] = gt_permute(args->grad, *inverse);
+}
+
+static const op_definition permute_op = {.name = "gt_permute", .closure = permute_closure};
 
 static gt_tensor permute(gt_context *ctx, gt_tensor x, const gt_dims *axes) {
+    if (!gt__check_dims(ctx, axes, "axes")) return failed(ctx);
     const tensor *t = tensor_of(x);
     layout l = {0};
-    gt_dims inverse = {{0}, t->rank};
+    gt_dims inverse = {.count = t->rank};
     axis_set seen = 0;
     for (int i = 0; i < axes->count; i++) {
         const int axis = gt__axis(ctx, axes->at[i], t->rank);
-        if (axis < 0) return failed(ctx);
-        seen |= 1U << axis;
+        if (!ok(ctx)) return failed(ctx);
+        seen |= only_axis(axis);
         inverse.at[axis] = i;
-        append(&l, t->shape[axis], t->stride[axis]);
+        append_axes(&l, t, axis, axis + 1);
     }
-    if (axes->count != t->rank || seen + 1 != 1U << t->rank)
+    if (axes->count != t->rank || seen != ~axes_from(t->rank)) {
         return FAIL(ctx, GT_ERROR_SHAPE, "%s does not list each axis of %s once", DIMS(axes), SHAPE(t));
-    return view(ctx, x, &l, 0, permute_backward, &inverse, sizeof inverse);
+    }
+    return gt__record(ctx, view_as(ctx, x, &l), &(op_record){.op = &permute_op, INPUTS(x), STATE(inverse)});
 }
 
 gt_tensor gt_permute(gt_tensor x, gt_dims axes) {
-    gt_context *ctx = ENTER(x);
-    return ok(ctx) && gt__check_dims(ctx, &axes, "axes") ? permute(ctx, x, &axes) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? permute(ctx, x, &axes) : GT_NONE);
+}
+
+static gt_tensor transpose(gt_context *ctx, gt_tensor x, int axis_a, int axis_b) {
+    const tensor *t = tensor_of(x);
+    const int a = axis_of(ctx, axis_a, t);
+    const int b = axis_of(ctx, axis_b, t);
+    if (!ok(ctx)) return failed(ctx);
+    gt_dims axes = {.count = t->rank};
+    for (int axis = 0; axis < t->rank; axis++) {
+        axes.at[axis] = axis;
+    }
+    axes.at[a] = b;
+    axes.at[b] = a;
+    return permute(ctx, x, &axes);
 }
 
 gt_tensor gt_transpose(gt_tensor x, int axis_a, int axis_b) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx)) return failed(ctx);
-    const int a = axis_of(ctx, axis_a, tensor_of(x)), b = axis_of(ctx, axis_b, tensor_of(x));
-    gt_dims axes = {{0}, tensor_of(x)->rank};
-    for (int i = 0; i < axes.count; i++)
-        axes.at[i] = i == a ? b : i == b ? a : i;
-    return ok(ctx) ? permute(ctx, x, &axes) : failed(ctx);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? transpose(ctx, x, axis_a, axis_b) : GT_NONE);
+}
+
+/* ---- Broadcasting */
+
+static const op_definition expand_op = {.name = "gt_expand", .traits = OP_PASSES_GRADIENT};
+
+static gt_tensor expand(gt_context *ctx, gt_tensor x, const gt_dims *shape) {
+    if (!gt__check_dims(ctx, shape, "the shape")) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    const int new_axes = shape->count - t->rank;
+    layout l = {0};
+    for (int i = 0; i < shape->count; i++) {
+        const int own = i - new_axes;
+        const bool keeps_length = own >= 0 && shape->at[i] == -1;
+        const bool repeats = own < 0 || t->shape[own] == 1;
+        append_axis(&l, keeps_length ? t->shape[own] : shape->at[i], repeats ? 0 : t->stride[own]);
+    }
+    if (!gt__broadcasts_to(t->rank, t->shape, l.rank, l.shape)) {
+        return FAIL(ctx, GT_ERROR_SHAPE, "shape %s does not expand to %s", SHAPE(t), DIMS(shape));
+    }
+    return gt__record(ctx, view_as(ctx, x, &l), &(op_record){.op = &expand_op, INPUTS(x)});
 }
 
 gt_tensor gt_expand(gt_tensor x, gt_dims shape) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || !gt__check_dims(ctx, &shape, "the shape")) return failed(ctx);
-    const tensor *t = tensor_of(x);
-    layout l = {0};
-    for (int i = 0, axis = t->rank - shape.count; i < shape.count; i++, axis++)
-        append(&l, axis >= 0 && shape.at[i] == -1 ? t->shape[axis] : shape.at[i],
-               axis >= 0 && t->shape[axis] != 1 ? t->stride[axis] : 0);
-    if (!gt__broadcasts_to(t->rank, t->shape, l.rank, l.shape))
-        return FAIL(ctx, GT_ERROR_SHAPE, "shape %s does not expand to %s", SHAPE(t), DIMS(&shape));
-    return view(ctx, x, &l, 0, gt__pass_gradient, NULL, 0);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? expand(ctx, x, &shape) : GT_NONE);
 }
 
-/* Sets the strides that show t's elements in l's shape. Each run of t's axes that steps evenly through memory must be
- * a whole number of the new axes. */
-static bool find_strides(const tensor *t, layout *l) {
+/* ---- Reshaping */
+
+/* Sets the strides that show t's elements in l's shape. That works if each run of t's axes that steps evenly through
+ * memory is a whole number of the new axes. */
+static bool try_finding_strides(const tensor *t, layout *l) {
     int next = l->rank - 1;
-    for (int axis = t->rank - 1; axis >= 0;) {
+    int axis = t->rank - 1;
+    while (axis >= 0) {
         const int64_t step = t->stride[axis];
-        int64_t run = t->shape[axis--];
+        int64_t run = t->shape[axis];
+        axis--;
         if (run == 1) continue;
-        while (axis >= 0 && (t->shape[axis] == 1 || t->stride[axis] == step * run))
-            run *= t->shape[axis--];
+        for (; axis >= 0 && (t->shape[axis] == 1 || t->stride[axis] == step * run); axis--) {
+            run *= t->shape[axis];
+        }
         int64_t covered = 1;
-        for (; covered < run; covered *= l->shape[next--])
+        for (; covered < run; next--) {
             l->stride[next] = step * covered;
+            covered *= l->shape[next];
+        }
         if (covered != run) return false;
     }
     return true;
 }
 
-static void reshape_backward(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = gt_reshape(args->grad, *(const gt_dims *)args->state);
+static gt_tensor reshaped_copy(gt_context *ctx, const tensor *t, const layout *l) {
+    const gt_tensor result = gt__new(ctx, t->dtype, l->rank, l->shape);
+    if (!ok(ctx)) return result;
+    int64_t stride[GT_MAX_RANK];
+    const tensor in_old_shape = gt__row_major_like(t, t->dtype, tensor_of(result)->data, stride);
+    SOLVE(ctx, gt__copy, &(copy_problem){.out = &in_old_shape, .x = t});
+    return result;
 }
 
-static gt_tensor reshape(gt_context *ctx, gt_tensor x, layout *l) {
+static void reshape_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_dims *inputs_shape = args->state;
+    grads[0] = gt_reshape(args->grad, *inputs_shape);
+}
+
+static const op_definition reshape_op = {.name = "gt_reshape", .closure = reshape_closure};
+
+/* l has the new shape, of as many elements. */
+static gt_tensor reshape_to(gt_context *ctx, gt_tensor x, layout *l) {
     const tensor *t = tensor_of(x);
     gt_tensor result;
-    if (t->contiguous || find_strides(t, l)) {
-        result = gt__view(ctx, t, l->rank, l->shape, t->contiguous ? NULL : l->stride, 0);
+    if (t->contiguous) {
+        result = gt__view(ctx, view_of(x), l->rank, l->shape, NULL, 0);
+    } else if (try_finding_strides(t, l)) {
+        result = view_as(ctx, x, l);
     } else {
-        result = gt__new(ctx, t->dtype, l->rank, l->shape);
-        if (!ok(ctx)) return result;
-        const tensor target = gt__laid_out(t, t->dtype, tensor_of(result)->data, l->stride);
-        gt__copy(ctx, &target, t);
+        result = reshaped_copy(ctx, t, l);
     }
-    if (!needs_record(ctx, &x, 1)) return result;
-    const gt_dims before = gt__dims(t->rank, t->shape);
-    return gt__record(ctx, result, &(gt_closure){.backward = reshape_backward, INPUTS(x), STATE(before)});
+    if (!records(ctx, &x, 1)) return result;
+    const gt_dims inputs_shape = dims_of(t);
+    return gt__record(ctx, result, &(op_record){.op = &reshape_op, INPUTS(x), STATE(inputs_shape)});
+}
+
+static gt_tensor reshape(gt_context *ctx, gt_tensor x, const gt_dims *shape) {
+    if (!gt__check_dims(ctx, shape, "the shape")) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    layout l = {0};
+    int open_axis = -1; /* the one whose length is to be found */
+    for (int axis = 0; axis < shape->count; axis++) {
+        if (shape->at[axis] == -1 && open_axis < 0) open_axis = axis;
+        append_axis(&l, axis == open_axis ? 1 : shape->at[axis], 0);
+    }
+    const int64_t known = gt__count(ctx, l.rank, l.shape);
+    if (!ok(ctx)) return failed(ctx);
+    const bool fits = open_axis < 0 ? known == t->count : known > 0 && t->count % known == 0;
+    if (!fits) return FAIL(ctx, GT_ERROR_SHAPE, "shape %s cannot become %s", SHAPE(t), DIMS(shape));
+    if (open_axis >= 0) l.shape[open_axis] = t->count / known;
+    return reshape_to(ctx, x, &l);
 }
 
 gt_tensor gt_reshape(gt_tensor x, gt_dims shape) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx) || !gt__check_dims(ctx, &shape, "the shape")) return failed(ctx);
-    const tensor *t = tensor_of(x);
-    layout l = {0};
-    int open = -1; /* the axis whose length is to be found */
-    for (int axis = 0; axis < shape.count; axis++) {
-        if (shape.at[axis] == -1 && open < 0) open = axis;
-        append(&l, axis == open ? 1 : shape.at[axis], 0);
-    }
-    const int64_t known = gt__count(ctx, l.rank, l.shape);
-    if (known < 0) return failed(ctx);
-    if (open < 0 ? known != t->count : known == 0 || t->count % known)
-        return FAIL(ctx, GT_ERROR_SHAPE, "shape %s cannot become %s", SHAPE(t), DIMS(&shape));
-    if (open >= 0) l.shape[open] = t->count / known;
-    return reshape(ctx, x, &l);
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? reshape(ctx, x, &shape) : GT_NONE);
 }
 
-gt_tensor gt_flatten(gt_tensor x, int first, int last) {
-    gt_context *ctx = ENTER(x);
-    if (!ok(ctx)) return failed(ctx);
+static gt_tensor flatten(gt_context *ctx, gt_tensor x, int given_first, int given_last) {
     const tensor *t = tensor_of(x);
-    first = axis_of(ctx, first, t);
-    last = axis_of(ctx, last, t);
+    const int first = axis_of(ctx, given_first, t);
+    const int last = axis_of(ctx, given_last, t);
     if (!ok(ctx)) return failed(ctx);
     if (first > last) return FAIL(ctx, GT_ERROR_SHAPE, "the first axis, %d, comes after the last, %d", first, last);
     layout l = {0};
     append_axes(&l, t, 0, first);
-    append(&l, t->rank ? extent(t, first, last + 1) : 1, 0);
+    append_axis(&l, t->rank ? extent(t, first, last + 1) : 1, 0);
     append_axes(&l, t, last + 1, t->rank);
-    return reshape(ctx, x, &l);
+    return reshape_to(ctx, x, &l);
+}
+
+gt_tensor gt_flatten(gt_tensor x, int first, int last) {
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    return gt__leave(&c, ok(ctx) ? flatten(ctx, x, first, last) : GT_NONE);
 }

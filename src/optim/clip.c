@@ -15,7 +15,7 @@ static double clip(gt_context *ctx, const gt_tensor *params, int count, double m
         if (leaf->grad.node)
             gt__report(ctx, GT_ERROR_GRAPH, "the gradient of parameter %d has a history, which clipping would outdate",
                        i);
-        squares += sum_of_squares(gt__handle(ctx, leaf->grad));
+        squares += sum_of_squares(gt__new_handle(ctx, leaf->grad));
     }
     if (!ok(ctx) || !gt__check_distinct(ctx, params, count) ||
         !gt__check_range(ctx, "max_norm", isinf(max_norm) && max_norm > 0 ? 0 : max_norm, 0, INFINITY))
@@ -23,18 +23,20 @@ static double clip(gt_context *ctx, const gt_tensor *params, int count, double m
     const double norm = sqrt(squares), factor = max_norm / (norm + 1e-6);
     for (int i = 0; i < count && !(factor >= 1); i++) {
         leaf_state *leaf = gt__leaf(ctx, params[i]);
-        const tensor *grad = gradient_of(leaf);
+        const view *grad = gradient_of(leaf);
         if (!grad) continue;
-        map_in_place(ctx, kernels_for(ctx, grad)->map.scale, 1, grad, grad, factor);
-        grad->storage->version++;
+        SOLVE(ctx, gt__map,
+              &(map_problem){
+                  .out = &grad->tensor, .in = {&grad->tensor}, .map = &gt__scale_map, .parameters = {.p = factor}});
+        note_write(grad);
     }
     return norm;
 }
 
 double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm) {
-    gt_context *ctx = gt__open(gt__enter_list(__func__, params, count, false));
-    if (!ok(ctx)) return NAN;
-    const double norm = clip(ctx, params, count, max_norm);
-    gt__close_sealed(ctx, GT_NONE);
+    call c;
+    gt_context *ctx = gt__enter_op(&c, __func__, params, count);
+    const double norm = ok(ctx) ? clip(ctx, params, count, max_norm) : (double)NAN;
+    leave_with_status(&c);
     return norm;
 }

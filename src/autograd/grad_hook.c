@@ -1,0 +1,49 @@
+/* Adding and removing users' hooks on gradients. pass.c runs them. */
+#include "core/call.h"
+
+static node *hooked_node(gt_context *ctx, gt_tensor t) {
+    node *n = value_of(t).node ? value_of(t).node : view_of(t)->leaf;
+    if (n) return n;
+    gt__report(ctx, GT_ERROR_GRAPH, "the tensor of shape %s gets no gradient; gt_require_grad makes it a leaf",
+               SHAPE(tensor_of(t)));
+    return NULL;
+}
+
+static bool add_hook(gt_context *ctx, gt_tensor t, gt_grad_hook function, void *user, void (*release)(void *user)) {
+    node *n = gt__check_pointer(ctx, function, "the hook") ? hooked_node(ctx, t) : NULL;
+    gradient_hook *h = n ? take_block(ctx, sizeof *h) : NULL;
+    if (!h) return false;
+    *h = (gradient_hook){
+        .release = {.release = release, .user = user, .block = h, .bin = class_of(sizeof *h)},
+        .function = function,
+    };
+    gradient_hook **end = &n->hooks;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = h;
+    return true;
+}
+
+/* The list of hooks must stay as it is while a pass may be going through it. */
+static bool check_between_passes(gt_context *ctx) {
+    if (ctx->tape.passes == 0) return true;
+    return REJECT(ctx, GT_ERROR_GRAPH, "hooks on gradients cannot be removed during a backward pass");
+}
+
+gt_status gt_add_grad_hook(gt_tensor t, gt_grad_hook function, void *user, void (*release)(void *user)) {
+    call c;
+    gt_context *ctx = ENTER(&c, t);
+    const bool added = ok(ctx) && add_hook(ctx, t, function, user, release);
+    leave_with_status(&c);
+    if (!added) gt_run_callback(ctx, release, user);
+    return status_of(ctx);
+}
+
+gt_status gt_remove_grad_hooks(gt_tensor t) {
+    call c;
+    gt_context *ctx = ENTER(&c, t);
+    node *n = ok(ctx) && check_between_passes(ctx) ? hooked_node(ctx, t) : NULL;
+    if (n) gt__drop_gradient_hooks(ctx, n);
+    return leave_with_status(&c);
+}

@@ -1,0 +1,82 @@
+/* Whole Jacobians, by rows or by columns, whichever takes fewer passes. */
+#include "autograd/backward.h"
+#include "autograd/walk.h"
+#include "kernels/copy.h"
+
+/* Zeros like t, with a 1 at this position if t has any elements. */
+static gt_tensor unit_vector(gt_context *ctx, const tensor *t, int64_t position) {
+    const gt_tensor unit = zeros(ctx, t->dtype, t->rank, t->shape);
+    if (!ok(ctx) || t->count == 0) return unit;
+    const tensor element = scalar_at(t->dtype, gt__element(tensor_of(unit), position));
+    SOLVE(ctx, gt__fill, &(fill_problem){.out = &element, .number = 1});
+    return unit;
+}
+
+/* The gradient of each element of `output`, stacked along a new axis, which is the first (0) or the last (-1). */
+static gt_tensor stack_gradients(gt_context *ctx, gt_tensor output, gt_tensor input, int axis, unsigned flags) {
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *y = tensor_of(output);
+    const int64_t passes = max64(y->count, 1); /* an empty output still has its arguments checked */
+    gt_tensor *grads = gt__temporary(ctx, passes, sizeof *grads);
+    for (int64_t i = 0; i < passes && ok(ctx); i++) {
+        scope own;
+        open_scope(ctx, &own, is_recording(ctx));
+        gt_tensor grad = GT_NONE;
+        gt__gradients(ctx, output, unit_vector(ctx, y, i), &input, 1, &grad, flags | GT_RETAIN_GRAPH);
+        grads[i] = close_scope_with(ctx, &own, grad);
+    }
+    return ok(ctx) ? gt_narrow(gt_stack(grads, passes, axis), axis, 0, y->count) : failed(ctx);
+}
+
+/* Whether the backward pass from `output` to `input` can itself be differentiated, and shows users' hooks nothing that
+ * they would take for a gradient. */
+static bool can_go_by_columns(gt_context *ctx, gt_tensor output, gt_tensor input) {
+    walk w = {.ctx = ctx};
+    gt__explore(&w, history_of(output), &input, 1);
+    bool can = w.finished != NULL;
+    for (const visit *v = w.finished; v && can; v = v->next) {
+        can = !has_trait(v->node, OP_IS_FIRST_ORDER | OP_HIDES_A_GRAPH) && !v->node->hooks;
+    }
+    gt__end_walk(&w);
+    return can;
+}
+
+/* The gradient J^T u is linear in the seed u, so the gradient of its element j, for u, is column j of J. */
+static gt_tensor by_columns(gt_context *ctx, gt_tensor output, gt_tensor input, unsigned flags) {
+    const tensor *y = tensor_of(output);
+    const gt_tensor u = gt_require_grad(zeros(ctx, y->dtype, y->rank, y->shape));
+    gt_tensor transposed_product = GT_NONE;
+    gt__gradients(ctx, output, u, &input, 1, &transposed_product, flags | GT_CREATE_GRAPH);
+    return gt_cast(stack_gradients(ctx, transposed_product, u, -1, flags | GT_ALLOW_UNUSED), tensor_of(input)->dtype);
+}
+
+/* A pass for a column costs about as much as one for a row, and there is a recorded pass before the first. */
+static bool are_columns_cheaper(const tensor *y, const tensor *x) {
+    enum { COST_OF_RECORDING = 3 };
+    return y->rank < GT_MAX_RANK && x->count > 0 && x->count + x->count / 2 + COST_OF_RECORDING < y->count;
+}
+
+static gt_tensor jacobian(gt_context *ctx, gt_tensor users_output, gt_tensor users_input, unsigned flags) {
+    const tensor *y = tensor_of(users_output);
+    const tensor *x = tensor_of(users_input);
+    if (!gt__check_rank(ctx, y->rank + x->rank) || !gt__root(ctx, users_output)) return failed(ctx);
+    layout both = {0};
+    append_axes(&both, y, 0, y->rank);
+    append_axes(&both, x, 0, x->rank);
+    scope own;
+    open_scope(ctx, &own, flags & GT_CREATE_GRAPH);
+    /* Handles of our own, which no closure can end. */
+    const gt_tensor output = gt__new_handle(ctx, value_of(users_output));
+    const gt_tensor input = gt__new_handle(ctx, value_of(users_input));
+    const bool takes_columns =
+        ok(ctx) && is_tracked(input) && are_columns_cheaper(y, x) && can_go_by_columns(ctx, output, input);
+    const gt_tensor entries =
+        takes_columns ? by_columns(ctx, output, input, flags) : stack_gradients(ctx, output, input, 0, flags);
+    return close_scope_with(ctx, &own, gt_reshape(entries, gt__dims(both.rank, both.shape)));
+}
+
+gt_tensor gt_jacobian(gt_tensor output, gt_tensor input, unsigned flags) {
+    call c;
+    gt_context *ctx = ENTER(&c, output, input);
+    return gt__leave(&c, ok(ctx) ? jacobian(ctx, output, input, flags) : GT_NONE);
+}

@@ -1,0 +1,21 @@
+/* Hints for the compiler, and the check of invariants. */
+#ifndef GT_BASE_COMPILER_H
+#define GT_BASE_COMPILER_H
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+#define RARELY_CALLED __attribute__((cold))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* States what no use of the public API can make false; docs/architecture.md lists the main ones. Debug and sanitizer
+ * builds check it. Other builds only compile it, whatever NDEBUG says. */
+#ifdef CHECK_INVARIANTS
+#undef NDEBUG
+#include <assert.h>
+#define INVARIANT(condition) assert(condition)
+#else
+#define INVARIANT(condition) ((void)sizeof(!(condition)))
+#endif
+
+#endif

@@ -1,0 +1,135 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Steps of fixed shapes cache about their peak. Far more than that is left over from shapes that have gone. */
+enum { CACHE_PER_PEAK = 3, CACHE_ALLOWANCE = 1 << 20 };
+
+/* Takes up the first BLOCK_ALIGNMENT bytes of its block. */
+typedef struct permanent_block {
+    struct permanent_block *next;
+    size_t size;
+} permanent_block;
+
+static void *allocate_aligned(void *user, size_t size, size_t alignment) {
+    (void)user;
+    return aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+}
+
+static void release_aligned(void *user, void *block, size_t size) {
+    (void)user;
+    (void)size;
+    free(block);
+}
+
+gt_allocator gt__default_allocator(void) {
+    return (gt_allocator){.allocate = allocate_aligned, .release = release_aligned};
+}
+
+static void return_to_allocator(memory_pool *pool, void *block, size_t size) {
+    ASAN_UNPOISON_MEMORY_REGION(block, size);
+    pool->held -= size;
+    pool->allocator.release(pool->allocator.user, block, size);
+}
+
+static size_t cached_bytes(const memory_pool *pool) { return pool->pooled - pool->live; }
+
+static void empty_cache(memory_pool *pool) {
+    for (size_class bin = 0; bin < (size_class)SIZE_CLASSES; bin++) {
+        while (pool->cache[bin]) {
+            cached_block *first = pool->cache[bin];
+            pool->cache[bin] = first->next;
+            pool->pooled -= size_of_class(bin);
+            return_to_allocator(pool, first, size_of_class(bin));
+        }
+    }
+    INVARIANT(cached_bytes(pool) == 0);
+}
+
+static bool is_within_limit(const memory_pool *pool, int64_t size) {
+    return pool->limit == 0 || (uint64_t)size <= pool->limit - pool->held;
+}
+
+static void *ask_allocator(memory_pool *pool, size_t size) {
+    if (!is_within_limit(pool, (int64_t)size)) return NULL;
+    pool->allocator_calls++;
+    void *block = pool->allocator.allocate(pool->allocator.user, size, BLOCK_ALIGNMENT);
+    if (block) pool->held += size;
+    return block;
+}
+
+static void report_refusal(gt_context *ctx, int64_t size) {
+    const memory_pool *pool = &ctx->memory;
+    if (is_within_limit(pool, size)) {
+        gt__report(ctx, GT_ERROR_MEMORY, "out of memory: %" PRId64 " bytes were refused, with %zu held", size,
+                   pool->held);
+    } else {
+        gt__report(ctx, GT_ERROR_MEMORY, "%" PRId64 " more bytes, with %zu held, would pass the memory limit of %zu",
+                   size, pool->held, pool->limit);
+    }
+}
+
+/* The cache gives way before a refusal is final. */
+static void *obtain(gt_context *ctx, size_t size) {
+    memory_pool *pool = &ctx->memory;
+    void *block = ask_allocator(pool, size);
+    if (!block && cached_bytes(pool) > 0) {
+        empty_cache(pool);
+        block = ask_allocator(pool, size);
+    }
+    if (!block) report_refusal(ctx, (int64_t)size);
+    return block;
+}
+
+bool gt__refill_cache(gt_context *ctx, int64_t size) {
+    if (size > LARGEST_BLOCK) {
+        report_refusal(ctx, size);
+        return false;
+    }
+    memory_pool *pool = &ctx->memory;
+    if (cached_bytes(pool) > CACHE_PER_PEAK * (uint64_t)pool->peak + CACHE_ALLOWANCE) empty_cache(pool);
+    const size_class bin = class_of(size);
+    INVARIANT(bin < SIZE_CLASSES && !pool->cache[bin]);
+    cached_block *fresh = obtain(ctx, size_of_class(bin));
+    if (!fresh) return false;
+    fresh->next = NULL;
+    ASAN_POISON_MEMORY_REGION(fresh + 1, size_of_class(bin) - sizeof *fresh);
+    pool->cache[bin] = fresh;
+    pool->pooled += size_of_class(bin);
+    return true;
+}
+
+void *gt__take_permanent(gt_context *ctx, size_t size) {
+    permanent_block *fresh = obtain(ctx, BLOCK_ALIGNMENT + size);
+    if (!fresh) return NULL;
+    *fresh = (permanent_block){.next = ctx->memory.permanent, .size = BLOCK_ALIGNMENT + size};
+    ctx->memory.permanent = fresh;
+    return memset((char *)fresh + BLOCK_ALIGNMENT, 0, size);
+}
+
+void gt__end_memory(gt_context *ctx) {
+    memory_pool *pool = &ctx->memory;
+    INVARIANT(pool->live == 0); /* every reference that was taken has been dropped */
+    empty_cache(pool);
+    while (pool->permanent) {
+        permanent_block *first = pool->permanent;
+        pool->permanent = first->next;
+        return_to_allocator(pool, first, first->size);
+    }
+}
+
+gt_memory gt_memory_usage(const gt_context *ctx) {
+    if (!ctx) return (gt_memory){0};
+    const memory_pool *pool = &ctx->memory;
+    return (gt_memory){
+        .live_bytes = pool->live,
+        .peak_bytes = pool->peak,
+        .cached_bytes = cached_bytes(pool),
+        .allocator_calls = pool->allocator_calls,
+    };
+}
+
+void gt_release_cache(gt_context *ctx) {
+    if (ctx) empty_cache(&ctx->memory);
+}

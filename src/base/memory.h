@@ -1,0 +1,97 @@
+/* Memory: aligned blocks from the user's allocator, which are cached by size class when they are given back. */
+#ifndef GT_BASE_MEMORY_H
+#define GT_BASE_MEMORY_H
+
+#include "base/error.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define POISONS_CACHED_BLOCKS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POISONS_CACHED_BLOCKS
+#endif
+#endif
+
+#ifdef POISONS_CACHED_BLOCKS
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
+/* Small size classes are one BLOCK_ALIGNMENT apart. A large one is HEADER_ROOM plus 8 to 15 times a power of 2, so that
+ * a tensor of a round size wastes nothing, and any other an eighth at most. */
+enum {
+    BLOCK_ALIGNMENT = 64,
+    HEADER_ROOM = 3 * BLOCK_ALIGNMENT,
+    STEP_BITS = 3,
+    STEPS_PER_DOUBLING = 1 << STEP_BITS,
+    FIRST_STEP_BITS = 7,
+    LARGEST_SMALL_BLOCK = HEADER_ROOM + (STEPS_PER_DOUBLING << FIRST_STEP_BITS),
+    SMALL_CLASSES = LARGEST_SMALL_BLOCK / BLOCK_ALIGNMENT,
+};
+
+/* Its class still fits a ptrdiff_t. */
+#define LARGEST_BLOCK (SIZE_MAX > UINT32_MAX ? (int64_t)1 << 60 : (int64_t)15 << 27)
+
+typedef uint16_t size_class;
+
+typedef struct cached_block {
+    struct cached_block *next;
+} cached_block;
+
+ALWAYS_INLINE size_class class_of(int64_t size) {
+    INVARIANT(size >= 1 && size <= LARGEST_BLOCK);
+    if (size <= LARGEST_SMALL_BLOCK) return (size_class)(((size_t)size + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT);
+    const uint64_t last_byte = (uint64_t)size - HEADER_ROOM - 1;
+    const int highest_bit = 63 - __builtin_clzll(last_byte);
+    const int step_bits = highest_bit - STEP_BITS;
+    const int steps = (int)(last_byte >> step_bits) + 1 - STEPS_PER_DOUBLING;
+    return (size_class)(SMALL_CLASSES + STEPS_PER_DOUBLING * (step_bits - FIRST_STEP_BITS) + steps);
+}
+
+ALWAYS_INLINE size_t size_of_class(size_class bin) {
+    if (bin <= SMALL_CLASSES) return (size_t)bin * BLOCK_ALIGNMENT;
+    const size_t doublings = (size_t)(bin - SMALL_CLASSES) / STEPS_PER_DOUBLING;
+    const size_t steps = (size_t)(bin - SMALL_CLASSES) % STEPS_PER_DOUBLING;
+    return HEADER_ROOM + ((STEPS_PER_DOUBLING + steps) << (FIRST_STEP_BITS + doublings));
+}
+
+/* Puts a new block for this size in the cache, or reports why not. */
+bool gt__refill_cache(gt_context *ctx, int64_t size);
+
+/* A block of at least `size` bytes, from 1 to INT64_MAX. NULL, and a report, if there is none. */
+ALWAYS_INLINE void *take_block(gt_context *ctx, int64_t size) {
+    memory_pool *pool = &ctx->memory;
+    if (UNLIKELY(size > LARGEST_BLOCK || !pool->cache[class_of(size)]) && !gt__refill_cache(ctx, size)) return NULL;
+    const size_class bin = class_of(size);
+    cached_block *taken = pool->cache[bin];
+    pool->cache[bin] = taken->next;
+    __builtin_prefetch(taken->next, 1); /* a long tape's blocks have left the nearer caches */
+    pool->live += size_of_class(bin);
+    if (pool->live > pool->peak) pool->peak = pool->live;
+    ASAN_UNPOISON_MEMORY_REGION(taken, (size_t)size);
+    return taken;
+}
+
+/* `bin` is class_of the size that was asked for. */
+ALWAYS_INLINE void give_block(gt_context *ctx, void *block, size_class bin) {
+    memory_pool *pool = &ctx->memory;
+    cached_block *given = block;
+    INVARIANT(pool->live >= size_of_class(bin));
+    given->next = pool->cache[bin];
+    pool->cache[bin] = given;
+    pool->live -= size_of_class(bin);
+    ASAN_POISON_MEMORY_REGION(given + 1, size_of_class(bin) - sizeof *given);
+}
+
+/* Zeroed memory that lasts as long as the context, for what a user's stale reference may still point to. NULL, and a
+ * report, if there is none. */
+void *gt__take_permanent(gt_context *ctx, size_t size);
+
+/* Gives the allocator everything back. No block may be in use. */
+void gt__end_memory(gt_context *ctx);
+
+gt_allocator gt__default_allocator(void);
+
+#endif

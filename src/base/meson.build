@@ -1,0 +1,1 @@
+core_sources += files('error.c', 'memory.c', 'tensor.c', 'threads.c')

@@ -1,0 +1,100 @@
+/* Users' own ops: gt_record. */
+#include "core/record.h"
+
+#include <string.h>
+
+enum { MAX_STATE_SIZE = 1 << 30 };
+
+/* The state of such a node. The user's state and the op's name follow it. */
+typedef struct {
+    hook release;     /* comes first: see OP_HAS_HOOK */
+    op_definition op; /* each node has its own */
+    void (*backward)(const gt_backward_args *args, gt_tensor *input_grads);
+    max_align_t users_state[];
+} custom_state;
+
+static void custom_closure(const closure_args *args, gt_tensor *grads) {
+    const custom_state *custom = args->state;
+    const gt_backward_args users_args = {
+        .grad = args->grad,
+        .saved = args->saved,
+        .needed = args->needed,
+        .state = custom->users_state,
+        .input_count = args->input_count,
+        .saved_count = args->saved_count,
+    };
+    const callback guard = gt__begin_callback(args->ctx);
+    custom->backward(&users_args, grads);
+    gt__end_callback(args->ctx, &guard, grads, args->input_count);
+}
+
+static bool check_closure(gt_context *ctx, const gt_closure *c) {
+    if (c->state_size > MAX_STATE_SIZE) {
+        return REJECT(ctx, GT_ERROR_ARGUMENT, "a state of %zu bytes is past the limit of 2^30", c->state_size);
+    }
+    return gt__check_pointer(ctx, c->backward, "the closure's backward") &&
+           gt__check_pointer(ctx, c->state || c->state_size == 0, "the closure's state") &&
+           gt__check_each_optional(ctx, c->inputs, c->input_count, "the closure's inputs") &&
+           gt__check_each_optional(ctx, c->saved, c->saved_count, "the closure's saved tensors");
+}
+
+static bool is_among_inputs(gt_tensor t, const gt_closure *c) {
+    for (int i = 0; i < c->input_count; i++) {
+        if (c->inputs[i].slot == t.slot) return true;
+    }
+    return false;
+}
+
+/* Records the closure as the history of `recorded`, a new view of `result`. */
+static bool attach_closure(gt_context *ctx, gt_tensor recorded, gt_tensor result, const gt_closure *c,
+                           const char *name) {
+    const size_t name_size = strlen(name) + 1;
+    const op_definition op = {
+        .closure = custom_closure,
+        .traits = c->higher_order ? OP_HAS_HOOK : OP_HAS_HOOK | OP_IS_FIRST_ORDER,
+    };
+    const op_record record = {
+        .op = &op,
+        .inputs = c->inputs,
+        .input_count = c->input_count,
+        .saved = c->saved,
+        .saved_count = c->saved_count,
+        .state_size = sizeof(custom_state) + c->state_size + name_size,
+    };
+    /* A result that is also an input is saved as that input, with its history. */
+    node *n = gt__attach_node(ctx, recorded, is_among_inputs(result, c) ? recorded : result, &record);
+    if (!n) return false;
+    custom_state *custom = state_of(n);
+    char *users_state = (char *)custom->users_state;
+    if (c->state_size > 0) memcpy(users_state, c->state, c->state_size);
+    custom->release = (hook){.release = c->release, .user = users_state, .block = n, .bin = n->bin};
+    custom->backward = c->backward;
+    custom->op = op;
+    custom->op.name = memcpy(users_state + c->state_size, name, name_size);
+    n->op = &custom->op;
+    n->name = custom->op.name;
+    return true;
+}
+
+/* Sets *attached if a node has taken the closure's state over. */
+static gt_tensor record_closure(gt_context *ctx, gt_tensor result, const gt_closure *c, bool *attached) {
+    if (!gt__check(ctx, result) || !gt__check_pointer(ctx, c, "the closure") || !check_closure(ctx, c)) {
+        return failed(ctx);
+    }
+    const char *name = c->name ? c->name : "an unnamed op";
+    if (!gt__check_real(ctx, tensor_of(result)->dtype) || !passes_anomaly_mode(ctx, result, name)) return failed(ctx);
+    const gt_tensor recorded = alias(ctx, view_of(result));
+    *attached = records(ctx, c->inputs, c->input_count) && attach_closure(ctx, recorded, result, c, name);
+    return recorded;
+}
+
+gt_tensor gt_record(gt_tensor result, const gt_closure *closure) {
+    gt_context *ctx = context_of(result);
+    if (!ctx && closure) ctx = gt__context_among(closure->inputs, closure->input_count);
+    call c;
+    bool attached = false;
+    enter(&c, __func__, ctx);
+    const gt_tensor recorded = gt__leave(&c, ok(ctx) ? record_closure(ctx, result, closure, &attached) : GT_NONE);
+    if (closure && !attached) gt_run_callback(ctx, closure->release, (void *)closure->state);
+    return recorded;
+}

@@ -1,0 +1,41 @@
+/* New tensors without a history, as handles in the innermost scope. While an error stands, each gives a failed one. */
+#ifndef GT_CORE_MAKE_H
+#define GT_CORE_MAKE_H
+
+#include "core/check.h"
+
+/* Contiguous, with unspecified values. The first checks a user's dtype and shape, and the second only the shape's
+ * lengths. The third is the quickest. */
+gt_tensor gt__new_checked(gt_context *ctx, gt_dtype dtype, const gt_dims *shape);
+gt_tensor gt__new(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape);
+
+ALWAYS_INLINE gt_tensor new_like(gt_context *ctx, const tensor *t, gt_dtype dtype) {
+    view *v = ok(ctx) ? gt__allocate_view(ctx, dtype, t->rank, t->shape, t->count) : NULL;
+    return v ? adopt(ctx, (value){.view = v}) : failed(ctx);
+}
+
+/* Sets every element of a new tensor, which may have failed, and returns it. */
+gt_tensor gt__filled(gt_context *ctx, gt_tensor fresh, double number);
+
+static inline gt_tensor zeros(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape) {
+    return gt__filled(ctx, gt__new(ctx, dtype, rank, shape), 0);
+}
+
+/* A contiguous copy. */
+gt_tensor gt__duplicate(gt_context *ctx, const tensor *t, gt_dtype dtype);
+
+/* A view of the storage of `owner`, which starts `offset` elements after it. NULL strides are row-major. The shape's
+ * lengths are checked. */
+gt_tensor gt__view(gt_context *ctx, const view *owner, int rank, const int64_t *shape, const int64_t *stride,
+                   int64_t offset);
+
+/* The same elements in a new view, which is no leaf. */
+static inline gt_tensor alias(gt_context *ctx, const view *v) {
+    return gt__view(ctx, v, v->tensor.rank, v->tensor.shape, v->tensor.stride, 0);
+}
+
+/* Memory for an op's own bookkeeping, such as an array of handles, that ends with the innermost scope. NULL on
+ * failure. */
+void *gt__temporary(gt_context *ctx, int64_t count, size_t size);
+
+#endif

@@ -1,0 +1,21 @@
+/* The maps of activations. A `_backward` map takes the gradient, then the input or the result that the op saves. */
+#ifndef GT_KERNELS_ACTIVATION_H
+#define GT_KERNELS_ACTIVATION_H
+
+#include "kernels/map.h"
+
+extern const map gt__clamp_map;
+extern const map gt__relu_map, gt__relu_backward_map;
+extern const map gt__leaky_relu_map, gt__leaky_relu_backward_map;
+extern const map gt__tanh_map, gt__tanh_backward_map;
+extern const map gt__sigmoid_map, gt__sigmoid_backward_map;
+extern const map gt__softplus_map; /* x itself above p */
+extern const map gt__silu_map, gt__silu_backward_map;
+extern const map gt__gelu_map, gt__gelu_backward_map;
+extern const map gt__gelu_tanh_map, gt__gelu_tanh_backward_map;
+
+/* GELU is x * cdf(x). Its tanh form has cdf(x) = sigmoid(LINEAR x + CUBIC x^3), as (1 + tanh(u)) / 2 = sigmoid(2u). */
+#define GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */
+#define GELU_TANH_CUBIC (0.044715 * GELU_TANH_LINEAR)
+
+#endif

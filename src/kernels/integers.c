@@ -1,0 +1,96 @@
+#include "kernels/integers.h"
+
+#include "kernels/element.h"
+
+typedef int64_t integer_formula(int64_t x, int64_t y);
+
+/* Each dtype is a constant where this is inlined, so that the compiler can vectorize it. */
+ALWAYS_INLINE void map_typed(const map_row *shared, gt_dtype in, gt_dtype out, integer_formula *formula) {
+    const map_row row = *shared; /* a copy that stores cannot alias */
+    const int64_t size = size_of(in);
+    const int64_t first_x = get_integer(in, row.in[0]);
+    const int64_t first_y = get_integer(in, row.in[1]);
+    if (row.adjacent[0] && row.adjacent[1]) {
+#pragma omp simd
+        for (int64_t j = 0; j < row.count; j++) {
+            const int64_t x = get_integer(in, row.in[0] + j * size);
+            put_integer(out, row.out + j * size_of(out), formula(x, get_integer(in, row.in[1] + j * size)));
+        }
+        return;
+    }
+    for (int64_t j = 0; j < row.count; j++) {
+        const int64_t x = row.adjacent[0] ? get_integer(in, row.in[0] + j * size) : first_x;
+        const int64_t y = row.adjacent[1] ? get_integer(in, row.in[1] + j * size) : first_y;
+        put_integer(out, row.out + j * size_of(out), formula(x, y));
+    }
+}
+
+/* `i64_result` is the output's dtype for inputs of I64. */
+ALWAYS_INLINE void map_pairs(const map_row *row, gt_dtype i64_result, integer_formula *formula) {
+    if (row->dtype == GT_U8) {
+        map_typed(row, GT_U8, GT_U8, formula);
+    } else {
+        map_typed(row, GT_I64, i64_result, formula);
+    }
+}
+
+/* A map of two inputs, with the parameter p as the second. */
+static void map_with_parameter(const map_row *row, map_row_function *of_pairs) {
+    any_element parameter;
+    put_real(row->dtype, (char *)&parameter, row->parameters.p);
+    map_row pairs = *row;
+    pairs.in[1] = (const char *)&parameter;
+    pairs.adjacent[1] = false;
+    of_pairs(&pairs);
+}
+
+/* ---- Arithmetic */
+
+static void add_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_add); }
+const map gt__integer_add_map = {.of_integers = add_row, .cost = 1};
+
+static void sub_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_sub); }
+const map gt__integer_sub_map = {.of_integers = sub_row, .cost = 1};
+
+static void mul_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_mul); }
+const map gt__integer_mul_map = {.of_integers = mul_row, .cost = 2};
+
+static void maximum_row(const map_row *row) { map_pairs(row, GT_I64, max64); }
+const map gt__integer_maximum_map = {.of_integers = maximum_row, .cost = 2};
+
+static void minimum_row(const map_row *row) { map_pairs(row, GT_I64, min64); }
+const map gt__integer_minimum_map = {.of_integers = minimum_row, .cost = 2};
+
+static void shift_row(const map_row *row) { map_with_parameter(row, add_row); }
+const map gt__integer_shift_map = {.of_integers = shift_row, .cost = 2};
+
+static void scale_row(const map_row *row) { map_with_parameter(row, mul_row); }
+const map gt__integer_scale_map = {.of_integers = scale_row, .cost = 2};
+
+/* ---- Masks */
+
+ALWAYS_INLINE int64_t is_equal(int64_t x, int64_t y) { return x == y; }
+static void equal_row(const map_row *row) { map_pairs(row, GT_U8, is_equal); }
+const map gt__integer_equal_map = {.of_integers = equal_row, .cost = 2};
+
+ALWAYS_INLINE int64_t is_unequal(int64_t x, int64_t y) { return x != y; }
+static void unequal_row(const map_row *row) { map_pairs(row, GT_U8, is_unequal); }
+const map gt__integer_unequal_map = {.of_integers = unequal_row, .cost = 2};
+
+ALWAYS_INLINE int64_t is_less(int64_t x, int64_t y) { return x < y; }
+static void less_row(const map_row *row) { map_pairs(row, GT_U8, is_less); }
+const map gt__integer_less_map = {.of_integers = less_row, .cost = 2};
+
+ALWAYS_INLINE int64_t is_at_most(int64_t x, int64_t y) { return x <= y; }
+static void at_most_row(const map_row *row) { map_pairs(row, GT_U8, is_at_most); }
+const map gt__integer_at_most_map = {.of_integers = at_most_row, .cost = 2};
+
+static void select_row(const map_row *row) {
+    const int64_t size = size_of(row->dtype);
+    for (int64_t j = 0; j < row->count; j++) {
+        const int chosen = row->in[2][row->adjacent[2] ? j : 0] ? 0 : 1;
+        const char *source = row->in[chosen] + (row->adjacent[chosen] ? j * size : 0);
+        put_integer(row->dtype, row->out + j * size, get_integer(row->dtype, source));
+    }
+}
+const map gt__integer_select_map = {.of_integers = select_row, .cost = 4};

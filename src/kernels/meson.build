@@ -1,0 +1,31 @@
+core_sources += files(
+  'blis.c',
+  'copy.c',
+  'cumsum.c',
+  'index.c',
+  'inspect.c',
+  'integers.c',
+  'kernel.c',
+  'loop.c',
+  'map.c',
+)
+
+vector_kernels += files(
+  'activation.c',
+  'arithmetic.c',
+  'attention.c',
+  'compare.c',
+  'conv.c',
+  'copy_matrix.c',
+  'depthwise.c',
+  'fold.c',
+  'functions.c',
+  'legacy_maps.c',
+  'max_pool.c',
+  'norm.c',
+  'planes.c',
+  'product.c',
+  'softmax.c',
+  'step.c',
+  'variant.c',
+)

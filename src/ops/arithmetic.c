@@ -1,0 +1,137 @@
+/* Arithmetic. In each closure of two operands, a and b are args->saved[0] and [1]. */
+#include "kernels/arithmetic.h"
+
+#include "kernels/integers.h"
+#include "ops/map.h"
+
+/* ---- Sums */
+
+static const binary_op add_op = {
+    .op = {.name = "gt_add", .traits = OP_PASSES_GRADIENT},
+    .forward = &gt__add_map,
+    .integers = &gt__integer_add_map,
+};
+
+gt_tensor gt_add(gt_tensor a, gt_tensor b) { return gt__binary(&add_op, a, b); }
+
+static const unary_op add_scalar_op = {
+    .op = {.name = "gt_add_scalar", .traits = OP_PASSES_GRADIENT},
+    .forward = &gt__shift_map,
+    .integers = &gt__integer_shift_map,
+};
+
+gt_tensor gt_add_scalar(gt_tensor x, double addend) {
+    return gt__unary(&add_scalar_op, x, (map_parameters){.p = addend});
+}
+
+static void sub_closure(const closure_args *args, gt_tensor *grads) {
+    grads[0] = args->grad;
+    if (args->needed[1]) grads[1] = gt_neg(args->grad);
+}
+
+static const binary_op sub_op = {
+    .op = {.name = "gt_sub", .closure = sub_closure},
+    .forward = &gt__sub_map,
+    .integers = &gt__integer_sub_map,
+};
+
+gt_tensor gt_sub(gt_tensor a, gt_tensor b) { return gt__binary(&sub_op, a, b); }
+
+/* ---- Products */
+
+static void mul_closure(const closure_args *args, gt_tensor *grads) {
+    if (args->needed[0]) grads[0] = gt_mul(args->grad, args->saved[1]);
+    if (args->needed[1]) grads[1] = gt_mul(args->grad, args->saved[0]);
+}
+
+/* The last gradient that is made may take the place of the incoming one. */
+static void mul_fused(const closure_args *args, gt_tensor *grads) {
+    const int last = args->needed[0] ? 0 : 1;
+    if (args->needed[0] && args->needed[1]) {
+        grads[1] = apply_map(args->ctx, &gt__mul_map, LIST(args->grad, args->saved[0]), NO_PARAMETERS);
+    }
+    grads[last] = gt__map_gradient(args, &gt__mul_map, args->saved[1 - last], NO_PARAMETERS);
+}
+
+static const binary_op mul_op = {
+    .op = {.name = "gt_mul", .closure = mul_closure, .fused = mul_fused},
+    .forward = &gt__mul_map,
+    .integers = &gt__integer_mul_map,
+    .reads_for_a = OPERAND_B,
+    .reads_for_b = OPERAND_A,
+};
+
+gt_tensor gt_mul(gt_tensor a, gt_tensor b) { return gt__binary(&mul_op, a, b); }
+
+static void scale_closure(const closure_args *args, gt_tensor *grads) {
+    grads[0] = gt_scale(args->grad, parameters_of(args).p);
+}
+
+static const unary_op scale_op = {
+    .op = {.name = "gt_scale", .closure = scale_closure},
+    .forward = &gt__scale_map,
+    .integers = &gt__integer_scale_map,
+};
+
+gt_tensor gt_scale(gt_tensor x, double factor) { return gt__unary(&scale_op, x, (map_parameters){.p = factor}); }
+
+static const unary_op neg_op = {
+    .op = {.name = "gt_neg", .closure = scale_closure},
+    .forward = &gt__scale_map,
+};
+
+gt_tensor gt_neg(gt_tensor x) { return gt__unary(&neg_op, x, (map_parameters){.p = -1}); }
+
+/* ---- Quotients */
+
+static void div_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor a = args->saved[0];
+    const gt_tensor b = args->saved[1];
+    if (args->needed[0]) grads[0] = gt_div(args->grad, b);
+    if (args->needed[1]) grads[1] = gt_mul(args->grad, gt_div(gt_div(a, b), gt_neg(b))); /* b * b could overflow */
+}
+
+static const binary_op div_op = {
+    .op = {.name = "gt_div", .closure = div_closure},
+    .forward = &gt__div_map,
+    .reads_for_a = OPERAND_B,
+    .reads_for_b = BOTH_OPERANDS,
+};
+
+gt_tensor gt_div(gt_tensor a, gt_tensor b) { return gt__binary(&div_op, a, b); }
+
+/* ---- Extremes */
+
+/* An operand gets no gradient where it `loses`, and half in a tie. */
+static void share_gradient(const closure_args *args, gt_tensor *grads, gt_tensor (*loses)(gt_tensor, gt_tensor)) {
+    const gt_tensor *x = args->saved;
+    const gt_tensor zero = gt_scalar_like(args->grad, 0);
+    const gt_tensor share = gt_where(gt_eq(x[0], x[1]), gt_scale(args->grad, 0.5), args->grad);
+    for (int i = 0; i < 2; i++) {
+        if (args->needed[i]) grads[i] = gt_where(loses(x[i], x[1 - i]), zero, share);
+    }
+}
+
+static void maximum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_lt); }
+
+static const binary_op maximum_op = {
+    .op = {.name = "gt_maximum", .closure = maximum_closure},
+    .forward = &gt__maximum_map,
+    .integers = &gt__integer_maximum_map,
+    .reads_for_a = BOTH_OPERANDS,
+    .reads_for_b = BOTH_OPERANDS,
+};
+
+gt_tensor gt_maximum(gt_tensor a, gt_tensor b) { return gt__binary(&maximum_op, a, b); }
+
+static void minimum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_gt); }
+
+static const binary_op minimum_op = {
+    .op = {.name = "gt_minimum", .closure = minimum_closure},
+    .forward = &gt__minimum_map,
+    .integers = &gt__integer_minimum_map,
+    .reads_for_a = BOTH_OPERANDS,
+    .reads_for_b = BOTH_OPERANDS,
+};
+
+gt_tensor gt_minimum(gt_tensor a, gt_tensor b) { return gt__binary(&minimum_op, a, b); }

@@ -1,0 +1,71 @@
+/* What elementwise ops are made of. docs/architecture.md shows how to add one. */
+#ifndef GT_OPS_MAP_H
+#define GT_OPS_MAP_H
+
+#include "core/record.h"
+#include "kernels/map.h"
+
+/* ---- Maps of live handles. They are not recorded, and do nothing while an error stands. */
+
+/* Broadcasts the inputs, or reports that they do not, and gives a new tensor of `dtype`. It checks no dtypes. */
+gt_tensor gt__map_to(gt_context *ctx, gt_dtype dtype, const map *m, const gt_tensor *inputs, int count,
+                     map_parameters parameters);
+
+/* The same, for a result of the first input's dtype. */
+static inline gt_tensor apply_map(gt_context *ctx, const map *m, const gt_tensor *inputs, int count,
+                                  map_parameters parameters) {
+    return ok(ctx) ? gt__map_to(ctx, tensor_of(inputs[0])->dtype, m, inputs, count, parameters) : failed(ctx);
+}
+
+/* m(grad, other), as the last use that a fused backward makes of its gradient: it writes over the gradient, if nothing
+ * else can see that. */
+gt_tensor gt__map_gradient(const closure_args *args, const map *m, gt_tensor other, map_parameters parameters);
+
+/* Whether two operands have one dtype. */
+bool gt__check_same_dtype(gt_context *ctx, gt_tensor a, gt_tensor b);
+
+/* ---- Ops of one tensor and up to two plain numbers, which are their nodes' state */
+
+typedef enum { SAVES_NOTHING, SAVES_INPUT, SAVES_RESULT } unary_saving;
+
+typedef struct {
+    op_definition op;    /* its name is the public function's */
+    const map *forward;  /* of x */
+    const map *backward; /* optional: of the gradient and of what is saved. Then op.fused is gt__run_backward_map */
+    unary_saving saves;  /* what args->saved[0] is */
+    const map *integers; /* optional: the forward map for I64 and U8, which must hold the first parameter */
+} unary_op;
+
+closure_function gt__run_backward_map;
+
+/* The whole of a public function: it enters and leaves. */
+gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters);
+
+static inline map_parameters parameters_of(const closure_args *args) { return *(const map_parameters *)args->state; }
+
+/* ---- Ops of two tensors */
+
+enum { OPERAND_A = 1, OPERAND_B = 2, BOTH_OPERANDS = OPERAND_A | OPERAND_B };
+
+typedef struct {
+    op_definition op; /* its name is the public function's */
+    const map *forward;
+    const map *integers;  /* optional: the forward map for I64 and U8 */
+    unsigned reads_for_a; /* the operands that a's gradient needs. Those that none needs are saved as GT_NONE */
+    unsigned reads_for_b;
+} binary_op;
+
+/* The whole of a public function. */
+gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b);
+
+/* ---- Short forms for closures */
+
+/* x where the U8 condition holds, else 0. */
+static inline gt_tensor only_where(gt_tensor condition, gt_tensor x) {
+    return gt_where(condition, x, gt_scalar_like(x, 0));
+}
+
+static inline gt_tensor squared(gt_tensor x) { return gt_mul(x, x); }
+static inline gt_tensor one_minus(gt_tensor x) { return gt_sub(gt_scalar_like(x, 1), x); }
+
+#endif

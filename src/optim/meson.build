@@ -1,0 +1,4 @@
+core_sources += files(
+  'clip.c',
+  'optimizer.c',
+)
