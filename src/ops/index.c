@@ -1,4 +1,6 @@
 /* Indexing. Every op here is a gather or a scatter, and each of the two is the other's closure. */
+#include "ops/index.h"
+
 #include "ops/op.h"
 
 static void report_bad_index(gt_context *ctx, const index_job *j, int64_t indices) {
@@ -148,4 +150,22 @@ gt_tensor gt_scatter_add(gt_tensor x, int axis, gt_tensor index, gt_tensor sourc
     call c;
     gt_context *ctx = ENTER(&c, x, index, source);
     return gt__leave(&c, ok(ctx) ? scatter_add(ctx, x, axis, index, source) : GT_NONE);
+}
+
+static index_layout in_planes(const gt_dims *table, const tensor *listed, bool last_wins) {
+    return (index_layout){*table, dims_of(listed), table->at[0] * table->at[1], product_of(table->count - 2, table->at + 2), extent(listed, 2, listed->rank), 1, false, last_wins};
+}
+
+gt_tensor gt__record_picked(gt_context *ctx, gt_tensor picked, gt_tensor planes, gt_tensor indices, bool distinct) {
+    if (!records(ctx, &planes, 1)) return picked;
+    const gt_dims shape = dims_of(tensor_of(planes));
+    const index_layout l = in_planes(&shape, tensor_of(indices), distinct);
+    return gt__record_transfer(ctx, picked, planes, indices, &l, false);
+}
+
+gt_tensor gt__scatter_in_planes(gt_context *ctx, gt_tensor values, gt_tensor indices, const gt_dims *shape,
+                                bool last_wins) {
+    if (!ok(ctx)) return failed(ctx);
+    const index_layout l = in_planes(shape, tensor_of(values), last_wins);
+    return transfer(ctx, values, indices, &l, true);
 }

@@ -1,4 +1,5 @@
 /* Reductions. Sum, the extremes and logsumexp have kernels, and the other kinds are built on them. */
+#include "kernels/fold.h"
 #include "ops/op.h"
 
 typedef struct {
@@ -264,4 +265,22 @@ gt_tensor gt_var(gt_tensor x, gt_dims axes, bool keepdims, double correction) {
     call c;
     gt_context *ctx = ENTER(&c, x);
     return gt__leave(&c, ok(ctx) ? variance(ctx, x, &axes, keepdims, correction) : GT_NONE);
+}
+
+void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers) {
+    const old_job work = {ceil_div(out->count, FOLD_COLUMNS), (double)(layers * out->count)};
+    const fold_job f = {work, FOLD_SUM, layers, out->count, 1, stack, out->data};
+    gt__run(ctx, &kernels_for(ctx, out)->fold, &f.base);
+}
+
+gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int rank, const int64_t *shape) {
+    const gt_tensor products = apply_map(ctx, &gt__mul_map, LIST(a, b), NO_PARAMETERS);
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *t = tensor_of(products);
+    axis_set axes = 0;
+    for (int axis = 0; axis < t->rank; axis++) {
+        const int own = axis - (t->rank - rank);
+        if (own < 0 || shape[own] != t->shape[axis]) axes |= only_axis(axis);
+    }
+    return gt__sum_over(ctx, products, axes, 1, rank, shape);
 }

@@ -1,0 +1,41 @@
+/* Reductions over any set of axes. They read their input in place, whatever its strides, and compute in doubles. */
+#ifndef GT_KERNELS_FOLD_H
+#define GT_KERNELS_FOLD_H
+
+#include "kernels/kernel.h"
+
+/* Those marked "any" also take integers, whose sums and products are I64. */
+typedef enum {
+    FOLD_TO_SUM,             /* any */
+    FOLD_TO_MAGNITUDES,      /* sum(|x|) */
+    FOLD_TO_SQUARES,         /* sum(x^2) */
+    FOLD_TO_DOT,             /* sum(x y) */
+    FOLD_TO_DEVIATIONS,      /* sum((x - mean)^2) */
+    FOLD_TO_NORM,            /* sqrt(sum(x^2)) */
+    FOLD_TO_LOG_OF_SUM,      /* log(sum(x)) */
+    FOLD_TO_PRODUCT,         /* any */
+    FOLD_TO_MAX,             /* any; NaN wins */
+    FOLD_TO_MIN,             /* likewise */
+    FOLD_TO_POSITION_OF_MAX, /* any, over one axis: the first one's, as I64 */
+    FOLD_TO_POSITION_OF_MIN, /* likewise */
+} fold_kind;
+
+/* out = fold(x) / divisor * factor. Integers and positions are not scaled. An extreme needs at least one element. */
+typedef struct {
+    const tensor *out; /* of any shape that has an element for each result */
+    const tensor *x;
+    const tensor *y; /* only for FOLD_TO_DOT; x and y broadcast, and `axes` are those of the common shape */
+    axis_set axes;
+    fold_kind kind;
+    double divisor, factor;
+    bool last_nan; /* a position is that of the last NaN, and not of the first */
+} fold_problem;
+
+void gt__fold(gt_context *ctx, const fold_problem *p);
+
+/* ---- For other kernels */
+
+/* Sums partial results: `stack` is a contiguous [layers, out->count] of out's dtype, and `out` is contiguous. */
+void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers);
+
+#endif
