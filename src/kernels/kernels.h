@@ -4,7 +4,7 @@
 #define GT_KERNELS_KERNELS_H
 
 #include "kernels/map.h"
-#include "kernels/matrix.h"
+#include "kernels/product.h"
 
 extern const map gt__ties_map, gt__logsumexp_backward_map, gt__squared_difference_map, gt__scaled_difference_map;
 
@@ -92,16 +92,6 @@ typedef struct {
 } norm_job;
 
 /* ---- Products. Steps count elements. */
-
-/* c [m, n] = a [m, k] b [k, n] + bias [n] */
-typedef struct {
-    int64_t m, n, k;
-    matrix a, b;
-    const void *bias; /* may be NULL */
-    void *c;
-    int64_t c_step;
-    bool accumulate; /* add to c */
-} product;
 
 /* Where each matrix of a batch starts, for up to four operands. */
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "kernels/copy_matrix.h"
 #include "kernels/kernels.h"
+#include "kernels/multiply.h"
 #include "kernels/sum.h"
 
 /* Each file enters its kernels in the set. */
@@ -17,26 +18,6 @@ void VARIANT(install_norm)(kernel_set *set);
 void VARIANT(install_product)(kernel_set *set);
 void VARIANT(install_softmax)(kernel_set *set);
 void VARIANT(install_step)(kernel_set *set);
-
-/* A product whose b has padded rows, and whose a and c are addressed through tables:
- * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */
-typedef struct {
-    int64_t m, n, k;
-    const real *a, *b, *bias;
-    real *c;
-    const int64_t *a_rows, *a_cols, *c_rows;
-    int64_t a_step, b_step, c_step;
-    bool accumulate;
-} panel;
-
-#define multiply_panel VARIANT(multiply_panel)
-void multiply_panel(const panel *p);
-
-/* Any product, with scratch of multiply_scratch(k) bytes. */
-#define multiply VARIANT(multiply)
-#define multiply_scratch VARIANT(multiply_scratch)
-void multiply(const product *p, char *scratch);
-int64_t multiply_scratch(int64_t k);
 
 /* out = form(x), and out = the gradient of x times `factor`, from that of y = softmax(x). `out` may be an input. */
 #define softmax_row VARIANT(softmax_row)
