@@ -10,6 +10,7 @@
 #include <gradtape/index.h>
 #include <gradtape/layers.h>
 #include <gradtape/loss.h>
+#include <gradtape/norm.h>
 #include <gradtape/optim.h>
 #include <gradtape/random.h>
 #include <gradtape/reduce.h>

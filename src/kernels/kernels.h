@@ -6,7 +6,7 @@
 #include "kernels/map.h"
 #include "kernels/product.h"
 
-extern const map gt__ties_map, gt__logsumexp_backward_map, gt__squared_difference_map, gt__scaled_difference_map;
+extern const map gt__ties_map, gt__squared_difference_map, gt__scaled_difference_map;
 
 /* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
 
@@ -67,18 +67,6 @@ typedef struct {
     const void *x;
     int64_t *out;
 } argmax_job;
-
-typedef enum { SOFTMAX, SOFTMAX_OR_ZEROS, LOG_SOFTMAX, LOGSUMEXP } softmax_form;
-
-/* On the columns of [outer, length, inner], unless inner is 1; their items are outer * ceil(inner / lanes). */
-typedef struct {
-    old_job base;
-    softmax_form form;
-    int64_t length, inner;
-    const void *x;    /* backward: the forward's result */
-    const void *grad; /* NULL: forward */
-    void *out;
-} softmax_job;
 
 typedef struct {
     old_job base;
@@ -190,7 +178,7 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    kernel fold, argmax, softmax, norm, product, attention, max_pool, conv, depthwise, sgd, adam;
+    kernel fold, argmax, norm, product, attention, max_pool, conv, depthwise, sgd, adam;
 } kernel_set;
 
 typedef void installer(kernel_set *set);

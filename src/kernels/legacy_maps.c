@@ -4,9 +4,6 @@
 ALWAYS_INLINE vec ties_of(map_values v) { return only(v.x == v.y, splat(1)); }
 MAP(ties, 1) { map_two(row, ties_of); }
 
-ALWAYS_INLINE vec logsumexp_backward_of(map_values v) { return only(v.z != -(real)INFINITY, v.x * vec_exp(v.y - v.z)); }
-MAP(logsumexp_backward, 4) { map_three(row, logsumexp_backward_of); }
-
 ALWAYS_INLINE vec squared_difference_of(map_values v) { return (v.x - v.y) * (v.x - v.y); }
 MAP(squared_difference, 1) { map_two(row, squared_difference_of); }
 

@@ -21,6 +21,7 @@ vector_kernels += files(
   'fold.c',
   'functions.c',
   'legacy_maps.c',
+  'logsumexp.c',
   'max_pool.c',
   'norm.c',
   'planes.c',

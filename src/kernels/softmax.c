@@ -1,148 +1,167 @@
-/* Softmax and its relatives on rows or columns. Each subtracts the maximum, so that exp cannot overflow. */
-#include "kernels/variant.h"
-#include "kernels/vector_math.h"
+/* Softmax and log softmax along one axis, forward and backward. */
+#include "kernels/copy.h"
+#include "kernels/copy_matrix.h"
+#include "kernels/exponentials.h"
+#include "kernels/softmax_row.h"
 
-/* A NaN may be missed here, but it reaches the sum. */
-ALWAYS_INLINE real peak_of(const real *x, int64_t length) {
-    vec peak = splat(-(real)INFINITY);
-    for (int64_t j = 0; j < length; j += LANES)
-        peak = larger(load_or(x + j, length - j, -(real)INFINITY), peak);
-    return across(peak, larger);
-}
+/* ---- The formulas */
 
-void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
-    const bool keeps_terms = form == SOFTMAX || form == SOFTMAX_OR_ZEROS;
-    real peak = peak_of(x, length);
-    if (isinf(peak) && (form == LOGSUMEXP || (form == SOFTMAX_OR_ZEROS && peak < 0))) peak = 0;
+/* exp(x - peak) / sum(exp(x - peak)) */
+ALWAYS_INLINE void softmax_lines(lines l, bool or_zeros, const real *x, real *out) {
+    vec peak = raised_peak(l, x, splat(-(real)INFINITY));
+    if (or_zeros) peak = only(peak != -(real)INFINITY, peak);
     lane_sums terms = {0};
-    for (int64_t j = 0; j < length; j += LANES) {
-        const vec term = trimmed(vec_exp(load_or(x + j, length - j, peak) - peak), length - j);
-        if (keeps_terms) store(out + j, term, length - j);
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        const vec term = padded_at(l, j, vec_exp(padded_at(l, j, load_at(l, x, j) - peak, 0)), 0);
+        store_at(l, out, j, term);
         add_term(&terms, term);
     }
-    const real sum = (real)grand_total(&terms);
-    if (keeps_terms) {
-        const real factor = sum == 0 ? 0 : 1 / sum;
-        for (int64_t j = 0; j < length; j += LANES)
-            store(out + j, load(out + j, length - j) * factor, length - j);
-        return;
+    const vec factor = 1 / larger(splat(1), line_totals(l, &terms)); /* the only sum below 1 is that of zeros */
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        store_at(l, out, j, load_at(l, out, j) * factor);
     }
-    const real log_sum = LIBM(log)(sum);
-    if (form == LOGSUMEXP) {
-        *out = peak + log_sum;
-        return;
+}
+
+/* x - peak - log(sum(exp(x - peak))) */
+ALWAYS_INLINE void log_softmax_lines(lines l, const real *x, real *out) {
+    const vec peak = raised_peak(l, x, splat(-(real)INFINITY));
+    excess_sums sums = {0};
+    add_excess(&sums, l, x, peak);
+    const vec log_sum = log_of_sum(l, excess_of(l, &sums));
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        store_at(l, out, j, load_at(l, x, j) - peak - log_sum);
     }
-    for (int64_t j = 0; j < length; j += LANES)
-        store(out + j, load(x + j, length - j) - peak - log_sum, length - j);
 }
 
 /* y * (grad - sum(grad * y)) */
-void softmax_backward_row(int64_t length, const real *y, const real *grad, real factor, real *out) {
+ALWAYS_INLINE void softmax_backward_lines(lines l, const real *y, const real *grad, real factor, real *out) {
     lane_sums products = {0};
-    for (int64_t j = 0; j < length; j += LANES)
-        add_term(&products, load(y + j, length - j) * load(grad + j, length - j));
-    const real mean = (real)grand_total(&products);
-    for (int64_t j = 0; j < length; j += LANES)
-        store(out + j, factor * load(y + j, length - j) * (load(grad + j, length - j) - mean), length - j);
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        add_term(&products, load_at(l, y, j) * load_at(l, grad, j));
+    }
+    const vec mean = line_totals(l, &products);
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        store_at(l, out, j, factor * load_at(l, y, j) * (load_at(l, grad, j) - mean));
+    }
 }
 
 /* grad - exp(y) * sum(grad) */
-static void log_softmax_backward_row(int64_t length, const real *y, const real *grad, real *out) {
-    const real sum = (real)sum_of(grad, length);
-    for (int64_t j = 0; j < length; j += LANES)
-        store(out + j, load(grad + j, length - j) - vec_exp(load(y + j, length - j)) * sum, length - j);
-}
-
-enum { SHORT_ROW = 32 };
-
-/* Up to LANES columns, one to a lane. Their entries are `step` apart. */
-typedef struct {
-    int64_t length, step, width;
-} columns;
-
-static void softmax_columns(softmax_form form, columns c, const real *x, real *out) {
-    vec peak = splat(-(real)INFINITY);
+ALWAYS_INLINE void log_softmax_backward_lines(lines l, const real *y, const real *grad, real *out) {
     lane_sums terms = {0};
-    for (int64_t j = 0; j < c.length; j++)
-        peak = larger(load(x + j * c.step, c.width), peak);
-    if (form == LOGSUMEXP) peak = only(magnitude(peak) != (real)INFINITY, peak);
-    for (int64_t j = 0; j < c.length; j++) {
-        const vec shifted = load(x + j * c.step, c.width) - peak, term = vec_exp(shifted);
-        if (form != LOGSUMEXP) store(out + j * c.step, form == SOFTMAX ? term : shifted, c.width);
-        add_term(&terms, term);
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        add_term(&terms, load_at(l, grad, j));
     }
-    const vec sum = lane_totals(&terms), scale = form == SOFTMAX ? 1 / sum : splat(1);
-    const vec log_sum = form == SOFTMAX ? splat(0) : vec_log(sum);
-    if (form == LOGSUMEXP) {
-        store(out, peak + log_sum, c.width);
-        return;
-    }
-    for (int64_t j = 0; j < c.length; j++)
-        store(out + j * c.step, load(out + j * c.step, c.width) * scale - log_sum, c.width);
-}
-
-static void softmax_backward_columns(softmax_form form, columns c, const real *y, const real *grad, real *out) {
-    lane_sums terms = {0};
-    for (int64_t j = 0; j < c.length; j++) {
-        const vec g = load(grad + j * c.step, c.width);
-        add_term(&terms, form == LOG_SOFTMAX ? g : g * load(y + j * c.step, c.width));
-    }
-    const vec sum = lane_totals(&terms);
-    for (int64_t j = 0; j < c.length; j++) {
-        const vec g = load(grad + j * c.step, c.width), result = load(y + j * c.step, c.width);
-        store(out + j * c.step, form == LOG_SOFTMAX ? g - vec_exp(result) * sum : result * (g - sum), c.width);
+    const vec total = line_totals(l, &terms);
+    for (int64_t j = 0; j < l.end; j += l.step) {
+        store_at(l, out, j, surplus(load_at(l, y, j), -total, -load_at(l, grad, j)));
     }
 }
 
-/* Up to LANES rows as columns, as combining across lanes would take most of their time. */
-static void run_short_rows(const softmax_job *s, int64_t first, int64_t rows) {
-    const int64_t length = s->length, start = first * length;
-    const columns c = {length, LANES, LANES};
-    vec x[SHORT_ROW], grad[SHORT_ROW];
-    copy_matrix(length, rows, &(matrix){(const real *)s->x + start, 1, length}, (real *)x, LANES, true);
-    if (s->grad) {
-        copy_matrix(length, rows, &(matrix){(const real *)s->grad + start, 1, length}, (real *)grad, LANES, true);
-        softmax_backward_columns(s->form, c, (real *)x, (real *)grad, (real *)x);
+/* ---- Rows and columns. A NULL `grad` means forward. */
+
+void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
+    if (form == LOG_SOFTMAX) {
+        log_softmax_lines(one_row(length), x, out);
     } else {
-        softmax_columns(s->form, c, (real *)x, (real *)x);
+        softmax_lines(one_row(length), form == SOFTMAX_OR_ZEROS, x, out);
     }
-    if (s->form == LOGSUMEXP)
-        store((real *)s->out + first, x[0], rows);
-    else
-        copy_matrix(rows, length, &(matrix){x, 1, LANES}, (real *)s->out + start, length, false);
 }
 
-static void run_row(const softmax_job *s, int64_t row) {
-    const int64_t start = row * s->length;
-    const real *x = (const real *)s->x + start;
-    real *out = (real *)s->out + (s->form == LOGSUMEXP ? row : start);
-    if (!s->grad)
-        softmax_row(s->form, s->length, x, out);
-    else if (s->form == LOG_SOFTMAX)
-        log_softmax_backward_row(s->length, x, (const real *)s->grad + start, out);
-    else
-        softmax_backward_row(s->length, x, (const real *)s->grad + start, 1, out);
+void softmax_backward_row(int64_t length, const real *y, const real *grad, real factor, real *out) {
+    softmax_backward_lines(one_row(length), y, grad, factor, out);
 }
 
-static void run_columns(const softmax_job *s, int64_t item) {
-    const int64_t strips = ceil_div(s->inner, LANES), first = item % strips * LANES;
-    const int64_t start = item / strips * s->length * s->inner + first;
-    const columns c = {s->length, s->inner, s->inner - first};
-    const real *x = (const real *)s->x + start;
-    if (s->grad)
-        softmax_backward_columns(s->form, c, x, (const real *)s->grad + start, (real *)s->out + start);
-    else
-        softmax_columns(s->form, c, x, (real *)s->out + start);
+static void solve_row(softmax_form form, int64_t length, const real *x, const real *grad, real *out) {
+    if (!grad) {
+        softmax_row(form, length, x, out);
+    } else if (form == LOG_SOFTMAX) {
+        log_softmax_backward_lines(one_row(length), x, grad, out);
+    } else {
+        softmax_backward_row(length, x, grad, 1, out);
+    }
 }
 
-static void run_softmax(const old_job *work, const span *share) {
+ALWAYS_INLINE void solve_columns(softmax_form form, lines l, const real *x, const real *grad, real *out) {
+    if (grad && form == LOG_SOFTMAX) {
+        log_softmax_backward_lines(l, x, grad, out);
+    } else if (grad) {
+        softmax_backward_lines(l, x, grad, 1, out);
+    } else if (form == LOG_SOFTMAX) {
+        log_softmax_lines(l, x, out);
+    } else {
+        softmax_lines(l, form == SOFTMAX_OR_ZEROS, x, out);
+    }
+}
+
+/* ---- The middle axis of [outer, length, inner] */
+
+typedef struct {
+    job base;
+    softmax_form form;
+    int64_t length, inner;
+    const real *x, *grad;
+    real *out;
+} softmax_job;
+
+/* Items are rows. */
+static void run_rows(const job *work, const span *share) {
     const softmax_job *s = (const softmax_job *)work;
-    if (s->inner == 1 && s->length <= SHORT_ROW && s->form != SOFTMAX_OR_ZEROS)
-        for (int64_t i = share->begin; i < share->end; i += LANES)
-            run_short_rows(s, i, min64(LANES, share->end - i));
-    else
-        for (int64_t i = share->begin; i < share->end; i++)
-            (s->inner == 1 ? run_row : run_columns)(s, i);
+    for (int64_t row = share->begin; row < share->end; row++) {
+        const int64_t start = row * s->length;
+        solve_row(s->form, s->length, s->x + start, s->grad ? s->grad + start : NULL, s->out + start);
+    }
 }
 
-void VARIANT(install_softmax)(kernel_set *set) { set->softmax = (kernel){run_softmax, NULL}; }
+/* Items are rows, of which LANES at a time are transposed into scratch. */
+static void run_short_rows(const job *work, const span *share) {
+    const softmax_job *s = (const softmax_job *)work;
+    const int64_t length = s->length;
+    real *x = (real *)share->scratch;
+    real *grad = s->grad ? x + length * LANES : NULL;
+    for (int64_t first = share->begin; first < share->end; first += LANES) {
+        const int64_t rows = min64(LANES, share->end - first);
+        matrix from = {.data = s->x + first * length, .row_step = 1, .col_step = length};
+        copy_matrix(length, rows, &from, x, LANES, true);
+        if (grad) {
+            from.data = s->grad + first * length;
+            copy_matrix(length, rows, &from, grad, LANES, true);
+        }
+        solve_columns(s->form, columns(length, LANES, LANES), x, grad, x);
+        const matrix result = {.data = x, .row_step = 1, .col_step = LANES};
+        copy_matrix(rows, length, &result, s->out + first * length, length, false);
+    }
+}
+
+/* Items are strips of LANES columns. */
+static void run_strips(const job *work, const span *share) {
+    const softmax_job *s = (const softmax_job *)work;
+    const int64_t strips = ceil_div(s->inner, LANES);
+    for (int64_t item = share->begin; item < share->end; item++) {
+        const int64_t first = item % strips * LANES;
+        const int64_t start = item / strips * s->length * s->inner + first;
+        const lines l = columns(s->length, s->inner, s->inner - first);
+        solve_columns(s->form, l, s->x + start, s->grad ? s->grad + start : NULL, s->out + start);
+    }
+}
+
+void VARIANT(softmax)(gt_context *ctx, const softmax_problem *p) {
+    const tensor *x = p->x;
+    if (x->count == 0) return;
+    softmax_job s = {
+        .base = {.run = run_rows, .items = extent(x, 0, p->axis), .cost = EXP_COST * (double)x->count},
+        .form = p->form,
+        .length = length_of(x, p->axis),
+        .inner = extent(x, p->axis + 1, x->rank),
+        .x = gt__dense(ctx, x),
+        .grad = gt__dense(ctx, p->grad),
+        .out = (real *)p->out->data,
+    };
+    if (s.inner > 1) {
+        s.base.run = run_strips;
+        s.base.items *= ceil_div(s.inner, LANES);
+    } else if (s.length <= SHORT_ROW) {
+        s.base.run = run_short_rows;
+        s.base.scratch_bytes = 2 * s.length * VECTOR_BYTES;
+    }
+    gt__run_job(ctx, &s.base);
+}

@@ -10,6 +10,5 @@ void VARIANT(install)(kernel_set *set) {
     VARIANT(install_max_pool)(set);
     VARIANT(install_norm)(set);
     VARIANT(install_product)(set);
-    VARIANT(install_softmax)(set);
     VARIANT(install_step)(set);
 }

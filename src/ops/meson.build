@@ -11,6 +11,7 @@ core_sources += files(
   'functions.c',
   'index.c',
   'join.c',
+  'logsumexp.c',
   'loss.c',
   'map.c',
   'matmul.c',

@@ -10,6 +10,7 @@
 #include "ops/activation.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 
 #include <math.h>
 
@@ -47,14 +48,6 @@ const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes)
 
 /* gt_argmax or gt_argmin of a live F32 or F64 tensor, along an axis that is in range; the axis is kept. */
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan);
-
-/* ---- softmax.c */
-
-/* Along the last axis of a live F32 or F64 tensor that has one. */
-gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form);
-
-/* The gradient of x from that of y = softmax(x). */
-gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y, int axis);
 
 /* ---- index.c */
 

@@ -162,31 +162,6 @@ static gt_tensor l2(gt_context *ctx, gt_tensor x, const reduction *r) {
     return record_with_both(ctx, gt_sqrt(sum(ctx, gt_pow_scalar(gt_detach(x), 2), r, 1)), x, r, &l2_op);
 }
 
-static void logsumexp_backward(const closure_args *args, gt_tensor *grads) {
-    gt_context *ctx = args->ctx;
-    const gt_tensor x = args->saved[0], y = kept(args->saved[1], args->state), grad = kept(args->grad, args->state);
-    if (!is_recording(ctx)) {
-        grads[0] = apply_map(ctx, &gt__logsumexp_backward_map, LIST(grad, x, y), (map_parameters){.p = 0});
-        return;
-    }
-    const gt_tensor counts = gt_ne(y, gt_scalar_like(x, -INFINITY));
-    grads[0] = gt_mul(only_where(counts, grad), gt_exp(gt_sub(x, only_where(counts, y))));
-}
-
-static const op_definition logsumexp_op = {.name = "gt_reduce", .closure = logsumexp_backward};
-
-static gt_tensor logsumexp(gt_context *ctx, gt_tensor x, const reduction *r) {
-    const tensor *t = tensor_of(x);
-    const gt_tensor result = gt__new(ctx, t->dtype, r->result.count, r->result.at);
-    const void *rows = gt__dense_with_last(ctx, t, r->axes);
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *y = tensor_of(result);
-    const softmax_job s = {
-        {y->count, 4 * (double)t->count}, LOGSUMEXP, y->count ? t->count / y->count : 0, 1, rows, NULL, y->data};
-    gt__run(ctx, &kernels_for(ctx, t)->softmax, &s.base);
-    return record_with_both(ctx, result, x, r, &logsumexp_op);
-}
-
 /* In F64, as the halves of an F32 product may leave its range where the whole does not. */
 static gt_tensor multiply_out(gt_context *ctx, gt_tensor x, const reduction *r) {
     if (r->length == 0) return gt_add_scalar(sum(ctx, x, r, 1), 1);
@@ -213,7 +188,7 @@ static gt_tensor reduce_by_kind(gt_context *ctx, gt_tensor x, const reduction *r
     case GT_REDUCE_SUMSQ: return sum(ctx, gt_pow_scalar(x, 2), r, 1);
     case GT_REDUCE_L2: return l2(ctx, x, r);
     case GT_REDUCE_LOGSUM: return gt_log(sum(ctx, x, r, 1));
-    case GT_REDUCE_LOGSUMEXP: return logsumexp(ctx, x, r);
+    case GT_REDUCE_LOGSUMEXP: return gt__logsumexp(ctx, x, r->axes, r->result.count, r->result.at);
     case GT_REDUCE_PROD: return multiply_out(ctx, x, r);
     default: return FAIL(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_reduction", (int)kind);
     }
