@@ -6,8 +6,8 @@ dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io
 with_io = jansson.found() and zlib.found() and dlpack.found()
 
 io_sources = files(
-  'archive.c', 'dlpack.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'npy.c', 'npy_header.c', 'npz.c',
-  'safetensors_read.c', 'safetensors_write.c',
+  'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'npy.c', 'npy_header.c',
+  'npz.c', 'safetensors_read.c', 'safetensors_write.c',
 )
 io_dependencies = [jansson, zlib, dlpack]
 io_link_args = []
@@ -34,5 +34,6 @@ else
   io_sources += files('npz_absent.c')
 endif
 
-# For the test of a build without libzip.
+# For tests of a build without libzip, and of a malloc that fails.
 npz_absent_sources = files('archive.c', 'elements.c', 'file.c', 'npz.c', 'npz_absent.c')
+dlpack_export_source = files('dlpack_export.c')

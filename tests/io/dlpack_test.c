@@ -1,8 +1,10 @@
 /* DLPack. */
 #include "files.h"
+#include "io/dlpack_abi.h"
 
-#include <dlpack/dlpack.h>
-#include <gradtape/dlpack.h>
+#include <pthread.h>
+
+typedef struct DLManagedTensorVersioned versioned;
 
 static int deletions;
 
@@ -74,6 +76,150 @@ TEST_EACH(dlpack_is_lent_beyond_the_scope, 4) {
     expect_error(0, GT_ERROR_EXPIRED, "scope has ended");
     gt_from_dlpack(ctx, gt_to_dlpack(expected)); /* its deleter runs inside gt_context_free */
 }
+
+TEST(dlpack_without_strides_is_row_major) {
+    DLManagedTensor managed = foreign();
+    managed.deleter = NULL;
+    const gt_scope scope = gt_scope_begin(ctx);
+    expect_close(gt_from_dlpack(ctx, &managed), grid(GT_F64, false), 0);
+    managed.dl_tensor.shape = (int64_t[]){0, (int64_t)1 << 56};
+    ck_assert(gt_is_contiguous(gt_from_dlpack(ctx, &managed)));
+    managed.dl_tensor.shape = (int64_t[]){INT64_MAX, INT64_MAX};
+    expect_error(gt_from_dlpack(ctx, &managed), GT_ERROR_SHAPE, "");
+    gt_scope_end(scope);
+}
+
+/* ---- Read-only data, and versioned tensors */
+
+static void count_versioned_deletion(versioned *managed) {
+    (void)managed;
+    deletions++;
+}
+
+static versioned foreign_versioned(uint32_t major, uint64_t flags) {
+    return (versioned){
+        .version = {major, 3}, .deleter = count_versioned_deletion, .flags = flags, .dl_tensor = foreign().dl_tensor};
+}
+
+TEST(versioned_tensors_have_the_layout_of_the_standard) {
+    ck_assert_uint_eq(offsetof(versioned, manager_ctx), 8);
+    ck_assert_uint_eq(offsetof(versioned, flags), 8 + 2 * sizeof(void *));
+    ck_assert_uint_eq(offsetof(versioned, dl_tensor), 16 + 2 * sizeof(void *));
+}
+
+TEST(read_only_data_is_never_written) {
+    enum { IS_COPIED = 2 };
+    DLManagedTensor immutable = foreign();
+    versioned read_only = foreign_versioned(1, DLPACK_FLAG_BITMASK_READ_ONLY | IS_COPIED);
+    versioned writable = foreign_versioned(1, IS_COPIED);
+    const gt_scope scope = gt_scope_begin(ctx);
+    ck_assert(gt_is_writable(gt_from_dlpack_versioned(ctx, &writable)));
+    const gt_tensor tensors[] = {gt_from_dlpack_const(ctx, &immutable), gt_from_dlpack_versioned(ctx, &read_only)};
+    for (int i = 0; i < 2; i++) {
+        expect_error(gt_copy(tensors[i], gt_scalar_like(tensors[i], 7)), GT_ERROR_ARGUMENT, "read-only");
+        expect_close(tensors[i], grid(GT_F64, false), 0);
+        ck_assert(
+            !gt_is_writable(gt_from_dlpack_versioned(ctx, gt_to_dlpack_versioned(gt_narrow(tensors[i], 0, 1, 1)))));
+    }
+    gt_scope_end(scope);
+    ck_assert_int_eq(deletions, 3);
+}
+
+TEST(a_versioned_loan_says_whether_it_is_writable) {
+    const gt_tensor leaf = LEAF(1, 2);
+    const gt_tensor tensors[] = {leaf, gt_neg(leaf), gt_expand(VECTOR(1), GT_DIMS(2))};
+    for (int i = 0; i < 3; i++) {
+        versioned *managed = gt_to_dlpack_versioned(tensors[i]);
+        ck_assert(managed->version.major == 1 && managed->version.minor == 0);
+        ck_assert_uint_eq(managed->flags, i == 0 ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY);
+        ck_assert_ptr_eq(managed->dl_tensor.data, gt_strided_data(tensors[i], GT_F64));
+        managed->deleter(managed);
+    }
+    ck_assert_ptr_null(gt_to_dlpack_versioned(GT_NONE));
+}
+
+TEST(an_unknown_major_version_is_deleted_and_refused) {
+    versioned managed = foreign_versioned(2, 0);
+    expect_error(gt_from_dlpack_versioned(ctx, &managed), GT_ERROR_ARGUMENT, "is of DLPack 2, and only version 1");
+    ck_assert_int_eq(deletions, 1);
+    expect_error(gt_from_dlpack_versioned(ctx, NULL), GT_ERROR_ARGUMENT,
+                 "gt_from_dlpack_versioned: the tensor is NULL");
+}
+
+/* ---- Where and when the deleter runs */
+
+enum { LOAN_COUNT = 200 };
+
+static pthread_t context_thread;
+static int releases;
+
+static void count_release(void *user) {
+    (void)user;
+    if (pthread_equal(pthread_self(), context_thread)) releases++;
+}
+
+/* Ends with NULL. Each loan is the only user of its storage. */
+static DLManagedTensor **make_loans(void) {
+    static DLManagedTensor *loans[LOAN_COUNT + 1];
+    static double data;
+    context_thread = pthread_self();
+    releases = 0;
+    const gt_scope scope = gt_scope_begin(ctx);
+    for (int i = 0; i < LOAN_COUNT; i++) {
+        loans[i] = gt_to_dlpack(gt_wrap(ctx, GT_F64, GT_NO_DIMS, &data, count_release, NULL));
+    }
+    gt_scope_end(scope);
+    return loans;
+}
+
+static void *delete_all(void *loans) {
+    for (DLManagedTensor **next = loans; *next; next++) {
+        (*next)->deleter(*next);
+    }
+    return NULL;
+}
+
+static pthread_t start_deleting(DLManagedTensor **loans) {
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, delete_all, loans), 0);
+    return thread;
+}
+
+TEST(a_deleter_on_the_lending_thread_lets_go_at_once) {
+    delete_all(make_loans());
+    ck_assert_int_eq(releases, LOAN_COUNT);
+}
+
+TEST(a_deleter_on_another_thread_leaves_the_work_to_the_next_call) {
+    pthread_join(start_deleting(make_loans()), NULL);
+    ck_assert_int_eq(releases, 0);
+    (void)VECTOR(1);
+    ck_assert_int_eq(releases, LOAN_COUNT);
+}
+
+TEST(deleters_may_run_while_the_context_works) {
+    const pthread_t thread = start_deleting(make_loans());
+    while (releases < LOAN_COUNT) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        ck_assert_double_eq(gt_item(total(VECTOR(1, 2))), 3);
+        gt_scope_end(scope);
+    }
+    pthread_join(thread, NULL);
+}
+
+TEST(deleters_may_run_during_and_after_the_end_of_the_context) {
+    const pthread_t thread = start_deleting(make_loans());
+    restart((gt_options){0}, NULL);
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(releases, LOAN_COUNT);
+
+    DLManagedTensor **loans = make_loans();
+    restart((gt_options){0}, NULL);
+    ck_assert_int_eq(releases, LOAN_COUNT);
+    delete_all(loans);
+}
+
+/* ---- Each allocation fails in turn */
 
 static gt_tensor lent;
 

@@ -1,9 +1,18 @@
 io_test_support = static_library('io_test_support', 'files.c', c_args: test_args, dependencies: test_dependencies)
 
-# NAME is the program NAME_test.c. npz_absent brings the sources of a build without libzip, which hide the library's.
-foreach suite : ['files', 'safetensors', 'npy', 'idx', 'dlpack', 'npz_absent'] + (libzip.found() ? ['npz'] : [])
-  program = executable(suite + '_test', suite + '_test.c', suite == 'npz_absent' ? npz_absent_sources : [],
-    c_args: test_args,
+# NAME is the program NAME_test.c.
+io_suites = ['files', 'safetensors', 'npy', 'idx', 'dlpack', 'dlpack_no_memory', 'npz_absent']
+if libzip.found()
+  io_suites += 'npz'
+endif
+
+# These bring a variant of some of the library, which takes the real one's place.
+variant_sources = {'npz_absent': npz_absent_sources, 'dlpack_no_memory': dlpack_export_source}
+variant_args = {'dlpack_no_memory': ['-Dmalloc=no_malloc']}
+
+foreach suite : io_suites
+  program = executable(suite + '_test', suite + '_test.c', variant_sources.get(suite, []),
+    c_args: test_args + variant_args.get(suite, []),
     include_directories: includes,
     link_with: [io_test_support, support],
     dependencies: [test_dependencies, jansson, zlib, dlpack],

@@ -1,4 +1,4 @@
-"""Checks gradtape against NumPy and PyTorch in one process: DLPack, gradcheck from Python, and a shared checkpoint.
+"""Checks gradtape against NumPy, PyTorch and JAX in one process: DLPack, gradcheck from Python, a shared checkpoint.
 
 usage: interop.py BUILD_DIR [unittest's options]
 The build must have the shared libraries and the examples, and the demo needs dataset-fashion-mnist.
@@ -7,13 +7,17 @@ The build must have the shared libraries and the examples, and the demo needs da
 import ctypes as C
 import gc
 import gzip
+import itertools
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 import weakref
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -25,6 +29,7 @@ LIMIT = 512
 NONE = Tensor()
 
 Named = struct("gt_named", key=C.c_char_p, tensor=Tensor)
+Memory = struct("gt_memory", live_bytes=C.c_size_t, peak=C.c_size_t, cached=C.c_size_t, calls=C.c_uint64)
 CheckOptions = struct(
     "gt_gradcheck_options", step=C.c_double, atol=C.c_double, rtol=C.c_double, order=C.c_int, fast=C.c_bool
 )
@@ -42,29 +47,35 @@ Report = struct(
 Indirect = C.CFUNCTYPE(None, C.POINTER(Tensor), C.c_void_p, C.POINTER(Tensor))
 
 # A capsule keeps the address of its name, so these must live on.
-FRESH, USED = b"dltensor", b"used_dltensor"
+PLAIN, VERSIONED = b"dltensor", b"dltensor_versioned"
+USED = {PLAIN: b"used_dltensor", VERSIONED: b"used_dltensor_versioned"}
 new_capsule = C.PYFUNCTYPE(C.py_object, C.c_void_p, C.c_char_p, C.c_void_p)(("PyCapsule_New", C.pythonapi))
+capsule_name = C.PYFUNCTYPE(C.c_char_p, C.py_object)(("PyCapsule_GetName", C.pythonapi))
 open_capsule = C.PYFUNCTYPE(C.c_void_p, C.py_object, C.c_char_p)(("PyCapsule_GetPointer", C.pythonapi))
 rename_capsule = C.PYFUNCTYPE(C.c_int, C.py_object, C.c_char_p)(("PyCapsule_SetName", C.pythonapi))
 
 
-def from_dlpack(array):
-    capsule = array.__dlpack__()
-    managed = open_capsule(capsule, FRESH)
-    rename_capsule(capsule, USED)
-    return gt.from_dlpack(gt.ctx, managed)
+def from_dlpack(array, max_version=(1, 0)):
+    capsule = array.__dlpack__(max_version=max_version)
+    name = capsule_name(capsule)
+    managed = open_capsule(capsule, name)
+    rename_capsule(capsule, USED[name])
+    if name == VERSIONED:
+        return gt.from_dlpack_versioned(gt.ctx, managed)
+    return (gt.from_dlpack_const if isinstance(array, jax.Array) else gt.from_dlpack)(gt.ctx, managed)
 
 
 class Lent:
-    """A tensor as `from_dlpack` of NumPy and PyTorch takes it."""
+    """A tensor as `from_dlpack` of NumPy, PyTorch and JAX takes it."""
 
-    def __init__(self, t):
-        self.t = t
+    def __init__(self, t, versioned=True):
+        self.t, self.versioned = t, versioned
 
-    def __dlpack__(self, **_):
-        managed = gt.to_dlpack(self.t)
+    def __dlpack__(self, max_version=None, **_):
+        versioned = self.versioned and max_version is not None and max_version[0] >= 1
+        managed = (gt.to_dlpack_versioned if versioned else gt.to_dlpack)(self.t)
         gt.check()
-        return new_capsule(managed, FRESH, None)
+        return new_capsule(managed, VERSIONED if versioned else PLAIN, None)
 
     def __dlpack_device__(self):
         return (1, 0)  # the CPU
@@ -88,8 +99,8 @@ class DLPack(Case):
 
     def test_import_shares_memory(self):
         for a in self.samples():
-            for source in (a, torch.from_numpy(a)):
-                t = from_dlpack(source)
+            for source, max_version in itertools.product((a, torch.from_numpy(a)), (None, (1, 0))):
+                t = from_dlpack(source, max_version)
                 self.assertEqual(address(t), a.ctypes.data)
                 a += 1
                 np.testing.assert_array_equal(gt.numpy(t), a, strict=True)
@@ -128,7 +139,8 @@ class DLPack(Case):
     def test_export_shares_memory(self):
         for a in self.samples():
             t = gt.borrow(a)
-            for theirs in (np.from_dlpack(Lent(t)), torch.from_dlpack(Lent(t)).numpy()):
+            for take, versioned in itertools.product((np.from_dlpack, torch.from_dlpack), (False, True)):
+                theirs = np.asarray(take(Lent(t, versioned)))
                 self.assertEqual(theirs.ctypes.data, a.ctypes.data)
                 np.testing.assert_array_equal(theirs, a, strict=True)
 
@@ -144,6 +156,57 @@ class DLPack(Case):
             del theirs
             gc.collect()
             self.assertIsNone(alive())
+
+    def test_read_only_flag_goes_both_ways(self):
+        for writable in (True, False):
+            a = np.arange(4.0)
+            a.flags.writeable = writable
+            t = from_dlpack(a)
+            self.assertEqual(gt.is_writable(t), writable)
+            back = np.from_dlpack(Lent(t))
+            self.assertEqual((back.flags.writeable, back.ctypes.data), (writable, a.ctypes.data))
+
+    def test_jax_arrays_are_not_written(self):
+        a = jnp.arange(4.0)
+        t = from_dlpack(a)
+        gt.copy(t, gt.scalar_like(t, 7))
+        self.assertRaisesRegex(Error, "read-only", gt.check)
+        self.assertEqual(gt.numpy(t).tolist(), [0, 1, 2, 3])
+
+    def test_jax_deletes_on_its_own_threads_while_we_work(self):
+        before = self.live_bytes()
+        results = []
+        for i in range(200):
+            t = gt.full(gt.ctx, 0, dims([128, 128]), i)
+            x = jnp.from_dlpack(Lent(t))
+            gt.release(t)
+            results.append((x @ x)[0, 0])  # JAX holds x until the product is done
+            del x
+        self.assertEqual([float(r) for r in results], [128 * i * i for i in range(200)])
+        gc.collect()
+        deadline = time.monotonic() + 5
+        while self.live_bytes() > before and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.assertEqual(self.live_bytes(), before)
+
+    def live_bytes(self):
+        gt.release(gt.empty(gt.ctx, 0, dims([])))  # a call, which finishes what other threads' deleters began
+        gt.memory_usage.restype = Memory
+        return gt.memory_usage(gt.ctx).live_bytes
+
+    def test_strides_that_each_consumer_takes(self):
+        """The table in docs/embedding.md. PyTorch is not given negative ones, as it would abort."""
+        a = np.arange(12, dtype=np.float32).reshape(3, 4)
+        transposed, gaps, expanded, backwards = a.T, a[:, ::2], np.broadcast_to(a[0], (3, 4)), a[::-1]
+        for take, views in (
+            (np.from_dlpack, (transposed, gaps, expanded, backwards)),
+            (torch.from_dlpack, (transposed, gaps, expanded)),
+            (jnp.from_dlpack, (transposed,)),
+        ):
+            for view in views:
+                np.testing.assert_array_equal(take(Lent(gt.borrow(view))), view)
+        for view in (gaps, expanded, backwards):
+            self.assertRaisesRegex(Exception, "striding", jnp.from_dlpack, Lent(gt.borrow(view)))
 
     def test_gradient_goes_to_torch(self):
         x = torch.linspace(-1, 1, 9, dtype=torch.float64)
