@@ -36,6 +36,10 @@ if get_option('openmp').allowed()
   endif
   get_option('openmp').require(openmp.found(), error_message: 'the compiler has no OpenMP')
 endif
+keep_openmp_loaded = '-Wl,-u,gt__keep_openmp_loaded' # see src/base/resident.c
+if openmp.found()
+  openmp = declare_dependency(dependencies: [openmp, dependency('dl')], link_args: keep_openmp_loaded)
+endif
 
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
 

@@ -38,6 +38,10 @@ foreach name, needed : {'jansson': jansson, 'z': zlib}
     io_needs += name
   endif
 endforeach
+openmp_needs = openmp.found() or blis_has_openmp ? ['-fopenmp'] : []
+if openmp.found()
+  openmp_needs += [keep_openmp_loaded, '${CMAKE_DL_LIBS}']
+endif
 cmake.configure_package_config_file(
   name: 'gradtape',
   input: 'gradtapeConfig.cmake.in',
@@ -50,6 +54,6 @@ cmake.configure_package_config_file(
     'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
     'HAS_LINALG': with_linalg ? 'TRUE' : 'FALSE',
-    'OPENMP': openmp.found() or blis_has_openmp ? '-fopenmp' : '',
+    'OPENMP': ' '.join(openmp_needs),
   }),
 )

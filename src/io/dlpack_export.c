@@ -41,7 +41,8 @@ static void context_lets_go(void *user) {
     loan *l = user;
     if (try_leaving_lent(l, ORPHANED)) return;
     while (atomic_load(&l->state) == RETURNING) {
-        /* A deleter on another thread is a few instructions from done, and needs the context until then. */
+        /* A deleter on another thread is a few instructions from done. gt_context_free runs this hook before it frees
+         * any memory, so waiting here keeps the handles valid for that deleter. */
     }
     free(l);
 }
