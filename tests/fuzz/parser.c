@@ -11,11 +11,10 @@ static void remove_input(void) { unlink(path); }
 void check_round_trip(gt_tensor t, const char *file) {
     if (gt_is_failed(t) || gt_save_npy(file, t) != GT_OK) return;
     const gt_dtype dtype = gt_dtype_of(t);
-    const size_t size = dtype == GT_U8 ? 1 : dtype == GT_F32 ? 4 : 8;
+    static const size_t element_sizes[] = {[GT_F32] = 4, [GT_F64] = 8, [GT_I64] = 8, [GT_U8] = 1};
     const void *again = gt_data(gt_load_npy(gt_context_of(t), file), dtype);
-    if (again ? memcmp(gt_data(t, dtype), again, (size_t)gt_numel(t) * size) != 0
-              : gt_error(gt_context_of(t)) != GT_ERROR_MEMORY)
-        abort();
+    if (gt_error(gt_context_of(t)) == GT_ERROR_MEMORY) return;
+    if (!again || memcmp(gt_data(t, dtype), again, (size_t)gt_numel(t) * element_sizes[dtype]) != 0) abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

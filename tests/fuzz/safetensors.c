@@ -32,8 +32,9 @@ void parse(gt_context *ctx, const char *path) {
         gt_save_safetensors(path, c.tensors, c.count);
         if (c.count && gt_load_safetensors(path, c.tensors, c.count) == GT_ERROR_FORMAT) abort();
     }
-    while (c.count)
-        free((char *)c.tensors[--c.count].name);
+    for (int i = 0; i < c.count; i++) {
+        free((char *)c.tensors[i].name);
+    }
 }
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
@@ -44,10 +45,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
     size = LLVMFuzzerMutate(data, size, capacity);
     size_t end = size;
-    while (end > 8 && data[end - 1] != '}')
+    while (end > 8 && data[end - 1] != '}') {
         end--;
-    while (end > 8 && end < size && data[end] == ' ')
+    }
+    while (end > 8 && end < size && data[end] == ' ') {
         end++;
+    }
     if (end > 8 && seed % 8) memcpy(data, &(uint64_t){end - 8}, 8);
     return size;
 }
