@@ -174,6 +174,27 @@ TEST(a_checkpoint_owns_its_lambda) {
     ck_assert_int_eq(token.use_count(), 1);
 }
 
+TEST(gradcheck_takes_a_model) {
+    const gt_tensor w = leaf({1, 2});
+    gt_gradcheck_details details{};
+    ck_assert(gt::gradcheck_model([w] { return w * w; }, {{"w", w}}).passed);
+    ck_assert(!gt::gradcheck_model([w] { return w * gt_detach(w); }, {{"w", w}}, {}, &details).passed);
+    ck_assert_int_eq(details.wrong, 2);
+}
+
+TEST(hooks_read_and_replace_gradients) {
+    const auto seen = std::make_shared<double>();
+    const gt_tensor x = leaf({2});
+    gt::add_grad_hook(x, [seen](gt_tensor grad) { *seen = gt_item(grad); });
+    gt::add_grad_hook(x, [](gt_tensor grad) { return -grad; });
+    gt::backward(x * x);
+    ck_assert_double_eq(*seen, 4);
+    expect_close(gt_grad(x), values({-4}), 0);
+    gt_remove_grad_hooks(x);
+    ck_assert_int_eq(gt::add_grad_hook(GT_NONE, [seen](gt_tensor) {}), GT_ERROR_ARGUMENT);
+    ck_assert_int_eq(seen.use_count(), 1);
+}
+
 TEST(a_context_may_end_with_lambdas_and_their_kept_tensors_in_its_graphs) {
     const auto token = std::make_shared<int>();
     {
@@ -245,6 +266,25 @@ TEST(an_exception_leaves_a_closure_and_changes_nothing) {
     ck_assert_int_eq(thrown_by<host_error>(step).code, 7);
     ck_assert(!gt_has_grad(x));
     ck_assert_uint_eq(live_bytes(), before);
+}
+
+TEST(an_exception_leaves_a_hook) {
+    const gt_tensor x = leaf({2});
+    gt::add_grad_hook(x, [](gt_tensor) { throw host_error{5}; });
+    ck_assert_int_eq(thrown_by<host_error>([x] { gt::backward(x * x); }).code, 5);
+    ck_assert(!gt_has_grad(x));
+}
+
+TEST(gradcheck_takes_only_the_librarys_errors_for_the_edge_of_a_domain) {
+    auto refusing = [](auto refusal) {
+        return [refusal](gt_tensor x) {
+            if (gt_item(gt_min(x, GT_ALL_AXES, false)) < 1) throw decltype(refusal)(refusal);
+            return x * x;
+        };
+    };
+    const gt_tensor x = values({1, 2, 3, 4, 5, 6, 7, 8});
+    ck_assert_int_eq(thrown_by<host_error>([&] { gt::gradcheck(refusing(host_error{6}), {x}); }).code, 6);
+    ck_assert_int_eq(gt::gradcheck(refusing(gt::error(GT_ERROR_ARGUMENT, "below 1")), {x}).status, GT_OK);
 }
 
 TEST(after_a_c_function_the_exception_waits_for_check) {

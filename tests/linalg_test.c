@@ -12,7 +12,6 @@ static const gt_triangular_options lower = {.upper = false};
 
 static gt_tensor flip(gt_tensor x) { return gt_transpose(x, -2, -1); }
 static gt_tensor symmetric(gt_tensor x) { return gt_scale(gt_add(x, flip(x)), 0.5); }
-static int64_t order_of(gt_tensor a) { return gt_shape(a).at[gt_shape(a).count - 1]; }
 
 /* Column minus row. */
 static gt_tensor offsets(int64_t n) {
@@ -24,18 +23,18 @@ static gt_tensor identity(gt_dtype dtype, int64_t n) { return gt_cast(gt_eq(offs
 
 /* x on the diagonals from `first` to `last`, and `filler` elsewhere. */
 static gt_tensor band(gt_tensor x, double first, double last, double filler) {
-    const gt_tensor offset = offsets(order_of(x));
+    const gt_tensor offset = offsets(gt_size(x, -1));
     return gt_where(gt_eq(offset, gt_clamp(offset, first, last)), x, gt_scalar_like(x, filler));
 }
 
 /* Well conditioned, and so are its triangles. */
 static gt_tensor dominant(gt_tensor x) {
-    const int64_t n = order_of(x);
+    const int64_t n = gt_size(x, -1);
     return gt_add(gt_scale(x, 0.25 / sqrt((double)n)), gt_scale(identity(gt_dtype_of(x), n), 2));
 }
 
 /* Well conditioned, but not without row exchanges. */
-static gt_tensor shuffled(gt_tensor x) { return gt_index_select(dominant(x), -2, gt_randperm(ctx, order_of(x))); }
+static gt_tensor shuffled(gt_tensor x) { return gt_index_select(dominant(x), -2, gt_randperm(ctx, gt_size(x, -1))); }
 
 static const int64_t orders[] = {1, 2, 3, 8, 15, 16, 17, 31, 32, 33, 47, 65, 100};
 enum { ORDERS = sizeof orders / sizeof *orders };
@@ -180,7 +179,7 @@ static gt_tensor of_slogdet(const gt_tensor *x, void *user) {
 /* Squares, as the vectors' signs are arbitrary. A ramp on the diagonal keeps the eigenvalues apart. */
 static gt_tensor of_eigh(const gt_tensor *x, void *user) {
     (void)user;
-    const int64_t n = order_of(x[0]);
+    const int64_t n = gt_size(x[0], -1);
     const gt_tensor ramp = gt_mul(identity(GT_F64, n), gt_arange(ctx, GT_F64, 0, (double)n, 1));
     gt_tensor v;
     const gt_tensor w = gt_eigh(gt_add(symmetric(dominant(x[0])), ramp), &v);

@@ -15,8 +15,13 @@
 #include <memory>
 #include <new>
 #include <stdexcept>
+#include <type_traits>
 #include <utility>
 #include <vector>
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define GT_HAS_EXCEPTIONS // for this file only
+#endif
 
 namespace gt {
 
@@ -140,7 +145,7 @@ template <typename Operand> gt_tensor &operator/=(gt_tensor &x, const Operand &y
 
 // ---- Exceptions
 
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#ifdef GT_HAS_EXCEPTIONS
 
 // An error of gradtape's; what() is its message.
 class error : public std::runtime_error {
@@ -159,12 +164,15 @@ namespace detail {
 // with the error that stands for it. It allocates nothing, as it may be a std::bad_alloc.
 class carried_exception {
   public:
-    static void hold(gt_context *ctx, gt_status status, const char *what) noexcept {
+    enum class origin { library, host };
+
+    static void hold(gt_context *ctx, origin from, gt_status status, const char *what) noexcept {
         carried_exception &c = of_this_thread();
         if (c.stands_in(ctx)) return; // the first one wins, as the first error does
         gt_fail(ctx, status, "a callback threw an exception: %s", what);
         c.exception_ = std::current_exception();
         c.ctx_ = ctx;
+        if (from == origin::host && !c.first_of_host_) c.first_of_host_ = c.exception_;
         std::snprintf(c.message_, sizeof c.message_, "%s", gt_error_message(ctx));
     }
 
@@ -172,7 +180,16 @@ class carried_exception {
         carried_exception &c = of_this_thread();
         if (!c.stands_in(ctx)) return;
         gt_clear_error(ctx);
+        c.first_of_host_ = nullptr;
         std::rethrow_exception(std::exchange(c.exception_, nullptr));
+    }
+
+    // For the host's own exceptions whose errors were cleared, between these two calls, before anything threw them.
+    static void forget_cleared() noexcept { of_this_thread().first_of_host_ = nullptr; }
+
+    static void rethrow_cleared() {
+        const std::exception_ptr cleared = std::exchange(of_this_thread().first_of_host_, nullptr);
+        if (cleared) std::rethrow_exception(cleared);
     }
 
   private:
@@ -188,6 +205,7 @@ class carried_exception {
     }
 
     std::exception_ptr exception_;
+    std::exception_ptr first_of_host_;
     const gt_context *ctx_ = nullptr;
     char message_[256] = {};
 };
@@ -200,16 +218,17 @@ inline namespace with_exceptions {
 // For a callback of your own making: calls f(), and turns an exception that leaves it into the context's error. No
 // exception may unwind through gradtape.
 template <typename F> void carry(gt_context *ctx, F &&f) noexcept {
+    using carried = detail::carried_exception;
     try {
         std::forward<F>(f)();
     } catch (const error &e) {
-        detail::carried_exception::hold(ctx, e.status(), e.what());
+        carried::hold(ctx, carried::origin::library, e.status(), e.what());
     } catch (const std::bad_alloc &e) {
-        detail::carried_exception::hold(ctx, GT_ERROR_MEMORY, e.what());
+        carried::hold(ctx, carried::origin::host, GT_ERROR_MEMORY, e.what());
     } catch (const std::exception &e) {
-        detail::carried_exception::hold(ctx, GT_ERROR_ARGUMENT, e.what());
+        carried::hold(ctx, carried::origin::host, GT_ERROR_ARGUMENT, e.what());
     } catch (...) {
-        detail::carried_exception::hold(ctx, GT_ERROR_ARGUMENT, "not a std::exception");
+        carried::hold(ctx, carried::origin::host, GT_ERROR_ARGUMENT, "not a std::exception");
     }
 }
 
@@ -280,6 +299,37 @@ template <typename F> struct closure {
     static void destroy(void *state) noexcept { delete *static_cast<F **>(state); }
 };
 
+template <typename F> struct hook {
+    static gt_tensor call(gt_tensor grad, void *user) noexcept {
+        F &f = *static_cast<F *>(user);
+        gt_tensor replacement{};
+        carry(gt_context_of(grad), [&] {
+            if constexpr (std::is_void_v<decltype(f(grad))>) {
+                f(grad);
+            } else {
+                replacement = f(grad);
+            }
+        });
+        return replacement;
+    }
+
+    static void destroy(void *user) noexcept { delete static_cast<F *>(user); }
+};
+
+// A gradient check clears the errors that it meets at moved points, and would lose their exceptions.
+template <typename Check> gt_gradcheck_report run_check(gt_context *ctx, Check check) {
+#ifdef GT_HAS_EXCEPTIONS
+    detail::carried_exception::forget_cleared();
+    const gt_gradcheck_report report = check();
+    rethrow(ctx);
+    detail::carried_exception::rethrow_cleared();
+    return report;
+#else
+    (void)ctx;
+    return check();
+#endif
+}
+
 // Turns f(x0, x1, ...) into f(x).
 template <typename F, std::size_t... I> auto on_array(F f, std::index_sequence<I...>) {
     return [f = std::move(f)](const gt_tensor *x) mutable -> gt_tensor { return f(x[I]...); };
@@ -294,19 +344,45 @@ inline gt_status backward(gt_tensor output, gt_tensor seed = GT_NONE, unsigned f
     return status;
 }
 
-// gt_gradcheck of f(const gt_tensor *inputs).
+// gt_gradcheck_detailed of f(const gt_tensor *inputs). A gt::error at a point that the check has moved to marks the
+// edge of f's domain, as the error itself would. Any other exception is rethrown, wherever it arose.
 template <typename F>
-gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {}) {
-    callbacks::function<F> function{std::move(f), callbacks::context_of(inputs, count)};
-    const gt_gradcheck_report report = gt_gradcheck(callbacks::function<F>::call, inputs, count, &function, &options);
-    rethrow(function.ctx);
-    return report;
+gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {},
+                              gt_gradcheck_details *details = nullptr) {
+    using function = callbacks::function<F>;
+    function checked{std::move(f), callbacks::context_of(inputs, count)};
+    return callbacks::run_check(
+        checked.ctx, [&] { return gt_gradcheck_detailed(function::call, inputs, count, &checked, &options, details); });
 }
 
 // The same with a parameter for each input: gt::gradcheck([](gt_tensor x, gt_tensor w) { ... }, {x, w}).
 template <typename F, std::size_t N>
-gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {}) {
-    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options);
+gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {},
+                              gt_gradcheck_details *details = nullptr) {
+    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options,
+                         details);
+}
+
+// gt_gradcheck_model of loss().
+template <typename F>
+gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors,
+                                    const gt_gradcheck_options &options = {}, gt_gradcheck_details *details = nullptr) {
+    auto f = [&loss](const gt_tensor *) -> gt_tensor { return loss(); };
+    using function = callbacks::function<decltype(f)>;
+    function checked{f, nullptr};
+    for (const gt_named &named : tensors) {
+        if (!checked.ctx) checked.ctx = gt_context_of(named.tensor);
+    }
+    const auto call = [](void *user) { return function::call(nullptr, user); };
+    const int count = static_cast<int>(tensors.size());
+    return callbacks::run_check(
+        checked.ctx, [&] { return gt_gradcheck_model(call, tensors.data(), count, &checked, &options, details); });
+}
+
+// gt_add_grad_hook with hook(gt_tensor grad), which returns a gradient to use in its place, or nothing. The graph owns
+// it.
+template <typename F> gt_status add_grad_hook(gt_tensor t, F hook) {
+    return gt_add_grad_hook(t, callbacks::hook<F>::call, new F(std::move(hook)), callbacks::hook<F>::destroy);
 }
 
 // gt_checkpoint of f(const gt_tensor *inputs). The graph owns f, so it may be a temporary; what it captures by
@@ -366,5 +442,7 @@ using gt::operators::operator+=;
 using gt::operators::operator-=;
 using gt::operators::operator*=;
 using gt::operators::operator/=;
+
+#undef GT_HAS_EXCEPTIONS
 
 #endif

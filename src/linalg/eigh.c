@@ -54,7 +54,7 @@ static gt_tensor record_vectors(gt_tensor a, gt_tensor w, gt_tensor v) {
 gt_tensor gt_eigh(gt_tensor a, gt_tensor *vectors) {
     gt_context *ctx = gt_context_of(a);
     if (!gt__check_square(ctx, __func__, a)) return both_failed(ctx, vectors);
-    const int64_t n = gt__batch_of(a).rows;
+    const int64_t n = gt_size(a, -2);
     if (n > MAX_SPECTRUM_ORDER) {
         gt_fail(ctx, GT_ERROR_SHAPE, "%s: n is %" PRId64 ", but LAPACK's integers allow at most %d", __func__, n,
                 MAX_SPECTRUM_ORDER);

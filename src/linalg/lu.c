@@ -52,7 +52,7 @@ static void factor_panel(matrix m, int64_t n, int64_t start, int64_t width, int6
 }
 
 static void factor_panels(lu_factors lu, int64_t start, int64_t width) {
-    const int64_t n = gt__batch_of(lu.packed).rows;
+    const int64_t n = gt_size(lu.packed, -2);
     double *room = gt__lapack_room(gt_context_of(lu.packed), (n - start) * width);
     int64_t *exchanges = gt_mutable_data(lu.exchanges, GT_I64);
     const batch matrices = gt__batch_of(lu.packed);
@@ -82,7 +82,7 @@ static void factor_columns(lu_factors lu, int64_t start, int64_t width) {
 }
 
 lu_factors gt__lu_factor(gt_tensor a) {
-    const int64_t n = gt__batch_of(a).rows;
+    const int64_t n = gt_size(a, -2);
     lu_factors lu = {.packed = gt__working_copy(a)};
     lu.exchanges = gt_empty(gt_context_of(a), GT_I64, gt__with_matrices(a, 1, n));
     factor_columns(lu, 0, n);

@@ -125,7 +125,7 @@ gt_tensor gt__identities_like(gt_tensor a) {
 
 gt_tensor gt__tril(gt_tensor x, int64_t diagonal) {
     if (gt_numel(x) == 0) return x;
-    const gt_tensor places = gt_arange(gt_context_of(x), GT_F64, 0, (double)gt__batch_of(x).rows, 1);
+    const gt_tensor places = gt_arange(gt_context_of(x), GT_F64, 0, (double)gt_size(x, -2), 1);
     return gt_where(gt_le(places, gt_unsqueeze(gt_add_scalar(places, (double)diagonal), 1)), x, gt_scalar_like(x, 0));
 }
 

@@ -129,7 +129,7 @@ static void solve_tridiagonal(gt_tensor work, spectrum s) {
  * the upper triangle of U U^T with ones on its diagonal. */
 static void reflect(gt_tensor reflections, int64_t start, int64_t count, gt_tensor z) {
     const gt_scope scope = gt_scope_begin(gt_context_of(z));
-    const int64_t length = gt__batch_of(z).rows - (start + 1);
+    const int64_t length = gt_size(z, -2) - (start + 1);
     const gt_tensor u = cols_of(rows_of(reflections, start, count), start + 1, length);
     const gt_tensor changed = rows_of(z, start + 1, length);
     const gt_tensor amounts = gt_matmul(u, changed);
