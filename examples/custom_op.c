@@ -24,8 +24,9 @@ static gt_tensor softsign(gt_tensor x, backward_function *backward) {
     const double *in = gt_data(gt_contiguous(x), GT_F64); /* NULL on any error, a wrong dtype included */
     double *out = gt_mutable_data(y, GT_F64);
     const int64_t count = in && out ? gt_numel(x) : 0;
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         out[i] = in[i] / (1 + fabs(in[i]));
+    }
     const gt_closure closure = {.name = "softsign",
                                 .backward = backward,
                                 .inputs = &x,
@@ -46,11 +47,11 @@ int main(void) {
 
     backward_function *backward = softsign_backward;
     const gt_gradcheck_report right = gt_gradcheck(apply, &x, 1, &backward, &(gt_gradcheck_options){.order = 2});
-    printf("right backward: %s\n", right.passed ? "passes, to the second order" : right.message);
+    printf("right backward: %s\n", right.message);
 
     backward = wrong_backward;
     const gt_gradcheck_report wrong = gt_gradcheck(apply, &x, 1, &backward, NULL);
-    printf("wrong backward: %s\n", wrong.passed ? "passes" : wrong.message);
+    printf("wrong backward: %s\n", wrong.message);
 
     gt_context_free(ctx);
     return right.passed && !wrong.passed && wrong.status == GT_OK ? 0 : 1;

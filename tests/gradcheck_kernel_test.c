@@ -19,7 +19,7 @@ static gt_gradcheck_report check(const gt_kernel *kernel) {
 /* ---- The zoo */
 
 TEST(the_zoo_raises_no_false_alarm_and_its_bugs_are_caught) {
-    enum { RUNS = 1000 };
+    enum { RUNS = 378 }; /* each kernel with each bug, three times; tests/zoo/zoo does 1,000 */
     int caught = 0;
     for (int index = 0; index < RUNS; index++) {
         zoo_run *r = zoo_right(index);
@@ -66,6 +66,17 @@ TEST_EACH(large_arrays_with_kinks, 3) {
     expect_report(check(&r->checked), true, _i < 2 ? "at kinks" : "passed");
     r->bug = BUG_MISSING_TERM;
     expect_report(check(&r->checked), false, "entries differ");
+    zoo_free(r);
+}
+
+/* The tail's outputs are tiny, and rounded far more coarsely than their size suggests. */
+TEST(finds_one_entry_beside_a_tail_of_stairs) {
+    zoo_run *r = zoo_new("softplus", 40, 64, 8, 0, 0);
+    expect_report(check(&r->checked), true, "passed");
+    r->bug = BUG_ONE_ENTRY;
+    r->bug_entry = 1300;
+    r->x[0][r->bug_entry] = 1;
+    expect_report(check(&r->checked), false, "d x[20, 20]");
     zoo_free(r);
 }
 
@@ -225,7 +236,7 @@ static gt_tensor exact_square(const gt_tensor *x, void *user) {
 
 TEST_EACH(compares_with_a_reference, 3) {
     const double scale = pow(100, _i - 1);
-    zoo_run *r = zoo_new("layer norm", 64, 768, scale, 10 * scale * _i, 1);
+    zoo_run *r = zoo_new("layer norm", 41, 768, scale, 10 * scale * _i, 1);
     gt_assert_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL);
     r->bug = BUG_ONE_ENTRY;
     r->bug_entry = 31415;
@@ -234,6 +245,19 @@ TEST_EACH(compares_with_a_reference, 3) {
     r->bug_input = 1;
     expect_report(gt_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL, NULL), false, "Wrong: weight.");
     zoo_free(r);
+}
+
+static gt_tensor exact_softmax(const gt_tensor *x, void *user) {
+    (void)user;
+    return gt_softmax(x[0], -1);
+}
+
+TEST(a_reference_allows_for_saturation) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        zoo_run *r = zoo_new("softmax", 5, 9, 80, 0, seed);
+        gt_assert_gradcheck_reference(&r->checked, exact_softmax, NULL, NULL);
+        zoo_free(r);
+    }
 }
 
 TEST(a_reference_also_checks_the_forward) {

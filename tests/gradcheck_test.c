@@ -167,7 +167,9 @@ TEST_EACH(a_cnn_on_sparse_images_passes, 4) {
 
 TEST(given_options_keep_their_meaning) {
     const gt_tensor x = VECTOR(0.5, 1, 2);
-    expect_report(check(gt_exp, x, 1.0005), true, "passed");
+    const gt_gradcheck_report close = check_with(gt_exp, x, VECTOR(1, 1.0005, 1), (gt_gradcheck_options){0});
+    ck_assert(close.passed && close.input_element == 1 && close.output_element == 1);
+    ck_assert_double_eq_tol(close.analytic / close.numeric, 1.0005, 1e-8);
     expect_report(check(gt_exp, x, 1.002), false, "factor of 1.002");
     expect_report(check_with(gt_exp, x, VECTOR(1.05), (gt_gradcheck_options){.rtol = 0.1}), true, "passed");
     expect_report(check_with(gt_exp, x, VECTOR(1 + 1e-7), (gt_gradcheck_options){.rtol = 1e-8}), false, "differ");
@@ -178,6 +180,15 @@ TEST(given_options_keep_their_meaning) {
                   "1 at kinks");
     const gt_gradcheck_report coarse = check_with(cubes, VECTOR(1), VECTOR(1), (gt_gradcheck_options){.step = 0.5});
     ck_assert(!coarse.passed && coarse.analytic == 3 && coarse.numeric == 3.25);
+}
+
+TEST(an_error_within_tolerance_does_not_hide_one_beyond_it) {
+    const gt_gradcheck_options options = {.fast = true};
+    const gt_tensor x = noise(GT_F64, GT_DIMS(100));
+    const gt_tensor factors = gt_full(ctx, GT_F64, GT_DIMS(100), 1.0005);
+    expect_report(check_with(gt_tanh, x, factors, options), true, "passed");
+    gt_copy(gt_narrow(factors, 0, 61, 1), VECTOR(1.01));
+    expect_report(check_with(gt_tanh, x, factors, options), false, "d input 0[61]");
 }
 
 static gt_tensor reads_user(const gt_tensor *x, void *user) {
@@ -235,7 +246,7 @@ TEST(finds_a_closure_that_ignores_strides) {
 
 TEST(an_error_beside_the_point_is_the_edge_of_the_domain) {
     gt_set_anomaly_mode(ctx, true);
-    expect_told_apart(gt_log, VECTOR(1e-5, 1, 3));
+    expect_told_apart(near_one, VECTOR(1 - 1e-7, 0.5, -3));
     expect_error(check(gt_log, VECTOR(-1), 1), GT_ERROR_NOT_FINITE, "gt_log");
     gt_set_anomaly_mode(ctx, false);
     expect_report(check(gt_log, VECTOR(1, -1), 1), false, "output[1] is NaN");

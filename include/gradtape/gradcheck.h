@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     bool passed;
     gt_status status; /* not GT_OK where the check could not run; a context of yours then has that error */
-    int input;        /* on a failure, the worst entry of the Jacobian; elements are counted in row-major order */
+    int input;        /* the worst entry of the Jacobian; elements are counted in row-major order */
     int64_t input_element, output_element; /* several outputs count as one, end to end */
     double analytic, numeric;
     char message[256]; /* the summary, also of a pass */

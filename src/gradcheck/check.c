@@ -27,6 +27,7 @@ checker gt__new_checker(const subject *s, void *workspace) {
     checker c = {.subject = s,
                  .epsilon = fmax(coarsest_epsilon(&s->inputs), coarsest_epsilon(&s->outputs)),
                  .found = workspace,
+                 .closest = {.end = 1},
                  .origin = s->origin};
     double **const per_input[DOUBLES_PER_INPUT] = {&c.point,          &c.direction,  &c.gradient, &c.plain_gradient,
                                                    &c.gradient_noise, &c.resolution, &c.magnitude};
@@ -93,7 +94,7 @@ static void search_input(checker *c, int input) {
     gt__search(c, input);
 }
 
-static double mean_size(const checker *c, span all) {
+double gt__mean_size(const checker *c, span all) {
     double mean = 0;
     for (int64_t i = all.first; i < all.end; i++) {
         if (isfinite(c->origin[i])) mean += fabs(c->origin[i]) / (double)(all.end - all.first);
@@ -107,7 +108,7 @@ static bool is_unclear(const findings *f) { return f->unjudged > 0 || f->is_flat
 static void move_origin(checker *c, int input, bool shrink) {
     const findings *f = &c->found[input];
     const span all = whole(c, input);
-    const double size = mean_size(c, all);
+    const double size = gt__mean_size(c, all);
     const double factor = shrink && size > 2 ? ldexp(1, -ilogb(size)) : 1;
     const double nudge =
         f->kinks > 0 || is_unclear(f) ? NUDGE * (f->keeps_sign ? fmax(size, f->spread) : f->spread) : 0;
@@ -161,6 +162,8 @@ void gt__check_subject(const subject *s, void *workspace, outcome out) {
         return;
     }
     gt__weigh_evidence(&c);
+    const mismatch closest = gt__compare_entry(&c, c.closest);
     if (!any_wrong(&c) && s->options.step == 0) look_elsewhere(&c);
     gt__report_findings(&c, "finite differences", out);
+    if (out.report->passed) gt__blame(s, &closest, out);
 }

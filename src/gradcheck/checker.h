@@ -15,6 +15,12 @@
 #include <float.h>
 #include <math.h>
 
+/* Entries [first, end) of the vector of inputs, all in one array. */
+typedef struct {
+    int input;
+    int64_t first, end;
+} span;
+
 /* The wrong entries of one array. */
 typedef struct {
     int64_t found, count;                        /* seen one by one; and in all, which is an estimate if it is more */
@@ -46,6 +52,9 @@ typedef struct {
     bool lacks_evidence;
 } findings;
 
+/* An entry is judged if an error of this share of its gradient, or of its array's typical one, would have shown. */
+static const double CLEAR = 0.05;
+
 /* An error within this many roundings may be noise. A larger one means that the step is still too large. */
 enum { NOISE_LIKE = 1000 };
 
@@ -58,11 +67,13 @@ typedef enum { OUTPUT_OPEN, OUTPUT_STILL, OUTPUT_SMOOTH, OUTPUT_KINK, OUTPUT_LOS
 /* Every array is in the caller's workspace. */
 typedef struct {
     const subject *subject;
-    bool stopped;    /* by an error; every later evaluation gives NaN */
-    bool elsewhere;  /* the origin is no longer the user's */
-    uint64_t draws;  /* random numbers so far */
-    double epsilon;  /* of the coarsest dtype */
-    findings *found; /* per input array */
+    bool stopped;     /* by an error; every later evaluation gives NaN */
+    bool elsewhere;   /* the origin is no longer the user's */
+    uint64_t draws;   /* random numbers so far */
+    double epsilon;   /* of the coarsest dtype */
+    findings *found;  /* per input array */
+    span closest;     /* an entry of the probe that came closest to failing, */
+    double closeness; /* and its difference over what is allowed */
 
     /* Per input entry. Between evaluations, `point` equals `origin`. */
     double *origin, *point, *direction;
@@ -78,12 +89,6 @@ typedef struct {
     double *central[2], *gap[2]; /* the ladder's last two rungs, the older first */
     uint8_t *states;
 } checker;
-
-/* Entries [first, end) of the vector of inputs, all in one array. */
-typedef struct {
-    int input;
-    int64_t first, end;
-} span;
 
 typedef struct {
     int64_t moved, kinks, lost; /* outputs that are OUTPUT_SMOOTH, OUTPUT_KINK and OUTPUT_LOST */
@@ -139,6 +144,9 @@ static inline double difference_of(const probe *p) { return fabs(p->analytic - p
 
 checker gt__new_checker(const subject *s, void *workspace);
 
+/* The mean of the absolute values at the origin. */
+double gt__mean_size(const checker *c, span all);
+
 /* The outputs, or the gradient for c->seed, at origin + t * direction; only the entries of `along` move. */
 void gt__forward_at(checker *c, span along, double t, double *y);
 void gt__backward_at(checker *c, span along, double t);
@@ -185,6 +193,9 @@ double gt__analytic_slope(const checker *c, span along);
  * what could be told. Overwrites `seed`. */
 bool gt__convict(checker *c, probe *p, mismatch *m);
 
+/* The entry of the Jacobian that agrees least, for one entry of the inputs. */
+mismatch gt__compare_entry(checker *c, span entry);
+
 /* ---- search.c */
 
 void gt__search(checker *c, int input);
@@ -196,6 +207,9 @@ bool gt__uses_inputs(checker *c);
 
 /* Sets `unjudged`, `sensitivity` and `lacks_evidence` for every input. */
 void gt__weigh_evidence(checker *c);
+
+/* The largest less the smallest, at the origin. */
+double gt__range_of_outputs(const checker *c);
 
 /* The median of `count` values, which it sorts. */
 double gt__median(double *values, int64_t count);
@@ -221,7 +235,7 @@ bool gt__is_in_box(const pattern *wrong, const part *p, int64_t element);
 /* `source` is what gave the numeric values, such as "finite differences". */
 void gt__report_findings(const checker *c, const char *source, outcome out);
 
-/* Names the entry at fault in a failure that has been reported. */
+/* Names an entry in the report, once its message is written. */
 void gt__blame(const subject *s, const mismatch *m, outcome out);
 
 #endif

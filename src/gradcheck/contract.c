@@ -6,6 +6,9 @@
 /* Two runs may differ by this many roundings of an array's largest value, as threads may add in any order. */
 static const double REORDERING = 64;
 
+/* An iterative solver stops at an absolute tolerance, which may be this share of a negligible slope. */
+static const double SOLVER = 1e-6;
+
 static const span NOWHERE = {0};
 
 static double largest_finite(const double *vector, const part *p) {
@@ -68,7 +71,7 @@ static bool check_forward_repeats(checker *c, outcome out) {
     const layout *outputs = &c->subject->outputs;
     gt__forward_at(c, NOWHERE, 0, c->values);
     for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
-        const double allowed = REORDERING * c->epsilon * largest_finite(c->base, p);
+        const double allowed = REORDERING * c->epsilon * largest_finite(c->base, p) + SOLVER * c->subject->negligible;
         for (int64_t j = p->first; j < p->first + p->count; j++) {
             if (c->values[j] == c->base[j] || fabs(c->values[j] - c->base[j]) <= allowed) continue;
             gt__report_failure(out, GT_OK,
@@ -87,7 +90,8 @@ static bool check_forward_repeats(checker *c, outcome out) {
 static int64_t first_departure(const checker *c, double factor) {
     const subject *s = c->subject;
     for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
-        const double rounding = c->epsilon * largest_finite(c->plain_gradient, p) + tiniest(p->dtype) / fabs(factor);
+        const double absolute = tiniest(p->dtype) + SOLVER * s->negligible;
+        const double rounding = c->epsilon * largest_finite(c->plain_gradient, p) + absolute / fabs(factor);
         const double floor = REORDERING * (rounding + largest_finite(c->gradient_noise, p));
         for (int64_t i = p->first; i < p->first + p->count; i++) {
             const double expected = c->plain_gradient[i];

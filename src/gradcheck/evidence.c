@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* An entry is judged if an error of this share of its array's typical gradient would have shown. */
-static const double CLEAR = 0.05;
-
 /* A gradient that cannot be told from 0 is accepted if it is known to be below this share of some yardstick. */
 static const double SLIGHT = 0.01;
 
@@ -78,7 +75,7 @@ static bool judge(checker *c, int input, double enough) {
     return unjudged <= judged;
 }
 
-static double range_of_outputs(const checker *c) {
+double gt__range_of_outputs(const checker *c) {
     double low = INFINITY;
     double high = -(double)INFINITY;
     for (int64_t j = 0; j < c->subject->outputs.size; j++) {
@@ -100,7 +97,7 @@ static bool is_flat(checker *c, int input, double effect) {
     /* The function is flat here though not elsewhere, as a saturated softmax. */
     if (c->subject->options.step > 0) return false;
     const double reach = fmax(reach_of(c, input, 4), reach_of(c, input, 64));
-    return judge(c, input, SLIGHT * share * fmin(reach, fmax(range_of_outputs(c), 1)) / f->spread);
+    return judge(c, input, SLIGHT * share * fmin(reach, fmax(gt__range_of_outputs(c), 1)) / f->spread);
 }
 
 static double sensitivity_of(checker *c, int input) {

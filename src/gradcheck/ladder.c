@@ -110,7 +110,7 @@ static output_state settle(checker *c, int64_t j, const rungs *r) {
 }
 
 /* Takes in the values at +h and -h. Returns the number of outputs that are still open. */
-static int64_t add_rung(checker *c, double h, const double *above, const double *below) {
+static int64_t add_rung(checker *c, double h, double shared_noise, const double *above, const double *below) {
     int64_t open = 0;
     const bool step_is_given = c->subject->options.step > 0;
     const int64_t count = c->subject->outputs.size;
@@ -118,10 +118,11 @@ static int64_t add_rung(checker *c, double h, const double *above, const double 
         if (c->states[j] != OUTPUT_OPEN) continue;
         const double rise = above[j] - c->base[j];
         const double fall = c->base[j] - below[j];
+        const double noise = c->noise[j] > shared_noise ? c->noise[j] : shared_noise;
         const rungs r = {.central = {c->central[0][j], c->central[1][j], (rise + fall) / (2 * h)},
                          .gap = {c->gap[0][j], c->gap[1][j], (rise - fall) / h},
-                         .noise = (c->noise[j] + ROUNDING * c->epsilon * (fabs(rise) + fabs(fall))) / h,
-                         .least_noise = (c->noise[j] + ROUNDING * c->epsilon * fabs(rise + fall)) / h};
+                         .noise = (noise + ROUNDING * c->epsilon * (fabs(rise) + fabs(fall))) / h,
+                         .least_noise = (noise + ROUNDING * c->epsilon * fabs(rise + fall)) / h};
         c->central[0][j] = r.central[1];
         c->central[1][j] = r.central[2];
         c->gap[0][j] = r.gap[1];
@@ -154,6 +155,20 @@ static bool start(checker *c, const double *above, const double *below) {
     return left_domain;
 }
 
+/* Of the outputs that move. A tiny output is often the difference of ordinary numbers, as in GELU's tail, and has their
+ * rounding, though too coarse for gt__measure_noise to see. A lone entry can be left to the verdict, but in a group
+ * such false suspects would hide the real one. */
+static double mean_rounding(const checker *c) {
+    double sum = 0;
+    int64_t count = 0;
+    for (int64_t j = 0; j < c->subject->outputs.size; j++) {
+        if (c->states[j] != OUTPUT_OPEN) continue;
+        sum += c->epsilon * fabs(c->base[j]);
+        count++;
+    }
+    return count > 0 ? ROUNDING * sum / (double)count : 0;
+}
+
 /* Until the step no longer moves any entry. */
 static int count_rungs(const checker *c, span along) {
     if (c->subject->options.step > 0) return 3;
@@ -173,12 +188,14 @@ ladder_summary gt__descend_ladder(checker *c, span along) {
     const int rung_count = count_rungs(c, along);
     int64_t open = 1;
     int64_t moving = 0;
+    double shared_noise = 0;
     for (int rung = 0; rung < rung_count && open > 0 && !c->stopped; rung++) {
         const double h = ldexp(1, -rung);
         gt__forward_at(c, along, h, above);
         gt__forward_at(c, along, -h, below);
         if (rung == 0) summary.left_domain = start(c, above, below);
-        open = add_rung(c, h, above, below);
+        if (rung == 0 && along.end - along.first > 1) shared_noise = mean_rounding(c);
+        open = add_rung(c, h, shared_noise, above, below);
         if (rung == 0) moving = open;
         if (2 * open > moving) summary.depth = rung + 1;
     }

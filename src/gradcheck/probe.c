@@ -193,9 +193,11 @@ probe gt__probe(checker *c, span along, aim how, unsigned skipped) {
     set_direction(c, along, how, skipped);
     const ladder_summary outputs = gt__descend_ladder(c, along);
     probe p = compare(c, along, outputs, OUTPUT_SMOOTH, 0);
-    /* A seed under which a lone entry's terms happen to cancel would hide an error in proportion to them. */
-    for (uint64_t attempt = 1; attempt < SEEDS && along.end - along.first == 1; attempt++) {
-        if (fabs(p.numeric) >= p.largest_term / 2 || difference_of(&p) > p.threshold) break;
+    /* Under one seed an entry's terms may happen to cancel, which would hide an error in proportion to them. For a lone
+     * entry that can be seen; a group simply gets a second seed. */
+    const bool alone = along.end - along.first == 1;
+    for (uint64_t attempt = 1; attempt < (alone ? SEEDS : 2) && outputs.moved > 1; attempt++) {
+        if (difference_of(&p) > p.threshold || (alone && fabs(p.numeric) >= p.largest_term / 2)) break;
         p = compare(c, along, outputs, OUTPUT_SMOOTH, attempt);
     }
     return p;

@@ -4,7 +4,6 @@
 
 #include <gradtape/gradtape.h>
 #include <inttypes.h>
-#include <string.h>
 
 static const char CALLER[] = "gt_gradcheck_reference";
 
@@ -90,7 +89,9 @@ static void widen(double *noise, const double *values, const double *base, int64
  * `noise` for the outputs, and `resolution` for the gradient. That also covers kinks, where any choice is right. */
 static void measure_noise(checker *c) {
     const subject *s = c->subject;
-    memset(c->resolution, 0, gt__bytes_of(GT_F64, s->inputs.size));
+    for (int64_t i = 0; i < s->inputs.size; i++) {
+        c->resolution[i] = 2 * c->gradient_noise[i];
+    }
     for (int k = 0; k < JITTERS; k++) {
         for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
             for (int64_t i = p->first; i < p->first + p->count; i++) {
@@ -111,14 +112,19 @@ static void measure_noise(checker *c) {
 static double set_allowances(const checker *c, const part *p, const double *exact, double *noise) {
     const gt_gradcheck_options *options = &c->subject->options;
     double typical = 0;
+    double largest = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
-        if (isfinite(exact[i])) typical += fabs(exact[i]) / (double)p->count;
+        if (!isfinite(exact[i])) continue;
+        typical += fabs(exact[i]) / (double)p->count;
+        largest = fmax(largest, fabs(exact[i]));
     }
-    double rounding = 0; /* the mean noise, without the jumps at kinks */
+    /* The mean noise, without the jumps at kinks. Where the exact values are 0 by cancellation, all of it counts. */
+    double rounding = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
         if (noise[i] < typical / 100 || typical < noise[i] * sqrt(c->epsilon)) rounding += noise[i] / (double)p->count;
     }
-    const double floor = ROUNDINGS_ALLOWED * c->epsilon * typical + rounding + tiniest(p->dtype) + options->atol;
+    const double floor =
+        ROUNDINGS_ALLOWED * c->epsilon * typical + c->epsilon * largest + rounding + tiniest(p->dtype) + options->atol;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
         noise[i] = floor + NOISE_ALLOWED * noise[i] + (isfinite(exact[i]) ? options->rtol * fabs(exact[i]) : 0);
     }
@@ -159,17 +165,23 @@ static bool check_outputs(const checker *c, outcome out) {
 }
 
 static void compare_gradient(checker *c, int input) {
-    static const double CLEAR = 0.05;
     const part *p = part_of(c, input);
     findings *f = &c->found[input];
     const double *exact = exact_gradient(c);
     const double *allowed = c->resolution;
     const double typical = set_allowances(c, p, exact, c->resolution);
+    /* A gradient too small to move the outputs may round to 0, as it does where a softmax saturates. */
+    const double size = gt__mean_size(c, whole(c, input));
+    const double vanishing = size > 0 ? 2 * ROUNDINGS_ALLOWED * c->epsilon * gt__range_of_outputs(c) / size : 0;
     double *shares = c->gradient;
     int64_t share_count = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
         const double value = c->plain_gradient[i];
         const double excess = excess_of(value, exact[i], allowed[i]);
+        if (excess > 1 && value == 0 && fabs(exact[i]) < vanishing) {
+            f->unjudged++;
+            continue;
+        }
         if (excess > 1) {
             gt__note_wrong(&f->wrong, p, i - p->first, c->origin[i], value, exact[i], allowed[i] / 2);
         } else if (fabs(value - exact[i]) > CLEAR * fmax(fabs(exact[i]), typical) + c->subject->options.atol) {

@@ -143,7 +143,8 @@ static void add_place(text t, const pattern *wrong, const part *p) {
 static void add_pattern(text t, const findings *f, const part *p) {
     const pattern *wrong = &f->wrong;
     if (wrong->found == 0) {
-        add(t, "no single entry stands out%s", f->kinks > 0 ? "; do tied entries each get the whole gradient?" : "");
+        add(t, "a factor of %.5g in the sum, but no single entry stands out", f->worst.analytic / f->worst.numeric);
+        if (f->kinks > 0) add(t, " (do tied entries each get the whole gradient?)");
         return;
     }
     const char *about = wrong->count > wrong->found ? "about " : "at least ";

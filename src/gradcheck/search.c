@@ -7,13 +7,10 @@ enum {
     CHEAP_WORK = 1 << 21, /* entries of the array, times entries of all arrays, up to which each is probed alone */
     TRUSTED_AFTER = 3,    /* convictions, after which the probe's word is enough for more of the same array */
     MAX_CULPRITS = 8,     /* found by halving, before the rest are only estimated */
-    MAX_ACQUITTALS = 6,   /* halvings that led to nothing, before suspect groups are only tried as wholes */
-    MAX_SPLITS = 1024,    /* of groups that a kink blocks; an eighth of it with `fast` */
+    MAX_ACQUITTALS = 6,   /* halvings that led to nothing, before suspect groups are combed */
+    MAX_SPLITS = 1024,    /* of groups that a kink blocks, or that are combed; an eighth of it with `fast` */
     CENSUS = 96           /* entries that are sampled to estimate the number of wrong ones */
 };
-
-/* A probe has judged its entries if it would have shown an error of this share of their gradient. */
-static const double CLEAR = 0.05;
 
 /* The state of the search in one array. */
 typedef struct {
@@ -51,7 +48,7 @@ static void record_evidence(checker *c, const probe *p) {
             c->resolution[i] = INFINITY;
         } else {
             c->resolution[i] = silent || c->direction[i] == 0 ? 0 : p->threshold / fabs(c->direction[i]);
-            if (p->threshold <= CLEAR * p->size) c->flags[i] |= ENTRY_JUDGED;
+            if (p->threshold <= fmax(CLEAR * p->size, p->tolerance)) c->flags[i] |= ENTRY_JUDGED;
         }
     }
 }
@@ -61,7 +58,7 @@ static void note_wrong(search *s, const probe *p, const mismatch *m) {
     const int64_t i = p->along.first;
     c->flags[i] |= ENTRY_WRONG | ENTRY_JUDGED;
     gt__note_wrong(&s->found->wrong, s->part, i - s->part->first, c->origin[i], p->analytic, p->numeric, p->threshold);
-    if (m && m->excess > s->found->worst.excess) s->found->worst = *m;
+    if (m && (s->found->wrong.found == 1 || m->excess > s->found->worst.excess)) s->found->worst = *m;
 }
 
 /* Where kinks add up, autodiff may give almost anything. But an elementwise function has one kink, and its gradient
@@ -132,6 +129,11 @@ static void screen(search *s, span group) {
         return;
     }
     record_magnitudes(c, &p);
+    const double closeness = difference_of(&p) / (p.threshold + p.tolerance);
+    if (closeness > c->closeness) {
+        c->closeness = closeness;
+        c->closest = single(group.input, group.first);
+    }
     if (length_of(group) == 1) {
         (void)is_culprit(s, &p);
     } else if (suspicion(&p) > 1) {
@@ -140,7 +142,7 @@ static void screen(search *s, span group) {
         } else {
             s->suspects[s->suspect_count++] = group;
         }
-        p.threshold = fmax(p.threshold, difference_of(&p) - p.tolerance);
+        p.threshold = fmax(p.threshold, difference_of(&p));
     }
     record_evidence(c, &p);
     look_at_kinks(s, &p);
@@ -228,18 +230,44 @@ static void take_census(search *s, int input) {
     wrong->incomplete = true;
 }
 
-static void follow_up(search *s, int input) {
-    if (pursue_suspects(s, false)) return;
-    if (s->found->wrong.found > 0) {
-        s->acquittals = 0;
-        s->found->wrong.unconfined = !pursue_suspects(s, true);
-        take_census(s, input);
+/* Differences within the tolerance mislead the halving. So this goes into every half whose difference is near what one
+ * entry may have, the worse half first, until it finds a culprit or has no splits left. */
+static void comb(search *s, const probe *p) {
+    checker *c = s->checker;
+    const int64_t length = length_of(p->along);
+    const bool may_hide_one = difference_of(p) > p->threshold + p->tolerance / (double)length / 4;
+    if (!may_hide_one || s->splits == 0 || s->found->wrong.found > 0) return;
+    s->splits--;
+    if (length == 1) {
+        probe again = gt__probe(c, p->along, AIM_RANDOM, 0);
+        (void)is_culprit(s, &again);
         return;
     }
+    probe halves[2];
+    for (int side = 0; side < 2; side++) {
+        halves[side] = gt__probe(c, half_of(p->along, side), AIM_RANDOM, ENTRY_EXAMINED);
+    }
+    const int worse = difference_of(&halves[1]) > difference_of(&halves[0]);
+    comb(s, &halves[worse]);
+    comb(s, &halves[1 - worse]);
+}
+
+static int splits_for_each(const checker *c, int64_t groups) {
+    return (int)((c->subject->options.fast ? MAX_SPLITS / 8 : MAX_SPLITS) / groups);
+}
+
+static void follow_up(search *s, int input) {
+    if (pursue_suspects(s, false)) return;
     for (int k = 0; k < s->suspect_count && s->found->worst.excess == 0; k++) {
         probe p = gt__probe(s->checker, s->suspects[k], AIM_RANDOM, 0);
         try_together(s, &p);
+        s->splits = splits_for_each(s->checker, s->suspect_count);
+        comb(s, &p);
     }
+    if (s->found->wrong.found == 0) return;
+    s->acquittals = 0;
+    s->found->wrong.unconfined = !pursue_suspects(s, true);
+    take_census(s, input);
 }
 
 static int64_t count_groups(const checker *c, const part *p) {
@@ -255,9 +283,8 @@ void gt__search(checker *c, int input) {
     search s = {.checker = c, .found = &c->found[input], .part = part_of(c, input)};
     const span all = whole(c, input);
     const int64_t groups = count_groups(c, s.part);
-    const int64_t splits = (c->subject->options.fast ? MAX_SPLITS / 8 : MAX_SPLITS) / groups;
     for (int64_t k = 0; k < groups && !c->stopped; k++) {
-        s.splits = (int)splits;
+        s.splits = splits_for_each(c, groups);
         screen(&s, (span){.input = input,
                           .first = all.first + k * s.part->count / groups,
                           .end = all.first + (k + 1) * s.part->count / groups});

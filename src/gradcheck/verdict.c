@@ -156,7 +156,7 @@ static double backward_noise(const trial *tr) {
     double noise = c->epsilon * fabs(tr->analytic);
     if (tr->end - tr->first == 1) { /* a one-hot seed can round the same way every time, where a full one does not */
         for (int64_t i = tr->along.first; i < tr->along.end; i++) {
-            noise = fmax(noise, c->gradient_noise[i] * fabs(c->direction[i]));
+            noise = fmax(noise, 4 * c->gradient_noise[i] * fabs(c->direction[i]));
         }
     }
     double applied = 1;
@@ -228,6 +228,7 @@ static bool is_wrong(trial *tr, estimate *numeric) {
     const int best = best_window(windows, count);
     if (best < 0) return false;
     *numeric = windows[best];
+    if (tr->checker->found[tr->along.input].is_only_noise && fabs(numeric->slope) <= numeric->error) return false;
     const double difference = tr->analytic - numeric->slope;
     if (!(fabs(difference) > tr->tolerance + numeric->error)) return false;
     for (int w = 0; w < count; w++) { /* any window that can tell the two apart may speak for the backward */
@@ -275,14 +276,36 @@ static int64_t worst_output(checker *c, span entry, const double *weights) {
     return first;
 }
 
+/* Moves the probe's seed to an array that the ladder is done with. */
+static const double *set_seed_aside(checker *c) {
+    return memcpy(c->central[0], c->seed, gt__bytes_of(GT_F64, c->subject->outputs.size));
+}
+
+/* Runs backward for the one output that is most at fault, and returns that. */
+static int64_t isolate_output(checker *c, span entry, const double *weights) {
+    const int64_t j = worst_output(c, entry, weights);
+    memset(c->seed, 0, gt__bytes_of(GT_F64, c->subject->outputs.size));
+    c->seed[j] = 1;
+    gt__backward_at(c, entry, 0);
+    return j;
+}
+
+mismatch gt__compare_entry(checker *c, span entry) {
+    (void)gt__probe(c, entry, AIM_RANDOM, 0);
+    const int64_t j = isolate_output(c, entry, set_seed_aside(c));
+    const double step = c->direction[entry.first];
+    return (mismatch){.input = entry.first,
+                      .output = j,
+                      .entries = 1,
+                      .analytic = c->gradient[entry.first],
+                      .numeric = step == 0 ? 0 : c->slope[j] / step};
+}
+
 /* Tries the one entry of the Jacobian that is most at fault for a probe of one input. */
 static bool convict_entry(checker *c, probe *p, const double *weights, mismatch *m) {
     const gt_gradcheck_options *options = &c->subject->options;
-    const int64_t j = worst_output(c, p->along, weights);
+    const int64_t j = isolate_output(c, p->along, weights);
     if (weights[j] == 0) return false;
-    memset(c->seed, 0, gt__bytes_of(GT_F64, c->subject->outputs.size));
-    c->seed[j] = 1;
-    gt__backward_at(c, p->along, 0);
     const double step = c->direction[p->along.first];
     trial tr = {.checker = c,
                 .along = p->along,
@@ -313,8 +336,7 @@ bool gt__convict(checker *c, probe *p, mismatch *m) {
                     .entries = entries,
                     .excess = difference_of(p) / (p->threshold + p->tolerance)};
     if (entries == 1) {
-        double *weights = c->central[0]; /* the ladder is done with it */
-        memcpy(weights, c->seed, gt__bytes_of(GT_F64, outputs));
+        const double *weights = set_seed_aside(c);
         if (convict_entry(c, p, weights, m)) return true;
         memcpy(c->seed, weights, gt__bytes_of(GT_F64, outputs));
     }
