@@ -276,17 +276,18 @@ TEST_EACH(checks_a_model_in_place, 2) {
                .mean = noise(dtype, GT_DIMS(3)),
                .variance = gt_full(ctx, dtype, GT_DIMS(3), 1),
                .factor = VECTOR(1)};
-    const gt_named tensors[] = {
-        {"weight", m.weight}, {"norm.gain", m.gain}, {"norm.mean", m.mean}, {"tied", m.weight}, {"bias", GT_NONE}};
+    const gt_named tensors[] = {{"weight", m.weight},  {"norm.gain", m.gain},
+                                {"norm.mean", m.mean}, {"tied", m.weight},
+                                {"bias", GT_NONE},     {"constant", gt_expand(VECTOR(1), GT_DIMS(2))}};
     gt_set_grad(m.gain, m.variance);
     const gt_tensor before = append(append(gt_clone(m.mean), m.weight), m.gain);
-    gt_assert_gradcheck_model(model_loss, tensors, 5, &m, &(gt_gradcheck_options){.order = 2});
+    gt_assert_gradcheck_model(model_loss, tensors, 6, &m, &(gt_gradcheck_options){.order = 2});
     m.factor = VECTOR(0.9);
-    expect_report(gt_gradcheck_model(model_loss, tensors, 5, &m, NULL, &details), false,
+    expect_report(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL, &details), false,
                   "Wrong: norm.gain. Right: weight");
     ck_assert_ptr_nonnull(strstr(details.text, "\n  weight: right: 9 entries"));
     m.calls_until_error = 40;
-    expect_error(gt_gradcheck_model(model_loss, tensors, 5, &m, NULL, NULL), GT_ERROR_MEMORY, "gave up");
+    expect_error(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL, NULL), GT_ERROR_MEMORY, "gave up");
     expect_close(append(append(m.mean, m.weight), m.gain), before, 0);
     expect_close(gt_grad(m.gain), gt_full(ctx, dtype, GT_DIMS(3), 1), 0);
     ck_assert(!gt_has_grad(m.weight));

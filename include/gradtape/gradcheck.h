@@ -57,9 +57,9 @@ GT_API gt_gradcheck_report gt_gradcheck_indirect(gt_indirect_function f, const g
                                                  const gt_gradcheck_options *options);
 
 /* The same for a model that keeps its own tensors: checks loss(user), of any shape, for those of `tensors` that require
- * a gradient. The others, such as running statistics, are put back before each call. All must be contiguous and
- * writable, or GT_NONE; a name may be NULL. They are changed in place, which counts as a write, and get their bits
- * back at the end, even after an error. Their gradients are left alone. */
+ * a gradient. The others, such as running statistics, are put back before each call. Those that can change must be
+ * contiguous. A tensor may be GT_NONE, and a name NULL. They are changed in place, which counts as a write, and get
+ * their bits back at the end, even after an error. Their gradients are left alone. */
 GT_API gt_gradcheck_report gt_gradcheck_model(gt_tensor (*loss)(void *user), const gt_named *tensors, int count,
                                               void *user, const gt_gradcheck_options *options,
                                               gt_gradcheck_details *details);

@@ -214,6 +214,7 @@ static void copy_input(const tensor_check *t, argument *a) {
 /* A tensor that is listed twice, as tied weights are, is checked once. */
 static void borrow_parameter(tensor_check *t, argument *a) {
     const gt_dtype dtype = gt_dtype_of(a->given);
+    if (!gt_requires_grad(a->given) && !gt_is_writable(a->given)) return; /* nothing can change it */
     if (gt_numel(a->given) > 0 && !(gt_is_contiguous(a->given) && gt_is_writable(a->given))) {
         gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: tensor %d must be contiguous, and not a recorded result", t->caller,
                 (int)(a - t->arguments));
