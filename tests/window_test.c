@@ -1,5 +1,7 @@
-/* Pooling and convolution: corners and refusals. */
+/* Pooling, convolution and interpolation: corners, costs and refusals. */
 #include "support.h"
+
+#include <float.h>
 
 static gt_tensor as_plane(gt_tensor x) { return gt_reshape(x, GT_DIMS(1, 1, -1)); }
 
@@ -72,7 +74,198 @@ TEST(a_window_may_have_more_taps_than_an_integer_can_count) {
     gt_tensor indices;
     expect_values(gt_max_pool(x, window, &indices), 8);
     expect_values(indices, 3);
+    expect_values(gt_avg_pool(x, window, false), 4.5);
 }
+
+TEST_EACH(an_average_is_finite_where_the_sum_is_not, 2) {
+    const gt_dtype dtype = (gt_dtype)_i;
+    const double most = dtype == GT_F32 ? FLT_MAX : DBL_MAX;
+    const double least = dtype == GT_F32 ? FLT_MIN : DBL_MIN;
+    const gt_tensor x = gt_cast(VECTOR(most, most, most, most, most, most, -most, -most, least, least, least, least, 1,
+                                       INFINITY, 2, 3, 1, NAN, 2, 3),
+                                dtype);
+    const gt_tensor means = gt_cast(VECTOR(most, 0, least, INFINITY, NAN), dtype);
+    const gt_window four = {.size = GT_DIMS(4)};
+    expect_close(gt_flatten(gt_avg_pool(as_plane(x), four, true), 0, -1), means, 0);
+    expect_close(gt_flatten(gt_avg_pool(gt_reshape(x, GT_DIMS(1, 5, 4)), four, true), 0, -1), means, 0);
+}
+
+TEST(a_wide_average_keeps_its_digits) {
+    const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(1, 1, 300, 300), 0.1);
+    expect_close(gt_avg_pool(x, (gt_window){.size = GT_DIMS(300)}, true),
+                 gt_full(ctx, GT_F32, GT_DIMS(1, 1, 1, 1), 0.1), 1e-7);
+}
+
+TEST(an_average_counts_padding_but_not_what_lies_past_it) {
+    const gt_tensor x = as_plane(VECTOR(6, 6, 6, 6));
+    const gt_window window = {GT_DIMS(3), GT_DIMS(2), GT_DIMS(1), .ceil_mode = true};
+    expect_values(gt_avg_pool(x, window, true), 4, 6, 3);
+    expect_values(gt_avg_pool(x, window, false), 6, 6, 6);
+}
+
+/* ---- Convolution */
+
+TEST(a_convolution_of_no_channels_gives_its_bias) {
+    const gt_tensor x = noise(GT_F64, GT_DIMS(2, 0, 2));
+    const gt_tensor bias = VECTOR(3, 4);
+    const gt_conv_options plain = {0};
+    expect_values(gt_conv(x, noise(GT_F64, GT_DIMS(2, 0, 2)), bias, plain), 3, 4, 3, 4);
+    expect_values(gt_conv_transpose(x, noise(GT_F64, GT_DIMS(0, 2, 1)), bias, plain, GT_NO_DIMS), 3, 3, 4, 4, 3, 3, 4,
+                  4);
+}
+
+TEST(a_window_in_the_padding_gives_the_bias) {
+    const gt_tensor y =
+        gt_conv(as_plane(VECTOR(1, 2)), as_plane(VECTOR(10)), VECTOR(5), (gt_conv_options){.padding = GT_DIMS(1)});
+    expect_values(y, 5, 15, 25, 5);
+}
+
+static size_t bytes_of(gt_tensor t) { return (size_t)gt_numel(t) * sizeof(float); }
+
+/* The most that a convolution and its backward pass take at once, beyond x and the weight. */
+static size_t peak_of_conv(int threads, gt_dims x_shape, gt_dims weight_shape, int64_t groups) {
+    restart((gt_options){.threads = threads}, NULL);
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, x_shape, 1));
+    const gt_tensor weight = gt_require_grad(gt_full(ctx, GT_F32, weight_shape, 1));
+    const size_t before = gt_memory_usage(ctx).live_bytes;
+    const gt_conv_options options = {.padding = GT_DIMS(weight_shape.at[2] / 2), .groups = groups};
+    ck_assert_int_eq(gt_backward(total(gt_conv(x, weight, GT_NONE, options))), GT_OK);
+    return gt_memory_usage(ctx).peak_bytes - before;
+}
+
+TEST(threads_share_a_large_weight_and_its_gradient) {
+    enum { CHANNELS = 256, WEIGHT_BYTES = CHANNELS * CHANNELS * 9 * 4 };
+    const gt_dims x = GT_DIMS(16, CHANNELS, 1, 2);
+    const gt_dims weight = GT_DIMS(CHANNELS, CHANNELS, 3, 3);
+    ck_assert_uint_le(peak_of_conv(1, x, weight, 1), 3 * WEIGHT_BYTES / 2);
+    ck_assert_uint_le(peak_of_conv(16, x, weight, 1), 2 * WEIGHT_BYTES);
+}
+
+TEST(a_depthwise_gradient_is_not_stored_for_each_sample) {
+    enum { SAMPLES = 512, CHANNELS = 24, TAPS = 49, BYTES_FOR_EACH_SAMPLE = SAMPLES * CHANNELS * TAPS * 4 };
+    ck_assert_uint_le(peak_of_conv(2, GT_DIMS(SAMPLES, CHANNELS, 1, 1), GT_DIMS(CHANNELS, 1, 7, 7), CHANNELS),
+                      BYTES_FOR_EACH_SAMPLE / 8);
+}
+
+TEST(a_transposed_convolution_adds_its_bias_in_place) {
+    restart((gt_options){.threads = 1}, NULL);
+    const gt_tensor x = noise(GT_F32, GT_DIMS(32, 2, 8, 8));
+    const gt_tensor weight = gt_require_grad(noise(GT_F32, GT_DIMS(2, 8, 2, 2)));
+    const gt_tensor bias = gt_require_grad(noise(GT_F32, GT_DIMS(8)));
+    const gt_tensor y = gt_conv_transpose(x, weight, bias, (gt_conv_options){.stride = GT_DIMS(2)}, GT_NO_DIMS);
+    ck_assert_uint_le(gt_memory_usage(ctx).peak_bytes, 3 * bytes_of(y) / 2);
+}
+
+/* Whole numbers, so that every order of summation gives the same result. */
+static gt_tensor small_integers(gt_dims shape) {
+    return gt_require_grad(gt_cast(gt_uniform(ctx, GT_I64, shape, -3, 4), GT_F32));
+}
+
+TEST_EACH(any_number_of_threads_gives_the_same_convolution, 4) {
+    static const struct {
+        int64_t samples, groups, in, out, size;
+    } cases[] = {{7, 1, 35, 70, 3}, {21, 2, 5, 6, 3}, {5, 2, 20, 17, 1}, {45, 19, 1, 1, 3}};
+    enum { MOST_VALUES = 1 << 18 };
+    static float expected[MOST_VALUES];
+    const int threads[] = {1, 3, 64};
+    for (int i = 0; i < 3; i++) {
+        restart((gt_options){.threads = threads[i]}, NULL);
+        const int64_t groups = cases[_i].groups;
+        const int64_t size = cases[_i].size;
+        const gt_tensor x = small_integers(GT_DIMS(cases[_i].samples, groups * cases[_i].in, 10, size == 1 ? 30 : 11));
+        const gt_tensor weight = small_integers(GT_DIMS(groups * cases[_i].out, cases[_i].in, size, size));
+        const gt_tensor y =
+            gt_conv(x, weight, GT_NONE, (gt_conv_options){.padding = GT_DIMS(size / 2), .groups = groups});
+        gt_backward_with(y, small_integers(gt_shape(y)), 0);
+        const gt_tensor all = append(append(gt_flatten(gt_detach(y), 0, -1), gt_grad(x)), gt_grad(weight));
+        ck_assert_int_le(gt_numel(all), MOST_VALUES);
+        if (i == 0) gt_read(all, GT_F32, expected, gt_numel(all));
+        name_case("%d threads", threads[i]);
+        expect_close(all, gt_from_data(ctx, GT_F32, gt_shape(all), expected), 0);
+    }
+}
+
+/* ---- Interpolation */
+
+static gt_tensor nearest(gt_tensor x, int64_t size) {
+    return gt_interpolate(as_plane(x), (gt_interpolate_options){.size = GT_DIMS(size)});
+}
+
+static gt_tensor linear(gt_tensor x, int64_t size, bool align_corners) {
+    const gt_interpolate_options options = {
+        .size = GT_DIMS(size), .mode = GT_INTERPOLATE_LINEAR, .align_corners = align_corners};
+    return gt_interpolate(as_plane(x), options);
+}
+
+TEST(interpolated_positions) {
+    const gt_tensor x = LEAF(0, 4, 8);
+    expect_values(nearest(x, 5), 0, 0, 4, 4, 8);
+    expect_values(linear(x, 6, false), 0, 1, 3, 5, 7, 8);
+    expect_values(linear(x, 5, true), 0, 2, 4, 6, 8);
+    expect_values(linear(x, 1, false), 4);
+    expect_values(linear(x, 1, true), 0);
+    expect_values(gradient_of_sum(nearest(x, 2), x), 1, 1, 0);
+}
+
+TEST(a_scale_factor_is_used_as_given) {
+    const gt_tensor x = as_plane(VECTOR(0, 3, 6));
+    const gt_interpolate_options options = {.scale_factor = {1.5}, .mode = GT_INTERPOLATE_LINEAR};
+    expect_values(gt_interpolate(x, options), 0, 1.5, 3.5, 5.5);
+    expect_values(linear(x, 4, false), 0, 1.875, 4.125, 6);
+}
+
+/* Element 41 of 82 is exactly at 1, but 41 * (2.0f / 82) is below it. */
+TEST(nearest_rounds_as_pytorch_does) { expect_values(gt_narrow(nearest(VECTOR(0, 1), 82), 2, 41, 2), 0, 1); }
+
+TEST(a_neighbour_of_weight_0_is_not_read) {
+    expect_values(linear(VECTOR(1, INFINITY, 3), 5, true), 1, INFINITY, INFINITY, INFINITY, 3);
+}
+
+TEST(interpolating_to_the_same_size_copies) {
+    const gt_tensor x = VECTOR(1, 2);
+    const gt_tensor y = linear(x, 2, false);
+    gt_copy(x, VECTOR(0, 0));
+    expect_values(y, 1, 2);
+}
+
+TEST(the_gradient_of_a_much_repeated_element_keeps_its_digits) {
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1), 1));
+    const gt_tensor y = nearest(x, 100000);
+    gt_backward_with(y, gt_full(ctx, GT_F32, gt_shape(y), 0.1), 0);
+    expect_close(gt_grad(x), gt_full(ctx, GT_F32, GT_DIMS(1), 10000), 1e-6);
+}
+
+TEST(interpolation_shrinks_before_it_grows) {
+    const gt_tensor x = noise(GT_F32, GT_DIMS(8, 8, 500, 2));
+    gt_interpolate(x, (gt_interpolate_options){.size = GT_DIMS(2, 500)});
+    ck_assert_uint_le(gt_memory_usage(ctx).peak_bytes, 3 * bytes_of(x));
+}
+
+TEST(bad_interpolations_are_refused) {
+    const gt_tensor x = noise(GT_F64, GT_DIMS(1, 1, 2, 3));
+    const struct {
+        gt_interpolate_options options;
+        const char *message;
+    } cases[] = {
+        {{.mode = GT_INTERPOLATE_LINEAR}, "exactly one of size and scale_factor"},
+        {{.size = GT_DIMS(2), .scale_factor = {2}}, "exactly one of size and scale_factor"},
+        {{.size = GT_DIMS(2, 0)}, "size is [2, 0]"},
+        {{.scale_factor = {2, 2, 2}}, "scale_factor has 3 entries"},
+        {{.scale_factor = {0, 2}}, "scale_factor of 0 does not take a length of 2"},
+        {{.scale_factor = {0.4}}, "scale_factor of 0.4"},
+        {{.scale_factor = {2, 1e300}}, "a length of 3"},
+        {{.scale_factor = {NAN}}, "does not take"},
+        {{.size = GT_DIMS(2), .align_corners = true}, "needs GT_INTERPOLATE_LINEAR"},
+        {{.size = GT_DIMS(2), .mode = (gt_interpolate_mode)7}, "7 is not a gt_interpolate_mode"},
+        {{.size = GT_DIMS(2), .reserved = {{1}}}, "reserved"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        expect_error(gt_interpolate(x, cases[i].options), GT_ERROR_ARGUMENT, cases[i].message);
+    }
+    expect_error(gt_interpolate(x, (gt_interpolate_options){.size = GT_DIMS(1 << 20)}), GT_ERROR_SHAPE, "a plane of");
+}
+
+/* ---- Refusals */
 
 TEST(bad_arguments_are_refused) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));

@@ -1,4 +1,4 @@
-/* Pooling and convolution on [N, C, spatial...], with 1 to 3 spatial axes unless said otherwise.
+/* Pooling, convolution and interpolation on [N, C, spatial...], with 1 to 3 spatial axes unless said otherwise.
  * One extent stands for every spatial axis. Sizes, strides and dilations are at least 1, paddings at least 0, and all
  * below 2^31 (else GT_ERROR_ARGUMENT). A plane has from 1 to 2^31 - 1 elements. Each output length is
  *   (length + 2 * padding - dilation * (size - 1) - 1) / stride + 1, rounded down, and must be at least 1. */
@@ -6,6 +6,7 @@
 #define GRADTAPE_WINDOW_H
 
 #include <gradtape/tensor.h>
+#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
@@ -54,6 +55,27 @@ GT_API gt_tensor gt_conv(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_
  * `output_padding` (GT_NO_DIMS: 0) must be below the stride or the dilation. */
 GT_API gt_tensor gt_conv_transpose(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options options,
                                    gt_dims output_padding);
+
+typedef enum {
+    GT_INTERPOLATE_NEAREST,
+    GT_INTERPOLATE_LINEAR, /* along each axis, so also PyTorch's "bilinear" and "trilinear" */
+} gt_interpolate_mode;
+
+/* Set exactly one of `size` and `scale_factor`, as in {.scale_factor = {2}}. One entry stands for every axis. */
+typedef struct {
+    gt_dims size;           /* the result's spatial lengths */
+    double scale_factor[3]; /* each length is multiplied by its factor, and rounded down */
+    gt_interpolate_mode mode;
+    bool align_corners; /* for linear only: the first and the last elements of an axis keep their places */
+    gt_reserved reserved;
+} gt_interpolate_options;
+
+/* Resizes each plane. Along an axis, let `step` be 1 / scale_factor, or without one length / size. Then element i of
+ * the result is read from x at nearest        i * step, computed in float as PyTorch does, and rounded down linear (i +
+ * 0.5) * step - 0.5, kept inside the axis align_corners  i * (length - 1) / (size - 1) An axis that keeps its length is
+ * left as it is, and nearest takes i / 2 where the length doubles. Shrinking does not smooth first; gt_avg_pool does. A
+ * factor that gives a length below 1 is GT_ERROR_ARGUMENT. */
+GT_API gt_tensor gt_interpolate(gt_tensor x, gt_interpolate_options options);
 
 GT_END_DECLS
 

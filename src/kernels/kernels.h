@@ -119,49 +119,6 @@ typedef struct {
     void *out[3]; /* the result; backward: the gradients of query, key and value */
 } attention_job;
 
-/* ---- Windows on contiguous planes, always of three axes: absent leading ones have length 1 */
-
-enum { PLANE_RANK = 3 };
-
-typedef struct {
-    int64_t in[PLANE_RANK], out[PLANE_RANK];
-    int64_t size[PLANE_RANK], stride[PLANE_RANK], padding[PLANE_RANK], dilation[PLANE_RANK];
-} geometry;
-
-static inline int64_t volume(const int64_t *extent) { return extent[0] * extent[1] * extent[2]; }
-
-/* The taps [first, end) of a window that fall inside the input; tap t is at start + t * dilation. */
-typedef struct {
-    int64_t start, first, end;
-} tap_range;
-
-static inline tap_range taps_inside(const geometry *g, int axis, int64_t position) {
-    const int64_t start = position * g->stride[axis] - g->padding[axis], dilation = g->dilation[axis];
-    const int64_t first = start < 0 ? ceil_div(-start, dilation) : 0;
-    return (tap_range){start, first, min64(g->size[axis], ceil_div(max64(g->in[axis] - start, 0), dilation))};
-}
-
-typedef struct {
-    old_job base; /* items: ceil(planes / lanes) */
-    geometry window;
-    int64_t planes;
-    const void *x;
-    void *out;
-    int64_t *indices; /* may be NULL */
-} max_pool_job;
-
-/* sum(output * conv(input, weight)) is linear in each of the three, and a kernel computes any one from the others. */
-typedef enum { CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT } conv_role;
-
-typedef struct {
-    old_job base; /* items: samples; depthwise: ceil(planes / lanes) */
-    geometry window;
-    int64_t samples, groups, in_channels, out_channels; /* channels of one group */
-    conv_role wanted;
-    void *operand[3]; /* by role. A wanted weight is a stack to be summed: one for each part; depthwise, each sample */
-    const void *bias; /* of a wanted output; may be NULL */
-} conv_job;
-
 /* ---- Optimizer steps on contiguous arrays; items: elements */
 
 typedef struct {
@@ -178,7 +135,7 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    kernel fold, argmax, norm, product, attention, max_pool, conv, depthwise, sgd, adam;
+    kernel fold, argmax, norm, product, attention, sgd, adam;
 } kernel_set;
 
 typedef void installer(kernel_set *set);

@@ -1,52 +1,34 @@
 /* Max pooling. */
+#include "kernels/copy.h"
 #include "kernels/planes.h"
+#include "kernels/pool.h"
+
+enum { COST_PER_ELEMENT = 4 };
+
+typedef struct {
+    job base; /* items: planes, or bundles of them */
+    window_map map;
+    const real *x;
+    real *out;
+    int64_t *indices; /* may be NULL */
+} max_pool_job;
 
 typedef struct {
     vec value;
-    ivec index;
+    ivec index; /* within the plane, which fits a lane */
 } leader;
 
 /* The first maximum stays, and the last NaN. */
-ALWAYS_INLINE void challenge(leader *s, vec x, ivec index) {
+ALWAYS_INLINE void challenge(leader *best, vec x, ivec index) {
 #if VECTOR_BYTES == 64 /* compilers do not keep a vector of comparisons in a mask register */
-    const lane_mask wins = COMPARE(x, s->value, _CMP_GT_OQ) | COMPARE(x, x, _CMP_UNORD_Q);
-    *s = (leader){X86(mask_mov)(s->value, wins, x), (ivec)X86(mask_mov)((vec)s->index, wins, (vec)index)};
+    const lane_mask wins = COMPARE(x, best->value, _CMP_GT_OQ) | COMPARE(x, x, _CMP_UNORD_Q);
+    best->value = X86(mask_mov)(best->value, wins, x);
+    best->index = (ivec)X86(mask_mov)((vec)best->index, wins, (vec)index);
 #else
-    const ivec wins = (x > s->value) | is_nan(x);
-    *s = (leader){choose(wins, x, s->value), (wins & index) | (~wins & s->index)};
+    const ivec wins = (x > best->value) | is_nan(x);
+    best->value = choose(wins, x, best->value);
+    best->index = (wins & index) | (~wins & best->index);
 #endif
-}
-
-static void track_maxima(const interleaved *shared, const window_run *run) {
-    const interleaved w = *shared; /* a copy that stores cannot alias */
-    for (int64_t out = run->out, pixel = run->pixel; out < run->end; out++, pixel += run->step) {
-        leader s = {get(&w, CONV_INPUT, pixel), (ivec){0} + (lane_int)pixel};
-        for (const tap *t = run->taps + 1; t < run->taps_end; t++)
-            challenge(&s, get(&w, CONV_INPUT, pixel + t->pixel), (ivec){0} + (lane_int)(pixel + t->pixel));
-        put(&w, CONV_OUTPUT, out, s.value);
-        put(&w, CONV_WEIGHT, out, (vec)s.index);
-    }
-}
-
-static void keep_maxima(const interleaved *shared, const window_run *run) {
-    const interleaved w = *shared;
-    for (int64_t out = run->out, pixel = run->pixel; out < run->end; out++, pixel += run->step) {
-        vec best = get(&w, CONV_INPUT, pixel);
-        for (const tap *t = run->taps + 1; t < run->taps_end; t++)
-            best = maximum(get(&w, CONV_INPUT, pixel + t->pixel), best);
-        put(&w, CONV_OUTPUT, out, best);
-    }
-}
-
-/* Windows that pair off the last axis need no interleaving: its even and its odd elements are two vectors of taps. */
-static bool pairs_off(const geometry *g) {
-    return g->size[2] == 2 && g->stride[2] == 2 && g->dilation[2] == 1 && g->padding[2] == 0 &&
-           2 * g->out[2] <= g->in[2] && 4 * g->out[2] >= LANES;
-}
-
-static interleaved lay_out_max_pool(const max_pool_job *m, char *start) {
-    return lay_out_planes(&m->window, pairs_off(&m->window) ? 0 : m->planes, m->indices ? volume(m->window.out) : 0,
-                          start);
 }
 
 /* An index of one half of a vector, and a 0 as its upper word. */
@@ -62,82 +44,161 @@ ALWAYS_INLINE void store_indices(int64_t *to, ivec indices, int64_t left) {
 #endif
 }
 
+/* ---- Any window */
+
+typedef struct {
+    bundle base;
+    real *indices; /* the bits of a lane_int for each element of base.out */
+} indexed_bundle;
+
+static indexed_bundle lay_out(const max_pool_job *m, carver *scratch) {
+    indexed_bundle b = {.base = lay_out_bundle(&m->map, scratch)};
+    if (m->indices) b.indices = carve(scratch, volume(m->map.g->out) * b.base.width, sizeof(lane_int));
+    return b;
+}
+
+ALWAYS_INLINE ivec in_every_lane(int64_t index) { return (ivec){0} + (lane_int)index; }
+
+static void find_maxima_and_indices(const bundle *shared, const window_run *shared_run) {
+    const bundle b = *shared; /* copies that stores cannot alias */
+    const window_run run = *shared_run;
+    real *indices = ((const indexed_bundle *)shared)->indices;
+    for (int64_t i = 0; i < run.count; i++) {
+        const int64_t pixel = run.pixel + i * run.pixel_step;
+        leader best = {.value = get(b.in, pixel, b.width), .index = in_every_lane(pixel)};
+        for (int64_t t = 1; t < run.tap_count; t++) {
+            const int64_t at = pixel + run.taps[t].pixel;
+            challenge(&best, get(b.in, at, b.width), in_every_lane(at));
+        }
+        put(b.out, run.out + i * run.out_step, b.width, best.value);
+        put(indices, run.out + i * run.out_step, b.width, (vec)best.index);
+    }
+}
+
+static void find_maxima(const bundle *shared, const window_run *shared_run) {
+    const bundle b = *shared;
+    const window_run run = *shared_run;
+    for (int64_t i = 0; i < run.count; i++) {
+        const int64_t pixel = run.pixel + i * run.pixel_step;
+        vec best = get(b.in, pixel, b.width);
+        for (int64_t t = 1; t < run.tap_count; t++) {
+            best = maximum(get(b.in, pixel + run.taps[t].pixel, b.width), best);
+        }
+        put(b.out, run.out + i * run.out_step, b.width, best);
+    }
+}
+
+static void widen_indices(const real *narrow, int64_t count, int64_t *indices) {
+    for (int64_t j = 0; j < count; j += LANES) {
+        store_indices(indices + j, (ivec)load(narrow + j, count - j), count - j);
+    }
+}
+
+static void pool_bundles(const job *work, const span *share) {
+    const max_pool_job *m = (const max_pool_job *)work;
+    const int64_t pixels = volume(m->map.g->in);
+    const int64_t windows = volume(m->map.g->out);
+    indexed_bundle b = lay_out(m, &(carver){.start = share->scratch});
+    for (int64_t first = share->begin * LANES; first < share->end * LANES; first += LANES) {
+        const int64_t width = min64(LANES, m->map.planes - first);
+        real *out = m->out + first * windows;
+        b.base.width = width;
+        interleave(m->x + first * pixels, width, pixels, b.base.in);
+        each_window(&b.base, m->indices ? find_maxima_and_indices : find_maxima);
+        if (m->indices) {
+            separate(b.indices, width, windows, out); /* which is free until the maxima go there */
+            widen_indices(out, width * windows, m->indices + first * windows);
+        }
+        separate(b.base.out, width, windows, out);
+    }
+}
+
+/* ---- Windows that pair off the last axis need no interleaving: its even and odd elements are two vectors of taps. */
+
+static bool pairs_off(const geometry *g) {
+    const int64_t columns = g->out[WIDTH_AXIS];
+    return g->size[WIDTH_AXIS] == 2 && g->stride[WIDTH_AXIS] == 2 && g->dilation[WIDTH_AXIS] == 1 &&
+           g->padding[WIDTH_AXIS] == 0 && 2 * columns <= g->in[WIDTH_AXIS] && 4 * columns >= LANES;
+}
+
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 
 /* The rows of a plane under one output row's windows. */
 typedef struct {
-    int64_t first;
-    int64_t count[2], step[2]; /* along the first two axes */
+    int64_t first; /* the offset of the first tap */
+    int64_t slices, slice_step;
+    int64_t rows, row_step;
 } rows_under;
 
-/* `left` windows from column `col` on. */
-ALWAYS_INLINE leader pool_pairs(const real *plane, const rows_under *rows, int64_t col, int64_t left) {
+/* A vector of windows, or the `left` that remain. */
+ALWAYS_INLINE leader pool_pairs(const real *plane, const rows_under *under, int64_t left) {
     const uvec evens = {EACH_LANE(EVERY_OTHER, 0)};
-    leader s = {splat(-(real)INFINITY), (ivec)(evens + (lane_bits)(rows->first + col))};
-    for (int64_t i = 0; i < rows->count[0]; i++)
-        for (int64_t j = 0, at = rows->first + col + i * rows->step[0]; j < rows->count[1]; j++, at += rows->step[1]) {
+    leader best = {.value = splat(-(real)INFINITY), .index = (ivec)(evens + (lane_bits)under->first)};
+    for (int64_t i = 0; i < under->slices; i++) {
+        for (int64_t j = 0; j < under->rows; j++) {
+            const int64_t at = under->first + i * under->slice_step + j * under->row_step;
             const vec low = load(plane + at, 2 * left);
             const vec high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
             prefetch_next_page(plane + at);
             prefetch_next_page(plane + at + LANES);
-            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)(evens + (lane_bits)at));
-            challenge(&s, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)(evens + (lane_bits)at + 1));
+            challenge(&best, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)(evens + (lane_bits)at));
+            challenge(&best, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)(evens + (lane_bits)at + 1));
         }
-    return s;
+    }
+    return best;
 }
 
-/* `left` columns of the output from `col` on, in one slice of a plane.
- * Not inlined, so that its loop has the registers to itself. */
-__attribute__((noinline)) static void pool_strip(const interleaved *w, const tap_range *d, const real *plane,
-                                                 int64_t col, real *out, int64_t *indices) {
-    const geometry g = *w->g;
-    const int64_t left = g.out[2] - col;
-    for (const tap_range *h = w->ranges[1], *end = h + g.out[1]; h < end; h++, out += g.out[2]) {
-        const rows_under rows = {row_at(&g, d, d->first, h, h->first),
-                                 {d->end - d->first, h->end - h->first},
-                                 {g.dilation[0] * g.in[1] * g.in[2], g.dilation[1] * g.in[2]}};
-        const leader s = pool_pairs(plane, &rows, 2 * col, left);
-        store(out, s.value, left);
-        if (indices) store_indices(indices, s.index, left), indices += g.out[2];
+/* A vector of the output's columns from `column` on, in one slice of a plane. Its loop needs all the registers. */
+NEVER_INLINE static void pool_strip(const window_map *map, const tap_range *depth, const real *plane, int64_t column,
+                                    real *out, int64_t *indices) {
+    const geometry g = *map->g;
+    const tap_range *heights = map->ranges[HEIGHT_AXIS];
+    const int64_t left = g.out[WIDTH_AXIS] - column;
+    for (int64_t row = 0; row < g.out[HEIGHT_AXIS]; row++) {
+        const tap_range *height = &heights[row];
+        const rows_under under = {
+            .first = row_at(&g, depth, depth->first, height, height->first) + 2 * column,
+            .slices = depth->end - depth->first,
+            .slice_step = g.dilation[DEPTH_AXIS] * g.in[HEIGHT_AXIS] * g.in[WIDTH_AXIS],
+            .rows = height->end - height->first,
+            .row_step = g.dilation[HEIGHT_AXIS] * g.in[WIDTH_AXIS],
+        };
+        const leader best = pool_pairs(plane, &under, left);
+        store(out + row * g.out[WIDTH_AXIS], best.value, left);
+        if (indices) store_indices(indices + row * g.out[WIDTH_AXIS], best.index, left);
     }
 }
 
-static void pool_by_pairs(const max_pool_job *m, const interleaved *w, int64_t first, int64_t end) {
-    const geometry *g = &m->window;
-    for (int64_t plane = first; plane < end; plane++)
-        for (int64_t d = 0; d < g->out[0]; d++)
-            for (int64_t col = 0; col < g->out[2]; col += LANES) {
-                const int64_t at = (plane * g->out[0] + d) * g->out[1] * g->out[2] + col;
-                pool_strip(w, w->ranges[0] + d, (const real *)m->x + plane * volume(g->in), col, (real *)m->out + at,
-                           m->indices ? m->indices + at : NULL);
-            }
-}
-
-static void run_max_pool(const old_job *work, const span *share) {
+static void pool_by_pairs(const job *work, const span *share) {
     const max_pool_job *m = (const max_pool_job *)work;
-    const int64_t end = min64(share->end * LANES, m->planes);
-    interleaved w = lay_out_max_pool(m, share->scratch);
-    if (pairs_off(&m->window)) {
-        pool_by_pairs(m, &w, share->begin * LANES, end);
-        return;
-    }
-    for (int64_t first = share->begin * LANES; first < end; first += LANES) {
-        const int64_t pixels = w.elements[CONV_OUTPUT];
-        real *out = (real *)m->out + first * pixels;
-        w.width = min64(LANES, m->planes - first);
-        interleave(&w, CONV_INPUT, (const real *)m->x + first * w.elements[CONV_INPUT]);
-        each_window(&w, m->indices ? track_maxima : keep_maxima);
-        if (m->indices) {
-            separate(&w, CONV_WEIGHT, out); /* on their way to being widened */
-            for (int64_t j = 0, count = w.width * pixels; j < count; j += LANES)
-                store_indices(m->indices + first * pixels + j, (ivec)load(out + j, count - j), count - j);
+    const geometry *g = m->map.g;
+    for (int64_t plane = share->begin; plane < share->end; plane++) {
+        for (int64_t slice = 0; slice < g->out[DEPTH_AXIS]; slice++) {
+            const int64_t start = (plane * g->out[DEPTH_AXIS] + slice) * g->out[HEIGHT_AXIS] * g->out[WIDTH_AXIS];
+            for (int64_t column = 0; column < g->out[WIDTH_AXIS]; column += LANES) {
+                pool_strip(&m->map, &m->map.ranges[DEPTH_AXIS][slice], m->x + plane * volume(g->in), column,
+                           m->out + start + column, m->indices ? m->indices + start + column : NULL);
+            }
         }
-        separate(&w, CONV_OUTPUT, out);
     }
 }
 
-static int64_t max_pool_scratch(const old_job *work) {
-    return lay_out_max_pool((const max_pool_job *)work, NULL).bytes;
+void VARIANT(max_pool)(gt_context *ctx, const max_pool_problem *p) {
+    if (p->out->count == 0) return;
+    const int64_t planes = extent(p->x, 0, 2);
+    max_pool_job m = {
+        .base = {.run = pool_by_pairs, .items = planes, .cost = COST_PER_ELEMENT * (double)p->x->count},
+        .x = gt__dense(ctx, p->x),
+        .out = (real *)p->out->data,
+        .indices = p->indices ? (int64_t *)p->indices->data : NULL,
+    };
+    if (!map_windows(ctx, &p->window, planes, &m.map)) return;
+    if (!pairs_off(&p->window)) {
+        carver measure = {0};
+        lay_out(&m, &measure);
+        m.base.run = pool_bundles;
+        m.base.items = ceil_div(planes, LANES);
+        m.base.scratch_bytes = measure.used;
+    }
+    gt__run_job(ctx, &m.base);
 }
-
-void VARIANT(install_max_pool)(kernel_set *set) { set->max_pool = (kernel){run_max_pool, max_pool_scratch}; }

@@ -1,79 +1,128 @@
 #include "kernels/planes.h"
 
-interleaved lay_out_planes(const geometry *g, int64_t planes, int64_t weights, char *start) {
-    interleaved w = {.g = g, .elements = {volume(g->in), weights, volume(g->out)}};
-    carver scratch = {start, 0};
-    int64_t taps = planes > 0;
+#include "kernels/copy_matrix.h"
+
+bool map_windows(gt_context *ctx, const geometry *g, int64_t planes, window_map *map) {
+    const int64_t positions = g->out[DEPTH_AXIS] + g->out[HEIGHT_AXIS] + g->out[WIDTH_AXIS];
+    tap_range *ranges = gt__scratch(ctx, positions, sizeof(tap_range));
+    if (!ranges) return false;
+    *map = (window_map){.g = g, .planes = planes};
     for (int axis = 0; axis < PLANE_RANK; axis++) {
-        w.ranges[axis] = carve(&scratch, g->out[axis], sizeof(tap_range));
-        for (int64_t i = 0; start && i < g->out[axis]; i++)
-            w.ranges[axis][i] = taps_inside(g, axis, i);
-        taps *= min64(g->size[axis], g->in[axis]);
+        for (int64_t i = 0; i < g->out[axis]; i++) {
+            ranges[i] = taps_of_window(g, axis, i);
+        }
+        map->ranges[axis] = ranges;
+        ranges += g->out[axis];
     }
-    w.taps = carve(&scratch, taps, sizeof(tap));
-    for (int role = 0; role < 3; role++)
-        w.buffer[role] = carve(&scratch, w.elements[role] * min64(planes, LANES), sizeof(real));
-    w.bytes = scratch.used;
-    return w;
+    return true;
 }
 
-void interleave(const interleaved *w, conv_role role, const real *planes) {
-    copy_matrix(w->elements[role], w->width, &(matrix){planes, 1, w->elements[role]}, w->buffer[role], w->width, false);
+bundle lay_out_bundle(const window_map *map, carver *scratch) {
+    const geometry *g = map->g;
+    int64_t most_taps = 1;
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        most_taps *= min64(g->size[axis], g->in[axis]);
+    }
+    bundle b = {.map = map, .width = min64(map->planes, LANES)};
+    b.taps = carve(scratch, most_taps, sizeof(tap));
+    b.in = carve(scratch, volume(g->in) * b.width, sizeof(real));
+    b.out = carve(scratch, volume(g->out) * b.width, sizeof(real));
+    return b;
 }
 
-void separate(const interleaved *w, conv_role role, real *planes) {
-    copy_matrix(w->width, w->elements[role], &(matrix){w->buffer[role], 1, w->width}, planes, w->elements[role], false);
+void interleave(const real *planes, int64_t width, int64_t elements, real *interleaved) {
+    const matrix from = {.data = planes, .row_step = 1, .col_step = elements};
+    copy_matrix(elements, width, &from, interleaved, width, false);
 }
 
-/* The end of the positions from `first` on whose windows have the same taps inside. */
-static int64_t end_of_alike(const interleaved *w, int axis, int64_t first) {
-    const tap_range *r = w->ranges[axis];
-    int64_t end = first + 1;
-    while (end < w->g->out[axis] && r[end].first == r[first].first && r[end].end == r[first].end)
-        end++;
-    return end;
+void separate(const real *interleaved, int64_t width, int64_t elements, real *planes) {
+    const matrix from = {.data = interleaved, .row_step = 1, .col_step = width};
+    copy_matrix(width, elements, &from, planes, elements, false);
 }
 
-static const tap *list_taps(const interleaved *w, const tap_range *d, const tap_range *h, const tap_range *x) {
-    const geometry *g = w->g;
-    tap *next = w->taps;
-    for (int64_t i = d->first; i < d->end; i++)
-        for (int64_t j = h->first; j < h->end; j++) {
-            const int64_t row = row_at(g, d, i, h, j) - row_at(g, d, d->first, h, h->first);
+/* The windows from position `first` up to `end`. They differ only in where they start. */
+typedef struct {
+    int64_t first[PLANE_RANK];
+    int64_t end[PLANE_RANK];
+} box;
+
+static bool are_alike(const tap_range *a, const tap_range *b) {
+    return a->first == b->first && a->end == b->end && a->padded == b->padded;
+}
+
+/* Returns how many there are. */
+static int64_t list_taps(const geometry *g, const tap_range *depth, const tap_range *height, const tap_range *width,
+                         tap *taps) {
+    const int64_t first_row = row_at(g, depth, depth->first, height, height->first);
+    int64_t count = 0;
+    for (int64_t i = depth->first; i < depth->end; i++) {
+        for (int64_t j = height->first; j < height->end; j++) {
+            const int64_t row = row_at(g, depth, i, height, j) - first_row;
             /* Unsigned, as a pool's window, which has no use for it, may have more than 2^63 taps. */
-            const uint64_t index = (uint64_t)(i * g->size[1] + j) * (uint64_t)g->size[2];
-            for (int64_t l = x->first; l < x->end; l++)
-                *next++ = (tap){row + (l - x->first) * g->dilation[2], (int64_t)(index + (uint64_t)l)};
-        }
-    return next;
-}
-
-/* The windows from position `first` up to `end` share one list of taps. */
-static void visit_box(const interleaved *w, const int64_t *first, const int64_t *end,
-                      void (*visit)(const interleaved *w, const window_run *run)) {
-    const geometry *g = w->g;
-    const tap_range *d = w->ranges[0], *h = w->ranges[1], *x = w->ranges[2] + first[2];
-    window_run run = {.step = g->stride[2], .taps = w->taps, .taps_end = list_taps(w, d + first[0], h + first[1], x)};
-    for (int64_t i = first[0]; i < end[0] && run.taps < run.taps_end; i++)
-        for (int64_t j = first[1]; j < end[1]; j++) {
-            run.pixel = row_at(g, d + i, d[i].first, h + j, h[j].first) + x->start + x->first * g->dilation[2];
-            run.out = (i * g->out[1] + j) * g->out[2] + first[2];
-            run.end = run.out + end[2] - first[2];
-            visit(w, &run);
-        }
-}
-
-void each_window(const interleaved *w, void (*visit)(const interleaved *w, const window_run *run)) {
-    const int64_t *out = w->g->out;
-    int64_t first[PLANE_RANK], end[PLANE_RANK];
-    for (first[0] = 0; first[0] < out[0]; first[0] = end[0]) {
-        end[0] = end_of_alike(w, 0, first[0]);
-        for (first[1] = 0; first[1] < out[1]; first[1] = end[1]) {
-            end[1] = end_of_alike(w, 1, first[1]);
-            for (first[2] = 0; first[2] < out[2]; first[2] = end[2]) {
-                end[2] = end_of_alike(w, 2, first[2]);
-                visit_box(w, first, end, visit);
+            const uint64_t row_index = (uint64_t)(i * g->size[HEIGHT_AXIS] + j) * (uint64_t)g->size[WIDTH_AXIS];
+            for (int64_t l = width->first; l < width->end; l++) {
+                taps[count] = (tap){
+                    .pixel = row + (l - width->first) * g->dilation[WIDTH_AXIS],
+                    .index = (int64_t)(row_index + (uint64_t)l),
+                };
+                count++;
             }
         }
     }
+    return count;
+}
+
+/* Runs go along the rows, but down a box that is one column wide, as those at the left and right edges are. */
+static void visit_box(const bundle *b, const box *windows, run_visitor *visit) {
+    const geometry *g = b->map->g;
+    const tap_range *depths = b->map->ranges[DEPTH_AXIS];
+    const tap_range *heights = b->map->ranges[HEIGHT_AXIS];
+    const tap_range *depth = &depths[windows->first[DEPTH_AXIS]];
+    const tap_range *height = &heights[windows->first[HEIGHT_AXIS]];
+    const tap_range *width = &b->map->ranges[WIDTH_AXIS][windows->first[WIDTH_AXIS]];
+    const int64_t rows = windows->end[HEIGHT_AXIS] - windows->first[HEIGHT_AXIS];
+    const int64_t columns = windows->end[WIDTH_AXIS] - windows->first[WIDTH_AXIS];
+    const bool downwards = columns == 1;
+    window_run run = {
+        .count = downwards ? rows : columns,
+        .pixel_step = downwards ? g->stride[HEIGHT_AXIS] * g->in[WIDTH_AXIS] : g->stride[WIDTH_AXIS],
+        .out_step = downwards ? g->out[WIDTH_AXIS] : 1,
+        .taps = b->taps,
+        .tap_count = list_taps(g, depth, height, width, b->taps),
+        .padded_tap_count = (double)depth->padded * (double)height->padded * (double)width->padded,
+    };
+    if (run.count == 1) run.pixel_step = 0; /* a stride past the plane must not take part in addresses */
+    const int64_t column = width->start + width->first * g->dilation[WIDTH_AXIS];
+    for (int64_t i = windows->first[DEPTH_AXIS]; i < windows->end[DEPTH_AXIS]; i++) {
+        for (int64_t j = windows->first[HEIGHT_AXIS]; j < windows->end[HEIGHT_AXIS]; j += downwards ? rows : 1) {
+            run.pixel = row_at(g, &depths[i], depth->first, &heights[j], height->first) + column;
+            run.out = (i * g->out[HEIGHT_AXIS] + j) * g->out[WIDTH_AXIS] + windows->first[WIDTH_AXIS];
+            visit(b, &run);
+        }
+    }
+}
+
+/* Cuts the windows into boxes along this axis and the later ones. */
+static void visit_boxes(const bundle *b, box *windows, int axis, run_visitor *visit) {
+    if (axis == PLANE_RANK) {
+        visit_box(b, windows, visit);
+        return;
+    }
+    const tap_range *ranges = b->map->ranges[axis];
+    const int64_t positions = b->map->g->out[axis];
+    int64_t end = 0;
+    while (end < positions) {
+        const int64_t first = end;
+        while (end < positions && are_alike(&ranges[first], &ranges[end])) {
+            end++;
+        }
+        windows->first[axis] = first;
+        windows->end[axis] = end;
+        if (ranges[first].first < ranges[first].end) visit_boxes(b, windows, axis + 1, visit);
+    }
+}
+
+void each_window(const bundle *b, run_visitor *visit) {
+    box windows;
+    visit_boxes(b, &windows, 0, visit);
 }

@@ -4,10 +4,7 @@
 void VARIANT(install)(kernel_set *set) {
     set->lanes = LANES;
     VARIANT(install_attention)(set);
-    VARIANT(install_conv)(set);
-    VARIANT(install_depthwise)(set);
     VARIANT(install_fold)(set);
-    VARIANT(install_max_pool)(set);
     VARIANT(install_norm)(set);
     VARIANT(install_product)(set);
     VARIANT(install_step)(set);

@@ -11,10 +11,7 @@
 /* Each file enters its kernels in the set. */
 void VARIANT(install)(kernel_set *set);
 void VARIANT(install_attention)(kernel_set *set);
-void VARIANT(install_conv)(kernel_set *set);
-void VARIANT(install_depthwise)(kernel_set *set);
 void VARIANT(install_fold)(kernel_set *set);
-void VARIANT(install_max_pool)(kernel_set *set);
 void VARIANT(install_norm)(kernel_set *set);
 void VARIANT(install_product)(kernel_set *set);
 void VARIANT(install_step)(kernel_set *set);

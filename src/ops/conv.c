@@ -1,127 +1,132 @@
-/* Convolution. Its forward pass and its two gradients are one op, which is its own closure. */
-#include "ops/op.h"
+/* Convolution. Its forward pass and its two gradients are one op, which is therefore its own closure. */
+#include "kernels/conv.h"
+#include "ops/reduce.h"
+#include "ops/window.h"
 
-static const int64_t ones[PLANE_RANK] = {1, 1, 1}, no_padding[PLANE_RANK] = {0};
+#include <gradtape/window.h>
 
-static gt_dims shape_for(const conv_plan *p, conv_role role) {
-    const geometry *g = &p->window;
-    if (role == CONV_INPUT) return gt__planes_shape(p->samples, p->groups * p->in_channels, p->rank, g->in);
-    if (role == CONV_OUTPUT) return gt__planes_shape(p->samples, p->groups * p->out_channels, p->rank, g->out);
-    return gt__planes_shape(p->groups * p->out_channels, p->in_channels, p->rank, g->size);
-}
+typedef struct {
+    conv_sizes sizes;
+    int rank; /* spatial */
+    conv_role wanted;
+} conv_plan;
 
-static void conv_backward(const closure_args *args, gt_tensor *grads) {
-    conv_plan plan = *(const conv_plan *)args->state;
-    gt_context *ctx = args->ctx;
-    gt_tensor operands[] = {args->saved[0], args->saved[1], args->saved[2]};
-    operands[plan.wanted] = args->grad;
-    for (plan.wanted = CONV_INPUT; plan.wanted <= CONV_OUTPUT; plan.wanted++)
-        if (args->needed[plan.wanted]) grads[plan.wanted] = gt__convolve(ctx, &plan, operands, GT_NONE);
-    if (args->needed[3]) /* the bias */
-        grads[3] = gt__sum_over(ctx, args->grad, ~2U, 1, 1, tensor_of(args->grad)->shape + 1);
-}
+/* The op's inputs are those of the roles, with GT_NONE for the wanted one, and then the bias. */
+enum { BIAS = CONV_ROLES, CONV_INPUT_COUNT };
 
-static const op_definition conv_op = {.name = "gt_conv", .closure = conv_backward};
+static gt_tensor convolve(gt_context *ctx, const conv_plan *plan, const gt_tensor *inputs);
 
-/* A view of a bias that broadcasts against the output. */
-static gt_tensor by_channel(gt_tensor bias, int rank) {
-    return gt_reshape(bias, (gt_dims){{gt_numel(bias), 1, 1, 1}, 1 + rank});
-}
-
-/* The kernel pads one sample in its scratch, whose size must not overflow. */
-static bool check_padded_sample(gt_context *ctx, const conv_plan *p) {
-    int64_t padded[1 + PLANE_RANK] = {p->in_channels};
-    for (int i = 0; i < PLANE_RANK; i++)
-        padded[1 + i] = p->window.in[i] + 2 * p->window.padding[i];
-    return gt__count(ctx, 1 + PLANE_RANK, padded) >= 0;
-}
-
-/* No operand is empty. Not recorded. */
-static gt_tensor run_conv(gt_context *ctx, const conv_plan *p, const gt_tensor *operands, gt_tensor bias,
-                          gt_dtype dtype) {
-    const kernel_set *kernels = gt__kernel_set(ctx, dtype);
-    const geometry *g = &p->window;
-    const bool depthwise = p->in_channels == 1 && p->out_channels == 1;
-    if (!depthwise && !check_padded_sample(ctx, p)) return failed(ctx);
-    const double products = (double)p->samples * (double)p->groups * (double)volume(g->out) * (double)volume(g->size) *
-                            (double)p->in_channels * (double)p->out_channels;
-    conv_job c = {
-        {depthwise ? ceil_div(p->samples * p->groups, kernels->lanes) : p->samples, products / (depthwise ? 1 : 4)},
-        *g,
-        p->samples,
-        p->groups,
-        p->in_channels,
-        p->out_channels,
-        p->wanted,
-        {0},
-        dense_or_null(ctx, bias)};
-    for (conv_role role = CONV_INPUT; role <= CONV_OUTPUT; role++)
-        if (role != p->wanted) c.operand[role] = dense_data(ctx, tensor_of(operands[role]));
-    const gt_dims shape = shape_for(p, p->wanted);
-    const int64_t stacked = p->wanted != CONV_WEIGHT ? 1 : depthwise ? p->samples : parts_of(ctx, &c.base);
-    const gt_tensor result = stacked == 1
-                                 ? gt__new(ctx, dtype, shape.count, shape.at)
-                                 : gt__new(ctx, dtype, 2, (int64_t[]){stacked, gt__count(ctx, shape.count, shape.at)});
-    if (!ok(ctx)) return result;
-    c.operand[p->wanted] = tensor_of(result)->data;
-    gt__run(ctx, depthwise ? &kernels->depthwise : &kernels->conv, &c.base);
-    return stacked == 1 ? result : gt__sum_over(ctx, result, 1, 1, shape.count, shape.at);
-}
-
-gt_tensor gt__convolve(gt_context *ctx, const conv_plan *plan, const gt_tensor *operands, gt_tensor bias) {
-    if (!ok(ctx)) return failed(ctx);
-    const conv_role a = (plan->wanted + 1) % 3, b = (plan->wanted + 2) % 3;
-    const gt_dtype dtype = tensor_of(operands[a])->dtype;
-    gt_tensor result, inputs[4] = {[3] = bias}, saved[3] = {{0}};
-    if (plan->samples && plan->groups && plan->in_channels && plan->out_channels) {
-        result = run_conv(ctx, plan, operands, bias, dtype);
-    } else {
-        const gt_dims shape = shape_for(plan, plan->wanted);
-        result = zeros(ctx, dtype, shape.count, shape.at);
-        if (!is_none(bias)) gt_copy(result, by_channel(bias, plan->rank));
+static void conv_closure(const closure_args *args, gt_tensor *grads) {
+    const conv_plan *forward = args->state;
+    for (conv_role role = CONV_INPUT; role < CONV_ROLES; role++) {
+        if (!args->needed[role]) continue;
+        gt_tensor inputs[CONV_INPUT_COUNT] = {args->saved[0], args->saved[1], args->saved[2], GT_NONE};
+        inputs[forward->wanted] = args->grad;
+        inputs[role] = GT_NONE;
+        conv_plan backward = *forward;
+        backward.wanted = role;
+        grads[role] = convolve(args->ctx, &backward, inputs);
     }
-    inputs[a] = operands[a];
-    inputs[b] = operands[b];
-    saved[a] = if_tracked(operands[b], operands[a]);
-    saved[b] = if_tracked(operands[a], operands[b]);
-    return gt__record(
-        ctx, result,
-        &(op_record){
-            .op = &conv_op, .inputs = inputs, .input_count = 4, .saved = saved, .saved_count = 3, STATE(*plan)});
+    if (args->needed[BIAS]) {
+        const int64_t *channels = &tensor_of(args->grad)->shape[CHANNEL_AXIS];
+        grads[BIAS] = gt__sum_over(args->ctx, args->grad, all_axes_except(CHANNEL_AXIS), 1, 1, channels);
+    }
 }
 
-/* All of the plan but the planes. x is the convolution's output if it is `transposed`. */
+static const op_definition conv_op = {.name = "gt_conv", .closure = conv_closure};
+
+static gt_dims wanted_shape(const conv_plan *plan) {
+    const conv_sizes *s = &plan->sizes;
+    switch (plan->wanted) {
+    case CONV_INPUT: return gt__planes_shape(s->samples, s->groups * s->in_channels, plan->rank, s->window.in);
+    case CONV_OUTPUT: return gt__planes_shape(s->samples, s->groups * s->out_channels, plan->rank, s->window.out);
+    default: return gt__planes_shape(s->groups * s->out_channels, s->in_channels, plan->rank, s->window.size);
+    }
+}
+
+static gt_tensor convolve(gt_context *ctx, const conv_plan *plan, const gt_tensor *inputs) {
+    if (!ok(ctx)) return failed(ctx);
+    const conv_role one = (plan->wanted + 1) % CONV_ROLES;
+    const conv_role other = (plan->wanted + 2) % CONV_ROLES;
+    const gt_dtype dtype = tensor_of(inputs[one])->dtype;
+    const gt_dims shape = wanted_shape(plan);
+    const gt_tensor result = gt__new(ctx, dtype, shape.count, shape.at);
+    SOLVE(ctx, VARIANT_FOR(ctx, conv, dtype),
+          &(conv_problem){
+              .result = tensor_of(result),
+              .operands = {tensor_or_null(inputs[CONV_INPUT]), tensor_or_null(inputs[CONV_WEIGHT]),
+                           tensor_or_null(inputs[CONV_OUTPUT])},
+              .bias = tensor_or_null(inputs[BIAS]),
+              .wanted = plan->wanted,
+              .sizes = plan->sizes,
+          });
+    gt_tensor saved[CONV_ROLES] = {GT_NONE, GT_NONE, GT_NONE};
+    saved[one] = if_tracked(inputs[other], inputs[one]);
+    saved[other] = if_tracked(inputs[one], inputs[other]);
+    const op_record record = {
+        .op = &conv_op,
+        .inputs = inputs,
+        .input_count = CONV_INPUT_COUNT,
+        .saved = saved,
+        .saved_count = CONV_ROLES,
+        STATE(*plan),
+    };
+    return gt__record(ctx, result, &record);
+}
+
+/* ---- Checking the arguments */
+
+static bool channels_agree(const tensor *x, const tensor *w, int64_t groups, conv_role wanted) {
+    if (w->rank != x->rank || w->shape[0] % groups != 0) return false;
+    const int64_t channels = x->shape[CHANNEL_AXIS];
+    if (wanted == CONV_INPUT) return channels == w->shape[0];
+    return channels % groups == 0 && channels / groups == w->shape[1];
+}
+
+/* Fills all of the plan but the planes and plan->wanted. For a wanted input, x stands for the output. */
 static bool plan_conv(gt_context *ctx, const tensor *x, const tensor *w, gt_tensor bias, const gt_conv_options *options,
-                      bool transposed, conv_plan *p) {
+                      conv_plan *plan) {
     if (!gt__check_planes(ctx, x) || !gt__check_dtype(ctx, w, x->dtype, "the weight") ||
         !gt__check_range(ctx, "groups", (double)options->groups, 0, INT32_MAX))
         return false;
-    const int64_t groups = max64(options->groups, 1), channels = x->shape[1];
-    if (w->rank != x->rank || w->shape[0] % groups ||
-        (transposed ? channels != w->shape[0] : channels % groups || channels / groups != w->shape[1]))
+    const int64_t groups = max64(options->groups, 1);
+    if (!channels_agree(x, w, groups, plan->wanted)) {
         return REJECT(ctx, GT_ERROR_SHAPE, "x %s does not go with weight %s in %" PRId64 " groups", SHAPE(x), SHAPE(w),
                       groups);
-    *p = (conv_plan){.rank = x->rank - 2,
-                     .samples = x->shape[0],
-                     .groups = groups,
-                     .in_channels = w->shape[1],
-                     .out_channels = w->shape[0] / groups,
-                     .wanted = transposed ? CONV_INPUT : CONV_OUTPUT};
-    geometry *g = &p->window;
+    }
+    const int64_t all_in_channels = gt__count(ctx, 2, (const int64_t[]){groups, w->shape[1]});
+    const int64_t result_channels = plan->wanted == CONV_INPUT ? all_in_channels : w->shape[0];
+    if (!ok(ctx) || !gt__check_planes(ctx, w) || !check_parameter(ctx, bias, x, 1, &result_channels, "the bias"))
+        return false;
+    plan->rank = spatial_rank(x);
+    plan->sizes = (conv_sizes){
+        .samples = x->shape[BATCH_AXIS],
+        .groups = groups,
+        .in_channels = w->shape[1],
+        .out_channels = w->shape[0] / groups,
+    };
+    geometry *g = &plan->sizes.window;
     gt__plane_of(w, g->size);
-    return gt__check_planes(ctx, w) && gt__count(ctx, 2, (int64_t[]){groups, w->shape[1]}) >= 0 &&
-           check_parameter(ctx, bias, x, 1, &(int64_t){transposed ? groups * w->shape[1] : w->shape[0]}, "the bias") &&
-           gt__read_extents(ctx, &options->stride, p->rank, "stride", 1, ones, g->stride) &&
-           gt__read_extents(ctx, &options->padding, p->rank, "padding", 0, no_padding, g->padding) &&
-           gt__read_extents(ctx, &options->dilation, p->rank, "dilation", 1, ones, g->dilation);
+    return gt__read_steps(ctx, &options->stride, &options->padding, &options->dilation, plan->rank, g);
+}
+
+/* See conv_problem. */
+static bool check_padded_sample(gt_context *ctx, const conv_sizes *s) {
+    if (is_depthwise(s) || has_no_products(s)) return true;
+    int64_t shape[1 + PLANE_RANK] = {s->in_channels};
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        shape[1 + axis] = padded_length(&s->window, axis);
+    }
+    return gt__count(ctx, 1 + PLANE_RANK, shape) >= 0;
 }
 
 static gt_tensor conv(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias, const gt_conv_options *options) {
-    conv_plan p;
-    if (!plan_conv(ctx, tensor_of(x), tensor_of(weight), bias, options, false, &p)) return failed(ctx);
-    gt__plane_of(tensor_of(x), p.window.in);
-    gt__slide_window(ctx, &p.window, p.rank, false);
-    return gt__convolve(ctx, &p, (const gt_tensor[]){x, weight, GT_NONE}, bias);
+    conv_plan plan = {.wanted = CONV_OUTPUT};
+    geometry *g = &plan.sizes.window;
+    if (!plan_conv(ctx, tensor_of(x), tensor_of(weight), bias, options, &plan)) return failed(ctx);
+    gt__plane_of(tensor_of(x), g->in);
+    if (!gt__slide_window(ctx, g, plan.rank, false) || !check_padded_sample(ctx, &plan.sizes)) return failed(ctx);
+    return convolve(ctx, &plan, (const gt_tensor[]){[CONV_INPUT] = x, [CONV_WEIGHT] = weight, [BIAS] = bias});
 }
 
 gt_tensor gt_conv(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options options) {
@@ -130,26 +135,30 @@ gt_tensor gt_conv(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options
     return gt__leave(&c, ok(ctx) ? conv(ctx, x, weight, bias, &options) : GT_NONE);
 }
 
+/* Sets g->in from the rest. */
+static bool plan_transposed_plane(gt_context *ctx, const gt_dims *output_padding, int rank, geometry *g) {
+    int64_t extra[PLANE_RANK];
+    if (!gt__read_optional_extents(ctx, output_padding, rank, "output_padding", 0, extra)) return false;
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        if (extra[axis] >= max64(g->stride[axis], g->dilation[axis])) {
+            return REJECT(ctx, GT_ERROR_ARGUMENT, "output_padding %s must be below the stride or the dilation",
+                          DIMS(output_padding));
+        }
+        const int64_t covered = (g->out[axis] - 1) * g->stride[axis] + reach_of(g, axis);
+        g->in[axis] = max64(covered - 2 * g->padding[axis] + extra[axis], 0);
+    }
+    return gt__check_plane(ctx, rank, g->in);
+}
+
 static gt_tensor conv_transpose(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias,
                                 const gt_conv_options *options, const gt_dims *output_padding) {
-    conv_plan p;
-    geometry *g = &p.window;
-    int64_t extra[PLANE_RANK], given[PLANE_RANK];
-    if (!plan_conv(ctx, tensor_of(x), tensor_of(weight), bias, options, true, &p) ||
-        !gt__read_extents(ctx, output_padding, p.rank, "output_padding", 0, no_padding, extra))
+    conv_plan plan = {.wanted = CONV_INPUT};
+    geometry *g = &plan.sizes.window;
+    if (!plan_conv(ctx, tensor_of(x), tensor_of(weight), bias, options, &plan)) return failed(ctx);
+    gt__plane_of(tensor_of(x), g->out);
+    if (!plan_transposed_plane(ctx, output_padding, plan.rank, g) || !check_padded_sample(ctx, &plan.sizes))
         return failed(ctx);
-    gt__plane_of(tensor_of(x), given);
-    for (int i = 0; i < PLANE_RANK; i++) {
-        if (extra[i] >= max64(g->stride[i], g->dilation[i]))
-            return FAIL(ctx, GT_ERROR_ARGUMENT, "output_padding %s must be below the stride or the dilation",
-                        DIMS(output_padding));
-        g->in[i] = max64(0, (given[i] - 1) * g->stride[i] - 2 * g->padding[i] + g->dilation[i] * (g->size[i] - 1) +
-                                extra[i] + 1);
-    }
-    gt__slide_window(ctx, g, p.rank, false);
-    gt__plane_of(tensor_of(x), g->out); /* output padding may leave room for windows that x does not have */
-    const gt_tensor result = gt__convolve(ctx, &p, (const gt_tensor[]){GT_NONE, weight, x}, GT_NONE);
-    return is_none(bias) ? result : gt_add(result, by_channel(bias, p.rank));
+    return convolve(ctx, &plan, (const gt_tensor[]){[CONV_WEIGHT] = weight, [CONV_OUTPUT] = x, [BIAS] = bias});
 }
 
 gt_tensor gt_conv_transpose(gt_tensor x, gt_tensor weight, gt_tensor bias, gt_conv_options options,

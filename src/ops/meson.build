@@ -10,6 +10,7 @@ core_sources += files(
   'cumsum.c',
   'functions.c',
   'index.c',
+  'interpolate.c',
   'join.c',
   'logsumexp.c',
   'loss.c',

@@ -71,30 +71,4 @@ gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from,
 bool gt__lay_out_batch(gt_context *ctx, const tensor *const *operands, int count, int64_t rows, int64_t cols,
                        batch_layout *batch, gt_dims *result);
 
-/* ---- window.c, conv.c */
-
-/* Whether x is a F32 or F64 [N, C, spatial...] with one to three spatial axes, and a plane within the limit. */
-bool gt__check_planes(gt_context *ctx, const tensor *x);
-
-/* Fills extents[PLANE_RANK] from a user's dims for `rank` spatial axes. Where they are unset, it takes `unset`. */
-bool gt__read_extents(gt_context *ctx, const gt_dims *dims, int rank, const char *what, int64_t least,
-                      const int64_t *unset, int64_t *extents);
-
-/* The spatial lengths of a shape [_, _, spatial...], and the other way round. */
-void gt__plane_of(const tensor *t, int64_t *extents);
-gt_dims gt__planes_shape(int64_t first, int64_t second, int rank, const int64_t *extents);
-
-/* Sets g->out from the rest. */
-bool gt__slide_window(gt_context *ctx, geometry *g, int rank, bool ceil_mode);
-
-typedef struct {
-    geometry window;
-    int rank; /* spatial */
-    int64_t samples, groups, in_channels, out_channels;
-    conv_role wanted;
-} conv_plan;
-
-/* The wanted one of input, weight and output, from the other two in `operands`, which is indexed by role. */
-gt_tensor gt__convolve(gt_context *ctx, const conv_plan *plan, const gt_tensor *operands, gt_tensor bias);
-
 #endif

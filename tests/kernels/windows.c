@@ -1,4 +1,4 @@
-/* Convolution and pooling of [N, C, H, W]. */
+/* Convolution, pooling and interpolation of [N, C, H, W]. */
 #include "plain.h"
 
 /* Along one spatial axis. */
@@ -75,8 +75,7 @@ static void convolve_plane(sweep s, const int64_t *seen, array x, array w, array
 }
 
 /* `in` and `out` count the channels of one group. */
-static void check_conv(sweep s, int64_t groups, int64_t in, int64_t out) {
-    const int64_t batch = pick(1, 2);
+static void check_conv_of_batch(int64_t batch, sweep s, int64_t groups, int64_t in, int64_t out) {
     const array x = input(GT_DIMS(batch, groups * in, s.down.length, s.across.length));
     const array w = input(GT_DIMS(groups * out, in, s.down.size, s.across.size));
     const array b = input(GT_DIMS(groups * out));
@@ -105,15 +104,33 @@ static void check_conv(sweep s, int64_t groups, int64_t in, int64_t out) {
     expect_as_loop(y, x, w, b);
 }
 
+static void check_conv(sweep s, int64_t groups, int64_t in, int64_t out) {
+    check_conv_of_batch(pick(1, 2), s, groups, in, out);
+}
+
+static extent pointwise(int64_t length) { return (extent){.length = length, .size = 1, .stride = 1, .dilation = 1}; }
+
 static void check_convs(int64_t length) {
     if (length > 300) return;
     check_conv(draw_sweep(3, 6, 2), pick(1, 2), 2, length);
     check_conv(draw_sweep(5, 3, 2), 1, length, pick(2, 5));
     check_conv(draw_sweep(3, length, 2), 1, 2, 3);
+    check_conv((sweep){pointwise(2), pointwise(length)}, pick(1, 2), pick(1, 3), pick(2, 7));
 }
 
 TEST_EACH(convolution, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_convs);
+}
+
+/* The weight's gradient has several tiles, or few tiles and several shares of the samples, and sums that are settled.
+ */
+TEST_EACH(convolution_in_parts, VARIANTS) {
+    if (!begin_variant(_i, 3)) return;
+    const extent three = {.length = 3, .size = 3, .stride = 1, .padding = 1, .dilation = 1};
+    const extent wide = {.length = 40, .size = 3, .stride = 1, .padding = 1, .dilation = 1};
+    check_conv_of_batch(3, (sweep){three, three}, 1, 35, 67);
+    check_conv_of_batch(29, (sweep){three, wide}, 1, 3, 5);
+    check_conv_of_batch(37, (sweep){three, wide}, 5, 1, 1);
 }
 
 static void check_depthwise_convs(int64_t length) {
@@ -180,4 +197,46 @@ static void check_pools(int64_t length) {
 
 TEST_EACH(pooling, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_pools);
+}
+
+/* The weight of input element j in output element i. */
+static double weight_along(int64_t in, int64_t out, int64_t i, int64_t j, gt_interpolate_mode mode) {
+    if (mode == GT_INTERPOLATE_NEAREST) {
+        const float at = (float)i * ((float)in / (float)out);
+        return j == (int64_t)at;
+    }
+    const double at = fmin(fmax(((double)i + 0.5) * (double)in / (double)out - 0.5, 0), (double)(in - 1));
+    return fmax(1 - fabs(at - (double)j), 0);
+}
+
+static void check_interpolation(int64_t channels, gt_dims in, gt_dims out) {
+    const gt_interpolate_mode mode = pick(0, 1) ? GT_INTERPOLATE_LINEAR : GT_INTERPOLATE_NEAREST;
+    const array x = input(GT_DIMS(1, channels, in.at[0], in.at[1]));
+    name_case("interpolate of %s to %dx%d in mode %d", tensor_text(x.tensor), (int)out.at[0], (int)out.at[1], mode);
+    const array y = output(gt_interpolate(x.tensor, (gt_interpolate_options){.size = out, .mode = mode}),
+                           GT_DIMS(1, channels, out.at[0], out.at[1]));
+    const int64_t in_plane = in.at[0] * in.at[1];
+    const int64_t out_plane = out.at[0] * out.at[1];
+    for (int64_t i = 0; i < out_plane; i++) {
+        for (int64_t j = 0; j < in_plane; j++) {
+            const double weight = weight_along(in.at[0], out.at[0], i / out.at[1], j / in.at[1], mode) *
+                                  weight_along(in.at[1], out.at[1], i % out.at[1], j % in.at[1], mode);
+            for (int64_t channel = 0; weight != 0 && channel < channels; channel++) {
+                y.value[channel * out_plane + i] += weight * x.value[channel * in_plane + j];
+                x.grad[channel * in_plane + j] += weight * y.grad[channel * out_plane + i];
+            }
+        }
+    }
+    expect_as_loop(y, x);
+}
+
+static void check_interpolations(int64_t length) {
+    if (length > LONGEST_TAIL) return;
+    check_interpolation(2, GT_DIMS(2, pick(1, 9)), GT_DIMS(3, length));
+    check_interpolation(2, GT_DIMS(3, length), GT_DIMS(2, pick(1, 9)));
+    check_interpolation(length, GT_DIMS(1, 3), GT_DIMS(1, 7));
+}
+
+TEST_EACH(interpolation, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_interpolations);
 }

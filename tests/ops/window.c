@@ -1,4 +1,4 @@
-/* Pooling and convolution: rows of the op table. */
+/* Pooling, convolution and interpolation: rows of the op table. */
 #include "op_table.h"
 
 OP(global_avg_pool, "lambda x: x.mean((2, 3))",
@@ -73,4 +73,32 @@ OP(conv_transpose, "lambda *x: F.conv_transpose2d(*x, 2, 1, (1, 0))",
    INPUTS({REAL(SIZED(1, 2, 16), SIZED(2, 8, 18), SIZED(2, 4, 16), SIZED(3, 4, 16))},
           {REAL(SIZED(2, 8, 18), SIZED(3, 8, 16), 3, 2)}, {REAL(SIZED(3, 8, 16))})) {
     return gt_conv_transpose(x[0], x[1], x[2], (gt_conv_options){GT_DIMS(2), .padding = GT_DIMS(1)}, GT_DIMS(1, 0));
+}
+
+OP(conv_pointwise, "F.conv2d",
+   INPUTS({REAL(SIZED(1, 2, 16), SIZED(2, 8, 18), SIZED(4, 8, 32), SIZED(4, 8, 32))},
+          {REAL(SIZED(3, 8, 32), SIZED(2, 8, 18), 1, 1)}, {REAL(SIZED(3, 8, 32))})) {
+    return gt_conv(x[0], x[1], x[2], (gt_conv_options){0});
+}
+
+OP(interpolate_nearest, "lambda x: F.interpolate(x, scale_factor=2)",
+   INPUTS({REAL(SIZED(1, 2, 8), SIZED(2, 4, 9), SIZED(2, 6, 32), SIZED(3, 6, 32))})) {
+    return gt_interpolate(x[0], (gt_interpolate_options){.scale_factor = {2}});
+}
+
+OP(interpolate_linear, "lambda x: F.interpolate(x, scale_factor=1.7, mode='linear')",
+   INPUTS({REAL(SIZED(1, 4, 32), SIZED(2, 4, 24), SIZED(5, 32, 256))})) {
+    return gt_interpolate(x[0], (gt_interpolate_options){.scale_factor = {1.7}, .mode = GT_INTERPOLATE_LINEAR});
+}
+
+OP(interpolate_bilinear, "lambda x: F.interpolate(x, scale_factor=(2, 1.5), mode='bilinear')",
+   INPUTS({REAL(SIZED(1, 2, 8), SIZED(2, 4, 12), SIZED(2, 6, 32), SIZED(3, 6, 32))})) {
+    return gt_interpolate(x[0], (gt_interpolate_options){.scale_factor = {2, 1.5}, .mode = GT_INTERPOLATE_LINEAR});
+}
+
+OP(interpolate_corners, "lambda x: F.interpolate(x, (3, 2, 5), mode='trilinear', align_corners=True)",
+   INPUTS({REAL(SIZED(1, 4, 64), SIZED(1, 8, 96), 2, 4, 3)})) {
+    const gt_interpolate_options options = {
+        .size = GT_DIMS(3, 2, 5), .mode = GT_INTERPOLATE_LINEAR, .align_corners = true};
+    return gt_interpolate(x[0], options);
 }

@@ -26,9 +26,18 @@ CrossEntropy = struct("gt_cross_entropy_options", per_sample=C.c_bool, ignored=D
 Triangular = struct(
     "gt_triangular_options", upper=C.c_bool, right=C.c_bool, unitriangular=C.c_bool, reserved=C.c_uint64 * 8
 )
+Interpolate = struct(
+    "gt_interpolate_options",
+    size=Dims,
+    scale_factor=C.c_double * 3,
+    mode=C.c_int,
+    align_corners=C.c_bool,
+    reserved=C.c_uint64 * 8,
+)
 ALL_AXES = Dims(count=-1)
 
 TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, Triangular)}
+TYPES |= {Interpolate.__name__: Interpolate}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}
 
 

@@ -3,9 +3,10 @@
 import ctypes as C
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from binding import Conv, Tensor, Window, dims
+from binding import Conv, Interpolate, Tensor, Window, dims
 from random_ops import op, optional
 
 
@@ -69,3 +70,33 @@ def conv(c):
     c.apply(
         "conv_transpose", lambda *a: f(*a, stride, padding, extra, groups, dilation), operands, options, dims(extra)
     )
+
+
+def nearest_is_consistent(x, target):
+    """Whether PyTorch's gradient goes to the elements that its forward pass reads (see docs/differences.md)."""
+    offsets = torch.arange(math.prod(x.shape[2:]), dtype=x.twin.dtype).reshape(1, 1, *x.shape[2:]).requires_grad_()
+    read = F.interpolate(offsets, **target)
+    seed = torch.arange(1, read.numel() + 1, dtype=read.dtype).reshape(read.shape) % 61
+    expected = seed.new_zeros(offsets.numel()).index_add(0, read.flatten().long(), seed.flatten())
+    return torch.equal(torch.autograd.grad(read, offsets, seed)[0].flatten(), expected)
+
+
+@op(3)
+def interpolate(c):
+    x = c.pick(3, 5, filled=True)
+    lengths = x.shape[2:]
+    if c.chance(0.5):
+        target = {"size": [c.r.choice([n, 2 * n, max(c.length(), 1)]) for n in lengths]}
+        options = Interpolate(size=dims(target["size"]))
+    else:
+        choices = [[f for f in (0.3, 0.5, 0.75, 1.0, 1.1, 1.5, 1.7, 2.0, 2.1, 3.0) if n * f >= 1] for n in lengths]
+        target = {"scale_factor": tuple(map(c.r.choice, choices))}
+        options = Interpolate(scale_factor=target["scale_factor"])
+    # PyTorch's linear modes multiply a neighbour that is not finite by a weight of 0.
+    if np.isfinite(x.array).all() and c.chance(0.6):
+        options.mode, options.align_corners = 1, c.chance(0.5)
+        target |= {"mode": ["linear", "bilinear", "trilinear"][len(lengths) - 1]}
+        target |= {"align_corners": options.align_corners}
+    elif not nearest_is_consistent(x, target):
+        return
+    c.apply("interpolate", lambda x: F.interpolate(x, **target), [x], options)
