@@ -54,6 +54,7 @@ suites = [
   'tensor',
   'callbacks',
   'optim',
+  'params',
   'random',
   'version',
 ] + op_families

@@ -1,5 +1,5 @@
-/* All of the core library. The library gradtape-io has <gradtape/io.h> and <gradtape/dlpack.h>, and
- * gradtape-linalg has <gradtape/linalg.h>. C++ programs may include <gradtape/gradtape.hpp> instead. */
+/* All of the core library. The library gradtape-io has <gradtape/io.h>, <gradtape/params_io.h> and <gradtape/dlpack.h>,
+ * and gradtape-linalg has <gradtape/linalg.h>. C++ programs may include <gradtape/gradtape.hpp> instead. */
 #ifndef GRADTAPE_GRADTAPE_H
 #define GRADTAPE_GRADTAPE_H
 
@@ -12,6 +12,7 @@
 #include <gradtape/loss.h>
 #include <gradtape/norm.h>
 #include <gradtape/optim.h>
+#include <gradtape/params.h>
 #include <gradtape/random.h>
 #include <gradtape/reduce.h>
 #include <gradtape/scope.h>

@@ -1,6 +1,7 @@
 /* Optimizers, with the update rules of PyTorch. The context owns them, and they keep their parameters alive.
  * Every call accepts NULL, the result of a failed constructor, and then fails or does nothing. A constructor that is
- * given no tensor has no context to report to, so check its result. */
+ * given no tensor has no context to report to, so check its result.
+ * params.h makes an optimizer from a parameter set, and gives groups of parameters their own rate and decay. */
 #ifndef GRADTAPE_OPTIM_H
 #define GRADTAPE_OPTIM_H
 
@@ -15,6 +16,8 @@ typedef struct {
     bool nesterov; /* needs a momentum */
 } gt_sgd_options;
 
+/* Start from gt_adam_defaults. Here zero is not a default: (gt_adam_options){.lr = 1e-3, .eps = 1e-8} has betas of 0,
+ * and so follows only the sign of each gradient. */
 typedef struct {
     double lr, beta1, beta2, eps, weight_decay;
     bool decoupled; /* AdamW: decay the weights directly, not through the gradient */
@@ -28,9 +31,11 @@ GT_API gt_adam_options gt_adam_defaults(double lr);
 GT_API gt_optimizer *gt_sgd_new(const gt_tensor *params, int count, gt_sgd_options options);
 GT_API gt_optimizer *gt_adam_new(const gt_tensor *params, int count, gt_adam_options options);
 
+/* A group's rate is this one times the group's scale. */
 GT_API gt_status gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
 
-/* Updates the parameters that have a gradient. A failed step changes nothing. */
+/* Updates the parameters that have a gradient. A failed step changes nothing. A moment or a momentum that would be
+ * subnormal becomes 0, as it would slow every later step. */
 GT_API gt_status gt_optimizer_step(gt_optimizer *optimizer);
 
 /* gt_zero_grad for each parameter. */
@@ -40,7 +45,8 @@ GT_API void gt_optimizer_zero_grad(gt_optimizer *optimizer);
  * (Adam) or ".momentum_buffer" (SGD with momentum). Returns their number, or 0 on an error, and fills `state` unless it
  * is NULL; too small a `capacity` is GT_ERROR_ARGUMENT. The tensors are new handles on the live state, so loading into
  * them restores it. The names last as long as the optimizer. To save two optimizers in one file, give one's
- * entries names of your own. */
+ * entries names of your own.
+ * Where Adam's mean square does not fit the dtype, and is not lost beside eps, exp_avg_sq holds minus its root. */
 GT_API int gt_optimizer_state(gt_optimizer *optimizer, gt_named *state, int capacity);
 
 /* Ends an optimizer early. Using it afterwards is GT_ERROR_EXPIRED. */

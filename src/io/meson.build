@@ -7,7 +7,7 @@ with_io = jansson.found() and zlib.found() and dlpack.found()
 
 io_sources = files(
   'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'npy.c', 'npy_header.c',
-  'npz.c', 'safetensors_read.c', 'safetensors_write.c',
+  'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
 )
 io_dependencies = [jansson, zlib, dlpack]
 io_link_args = []

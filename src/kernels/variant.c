@@ -7,5 +7,4 @@ void VARIANT(install)(kernel_set *set) {
     VARIANT(install_fold)(set);
     VARIANT(install_norm)(set);
     VARIANT(install_product)(set);
-    VARIANT(install_step)(set);
 }

@@ -1,0 +1,264 @@
+/* Loading a model: match the names, judge the differences, read all values, and only then write them. */
+#include "io/params.h"
+#include "params/pattern.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+typedef struct {
+    const char *name; /* in the set's form */
+    unsigned kind;    /* a GT_LOAD_ flag */
+    const entry *stored;
+    gt_dims wanted; /* for GT_LOAD_OTHER_SHAPE */
+} difference;
+
+/* Its arrays end with the scope of the load. */
+typedef struct {
+    const archive *archive;
+    const file *file;
+    gt_load_options options; /* with prefixes that are not NULL */
+    model_list model;
+    const entry **sources; /* for each name of the model: what to load it from, or NULL */
+    bool *is_settled;      /* for each first name: the file has one of the tensor's names, or none is needed */
+    bool *is_expected;     /* for each entry of the file */
+    difference *differences;
+    int64_t difference_count;
+} load;
+
+static bool starts_with(const char *name, const char *prefix) { return strncmp(name, prefix, strlen(prefix)) == 0; }
+
+static bool is_skipped(const load *l, const char *name) {
+    return l->options.skip && pattern_matches(l->options.skip, name);
+}
+
+static void add_difference(load *l, difference d) {
+    l->differences[l->difference_count] = d;
+    l->difference_count++;
+}
+
+/* ---- Matching names */
+
+static const entry *expect(load *l, const char *name_in_file) {
+    const entry *e = gt__find_entry(l->archive, name_in_file);
+    if (e) l->is_expected[e - l->archive->entries] = true;
+    return e;
+}
+
+static bool is_wanted(const load *l, const char *name) {
+    return starts_with(name, l->options.set_prefix) && !is_skipped(l, name);
+}
+
+static void match_member(load *l, int index) {
+    const gt_named *target = &l->model.tensors[index];
+    if (!is_wanted(l, target->name)) return;
+    const char *rest = target->name + strlen(l->options.set_prefix);
+    const entry *e = expect(l, gt__joined(l->file, l->options.file_prefix, rest));
+    if (!e) return;
+    l->is_settled[l->model.first[index]] = true;
+    if (gt__entry_fit(e, target->tensor) == ENTRY_OF_OTHER_SHAPE) {
+        add_difference(l, (difference){
+                              .name = target->name,
+                              .kind = GT_LOAD_OTHER_SHAPE,
+                              .stored = e,
+                              .wanted = gt_shape(target->tensor),
+                          });
+    } else {
+        l->sources[index] = e;
+    }
+}
+
+/* Old files and converted ones have no counts of batches, and PyTorch loads them too. */
+static bool is_optional(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return strcmp(dot ? dot + 1 : name, "num_batches_tracked") == 0;
+}
+
+static void find_missing(load *l) {
+    for (int i = 0; i < l->model.set_count; i++) {
+        const char *name = l->model.tensors[i].name;
+        if (l->is_settled[l->model.first[i]] || !is_wanted(l, name) || is_optional(name)) continue;
+        add_difference(l, (difference){.name = name, .kind = GT_LOAD_MISSING});
+    }
+}
+
+/* With an optimizer, more state than it has means that it is not the one that was saved. */
+static bool is_unused_training_state(const char *name, bool has_optimizer) {
+    return strcmp(name, "random.state") == 0 || (!has_optimizer && starts_with(name, "optimizer."));
+}
+
+static void find_unexpected(load *l, bool has_optimizer) {
+    for (int64_t i = 0; i < l->archive->count && is_ok(l->file); i++) {
+        const char *stored = l->archive->entries[i].name;
+        if (l->is_expected[i] || !starts_with(stored, l->options.file_prefix)) continue;
+        if (is_unused_training_state(stored, has_optimizer)) continue;
+        const char *name = gt__joined(l->file, l->options.set_prefix, stored + strlen(l->options.file_prefix));
+        if (!is_skipped(l, name)) add_difference(l, (difference){.name = name, .kind = GT_LOAD_UNEXPECTED});
+    }
+}
+
+static void match_names(load *l, bool has_optimizer) {
+    bool any_wanted = false;
+    for (int i = 0; i < l->model.set_count && is_ok(l->file); i++) {
+        any_wanted = any_wanted || is_wanted(l, l->model.tensors[i].name);
+        match_member(l, i);
+    }
+    if (!any_wanted && l->model.set_count > 0) {
+        gt__file_error(l->file, GT_ERROR_ARGUMENT, "set_prefix and skip leave no tensor of the set to load");
+    }
+    for (int i = l->model.set_count; i < l->model.count; i++) {
+        l->sources[i] = expect(l, l->model.tensors[i].name);
+        if (l->sources[i]) continue;
+        gt__file_error(l->file, GT_ERROR_FORMAT,
+                       "it lacks '%s', so it is not of this training; gt_load_params loads the weights alone",
+                       l->model.tensors[i].name);
+    }
+    find_missing(l);
+    find_unexpected(l, has_optimizer);
+}
+
+/* ---- Refusing differences */
+
+enum { NAMES_SHOWN = 3, SUMMARY_SIZE = 640 };
+
+typedef struct {
+    char text[SUMMARY_SIZE];
+} summary;
+
+static void append(summary *s, const char *format, ...) GT_PRINTF(2, 3);
+static void append(summary *s, const char *format, ...) {
+    const size_t used = strlen(s->text);
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(s->text + used, sizeof s->text - used, format, values);
+    va_end(values);
+}
+
+/* As "2 missing ('a', 'b'); ". Returns how many of this kind are refused. */
+static int64_t summarise(const load *l, unsigned kind, const char *label, summary *s) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < l->difference_count && !(l->options.allow & kind); i++) {
+        if (l->differences[i].kind == kind) count++;
+    }
+    if (count == 0) return 0;
+    append(s, "%" PRId64 " %s (", count, label);
+    int shown = 0;
+    for (const difference *d = l->differences; shown < count && shown < NAMES_SHOWN; d++) {
+        if (d->kind != kind) continue;
+        append(s, "%s'%.80s'", shown > 0 ? ", " : "", d->name);
+        if (kind == GT_LOAD_OTHER_SHAPE) {
+            append(s, " is %s in the file and %s in the set", gt__stored_shape_text(&d->stored->shape).text,
+                   gt__stored_shape_text(&d->wanted).text);
+        }
+        shown++;
+    }
+    append(s, "%s); ", count > shown ? ", ..." : "");
+    return count;
+}
+
+static bool check_differences(const load *l) {
+    summary s = {""};
+    const int64_t of_other_shape = summarise(l, GT_LOAD_OTHER_SHAPE, "of another shape", &s);
+    const int64_t missing = summarise(l, GT_LOAD_MISSING, "missing", &s);
+    const int64_t unexpected = summarise(l, GT_LOAD_UNEXPECTED, "unexpected", &s);
+    if (of_other_shape + missing + unexpected == 0) return is_ok(l->file);
+    return gt__file_error(l->file, of_other_shape > 0 ? GT_ERROR_SHAPE : GT_ERROR_FORMAT,
+                          "its tensors differ from the set's: %sgt_load_options can allow that", s.text);
+}
+
+/* ---- Values */
+
+/* Whether two staged tensors would give `target` the same bits. */
+static bool are_equal(const file *f, gt_tensor a, gt_tensor b, gt_tensor target) {
+    const gt_dtype dtype = gt_dtype_of(target);
+    const void *a_bytes = gt_data(gt_cast(a, dtype), dtype);
+    const void *b_bytes = gt_data(gt_cast(b, dtype), dtype);
+    const size_t size = (size_t)gt_numel(target) * (size_t)gt__encoding_of(dtype).size;
+    return !is_ok(f) || size == 0 || memcmp(a_bytes, b_bytes, size) == 0;
+}
+
+/* A tied tensor is staged under its first name, and sources[first] becomes the entry that it came from. */
+static void load_values(load *l) {
+    const file *f = l->file;
+    const model_list *model = &l->model;
+    gt_tensor *staged = gt__buffer(f, model->count * (int64_t)sizeof *staged);
+    for (int i = 0; i < model->count && is_ok(f); i++) {
+        const int first = model->first[i];
+        const entry *e = l->sources[i];
+        staged[i] = GT_NONE;
+        if (!e) continue;
+        if (gt_is_none(staged[first])) {
+            staged[first] = gt__stage(l->archive, e, &model->tensors[i]);
+            l->sources[first] = e;
+        } else if (e != l->sources[first]) {
+            const gt_scope scope = gt_scope_begin(f->ctx);
+            if (!are_equal(f, staged[first], gt__stage(l->archive, e, &model->tensors[i]), model->tensors[i].tensor)) {
+                gt__file_error(f, GT_ERROR_FORMAT,
+                               "'%.200s' and '%.200s' differ, but the set ties them; gt_load_options can skip one",
+                               l->sources[first]->name, e->name);
+            }
+            gt_scope_end(scope);
+        }
+    }
+    if (is_ok(f)) gt__commit(model->tensors, staged, model->count);
+}
+
+/* ---- The whole load */
+
+static void tell_differences(void *user) {
+    const load *l = user;
+    for (int64_t i = 0; i < l->difference_count && is_ok(l->file); i++) {
+        l->options.on_difference(l->differences[i].name, l->differences[i].kind, l->options.user);
+    }
+}
+
+static void *zeroed(const file *f, int64_t count, size_t size) {
+    void *memory = gt__buffer(f, count * (int64_t)size);
+    if (memory) memset(memory, 0, (size_t)count * size);
+    return memory;
+}
+
+static void load_opened(load *l, bool has_optimizer) {
+    const file *f = l->file;
+    l->sources = zeroed(f, l->model.count, sizeof(const entry *));
+    l->is_settled = zeroed(f, l->model.count, sizeof *l->is_settled);
+    l->is_expected = zeroed(f, l->archive->count, sizeof *l->is_expected);
+    l->differences = zeroed(f, l->model.count + l->archive->count, sizeof *l->differences);
+    if (!is_ok(f)) return;
+    match_names(l, has_optimizer);
+    if (check_differences(l)) load_values(l);
+    if (is_ok(f) && l->options.on_difference) gt_run_callback(f->ctx, tell_differences, l);
+}
+
+static gt_load_options read_options(const file *f, const gt_load_options *given) {
+    static const gt_load_options strict;
+    gt_load_options options = given ? *given : strict;
+    if (memcmp(&options.reserved, &strict.reserved, sizeof strict.reserved) != 0 || options.allow > GT_LOAD_PARTIAL) {
+        gt__file_error(f, GT_ERROR_ARGUMENT,
+                       "the options have unknown flags or reserved words: initialise them, or use a newer gradtape");
+    }
+    if (!options.file_prefix) options.file_prefix = "";
+    if (!options.set_prefix) options.set_prefix = "";
+    return options;
+}
+
+gt_status gt__load_model(archive *a, const model_parts *parts, const gt_load_options *options) {
+    file *f = &a->file;
+    f->ctx = gt_params_context(parts->params);
+    const gt_scope scope = gt_no_grad_begin(f->ctx);
+    load l = {.archive = a, .file = f, .options = read_options(f, options)};
+    l.model = gt__list_model(f, parts);
+    if (is_ok(f) && gt__open_archive(a)) load_opened(&l, parts->optimizer != NULL);
+    gt_scope_end(scope);
+    return gt__close_archive(a);
+}
+
+gt_status gt_load_params(const char *path, gt_params *params, const gt_load_options *options) {
+    archive a = {.file = {.op = __func__, .path = path}, .format = &gt__safetensors};
+    return gt__load_model(&a, &(model_parts){.params = params}, options);
+}
+
+gt_status gt_load_training(const char *path, gt_params *params, gt_optimizer *optimizer,
+                           const gt_load_options *options) {
+    archive a = {.file = {.op = __func__, .path = path}, .format = &gt__safetensors};
+    return gt__load_model(&a, &(model_parts){.params = params, .training = true, .optimizer = optimizer}, options);
+}

@@ -1,0 +1,85 @@
+/* Listing a model's tensors, and saving them. */
+#include "io/params.h"
+#include "io/safetensors.h"
+
+#include <errno.h>
+#include <string.h>
+
+const char *gt__joined(const file *f, const char *start, const char *rest) {
+    const size_t size = strlen(start) + strlen(rest) + 1;
+    char *text = gt__buffer(f, (int64_t)size);
+    if (!text) return "";
+    (void)snprintf(text, size, "%s%s", start, rest);
+    return text;
+}
+
+/* An optimizer that cannot be used has set an error, but perhaps in another context. */
+static int count_optimizer_state(const file *f, gt_optimizer *optimizer) {
+    if (!optimizer) return 0;
+    const int count = gt_optimizer_state(optimizer, NULL, 0);
+    if (count == 0) gt__file_error(f, GT_ERROR_ARGUMENT, "the optimizer is of another context than the set");
+    return count;
+}
+
+model_list gt__list_model(file *f, const model_parts *parts) {
+    model_list list = {.set_count = gt_params_count(parts->params)};
+    const int optimizer_count = count_optimizer_state(f, parts->optimizer);
+    const int count = list.set_count + (parts->training ? 1 : 0) + optimizer_count;
+    list.tensors = gt__buffer(f, count * (int64_t)sizeof *list.tensors);
+    list.first = gt__buffer(f, count * (int64_t)sizeof *list.first);
+    if (!is_ok(f)) return (model_list){0};
+    list.count = count;
+    for (int i = 0; i < list.set_count; i++) {
+        const gt_params_entry member = gt_params_at(parts->params, i);
+        list.tensors[i] = (gt_named){.name = gt__joined(f, member.name, ""), .tensor = member.tensor};
+        list.first[i] = member.first;
+    }
+    if (parts->training) list.tensors[list.set_count] = gt_random_state(f->ctx);
+    if (parts->optimizer) gt_optimizer_state(parts->optimizer, list.tensors + list.set_count + 1, optimizer_count);
+    for (int i = list.set_count; i < count; i++) {
+        list.tensors[i].name = gt__joined(f, list.tensors[i].name, "");
+        list.first[i] = i;
+    }
+    gt__check_named(f, list.tensors, count);
+    return list;
+}
+
+/* Maps each later name of a tied tensor to its first. NULL if there is none. The caller frees it. */
+static json_t *describe_ties(const file *f, const model_list *list) {
+    json_t *ties = NULL;
+    for (int i = 0; i < list->count && is_ok(f); i++) {
+        if (list->first[i] == i) continue;
+        errno = 0; /* only this tells Jansson's lack of memory from a name that is not UTF-8 */
+        if (!ties) ties = json_object();
+        const char *name = list->tensors[i].name;
+        const char *first_name = list->tensors[list->first[i]].name;
+        if (json_object_set_new(ties, name, json_string(first_name)) == 0) continue;
+        if (errno == ENOMEM) gt__system_error(f, "write");
+        gt__file_error(f, GT_ERROR_ARGUMENT, "cannot tie '%.200s' to '%.200s': names must be UTF-8", name, first_name);
+    }
+    return ties;
+}
+
+static gt_status save_model(const char *op, const char *path, const model_parts *parts) {
+    file f = {.ctx = gt_params_context(parts->params), .op = op, .path = path};
+    const gt_scope scope = gt_no_grad_begin(f.ctx);
+    const model_list list = gt__list_model(&f, parts);
+    if (list.count == 0) gt__file_error(&f, GT_ERROR_ARGUMENT, "the set is empty");
+    json_t *ties = describe_ties(&f, &list);
+    int stored = 0;
+    for (int i = 0; i < list.count; i++) {
+        if (list.first[i] == i) list.tensors[stored++] = list.tensors[i];
+    }
+    if (is_ok(&f)) gt__save_safetensors(op, path, list.tensors, stored, ties);
+    json_decref(ties);
+    gt_scope_end(scope);
+    return gt_error(f.ctx);
+}
+
+gt_status gt_save_params(const char *path, gt_params *params) {
+    return save_model(__func__, path, &(model_parts){.params = params});
+}
+
+gt_status gt_save_training(const char *path, gt_params *params, gt_optimizer *optimizer) {
+    return save_model(__func__, path, &(model_parts){.params = params, .training = true, .optimizer = optimizer});
+}
