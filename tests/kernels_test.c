@@ -198,16 +198,6 @@ TEST_EACH(softmax_of_columns_agrees_with_that_of_rows, 6) {
     }
 }
 
-TEST(fused_attention_agrees_with_plain_ops) {
-    const gt_tensor x[] = {leaf(GT_F64, GT_DIMS(2, 37, 5)), leaf(GT_F64, GT_DIMS(2, 150, 5)),
-                           leaf(GT_F64, GT_DIMS(150, 19))};
-    for (int causal = 0; causal < 2; causal++) {
-        const gt_attention_options masked = {.mask = gt_scalar_like(x[0], 0), .causal = causal};
-        expect_close(with_gradients(gt_attention(x[0], x[1], x[2], (gt_attention_options){.causal = causal}), x, 3),
-                     with_gradients(gt_attention(x[0], x[1], x[2], masked), x, 3), 1e-12);
-    }
-}
-
 /* <A x, u> = <x, A^T u> */
 TEST(linear_ops_match_their_adjoints) {
     for (int round = 0; round < 20; round++) {

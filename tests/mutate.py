@@ -18,7 +18,7 @@ MUTATIONS = [
     ("ops/pool.c", "l.last_wins = mode == GT_UNPOOL_SET", "l.last_wins = false", "window"),
     ("ops/batch_norm.c", "count / (count - 1)", "1", "norms"),
     ("ops/batch_norm.c", "context_of(args)->scope->recording", "false", "ops"),
-    ("ops/attention.c", "gt_le(keys,", "gt_lt(keys,", "ops"),
+    ("ops/attention.c", "return hides_keys(args) ?", "return false ?", "products"),
     ("ops/join.c", "tiles = tile(shape, places, count)", "tiles = true", "ops"),
     ("autograd/walk.h", "!recording && is_unshared(v->grad.tensor)", "!recording", "autograd"),
     ("autograd/checkpoint.c", "ctx->random = state->random;", "", "autograd"),
@@ -33,7 +33,7 @@ MUTATIONS = [
     ("kernels/depthwise.c", "w.totals[t->index] +=", "w.totals[t->index] =", "kernels"),
     ("ops/map.c", "!is_unshared(g) ||", "!g->contiguous ||", "ops"),
     ("ops/pool.c", "!may_overlap(&m.window)", "true || may_overlap(&m.window)", "window"),
-    ("kernels/attention.c", "first + i + 1", "i + 1", "kernels"),
+    ("kernels/attention_block.h", "b->first + row +", "row +", "loops"),
 ]
 
 with tempfile.TemporaryDirectory() as folder:

@@ -1,109 +1,273 @@
-/* Attention for one head and a few queries at a time, so that the weights never leave the cache.
- * Backward computes them again. Causal queries skip the keys that none of them sees. */
-#include "kernels/variant.h"
+/* Shares attention out among threads, as heads (the entries of its batch) and blocks of their queries. */
+#include "kernels/attention_block.h"
+#include "kernels/batch.h"
+#include "kernels/copy.h"
+#include "kernels/copy_matrix.h"
 
-enum { QUERIES_AT_ONCE = 16 };
+enum {
+    SOFTMAX_COST = 4, /* of a weight */
+    SMALLEST_BUDGET = 4 << 20,
+};
 
 typedef struct {
-    real *key_columns, *value_columns; /* scale * key^T and value^T */
-    real *weights, *weight_grads;      /* [QUERIES_AT_ONCE, keys] */
-    char *for_products;
-    int64_t step; /* between the rows of each */
-    int64_t bytes;
-} workspace;
+    job base;
+    const attention_problem *p;
+    gt_dims batch;
+    int64_t queries;
+    axis_set weight_axes; /* along the others, heads have the same weights and draws */
+    /* Backward only; see share_out_heads */
+    axis_set separate;
+    int64_t layer_count;
+    bool is_shared[ATTENTION_INPUTS]; /* several heads add to one matrix of this gradient */
+    real *layers[ATTENTION_INPUTS];   /* of those: [layer_count - 1, its elements] */
+} attention_job;
 
-static workspace lay_out(const attention_job *a, char *start) {
-    carver scratch = {start, 0};
-    const bool backward = a->grad.data != NULL;
-    workspace w = {.step = round_up(a->keys, LANES)};
-    w.key_columns = carve(&scratch, a->depth * w.step, sizeof(real));
-    w.value_columns = carve(&scratch, backward ? a->value_depth * w.step : 0, sizeof(real));
-    w.weights = carve(&scratch, QUERIES_AT_ONCE * w.step, sizeof(real));
-    w.weight_grads = carve(&scratch, backward ? QUERIES_AT_ONCE * w.step : 0, sizeof(real));
-    w.for_products =
-        carve(&scratch, multiply_scratch(max64(max64(a->keys, QUERIES_AT_ONCE), max64(a->depth, a->value_depth))), 1);
-    w.bytes = scratch.used;
-    return w;
+/* ---- Blocks */
+
+static real *carve_if(bool needed, carver *scratch, int64_t count) {
+    return needed ? carve(scratch, count, sizeof(real)) : NULL;
 }
 
-static matrix shifted(matrix m, int64_t offset) {
-    m.data = (const real *)m.data + offset;
-    return m;
+/* Sets what is the same for all blocks, and returns the size of their scratch. `start` may be NULL. */
+static int64_t lay_out(const attention_job *j, char *start, attention_block *b) {
+    const attention_problem *p = j->p;
+    const tensor *mask = p->inputs[MASK];
+    *b = (attention_block){
+        .settings = p->settings,
+        .keys = rows_of(p->inputs[KEY]),
+        .depth = cols_of(p->inputs[KEY]),
+        .value_depth = p->inputs[VALUE] ? cols_of(p->inputs[VALUE]) : 0,
+        .mask_hides = mask && mask->dtype == GT_U8,
+        .mask_grad_step = mask && rows_of(mask) > 1 ? cols_of(mask) : 0,
+        .mask_grad_has_columns = mask && cols_of(mask) > 1,
+    };
+    b->step = round_up(max64(b->keys, 1), LANES);
+    if (saturating_product(b->step, b->depth + b->value_depth + QUERIES_AT_ONCE) > MAX_ELEMENTS) return INT64_MAX;
+    const int64_t block_size = min64(j->queries, QUERIES_AT_ONCE) * b->step;
+    const bool several_blocks = j->queries > QUERIES_AT_ONCE;
+    carver scratch = {.start = start};
+    b->key_columns = carve_if(several_blocks, &scratch, b->depth * b->step);
+    b->value_columns = carve_if(several_blocks && p->grad, &scratch, b->value_depth * b->step);
+    b->weights = carve(&scratch, block_size, sizeof(real));
+    b->score_grads = carve_if(p->grad != NULL, &scratch, block_size);
+    b->factors = carve_if(p->stream != NULL, &scratch, block_size);
+    b->bias = carve_if(mask != NULL, &scratch, block_size);
+    b->careful_weights = carve(&scratch, b->keys, sizeof(roomy));
+    const int64_t deepest = max64(max64(b->keys, QUERIES_AT_ONCE), max64(b->depth, b->value_depth));
+    b->for_products = carve(&scratch, multiply_scratch(deepest), 1);
+    return scratch.used;
 }
 
-/* c [m, n] = a b, or += with `adds` */
-static void times(const workspace *w, int64_t m, int64_t n, int64_t k, matrix a, matrix b, real *c, bool adds) {
-    multiply(&(product){.m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .c_step = n, .accumulate = adds},
-             w->for_products);
-}
-
-/* The same for a b and a c of the workspace, in whole vectors. */
-static void against_keys(const workspace *w, int64_t m, int64_t keys, int64_t k, matrix a, const real *b, real *c) {
-    const product p = {
-        .m = m, .n = round_up(keys, LANES), .k = k, .a = a, .b = {b, w->step, 1}, .c = c, .c_step = w->step};
-    multiply(&p, w->for_products);
-}
-
-/* The weights of `rows` queries from `first` on, for the first `seen` keys. */
-static void weigh(const attention_job *a, const workspace *w, matrix query, int64_t first, int64_t rows, int64_t seen) {
-    against_keys(w, rows, seen, a->depth, query, w->key_columns, w->weights);
-    const int64_t padded = round_up(seen, LANES);
-    for (int64_t i = 0; i < rows; i++) {
-        real *row = w->weights + i * w->step;
-        const int64_t visible = a->causal ? min64(first + i + 1, seen) : seen;
-        for (int64_t j = visible / LANES * LANES; j < padded; j += LANES)
-            store(row + j, choose(leading(visible - j), load(row + j, LANES), splat(-(real)INFINITY)), LANES);
+/* Keeps the transpose in `columns`, if there are any. A head that has the matrix of the one before finds it there. */
+static void take_matrix(attention_block *b, attention_input input, matrix m, int64_t width, real *columns) {
+    if (columns && width > 0 && b->keys > 0 && m.data != b->inputs[input].data) {
+        const matrix flipped = transposed(m);
+        copy_matrix(width, b->keys, &flipped, columns, b->step, true);
     }
-    for (int64_t i = 0; i < rows; i++)
-        softmax_row(SOFTMAX_OR_ZEROS, padded, w->weights + i * w->step, w->weights + i * w->step);
+    b->inputs[input] = m;
 }
 
-static void attend(const attention_job *a, const workspace *w, int64_t head) {
-    const matrix query = shifted(a->query, batch_offset(&a->batch, 0, head));
-    const matrix key = shifted(a->key, batch_offset(&a->batch, 1, head)), key_columns = transposed(key);
-    const matrix value = shifted(a->value, batch_offset(&a->batch, 2, head)), value_columns = transposed(value);
-    const matrix weights = {w->weights, w->step, 1}, score_grads = {w->weight_grads, w->step, 1};
-    const real scale = (real)a->scale;
-    const bool backward = a->grad.data != NULL;
-    copy_matrix(a->depth, a->keys, &key_columns, w->key_columns, w->step, true);
-    for (int64_t j = 0; j < a->depth * w->step; j += LANES)
-        store(w->key_columns + j, scale * load(w->key_columns + j, LANES), LANES);
-    real *key_grad = NULL, *value_grad = NULL;
-    if (backward) {
-        copy_matrix(a->value_depth, a->keys, &value_columns, w->value_columns, w->step, true);
-        key_grad = (real *)a->out[1] + head * a->keys * a->depth;
-        value_grad = (real *)a->out[2] + head * a->keys * a->value_depth;
-        memset(key_grad, 0, (size_t)(a->keys * a->depth) * sizeof(real));
-        memset(value_grad, 0, (size_t)(a->keys * a->value_depth) * sizeof(real));
+/* A head's matrix of t from a row on. One row or column stands for all. */
+static matrix rows_from(const attention_job *j, const tensor *t, const batch_entry *head, int64_t row) {
+    const int64_t row_step = rows_of(t) == 1 ? 0 : t->stride[t->rank - 2];
+    return (matrix){
+        .data = (const char *)start_of_entry(t, &j->batch, head) + row * row_step * size_of(t->dtype),
+        .row_step = row_step,
+        .col_step = cols_of(t) == 1 ? 0 : t->stride[t->rank - 1],
+    };
+}
+
+static void start_head(const attention_job *j, const batch_entry *head, attention_block *b) {
+    const attention_problem *p = j->p;
+    take_matrix(b, KEY, matrix_of_entry(p->inputs[KEY], &j->batch, head), b->depth, b->key_columns);
+    if (!p->inputs[VALUE]) return;
+    take_matrix(b, VALUE, matrix_of_entry(p->inputs[VALUE], &j->batch, head), b->value_depth, b->value_columns);
+}
+
+static void start_block(const attention_job *j, const batch_entry *head, int64_t first, attention_block *b) {
+    const attention_problem *p = j->p;
+    b->first = first;
+    b->rows = min64(QUERIES_AT_ONCE, j->queries - first);
+    b->inputs[QUERY] = rows_from(j, p->inputs[QUERY], head, first);
+    if (p->inputs[MASK]) b->inputs[MASK] = rows_from(j, p->inputs[MASK], head, first);
+    if (p->grad) b->grad = rows_from(j, p->grad, head, first);
+    if (!p->stream) return;
+    const uint64_t matrices_before = (uint64_t)index_of_entry(head, &j->batch, j->weight_axes);
+    const uint64_t rows_before = matrices_before * (uint64_t)j->queries + (uint64_t)first;
+    b->stream = after_draws(*(const uint64_t *)p->stream->data, rows_before * (uint64_t)b->keys);
+}
+
+/* ---- Jobs */
+
+/* The bytes that the scratch of all threads may take: about as much as the inputs do. */
+static double budget_of(const attention_problem *p) {
+    double elements = (double)p->inputs[QUERY]->count + (double)p->inputs[KEY]->count;
+    if (p->inputs[VALUE]) elements += (double)p->inputs[VALUE]->count;
+    return fmax(elements * sizeof(real), SMALLEST_BUDGET);
+}
+
+static void describe(const attention_problem *p, attention_job *j) {
+    *j = (attention_job){.p = p, .queries = rows_of(p->inputs[QUERY])};
+    for (int input = 0; input < ATTENTION_INPUTS; input++) {
+        if (p->inputs[input]) (void)try_joining_batch(&j->batch, p->inputs[input]);
     }
-    for (int64_t first = 0; first < a->queries; first += QUERIES_AT_ONCE) {
-        const int64_t rows = min64(QUERIES_AT_ONCE, a->queries - first), place = head * a->queries + first;
-        const int64_t seen = a->causal ? min64(first + rows, a->keys) : a->keys;
-        const matrix queries = shifted(query, first * query.row_step);
-        weigh(a, w, queries, first, rows, seen);
-        if (!backward) {
-            times(w, rows, a->value_depth, seen, weights, value, (real *)a->out[0] + place * a->value_depth, false);
-            continue;
+    j->weight_axes = own_axes(p->inputs[QUERY], &j->batch) | own_axes(p->inputs[KEY], &j->batch);
+    if (p->inputs[MASK]) j->weight_axes |= own_axes(p->inputs[MASK], &j->batch);
+
+    attention_block b;
+    j->base.scratch_bytes = lay_out(j, NULL, &b);
+    const double weights = (double)entries_along(&j->batch, EVERY_AXIS) * (double)j->queries * (double)b.keys;
+    const double cost = weights * (SOFTMAX_COST + (double)(b.depth + b.value_depth) / PRODUCTS_PER_COST);
+    /* A job's cost is what limits its parts. */
+    j->base.cost = fmin(cost, budget_of(p) / (double)j->base.scratch_bytes * SMALLEST_PART);
+}
+
+/* ---- Forward: an item is a block */
+
+static void write_rows(const attention_block *b, const real *rows, const tensor *t, int64_t first_row) {
+    const matrix from = {.data = rows, .row_step = b->step, .col_step = 1};
+    copy_matrix(b->rows, b->keys, &from, (real *)t->data + first_row * b->keys, b->keys, false);
+}
+
+static void run_forward(const job *work, const span *share) {
+    const attention_job *j = (const attention_job *)work;
+    const attention_problem *p = j->p;
+    const int64_t blocks = ceil_div(j->queries, QUERIES_AT_ONCE);
+    attention_block b;
+    lay_out(j, share->scratch, &b);
+    batch_entry head = {0};
+    for (int64_t item = share->begin; item < share->end; item++) {
+        const int64_t first = item % blocks * QUERIES_AT_ONCE;
+        if (first == 0 || item == share->begin) {
+            move_entry(&head, &j->batch, EVERY_AXIS, item / blocks);
+            start_head(j, &head, &b);
         }
-        const matrix grad = shifted(a->grad, batch_offset(&a->batch, 3, head) + first * a->grad.row_step);
-        against_keys(w, rows, seen, a->value_depth, grad, w->value_columns, w->weight_grads);
-        for (int64_t i = 0; i < rows; i++) {
-            real *row = w->weight_grads + i * w->step;
-            softmax_backward_row(seen, w->weights + i * w->step, row, scale, row);
+        start_block(j, &head, first, &b);
+        const int64_t first_row = item / blocks * j->queries + first;
+        if (p->inputs[VALUE]) {
+            b.out = (real *)p->out->data + first_row * b.value_depth;
+            attend_block(&b);
+        } else {
+            weigh_block(&b);
+            write_rows(&b, b.weights, p->out, first_row);
+            if (p->factors) write_rows(&b, b.factors, p->factors, first_row);
         }
-        times(w, rows, a->depth, seen, score_grads, key, (real *)a->out[0] + place * a->depth, false);
-        times(w, seen, a->depth, rows, transposed(score_grads), queries, key_grad, true);
-        times(w, seen, a->value_depth, rows, transposed(weights), grad, value_grad, true);
     }
 }
 
-static void run_attention(const old_job *work, const span *share) {
-    const attention_job *a = (const attention_job *)work;
-    const workspace w = lay_out(a, share->scratch);
-    for (int64_t head = share->begin; head < share->end; head++)
-        attend(a, &w, head);
+static void run_blocks(gt_context *ctx, attention_job *j) {
+    if (j->p->out->count == 0) return;
+    j->base.run = run_forward;
+    j->base.items = entries_along(&j->batch, EVERY_AXIS) * ceil_div(j->queries, QUERIES_AT_ONCE);
+    gt__run_job(ctx, &j->base);
 }
 
-static int64_t attention_scratch(const old_job *work) { return lay_out((const attention_job *)work, NULL).bytes; }
+void VARIANT(attention)(gt_context *ctx, const attention_problem *p) {
+    attention_job j;
+    describe(p, &j);
+    if (p->stream) *(uint64_t *)p->stream->data = ctx->random;
+    run_blocks(ctx, &j);
+    if (!p->stream || !ok(ctx)) return;
+    const uint64_t rows = (uint64_t)entries_along(&j.batch, j.weight_axes) * (uint64_t)j.queries;
+    ctx->random = after_draws(ctx->random, rows * (uint64_t)rows_of(p->inputs[KEY]));
+}
 
-void VARIANT(install_attention)(kernel_set *set) { set->attention = (kernel){run_attention, attention_scratch}; }
+void VARIANT(attention_weights)(gt_context *ctx, const attention_problem *p) {
+    INVARIANT(!p->inputs[VALUE] && !p->factors == !p->stream);
+    attention_job j;
+    describe(p, &j);
+    run_blocks(ctx, &j);
+}
+
+/* ---- Backward */
+
+/* Where a head adds to an input's gradient, or NULL. A matrix that is the head's alone is zeroed here, while it is
+ * about to be in this thread's cache. */
+static real *start_gradient(const attention_job *j, int input, const batch_entry *head, int64_t layer) {
+    const tensor *t = j->p->grads[input];
+    if (!t) return NULL;
+    real *own = start_of_entry(t, &j->batch, head);
+    if (!j->is_shared[input]) return memset(own, 0, (size_t)(rows_of(t) * cols_of(t)) * sizeof(real));
+    if (layer == 0 || t->count == 0) return own;
+    return j->layers[input] + (layer - 1) * t->count + (own - (real *)t->data);
+}
+
+static void differentiate_head(const attention_job *j, const batch_entry *head, int64_t layer, attention_block *b) {
+    start_head(j, head, b);
+    for (int input = 0; input < ATTENTION_INPUTS; input++) {
+        b->grads[input] = start_gradient(j, input, head, layer);
+    }
+    for (int64_t first = 0; first < j->queries; first += QUERIES_AT_ONCE) {
+        start_block(j, head, first, b);
+        attend_block_backward(b);
+        if (b->grads[QUERY]) b->grads[QUERY] += b->rows * b->depth;
+        if (b->grads[MASK]) b->grads[MASK] += b->rows * b->mask_grad_step;
+    }
+}
+
+static void run_backward(const job *work, const span *share) {
+    const attention_job *j = (const attention_job *)work;
+    const int64_t members = entries_along(&j->batch, ~j->separate);
+    attention_block b;
+    lay_out(j, share->scratch, &b);
+    batch_entry head = {0};
+    for (int64_t item = share->begin; item < share->end; item++) {
+        const int64_t layer = item % j->layer_count;
+        move_entry(&head, &j->batch, j->separate, item / j->layer_count);
+        for (int64_t member = layer; member < members; member += j->layer_count) {
+            move_entry(&head, &j->batch, ~j->separate, member);
+            differentiate_head(j, &head, layer, &b);
+        }
+    }
+}
+
+/* A broadcast input's gradient is summed as it is made, so heads that share a matrix form a group, which is one item.
+ * Along the `separate` axes no gradient is shared. Where that leaves too few items for the threads, each group is cut
+ * into layers, as far as the budget goes. The layers after the first add to copies of the shared gradients. */
+static void share_out_heads(gt_context *ctx, attention_job *j) {
+    const attention_problem *p = j->p;
+    const int64_t heads = entries_along(&j->batch, EVERY_AXIS);
+    double shared_bytes = 0;
+    j->separate = EVERY_AXIS;
+    for (int input = 0; input < ATTENTION_INPUTS; input++) {
+        if (!p->grads[input]) continue;
+        const axis_set own = own_axes(p->grads[input], &j->batch);
+        j->separate &= own;
+        j->is_shared[input] = entries_along(&j->batch, own) < heads;
+        if (j->is_shared[input]) shared_bytes += (double)p->grads[input]->count * sizeof(real);
+    }
+    const int64_t groups = entries_along(&j->batch, j->separate);
+    const int64_t wanted = ceil_div(parts_for(ctx, heads, j->base.cost), groups);
+    j->layer_count = (int64_t)fmin((double)wanted, 1 + budget_of(p) / fmax(shared_bytes, 1));
+    j->base.run = run_backward;
+    j->base.items = groups * j->layer_count;
+}
+
+static void zero_shared_gradient(gt_context *ctx, attention_job *j, int input) {
+    const tensor *t = j->p->grads[input];
+    gt__fill(ctx, &(fill_problem){.out = t});
+    const int64_t count = (j->layer_count - 1) * t->count;
+    if (count == 0) return;
+    j->layers[input] = gt__scratch(ctx, count, sizeof(real));
+    if (j->layers[input]) memset(j->layers[input], 0, (size_t)count * sizeof(real));
+}
+
+void VARIANT(attention_backward)(gt_context *ctx, const attention_problem *p) {
+    if (p->grad->count == 0) {
+        for (int input = 0; input < ATTENTION_INPUTS; input++) {
+            if (p->grads[input]) gt__fill(ctx, &(fill_problem){.out = p->grads[input]});
+        }
+        return;
+    }
+    attention_job j;
+    describe(p, &j);
+    share_out_heads(ctx, &j);
+    for (int input = 0; input < ATTENTION_INPUTS; input++) {
+        if (j.is_shared[input]) zero_shared_gradient(ctx, &j, input);
+    }
+    gt__run_job(ctx, &j.base);
+    for (int input = 0; input < ATTENTION_INPUTS; input++) {
+        if (!j.layers[input]) continue;
+        add_layers(ctx, (real *)p->grads[input]->data, j.layers[input], j.layer_count - 1, p->grads[input]->count);
+    }
+}

@@ -4,7 +4,6 @@
 #define GT_KERNELS_KERNELS_H
 
 #include "kernels/map.h"
-#include "kernels/product.h"
 
 extern const map gt__ties_map, gt__squared_difference_map, gt__scaled_difference_map;
 
@@ -79,46 +78,6 @@ typedef struct {
     double *affine_grads;          /* backward: [parts, 2, length], sums for weight and bias */
 } norm_job;
 
-/* ---- Products. Steps count elements. */
-
-/* Where each matrix of a batch starts, for up to four operands. */
-typedef struct {
-    int rank;
-    int64_t shape[GT_MAX_RANK], step[MAX_OPERANDS][GT_MAX_RANK];
-} batch_layout;
-
-static inline int64_t batch_offset(const batch_layout *batch, int operand, int64_t index) {
-    int64_t offset = 0;
-    for (int axis = batch->rank - 1; axis >= 0; axis--) {
-        offset += index % batch->shape[axis] * batch->step[operand][axis];
-        index /= batch->shape[axis];
-    }
-    return offset;
-}
-
-typedef struct {
-    old_job base; /* items: the batch's matrices; without a batch, strips of c */
-    product whole;
-    const batch_layout *batch;      /* of a and b; NULL: one product */
-    int64_t strip_rows, strip_cols; /* the one that is not 0 is a strip's extent */
-    bool on_blis;
-} product_job;
-
-/* Whether BLIS beats our kernel on this product, and can take its strides. */
-bool gt__blis_suits(const product *p);
-void gt__blis_multiply(gt_dtype dtype, const product *p);
-
-typedef struct {
-    old_job base;       /* items: the batch's matrices */
-    batch_layout batch; /* of query, key, value and grad */
-    int64_t queries, keys, depth, value_depth;
-    double scale;
-    bool causal;
-    matrix query, key, value;
-    matrix grad;  /* backward only */
-    void *out[3]; /* the result; backward: the gradients of query, key and value */
-} attention_job;
-
 /* ---- Optimizer steps on contiguous arrays; items: elements */
 
 typedef struct {
@@ -135,7 +94,7 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    kernel fold, argmax, norm, product, attention, sgd, adam;
+    kernel fold, argmax, norm, sgd, adam;
 } kernel_set;
 
 typedef void installer(kernel_set *set);

@@ -15,8 +15,11 @@ typedef struct {
 } product_problem;
 
 typedef void product_kernel(gt_context *ctx, const product_problem *p);
+DECLARE_VARIANTS(product_kernel, product);
 
 /* ---- For other kernels; see multiply.h */
+
+enum { PRODUCTS_PER_COST = 5 }; /* multiply-adds that take as long as an element of a simple pass */
 
 /* One product: c [m, n] = a [m, k] b [k, n] + bias [n] */
 typedef struct {

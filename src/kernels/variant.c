@@ -3,8 +3,6 @@
 
 void VARIANT(install)(kernel_set *set) {
     set->lanes = LANES;
-    VARIANT(install_attention)(set);
     VARIANT(install_fold)(set);
     VARIANT(install_norm)(set);
-    VARIANT(install_product)(set);
 }

@@ -4,16 +4,13 @@
 
 #include "kernels/copy_matrix.h"
 #include "kernels/kernels.h"
-#include "kernels/multiply.h"
 #include "kernels/softmax_row.h"
 #include "kernels/sum.h"
 
 /* Each file enters its kernels in the set. */
 void VARIANT(install)(kernel_set *set);
-void VARIANT(install_attention)(kernel_set *set);
 void VARIANT(install_fold)(kernel_set *set);
 void VARIANT(install_norm)(kernel_set *set);
-void VARIANT(install_product)(kernel_set *set);
 void VARIANT(install_step)(kernel_set *set);
 
 #endif

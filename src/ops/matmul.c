@@ -1,164 +1,142 @@
-/* Matrix products. One op, with a flag to transpose either operand, is its own closure. */
-#include "ops/op.h"
+/* Matrix products. One op, which may transpose either operand and sum along leading axes, is its own closure. */
+#include "core/record.h"
+#include "kernels/batch.h"
+#include "kernels/product.h"
 
-enum { STRIP_ROWS = 12, STRIP_COLS = 64 }; /* whole tiles of every variant */
-
-bool gt__lay_out_batch(gt_context *ctx, const tensor *const *operands, int count, int64_t rows, int64_t cols,
-                       batch_layout *batch, gt_dims *result) {
-    *result = GT_NO_DIMS;
-    for (int i = 0; i < count; i++)
-        if (!gt__try_broadcast(result, operands[i]->rank - 2, operands[i]->shape))
-            return REJECT(ctx, GT_ERROR_SHAPE, "the leading axes of %s and %s do not broadcast", SHAPE(operands[i - 1]),
-                          SHAPE(operands[i]));
-    batch->rank = result->count;
-    for (int axis = 0; axis < batch->rank; axis++) {
-        batch->shape[axis] = result->at[axis];
-        for (int i = 0; i < count; i++) {
-            const int own = axis - (batch->rank - (operands[i]->rank - 2));
-            batch->step[i][axis] = own < 0 || operands[i]->shape[own] == 1 ? 0 : operands[i]->stride[own];
-        }
-    }
-    result->at[result->count++] = rows;
-    result->at[result->count++] = cols;
-    return true;
-}
+/* ---- The op */
 
 /* An operand, and whether the product takes its transpose. */
 typedef struct {
     gt_tensor tensor;
-    bool flipped;
+    bool transposed;
 } factor;
 
-static factor plain(gt_tensor t) { return (factor){t, false}; }
-static factor flip(factor f) { return (factor){f.tensor, !f.flipped}; }
+static factor plain(gt_tensor t) { return (factor){.tensor = t}; }
+static factor flip(factor f) { return (factor){.tensor = f.tensor, .transposed = !f.transposed}; }
 
-static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias);
+/* Which leading axes a tensor has. A result that is given an operand's is summed as that operand was broadcast. */
+typedef struct {
+    int count;    /* the batch's last ones */
+    axis_set own; /* numbered as in the batch; the others have length 1 */
+} leading_shape;
 
-static void multiply_backward(const closure_args *args, gt_tensor *grads) {
-    const bool *flipped = args->state;
-    const factor a = {args->saved[0], flipped[0]}, b = {args->saved[1], flipped[1]}, grad = plain(args->grad);
+typedef struct {
+    leading_shape of_a, of_b;
+    bool transposes_a, transposes_b;
+} multiply_state;
+
+static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const leading_shape *wanted);
+
+/* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
+ * two of a, b and c have their own matrices, so these products have the same batch. */
+static void multiply_closure(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
-    /* grad b^T and a^T grad, each transposed if its operand was. */
-    if (args->needed[0])
-        grads[0] = a.flipped ? multiply(ctx, b, flip(grad), GT_NONE) : multiply(ctx, grad, flip(b), GT_NONE);
-    if (args->needed[1])
-        grads[1] = b.flipped ? multiply(ctx, flip(grad), a, GT_NONE) : multiply(ctx, flip(a), grad, GT_NONE);
+    const multiply_state *state = args->state;
+    const factor a = {.tensor = args->saved[0], .transposed = state->transposes_a};
+    const factor b = {.tensor = args->saved[1], .transposed = state->transposes_b};
+    const factor grad = plain(args->grad);
+    if (args->needed[0]) {
+        grads[0] = a.transposed ? multiply(ctx, b, flip(grad), GT_NONE, &state->of_a)
+                                : multiply(ctx, grad, flip(b), GT_NONE, &state->of_a);
+    }
+    if (args->needed[1]) {
+        grads[1] = b.transposed ? multiply(ctx, flip(grad), a, GT_NONE, &state->of_b)
+                                : multiply(ctx, flip(a), grad, GT_NONE, &state->of_b);
+    }
     grads[2] = args->grad;
 }
 
-static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_backward};
+static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_closure};
 
-/* A deep product with a small result, such as a weight's gradient, is shared out along k: each thread then reads only
- * the rows that it wrote itself. Returns the number of layers, or 1. */
-static int64_t layers_of(const gt_context *ctx, const product_job *j) {
-    const product *p = &j->whole;
-    const int64_t layers = parts_of(ctx, &(old_job){p->k, j->base.cost});
-    return layers > 1 && !p->bias && p->k % layers == 0 && p->k >= layers * max64(p->m, p->n) ? layers : 1;
+static leading_shape leading_shape_of(const tensor *t, const gt_dims *batch) {
+    return (leading_shape){.count = leading_axes(t), .own = own_axes(t, batch)};
 }
 
-static void run_in_layers(gt_context *ctx, const tensor *c, product_job j, int64_t layers) {
-    const gt_tensor stack = gt__new(ctx, c->dtype, 2, (int64_t[]){layers, c->count});
-    if (!ok(ctx)) return;
-    product *p = &j.whole;
-    p->k /= layers;
-    p->c = tensor_of(stack)->data;
-    j.base.items = layers;
-    j.batch = &(batch_layout){1, {layers}, {{p->k * p->a.col_step}, {p->k * p->b.row_step}}};
-    gt__run(ctx, &kernels_for(ctx, c)->product, &j.base);
-    const fold_job sum = {
-        {ceil_div(c->count, FOLD_COLUMNS), (double)(layers * c->count)}, FOLD_SUM, layers, c->count, 1, p->c, c->data};
-    gt__run(ctx, &kernels_for(ctx, c)->fold, &sum.base);
-    gt__end_handle(stack);
-}
-
-static void run_product(gt_context *ctx, const tensor *c, product p, const batch_layout *batch) {
-    const int64_t matrices = c->count / (p.m * p.n);
-    /* Vectors run along c's rows, so a single column is better computed as a single row. */
-    if (p.n == 1 && matrices == 1 && !p.bias)
-        p = (product){.m = 1, .n = p.m, .k = p.k, .a = transposed(p.b), .b = transposed(p.a), .c = p.c, .c_step = p.m};
-    product_job j = {
-        .base = {matrices, (double)c->count * ((double)p.k / 5 + 1)}, .whole = p, .on_blis = gt__blis_suits(&p)};
-    const int64_t layers = matrices == 1 ? layers_of(ctx, &j) : 1;
-    if (layers > 1) {
-        run_in_layers(ctx, c, j, layers);
-        return;
+/* A NULL `wanted` is the whole batch. */
+static gt_tensor new_result(gt_context *ctx, gt_dtype dtype, const gt_dims *batch, const leading_shape *wanted,
+                            int64_t m, int64_t n) {
+    int64_t shape[GT_MAX_RANK];
+    int rank = 0;
+    for (int axis = wanted ? batch->count - wanted->count : 0; axis < batch->count; axis++) {
+        shape[rank] = !wanted || has_axis(wanted->own, axis) ? batch->at[axis] : 1;
+        rank++;
     }
-    if (matrices > 1) {
-        j.batch = batch;
-    } else if (p.n > p.m && p.n > STRIP_COLS) {
-        j.strip_cols = STRIP_COLS;
-        j.base.items = ceil_div(p.n, STRIP_COLS);
-    } else {
-        j.strip_rows = STRIP_ROWS;
-        j.base.items = ceil_div(p.m, STRIP_ROWS);
-    }
-    gt__run(ctx, &kernels_for(ctx, c)->product, &j.base);
+    shape[rank] = m;
+    shape[rank + 1] = n;
+    return gt__new(ctx, dtype, rank + 2, shape);
 }
 
-/* The inner sizes agree, and the bias is contiguous or GT_NONE. */
-static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias) {
+/* The inner sizes agree. Only operands without leading axes may have a bias. */
+static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const leading_shape *wanted) {
     if (!ok(ctx)) return failed(ctx);
-    const tensor *x = tensor_of(a.tensor), *y = tensor_of(b.tensor);
-    const int64_t m = x->shape[x->rank - 2 + a.flipped], k = x->shape[x->rank - 1 - a.flipped];
-    const int64_t n = y->shape[y->rank - 1 - b.flipped];
-    batch_layout batch;
-    gt_dims shape;
-    if (x->rank == 2 && y->rank == 2)
-        shape.count = 2, shape.at[0] = m, shape.at[1] = n;
-    else if (!gt__lay_out_batch(ctx, (const tensor *[]){x, y}, 2, m, n, &batch, &shape))
-        return failed(ctx);
-    const gt_tensor result = gt__new(ctx, x->dtype, shape.count, shape.at);
-    if (!ok(ctx)) return result;
-    const tensor *c = tensor_of(result);
-    if (c->count && k)
-        run_product(ctx, c,
-                    (product){.m = m,
-                              .n = n,
-                              .k = k,
-                              .a = a.flipped ? transposed(matrix_of(x)) : matrix_of(x),
-                              .b = b.flipped ? transposed(matrix_of(y)) : matrix_of(y),
-                              .bias = is_none(bias) ? NULL : tensor_of(bias)->data,
-                              .c = c->data,
-                              .c_step = n},
-                    &batch);
-    else if (is_none(bias))
-        fill_with(ctx, c, 0);
-    else
-        copy_into(ctx, c, tensor_of(bias));
+    const tensor *x = tensor_of(a.tensor);
+    const tensor *y = tensor_of(b.tensor);
+    gt_dims batch;
+    batch.count = 0;
+    if (!try_joining_batch(&batch, x) || !try_joining_batch(&batch, y)) {
+        return FAIL(ctx, GT_ERROR_SHAPE, "the leading axes of %s and %s do not broadcast", SHAPE(x), SHAPE(y));
+    }
+    const int64_t m = a.transposed ? cols_of(x) : rows_of(x);
+    const int64_t n = b.transposed ? rows_of(y) : cols_of(y);
+    const gt_tensor result = new_result(ctx, x->dtype, &batch, wanted, m, n);
+    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype),
+          &(product_problem){
+              .out = tensor_of(result),
+              .a = x,
+              .b = y,
+              .bias = tensor_or_null(bias),
+              .transposes_a = a.transposed,
+              .transposes_b = b.transposed,
+          });
     if (!records(ctx, LIST(a.tensor, b.tensor, bias))) return result;
-    const bool flipped[] = {a.flipped, b.flipped};
+    const multiply_state state = {
+        .of_a = leading_shape_of(x, &batch),
+        .of_b = leading_shape_of(y, &batch),
+        .transposes_a = a.transposed,
+        .transposes_b = b.transposed,
+    };
     return gt__record(ctx, result,
-                      &(op_record){.op = &multiply_op,
-                                   INPUTS(a.tensor, b.tensor, bias),
-                                   SAVED(if_tracked(b.tensor, a.tensor), if_tracked(a.tensor, b.tensor)),
-                                   STATE(flipped)});
+                      &(op_record){
+                          .op = &multiply_op,
+                          INPUTS(a.tensor, b.tensor, bias),
+                          SAVED(if_tracked(b.tensor, a.tensor), if_tracked(a.tensor, b.tensor)),
+                          STATE(state),
+                      });
 }
 
 /* x [..., k] times one matrix, as a single product over all of x's rows. */
 static gt_tensor multiply_rows(gt_context *ctx, gt_tensor x, factor b, gt_tensor bias) {
     const tensor *t = tensor_of(x);
-    const gt_tensor rows = gt_reshape(x, GT_DIMS(extent(t, 0, t->rank - 1), t->shape[t->rank - 1]));
-    const gt_tensor result = multiply(ctx, plain(rows), b, bias);
-    gt_dims shape = gt__dims(t->rank, t->shape);
-    shape.at[t->rank - 1] = gt_shape(result).at[1];
+    if (t->rank == 2) return multiply(ctx, plain(x), b, bias, NULL);
+    const int last = t->rank - 1;
+    const gt_tensor rows = gt_reshape(x, GT_DIMS(extent(t, 0, last), t->shape[last]));
+    const gt_tensor result = multiply(ctx, plain(rows), b, bias, NULL);
+    if (!ok(ctx)) return result;
+    gt_dims shape = dims_of(t);
+    shape.at[last] = cols_of(tensor_of(result));
     return gt_reshape(result, shape);
 }
+
+/* ---- The public functions */
 
 static bool check_factors(gt_context *ctx, const tensor *a, const tensor *b) {
     return gt__check_real(ctx, a->dtype) && gt__check_dtype(ctx, b, a->dtype, "the second operand");
 }
 
 static gt_tensor matmul(gt_context *ctx, gt_tensor a, gt_tensor b) {
-    const tensor *x = tensor_of(a), *y = tensor_of(b);
+    const tensor *x = tensor_of(a);
+    const tensor *y = tensor_of(b);
     if (!check_factors(ctx, x, y)) return failed(ctx);
-    if (x->rank == 0 || y->rank == 0)
+    if (x->rank == 0 || y->rank == 0) {
         return FAIL(ctx, GT_ERROR_SHAPE, "an operand has no axes: %s x %s", SHAPE(x), SHAPE(y));
-    if (x->shape[x->rank - 1] != y->shape[y->rank > 1 ? y->rank - 2 : 0])
+    }
+    if (cols_of(x) != (y->rank == 1 ? y->shape[0] : rows_of(y))) {
         return FAIL(ctx, GT_ERROR_SHAPE, "inner sizes differ: %s x %s", SHAPE(x), SHAPE(y));
+    }
     if (y->rank == 1) return gt_squeeze(multiply_rows(ctx, a, plain(gt_unsqueeze(b, 1)), GT_NONE), -1);
-    if (y->rank == 2 && x->rank != 2) return multiply_rows(ctx, a, plain(b), GT_NONE);
-    if (x->rank == 1) return gt_squeeze(multiply(ctx, plain(gt_unsqueeze(a, 0)), plain(b), GT_NONE), -2);
-    return multiply(ctx, plain(a), plain(b), GT_NONE);
+    if (y->rank == 2) return multiply_rows(ctx, a, plain(b), GT_NONE);
+    if (x->rank == 1) return gt_squeeze(multiply(ctx, plain(gt_unsqueeze(a, 0)), plain(b), GT_NONE, NULL), -2);
+    return multiply(ctx, plain(a), plain(b), GT_NONE, NULL);
 }
 
 gt_tensor gt_matmul(gt_tensor a, gt_tensor b) {
@@ -168,14 +146,14 @@ gt_tensor gt_matmul(gt_tensor a, gt_tensor b) {
 }
 
 static gt_tensor linear(gt_context *ctx, gt_tensor x, gt_tensor weight, gt_tensor bias) {
-    if (!ok(ctx) || !check_factors(ctx, tensor_of(x), tensor_of(weight))) return failed(ctx);
-    const tensor *t = tensor_of(x), *w = tensor_of(weight);
-    if (t->rank == 0 || w->rank != 2 || t->shape[t->rank - 1] != w->shape[1])
+    const tensor *t = tensor_of(x);
+    const tensor *w = tensor_of(weight);
+    if (!check_factors(ctx, t, w)) return failed(ctx);
+    if (t->rank == 0 || w->rank != 2 || cols_of(t) != cols_of(w)) {
         return FAIL(ctx, GT_ERROR_SHAPE, "takes x [..., in] and weight [out, in], not %s and %s", SHAPE(t), SHAPE(w));
+    }
     if (!check_parameter(ctx, bias, t, 1, w->shape, "the bias")) return failed(ctx);
-    const bool bias_fits = is_none(bias) || tensor_of(bias)->contiguous;
-    if (t->rank == 2 && bias_fits) return multiply(ctx, plain(x), flip(plain(weight)), bias);
-    return multiply_rows(ctx, x, flip(plain(weight)), bias_fits ? bias : gt_contiguous(bias));
+    return multiply_rows(ctx, x, flip(plain(weight)), bias);
 }
 
 gt_tensor gt_linear(gt_tensor x, gt_tensor weight, gt_tensor bias) {

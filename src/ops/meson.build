@@ -23,6 +23,7 @@ core_sources += files(
   'power.c',
   'random.c',
   'reduce.c',
+  'rope.c',
   'slice.c',
   'softmax.c',
   'view.c',

@@ -65,10 +65,4 @@ gt_tensor gt__transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const i
 gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from, gt_tensor index, const index_layout *l,
                               bool scatters);
 
-/* ---- matmul.c */
-
-/* Broadcasts the leading axes of up to four tensors, and gives the shape of a result with these last two. */
-bool gt__lay_out_batch(gt_context *ctx, const tensor *const *operands, int count, int64_t rows, int64_t cols,
-                       batch_layout *batch, gt_dims *result);
-
 #endif

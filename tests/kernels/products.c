@@ -133,3 +133,34 @@ static void check_attentions(int64_t length) {
 TEST_EACH(attention_with_and_without_causality, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_attentions);
 }
+
+static void check_rope(int64_t heads, int64_t rows, int64_t pairs, bool interleaved) {
+    const gt_rope_options options = {.base = 500, .offset = pick(-20, 40), .interleaved = interleaved};
+    const array x = matrices(GT_DIMS(heads, rows, 2 * pairs), pairs % 3 == 0);
+    name_case("rope of %s, %s", tensor_text(x.tensor), interleaved ? "interleaved" : "by halves");
+    const array y = output(gt_rope(x.tensor, options), GT_DIMS(heads, rows, 2 * pairs));
+    for (int64_t row = 0; row < heads * rows; row++) {
+        for (int64_t i = 0; i < pairs; i++) {
+            const double angle = (double)(options.offset + row % rows) * pow(options.base, -(double)i / (double)pairs);
+            const int64_t a = 2 * pairs * row + (interleaved ? 2 * i : i);
+            const int64_t b = a + (interleaved ? 1 : pairs);
+            y.value[a] = x.value[a] * cos(angle) - x.value[b] * sin(angle);
+            y.value[b] = x.value[a] * sin(angle) + x.value[b] * cos(angle);
+            x.grad[a] = y.grad[a] * cos(angle) + y.grad[b] * sin(angle);
+            x.grad[b] = y.grad[b] * cos(angle) - y.grad[a] * sin(angle);
+        }
+    }
+    expect_as_loop(y, x);
+}
+
+static void check_ropes(int64_t length) {
+    check_rope(2, pick(1, 3), length, false);
+    check_rope(1, pick(1, 3), length, true);
+    check_rope(1, length, 2, length % 2);
+}
+
+TEST_EACH(rope_by_halves_and_interleaved, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for_each_length(check_ropes);
+    check_rope(3, 350, 32, false);
+}

@@ -57,3 +57,33 @@ OP(attention_biased, "F.scaled_dot_product_attention",
           {REAL(SIZED(3, 8, 128), SIZED(4, 8, 128))})) {
     return gt_attention(x[0], x[1], x[2], (gt_attention_options){.mask = x[3]});
 }
+
+OP(attention_grouped, "lambda *x: F.scaled_dot_product_attention(*x, enable_gqa=True)",
+   INPUTS({REAL(SIZED(4, 4, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 4), SIZED(4, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 4), SIZED(4, 8, 128), SIZED(3, 16, 64))})) {
+    return gt_attention_with(x[0], x[1], x[2], (gt_attention_with_options){.grouped = true});
+}
+
+OP(attention_cached,
+   "lambda q, k, v: F.scaled_dot_product_attention(q, k, v, torch.ones(q.shape[-2], k.shape[-2]).tril(2).bool())",
+   INPUTS({REAL(SIZED(2, 2, 16), SIZED(2, 8, 128), SIZED(2, 16, 64))},
+          {REAL(SIZED(2, 2, 16), SIZED(5, 12, 132), SIZED(2, 16, 64))}, {REAL(SIZED(5, 12, 132), SIZED(3, 16, 64))})) {
+    return gt_attention_with(x[0], x[1], x[2], (gt_attention_with_options){.causal = true, .causal_offset = 2});
+}
+
+/* PyTorch has no rope. Its models multiply the pairs, as complex numbers, by these. */
+#define TURNS(base, offset)                                                                                            \
+    "torch.exp(1j * torch.outer(torch.arange(x.shape[-2], dtype=x.dtype) + " #offset ", " #base                        \
+    " ** (torch.arange(0, x.shape[-1], 2, dtype=x.dtype) / -x.shape[-1])))"
+
+OP(rope, "lambda x: torch.view_as_real(torch.complex(*x.chunk(2, -1)) * " TURNS(10000, 0) ").mT.flatten(-2)",
+   INPUTS({REAL(BLOCK)})) {
+    return gt_rope(x[0], (gt_rope_options){0});
+}
+
+OP(rope_interleaved,
+   "lambda x: torch.view_as_real(torch.complex(x[..., ::2], x[..., 1::2]) * " TURNS(50, 15) ").flatten(-2)",
+   INPUTS({REAL(BLOCK)})) {
+    return gt_rope(x[0], (gt_rope_options){.base = 50, .offset = 15, .interleaved = true});
+}

@@ -34,10 +34,19 @@ Interpolate = struct(
     align_corners=C.c_bool,
     reserved=C.c_uint64 * 8,
 )
+AttentionWith = struct(
+    "gt_attention_with_options",
+    **dict(Attention._fields_),
+    causal_offset=C.c_int64,
+    grouped=C.c_bool,
+    reserved=C.c_uint64 * 8,
+)
+Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool, reserved=C.c_uint64 * 8)
 ALL_AXES = Dims(count=-1)
 
 TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, Triangular)}
 TYPES |= {Interpolate.__name__: Interpolate}
+TYPES |= {s.__name__: s for s in (AttentionWith, Rope)}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}
 
 

@@ -91,7 +91,7 @@ class Case:
         self.r, self.rng = random.Random(f"{seed} {number}"), np.random.default_rng([seed, number])
         self.dtype = self.r.choice([F32, F64])
         self.style = self.r.choice(["normal", "normal", "positive", "ties", "ties", "special"])
-        self.operands, self.causal, self.reduction = (), False, None  # of the newest op
+        self.operands, self.reduction = (), None  # of the newest op
         self.values, self.notes, self.compared = [], set(), Counter()
 
     # ---- Operands
@@ -229,8 +229,6 @@ class Case:
             infinite = [v is not None and not np.isfinite(v.array).all() for v in self.operands]
             if op in ("conv", "conv_transpose") and infinite[1]:
                 yield np.isnan(expected) | np.isnan(actual), "padding times a weight that is not finite"
-            if op == "attention" and self.causal and any(infinite):
-                yield np.isnan(expected), "causal attention hides what is not finite"
             if op.endswith("_norm") and not np.isfinite(np.square(self.operands[0].array).sum()) and not infinite[0]:
                 yield ~np.isfinite(expected), "PyTorch's norm overflows"
             if op == "reduce" and self.reduction == "prod":

@@ -1,0 +1,205 @@
+/* Matrix products of the sizes where BLIS's packing and call overhead would dominate.
+ * A tile of c stays in registers: each step multiplies single elements of a, at any address, by vectors of b. */
+#include "kernels/multiply.h"
+
+#include "kernels/copy_matrix.h"
+#include "kernels/sum.h"
+
+enum {
+    TILE_ROWS = 6,
+    SHORT_TILE_ROWS = 4,
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+    TILE_VECTORS = 4, /* 32 registers */
+#else
+    TILE_VECTORS = 2,
+#endif
+    TILE_COLS = TILE_VECTORS * LANES,
+    DEPTH = 128,   /* steps of k at a time, so that b's share stays in the first-level cache */
+    FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
+    THIN_SIDE = 2,
+};
+
+/* ---- A tile: `rows` rows of c from row i on, each of `vectors` vectors. Both counts are constants. */
+
+typedef vec tile_sums[TILE_ROWS][TILE_VECTORS];
+
+/* Only a row's last vector can be short. */
+ALWAYS_INLINE int64_t left_at(int64_t n, int64_t v, int vectors) { return v + 1 < vectors ? LANES : n - v * LANES; }
+
+ALWAYS_INLINE void start_tile(const panel *p, int rows, int vectors, tile_sums sums) {
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++) {
+        const vec start = p->bias ? load(p->bias + v * LANES, left_at(p->n, v, vectors)) : splat(0);
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            sums[r][v] = start;
+        }
+    }
+}
+
+/* Rows past m repeat the last one. */
+ALWAYS_INLINE void add_products(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+    const real *a[TILE_ROWS];
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        const int64_t row = i + min64(r, p->m - i - 1);
+        a[r] = p->a + (p->a_rows ? p->a_rows[row] : row * p->a_step);
+    }
+    const real *b = p->b;
+    const int64_t b_step = p->b_step;
+    const int64_t *const end = p->a_cols + p->k;
+    for (const int64_t *col = p->a_cols; col < end; col++) {
+        vec factors[TILE_VECTORS];
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++) {
+            factors[v] = load(b + v * LANES, LANES);
+        }
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            const vec element = splat(a[r][*col]);
+            UNROLLED
+            for (int v = 0; v < vectors; v++) {
+                sums[r][v] += element * factors[v];
+            }
+        }
+        b += b_step;
+    }
+}
+
+ALWAYS_INLINE void store_tile(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+    const panel own = *p; /* the compiler must assume that a store changes *p */
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        if (r >= own.m - i) break;
+        real *c = own.c + (own.c_rows ? own.c_rows[i + r] : (i + r) * own.c_step);
+        if (own.accumulate) {
+            UNROLLED
+            for (int64_t v = 0; v < vectors; v++) {
+                sums[r][v] += load(c + v * LANES, left_at(own.n, v, vectors));
+            }
+        }
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++) {
+            store(c + v * LANES, sums[r][v], left_at(own.n, v, vectors));
+        }
+    }
+}
+
+ALWAYS_INLINE void multiply_tile(const panel *p, int64_t i, int rows, int vectors) {
+    tile_sums sums;
+    start_tile(p, rows, vectors, sums);
+    add_products(p, i, rows, vectors, sums);
+    store_tile(p, i, rows, vectors, sums);
+}
+
+/* ---- A strip: all rows of at most TILE_COLS columns */
+
+/* Two short tiles cover 7 or 8 rows with less waste than two tall ones. */
+ALWAYS_INLINE bool suits_tall_tile(int64_t rows_left) {
+    return rows_left > 2 * (int64_t)SHORT_TILE_ROWS || (rows_left > SHORT_TILE_ROWS && rows_left <= TILE_ROWS);
+}
+
+ALWAYS_INLINE void multiply_tiles(const panel *p, int vectors) {
+    int64_t i = 0;
+    for (; suits_tall_tile(p->m - i); i += TILE_ROWS) {
+        multiply_tile(p, i, TILE_ROWS, vectors);
+    }
+    for (; i + 1 < p->m; i += SHORT_TILE_ROWS) {
+        multiply_tile(p, i, SHORT_TILE_ROWS, vectors);
+    }
+    if (i < p->m) multiply_tile(p, i, 1, vectors);
+}
+
+static void multiply_strip(const panel *p) {
+    INVARIANT(p->n <= TILE_COLS);
+    if (p->n <= LANES) {
+        multiply_tiles(p, 1);
+    } else if (TILE_VECTORS == 2 || p->n <= 2 * (int64_t)LANES) {
+        multiply_tiles(p, 2);
+    } else if (p->n <= 3 * (int64_t)LANES) {
+        multiply_tiles(p, TILE_VECTORS - 1);
+    } else {
+        multiply_tiles(p, TILE_VECTORS);
+    }
+}
+
+/* ---- Whole products */
+
+void multiply_panel(const panel *p) {
+    /* A narrow b may be deeper for the same footprint. */
+    const int64_t deepest = (int64_t)DEPTH * TILE_COLS / min64(TILE_COLS, round_up(p->n, LANES));
+    const int64_t depth = ceil_div(p->k, ceil_div(p->k, deepest + deepest / 4));
+    panel strip = *p;
+    for (int64_t j = 0; j < p->n; j += TILE_COLS) {
+        for (int64_t l = 0; l < p->k; l += depth) {
+            strip.n = min64(TILE_COLS, p->n - j);
+            strip.k = min64(depth, p->k - l);
+            strip.a_cols = p->a_cols + l;
+            strip.b = p->b + l * p->b_step + j;
+            strip.c = p->c + j;
+            strip.bias = p->bias && l == 0 ? p->bias + j : NULL;
+            strip.accumulate = p->accumulate || l > 0;
+            multiply_strip(&strip);
+        }
+    }
+}
+
+/* For a thin c whose operands both run along k, where tiles would spend their time on transposing b. */
+static void multiply_by_dots(const product *p) {
+    const real *bias = p->bias;
+    for (int64_t i = 0; i < p->m; i++) {
+        const real *a = (const real *)p->a.data + i * p->a.row_step;
+        real *c = (real *)p->c + i * p->c_step;
+        for (int64_t j = 0; j < p->n; j++) {
+            const real *b = (const real *)p->b.data + j * p->b.col_step;
+            lane_sums sum = {0};
+            for (int64_t l = 0; l < p->k; l += LANES) {
+                add_term(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
+            }
+            c[j] = (real)grand_total(&sum) + (bias ? bias[j] : 0) + (p->accumulate ? c[j] : 0);
+        }
+    }
+}
+
+int64_t multiply_scratch(int64_t k) { return min64(k, DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t)); }
+
+/* Points a strip to its share of b: in place where that is as quick, else as a padded copy in `packed`. */
+ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
+    const bool whole_vectors = share->col_step == 1 && strip->n % LANES == 0;
+    if (whole_vectors && (strip->m <= FEW_ROWS || share->row_step <= TILE_COLS)) {
+        strip->b = share->data;
+        strip->b_step = share->row_step;
+    } else {
+        strip->b = packed;
+        strip->b_step = round_up(strip->n, LANES);
+        copy_matrix(strip->k, strip->n, share, packed, strip->b_step, true);
+    }
+}
+
+void multiply(const product *p, char *scratch) {
+    INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
+    if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
+        multiply_by_dots(p);
+        return;
+    }
+    const int64_t depth = min64(p->k, DEPTH);
+    real *packed = (real *)scratch;
+    int64_t *a_cols = (int64_t *)(packed + depth * TILE_COLS);
+    for (int64_t l = 0; l < depth; l++) {
+        a_cols[l] = l * p->a.col_step;
+    }
+    panel strip = {.m = p->m, .a_cols = a_cols, .a_step = p->a.row_step, .c_step = p->c_step};
+    for (int64_t l = 0; l < p->k; l += depth) {
+        for (int64_t j = 0; j < p->n; j += TILE_COLS) {
+            strip.n = min64(TILE_COLS, p->n - j);
+            strip.k = min64(depth, p->k - l);
+            strip.a = submatrix(p->a, 0, l).data;
+            const matrix share = submatrix(p->b, l, j);
+            give_b(&strip, &share, packed);
+            strip.c = (real *)p->c + j;
+            strip.bias = p->bias && l == 0 ? (const real *)p->bias + j : NULL;
+            strip.accumulate = p->accumulate || l > 0;
+            multiply_strip(&strip);
+        }
+    }
+}
