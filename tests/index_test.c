@@ -1,5 +1,7 @@
-/* Indexing: corners and refusals. */
+/* Indexing and sorting: corners, costs and refusals. */
 #include "support.h"
+
+#include <string.h>
 
 TEST(bad_arguments_are_refused) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
@@ -8,4 +10,141 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_gather(m, 0, INDICES(0)), GT_ERROR_SHAPE, "does not fit");
     expect_error(gt_index_select(m, 0, INDICES(0, 2)), GT_ERROR_ARGUMENT,
                  "index 2, at position 1, is out of range for length 2");
+}
+
+/* ---- Costs */
+
+enum { SMALL_CHANGE = 64 << 10 }; /* bytes */
+
+static size_t peak(void) { return gt_memory_usage(ctx).peak_bytes; }
+
+TEST(a_lookup_reads_its_table_in_place) {
+    const gt_tensor table = noise(GT_F32, GT_DIMS(4000, 50));
+    const gt_tensor rows = INDICES(3999, 0, 7);
+    const gt_tensor picked = gt_index_select(table, 0, rows);
+    const gt_tensor narrowed = gt_narrow(table, 1, 10, 30);
+    const gt_tensor endless = gt_expand(gt_narrow(table, 0, 0, 1), GT_DIMS((int64_t)1 << 40, 50));
+    const size_t before = peak();
+    expect_close(gt_index_select(narrowed, 0, rows), gt_narrow(picked, 1, 10, 30), 0);
+    expect_close(gt_embedding(narrowed, rows), gt_narrow(picked, 1, 10, 30), 0);
+    expect_close(gt_index_select(gt_transpose(table, 0, 1), 1, rows), gt_transpose(picked, 0, 1), 0);
+    const gt_tensor each = gt_expand(gt_unsqueeze(rows, 1), GT_DIMS(3, 20));
+    expect_close(gt_gather(narrowed, 0, each), gt_narrow(picked, 1, 10, 20), 0);
+    expect_close(gt_embedding(endless, rows), gt_narrow(endless, 0, 0, 3), 0);
+    ck_assert_uint_le(peak(), before + SMALL_CHANGE);
+}
+
+TEST(lookups_share_one_gradient) {
+    enum { ROWS = 4000, WIDTH = 64, LOOKUPS = 30 };
+    const gt_tensor table = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(ROWS, WIDTH), 1));
+    gt_tensor loss = gt_scalar_like(table, 0);
+    for (int i = 0; i < LOOKUPS; i++) {
+        const gt_tensor row = INDICES(i % 3);
+        const gt_tensor each = gt_expand(row, GT_DIMS(1, WIDTH));
+        loss = gt_add(loss, total(i % 2 ? gt_embedding(table, row) : gt_gather(table, 0, each)));
+    }
+    const size_t before = peak();
+    gt_backward(loss);
+    ck_assert_uint_le(peak(), before + sizeof(float) * ROWS * WIDTH * 3 / 2);
+    expect_values(gt_narrow(gt_mean(gt_grad(table), GT_DIMS(1), false), 0, 0, 4), 10, 10, 10, 0);
+}
+
+TEST(a_lookup_leaves_a_shared_gradient_alone) {
+    const gt_tensor x = LEAF(1, 2, 3);
+    const gt_tensor other = LEAF(1, 2, 3);
+    const gt_tensor picked = total(gt_index_select(x, 0, INDICES(2, 2)));
+    gt_backward(gt_add(picked, total(gt_mul(gt_add(x, other), VECTOR(4, 5, 6)))));
+    expect_values(gt_grad(x), 4, 5, 8);
+    expect_values(gt_grad(other), 4, 5, 6);
+}
+
+TEST(topk_keeps_little_more_than_k) {
+    const gt_tensor x = gt_arange(ctx, GT_F32, 0, 100000, 1);
+    const size_t before = peak();
+    expect_values(gt_topk(x, 3, 0, true, NULL), 99999, 99998, 99997);
+    ck_assert_uint_le(peak(), before + SMALL_CHANGE);
+}
+
+/* ---- Sorting */
+
+TEST_EACH(nan_is_largest_and_the_zeros_are_equal, 2) {
+    const gt_tensor x = gt_cast(VECTOR(-NAN, 0, INFINITY, -0.0, NAN, -INFINITY, 0, -1e-40), (gt_dtype)_i);
+    gt_tensor indices;
+    gt_sort(x, 0, false, &indices);
+    expect_values(indices, 5, 7, 1, 3, 6, 2, 0, 4);
+    gt_sort(x, 0, true, &indices);
+    expect_values(indices, 0, 4, 2, 1, 3, 6, 7, 5);
+    expect_values(gt_topk(x, 3, 0, true, NULL), NAN, NAN, INFINITY);
+}
+
+TEST(integers_are_sorted_exactly) {
+    const int64_t values[] = {INT64_MAX, INT64_MIN, INT64_MAX - 1, -1};
+    const gt_tensor x = gt_empty(ctx, GT_I64, GT_DIMS(4));
+    memcpy(gt_mutable_data(x, GT_I64), values, sizeof values);
+    gt_tensor indices;
+    gt_sort(x, 0, false, &indices);
+    expect_values(indices, 1, 3, 2, 0);
+}
+
+/* An element's place is the number of those that come before it. */
+static gt_tensor plain_order(gt_tensor columns, bool descending) {
+    const gt_dims shape = gt_shape(columns);
+    const int64_t width = shape.at[1];
+    const double *x = gt_data(gt_contiguous(gt_cast(columns, GT_F64)), GT_F64);
+    const gt_tensor order = gt_empty(ctx, GT_I64, shape);
+    int64_t *positions = gt_mutable_data(order, GT_I64);
+    for (int64_t at = 0; at < shape.at[0] * width; at++) {
+        int64_t place = 0;
+        for (int64_t other = at % width; other < shape.at[0] * width; other += width) {
+            const bool beats = descending ? x[other] > x[at] : x[other] < x[at];
+            place += beats || (x[other] == x[at] && other < at);
+        }
+        positions[place * width + at % width] = at / width;
+    }
+    return order;
+}
+
+TEST_EACH(sort_and_topk_are_stable, 8) {
+    const gt_dtype dtype = (gt_dtype)(_i / 2);
+    const bool descending = _i % 2;
+    const int64_t lengths[] = {1, 2, 7, 48, 49, 400};
+    for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
+        const int64_t length = lengths[i];
+        const gt_tensor levels = gt_uniform(ctx, GT_I64, GT_DIMS(length, 3), dtype == GT_U8 ? 0 : -200, 200);
+        const gt_tensor spread = gt_scale(gt_cast(levels, GT_F64), dtype == GT_U8 ? 1 : 1234.567);
+        const gt_tensor x = guarded(gt_cast(spread, dtype), true);
+        const gt_tensor order = plain_order(x, descending);
+        gt_tensor indices;
+        name_case("sort of %s", tensor_text(x));
+        expect_close(gt_sort(x, 0, descending, &indices), gt_gather(x, 0, order), 0);
+        expect_close(indices, order, 0);
+        for (int64_t k = 0; k <= length; k = 2 * k + 1) {
+            name_case("top %d of %s", (int)k, tensor_text(x));
+            const gt_tensor first = gt_narrow(order, 0, 0, k);
+            expect_close(gt_topk(x, k, -2, descending, &indices), gt_gather(x, 0, first), 0);
+            expect_close(indices, first, 0);
+        }
+    }
+}
+
+TEST(sorting_takes_scalars_and_empty_tensors) {
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F64, GT_NO_DIMS, 5));
+    gt_tensor indices;
+    const gt_tensor sorted = gt_sort(x, -1, false, &indices);
+    expect_close(sorted, x, 0);
+    expect_values(indices, 0);
+    expect_values(gradient_of_sum(sorted, x), 1);
+    expect_close(gt_topk(x, 1, 0, true, NULL), x, 0);
+    expect_error(gt_topk(x, 0, 0, true, NULL), GT_ERROR_ARGUMENT, "k is 0, but must be from 1 to 1");
+    expect_shape(gt_sort(noise(GT_F32, GT_DIMS(2, 0)), 1, false, NULL), 2, 0);
+    expect_shape(gt_topk(noise(GT_F32, GT_DIMS(0, 4)), 2, 1, false, NULL), 0, 2);
+}
+
+TEST(a_failed_sort_fails_its_indices) {
+    const gt_tensor x = VECTOR(1, 2);
+    gt_tensor indices = x;
+    expect_error(gt_topk(x, 3, 0, true, &indices), GT_ERROR_ARGUMENT, "k is 3, but must be from 0 to 2");
+    ck_assert(gt_is_failed(indices));
+    expect_error(gt_topk(x, -1, 0, true, NULL), GT_ERROR_ARGUMENT, "k is -1");
+    expect_error(gt_sort(x, 1, true, NULL), GT_ERROR_SHAPE, "axis");
 }

@@ -235,7 +235,8 @@ TEST(linear_ops_match_their_adjoints) {
 TEST(views_act_as_their_copies) {
     for (int round = 0; round < 60; round++) {
         const gt_dtype dtype = (gt_dtype)(round % 4);
-        const gt_tensor x = gt_uniform(ctx, dtype, GT_DIMS(pick(1, 40), pick(1, 4), pick(1, 40)), 0, 100);
+        const gt_dims shape = GT_DIMS(pick(1, 40), pick(1, 4), pick(1, 40));
+        const gt_tensor x = gt_cast(gt_uniform(ctx, GT_I64, shape, 0, 100), dtype); /* sums are exact in any order */
         const gt_tensor turned = gt_transpose(gt_contiguous(gt_transpose(x, 0, 2)), 0, 2);
         const gt_tensor views[] = {turned, guarded(x, true),
                                    gt_narrow(gt_pad(x, GT_DIMS(1), GT_DIMS(2), 0), 2, 1, gt_shape(x).at[2])};

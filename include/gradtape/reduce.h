@@ -1,6 +1,9 @@
 /* Reductions. `axes` is any set of axes in any order, or GT_ALL_AXES; a repeated one is GT_ERROR_SHAPE.
  * GT_NO_DIMS reduces nothing, though a map such as |x| still applies. `keepdims` leaves the reduced axes, with
- * length 1. F32 sums keep about 1e-6 relative error at any length.
+ * length 1.
+ * They read any view in place and compute in doubles. No intermediate overflows or underflows where the result is in
+ * range, and a variance loses nothing to a large mean. Sums round as sums of doubles do, in the order of memory; so
+ * terms that cancel can still hide one that is 1e16 times smaller.
  * Sum, product, maximum and minimum also take integers; their sums and products are I64. */
 #ifndef GRADTAPE_REDUCE_H
 #define GRADTAPE_REDUCE_H

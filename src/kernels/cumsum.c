@@ -1,45 +1,105 @@
-/* Running sums. Floats are summed in double. */
+#include "kernels/cumsum.h"
+
 #include "kernels/element.h"
-#include "kernels/kernels.h"
+#include "kernels/lines.h"
 
-enum { COLUMNS = 64 };
+#include <math.h>
 
-ALWAYS_INLINE void scan(const cumsum_job *c, gt_dtype dtype, int64_t start, int64_t cols) {
-    double sums[COLUMNS];
-    int64_t whole_sums[COLUMNS];
-    for (int64_t j = 0; j < cols; j++)
-        sums[j] = 0, whole_sums[j] = 0;
-    for (int64_t step = 0; step < c->length; step++) {
-        const int64_t row = start + (c->reverse ? c->length - 1 - step : step) * c->inner;
+enum { X, OUT }; /* operands of the axes */
+
+enum { COLUMNS = 64, ELEMENT_COST = 8 };
+
+typedef struct {
+    job base; /* items: strips of up to COLUMNS lines */
+    const cumsum_problem *p;
+    axis_list lines;
+    line_axis along;  /* in the direction of the sums */
+    line_axis across; /* of a strip */
+    int first_outer_axis;
+    int64_t strips_across;
+} cumsum_job;
+
+/* A sum of F64 may come back into range after it has left it. */
+static void rescan(const cumsum_job *c, offsets at) {
+    const double scale = 0x1p-64;
+    double sum = 0;
+    for (int64_t step = 0; step < c->along.length; step++) {
+        double *out = (double *)c->p->out->data + at.of[OUT];
+        sum += ((const double *)c->p->x->data)[at.of[X]] * scale;
+        if (!isfinite(*out)) *out = sum / scale;
+        at = moved(at, &c->along, 1);
+    }
+}
+
+ALWAYS_INLINE void scan(const cumsum_job *c, gt_dtype dtype, offsets start, int64_t cols) {
+    const gt_dtype out_dtype = is_real(dtype) ? dtype : GT_I64;
+    const line_axis along = c->along;
+    const line_axis across = c->across;
+    const char *x = c->p->x->data;
+    char *out = c->p->out->data;
+    any_element sums[COLUMNS];
+    for (int64_t j = 0; j < cols; j++) {
+        sums[j] = is_real(dtype) ? (any_element){.f64 = 0} : (any_element){.i64 = 0};
+    }
+    for (int64_t step = 0; step < along.length; step++) {
         for (int64_t j = 0; j < cols; j++) {
-            const char *x = (const char *)c->x + (row + j) * size_of(dtype);
-            char *out = (char *)c->out + (row + j) * size_of(dtype);
-            if (is_real(dtype))
-                put_real(dtype, out, sums[j] += get_real(dtype, x));
-            else
-                put_integer(dtype, out, whole_sums[j] = wrapping_add(whole_sums[j], get_integer(dtype, x)));
+            const offsets at = moved(moved(start, &along, step), &across, j);
+            const char *from = x + at.of[X] * size_of(dtype);
+            char *to = out + at.of[OUT] * size_of(out_dtype);
+            if (is_real(dtype)) {
+                sums[j].f64 += get_real(dtype, from);
+                put_real(dtype, to, sums[j].f64);
+            } else {
+                sums[j].i64 = wrapping_add(sums[j].i64, get_integer(dtype, from));
+                put_integer(GT_I64, to, sums[j].i64);
+            }
         }
+    }
+    for (int64_t j = 0; dtype == GT_F64 && j < cols; j++) {
+        if (!isfinite(sums[j].f64)) rescan(c, moved(start, &across, j));
     }
 }
 
-ALWAYS_INLINE void scan_columns(const cumsum_job *c, gt_dtype dtype, int64_t outer) {
-    const int64_t start = outer * c->length * c->inner;
-    if (c->inner == 1)
+ALWAYS_INLINE void scan_strip(const cumsum_job *c, gt_dtype dtype, offsets start, int64_t cols) {
+    if (cols == 1) {
         scan(c, dtype, start, 1); /* the sum stays in a register */
-    else
-        for (int64_t j = 0; j < c->inner; j += COLUMNS)
-            scan(c, dtype, start + j, min64(COLUMNS, c->inner - j));
+    } else {
+        scan(c, dtype, start, cols);
+    }
 }
 
-static void run_cumsum(const old_job *work, const span *share) {
+static void scan_strips(const job *work, const span *share) {
     const cumsum_job *c = (const cumsum_job *)work;
-    for (int64_t outer = share->begin; outer < share->end; outer++) {
-        switch (c->dtype) {
-        case GT_F32: scan_columns(c, GT_F32, outer); break;
-        case GT_F64: scan_columns(c, GT_F64, outer); break;
-        default: scan_columns(c, GT_I64, outer); break;
+    for (int64_t item = share->begin; item < share->end; item++) {
+        const int64_t first = item % c->strips_across * COLUMNS;
+        const int64_t cols = min64(COLUMNS, c->across.length - first);
+        offsets start = moved(locate_from(&c->lines, c->first_outer_axis, item / c->strips_across), &c->across, first);
+        if (c->p->reverse) start = moved(start, &c->along, 1 - c->along.length);
+        switch (c->p->x->dtype) {
+        case GT_F32: scan_strip(c, GT_F32, start, cols); break;
+        case GT_F64: scan_strip(c, GT_F64, start, cols); break;
+        case GT_I64: scan_strip(c, GT_I64, start, cols); break;
+        case GT_U8: scan_strip(c, GT_U8, start, cols); break;
         }
     }
 }
 
-const kernel gt__cumsum_kernel = {run_cumsum, NULL};
+void gt__cumsum(gt_context *ctx, const cumsum_problem *p) {
+    if (p->out->count == 0) return;
+    const tensor *operands[LINE_OPERANDS] = {[X] = p->x, [OUT] = p->out};
+    cumsum_job c = {
+        .base = {.run = scan_strips, .cost = ELEMENT_COST * (double)p->out->count},
+        .p = p,
+        .along = axis_through(operands, p->axis),
+        .across = {.length = 1},
+    };
+    if (p->reverse) c.along.step = moved((offsets){{0}}, &c.along, -1);
+    list_axes(&c.lines, operands, all_axes_except(p->axis));
+    if (extent(p->out, p->axis + 1, p->out->rank) > 1) {
+        c.across = innermost_axis(&c.lines);
+        c.first_outer_axis = 1;
+    }
+    c.strips_across = ceil_div(c.across.length, COLUMNS);
+    c.base.items = c.lines.count / c.across.length * c.strips_across;
+    gt__run_job(ctx, &c.base);
+}

@@ -4,6 +4,9 @@
 
 #include "kernels/kernel.h"
 
+#include <float.h>
+#include <math.h>
+
 /* Those marked "any" also take integers, whose sums and products are I64. */
 typedef enum {
     FOLD_TO_SUM,             /* any */
@@ -22,7 +25,8 @@ typedef enum {
 
 /* out = fold(x) / divisor * factor. Integers and positions are not scaled. An extreme needs at least one element. */
 typedef struct {
-    const tensor *out; /* of any shape that has an element for each result */
+    const tensor *out;       /* of any shape that has an element for each result */
+    const tensor *exponents; /* optional, for a product: `out` gets its mantissa. Both are F64, and unscaled */
     const tensor *x;
     const tensor *y; /* only for FOLD_TO_DOT; x and y broadcast, and `axes` are those of the common shape */
     axis_set axes;
@@ -33,9 +37,32 @@ typedef struct {
 
 void gt__fold(gt_context *ctx, const fold_problem *p);
 
+/* The gradient of factor * product(x): out = grad * factor * (the product of the other elements), of x's shape. */
+typedef struct {
+    const tensor *out;
+    const tensor *x;
+    const tensor *grad; /* of any shape that has an element for each product */
+    axis_set axes;
+    double factor;
+} cofactors_problem;
+
+void gt__cofactors(gt_context *ctx, const cofactors_problem *p);
+
 /* ---- For other kernels */
 
 /* Sums partial results: `stack` is a contiguous [layers, out->count] of out's dtype, and `out` is contiguous. */
 void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers);
+
+/* ldexp for any whole exponent, and quicker. */
+static inline double times_power_of_two(double x, double exponent) {
+    enum { FRACTION = DBL_MANT_DIG - 1, BIAS = DBL_MAX_EXP - 1, PAST_ANY_RANGE = 4 * BIAS };
+    if (fabs(exponent) > PAST_ANY_RANGE) return ldexp(x, exponent > 0 ? PAST_ANY_RANGE : -PAST_ANY_RANGE);
+    if (fabs(exponent) >= BIAS) return ldexp(x, (int)exponent);
+    const union {
+        uint64_t bits;
+        double number;
+    } power = {.bits = (uint64_t)((int)exponent + BIAS) << FRACTION};
+    return x * power.number;
+}
 
 #endif

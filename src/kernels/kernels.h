@@ -5,7 +5,7 @@
 
 #include "kernels/map.h"
 
-extern const map gt__ties_map, gt__squared_difference_map, gt__scaled_difference_map;
+extern const map gt__squared_difference_map, gt__scaled_difference_map;
 
 /* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
 
@@ -19,53 +19,7 @@ typedef struct {
     int64_t (*scratch_bytes)(const old_job *work); /* for each part; NULL: none */
 } kernel;
 
-/* ---- Along the middle axis of a contiguous [outer, length, inner] */
-
-typedef enum { FOLD_SUM, FOLD_MAX, FOLD_MIN } fold;
-
-enum { FOLD_COLUMNS = 1024 };
-
-typedef struct {
-    old_job base; /* items: outer * ceil(inner / FOLD_COLUMNS) */
-    fold kind;
-    int64_t length, inner;
-    double divisor; /* of a sum */
-    const void *x;
-    void *out; /* [outer, inner] */
-} fold_job;
-
-typedef struct {
-    old_job base; /* items: outer */
-    gt_dtype dtype;
-    int64_t length, inner;
-    bool reverse;
-    const void *x;
-    void *out;
-} cumsum_job;
-
-/* Gathers `listed` [outer, count, inner] from `table` [outer, length, inner], or scatters it into zeros. */
-typedef struct {
-    old_job base; /* items: outer */
-    gt_dtype dtype;
-    int64_t length, count, inner;
-    const int64_t *index;
-    bool shared;    /* index is [count], not of listed's shape */
-    bool last_wins; /* of entries with one index, only the last takes part; needs inner == 1 */
-    void *table, *listed;
-    _Atomic bool *out_of_range;
-} index_job;
-
-extern const kernel gt__cumsum_kernel, gt__gather_kernel, gt__scatter_kernel;
-
 /* ---- On each row of a contiguous [rows, length]; items: rows */
-
-typedef struct {
-    old_job base;
-    int64_t length;
-    bool smallest, last_nan;
-    const void *x;
-    int64_t *out;
-} argmax_job;
 
 typedef struct {
     old_job base;
@@ -94,7 +48,7 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    kernel fold, argmax, norm, sgd, adam;
+    kernel norm, sgd, adam;
 } kernel_set;
 
 typedef void installer(kernel_set *set);

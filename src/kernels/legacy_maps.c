@@ -1,9 +1,6 @@
 #include "kernels/kernels.h"
 #include "kernels/map_loop.h"
 
-ALWAYS_INLINE vec ties_of(map_values v) { return only(v.x == v.y, splat(1)); }
-MAP(ties, 1) { map_two(row, ties_of); }
-
 ALWAYS_INLINE vec squared_difference_of(map_values v) { return (v.x - v.y) * (v.x - v.y); }
 MAP(squared_difference, 1) { map_two(row, squared_difference_of); }
 

@@ -1,13 +1,17 @@
 core_sources += files(
   'blis.c',
+  'cofactors.c',
   'copy.c',
   'cumsum.c',
+  'fold.c',
+  'fold_integers.c',
   'index.c',
   'inspect.c',
   'integers.c',
   'kernel.c',
   'loop.c',
   'map.c',
+  'sort.c',
 )
 
 vector_kernels += files(
@@ -21,7 +25,8 @@ vector_kernels += files(
   'conv.c',
   'copy_matrix.c',
   'depthwise.c',
-  'fold.c',
+  'fold_block.c',
+  'fold_maps.c',
   'functions.c',
   'legacy_maps.c',
   'logsumexp.c',

@@ -3,6 +3,5 @@
 
 void VARIANT(install)(kernel_set *set) {
     set->lanes = LANES;
-    VARIANT(install_fold)(set);
     VARIANT(install_norm)(set);
 }

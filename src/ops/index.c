@@ -1,83 +1,99 @@
 /* Indexing. Every op here is a gather or a scatter, and each of the two is the other's closure. */
 #include "ops/index.h"
 
-#include "ops/op.h"
+#include "kernels/index.h"
 
-static void report_bad_index(gt_context *ctx, const index_job *j, int64_t indices) {
-    int64_t i = 0;
-    while (i + 1 < indices && j->index[i] >= 0 && j->index[i] < j->length)
-        i++;
-    gt__report(ctx, GT_ERROR_ARGUMENT,
-               "index %" PRId64 ", at position %" PRId64 ", is out of range for length %" PRId64, j->index[i], i,
-               j->length);
-}
-
-gt_tensor gt__transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const index_layout *l, bool scatters) {
-    if (!ok(ctx) || !gt__check_dtype(ctx, tensor_of(index), GT_I64, "the index")) return failed(ctx);
-    const tensor *source = tensor_of(from);
-    const gt_dims *shape = scatters ? &l->table : &l->listed;
-    const gt_tensor result = gt__new(ctx, source->dtype, shape->count, shape->at);
-    if (!ok(ctx) || (source->count == 0 && tensor_of(result)->count == 0)) return result;
-    void *in = dense_data(ctx, source), *out = tensor_of(result)->data;
-    _Atomic bool out_of_range = false;
-    const double entries = (double)l->outer * (double)l->count * (double)l->inner;
-    const index_job j = {
-        .base = {l->outer, (l->shared && l->inner > 1 ? 1 : 8) * entries + (double)tensor_of(result)->count},
-        .dtype = source->dtype,
-        .length = l->length,
-        .count = l->count,
-        .inner = l->inner,
-        .index = dense_data(ctx, tensor_of(index)),
-        .shared = l->shared,
-        .last_wins = l->last_wins,
-        .table = scatters ? out : in,
-        .listed = scatters ? in : out,
-        .out_of_range = &out_of_range};
-    if (entries == 0)
-        fill_with(ctx, tensor_of(result), 0);
-    else
-        gt__run(ctx, scatters ? &gt__scatter_kernel : &gt__gather_kernel, &j.base);
-    if (out_of_range) report_bad_index(ctx, &j, tensor_of(index)->count);
-    return result;
-}
-
+/* The index is args->saved[0]. */
 typedef struct {
-    index_layout layout;
-    bool scatters;
-} transfer_state;
+    gt_dims input; /* its shape */
+    indexing how;
+} index_state;
 
-static gt_tensor transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const index_layout *l, bool scatters) {
-    return gt__record_transfer(ctx, gt__transfer(ctx, from, index, l, scatters), from, index, l, scatters);
+static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, indexing how, const gt_dims *shape);
+static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape);
+
+static void gather_closure(const closure_args *args, gt_tensor *grads) {
+    const index_state *state = args->state;
+    grads[0] = scatter(args->ctx, args->grad, args->saved[0], state->how, &state->input);
 }
 
-static void transfer_backward(const closure_args *args, gt_tensor *grads) {
-    const transfer_state *state = args->state;
-    grads[0] = transfer(args->ctx, args->grad, args->saved[0], &state->layout, !state->scatters);
+static void scatter_closure(const closure_args *args, gt_tensor *grads) {
+    const index_state *state = args->state;
+    grads[0] = gather(args->ctx, args->grad, args->saved[0], state->how, &state->input);
 }
 
-static const op_definition transfer_op = {.name = "gt_transfer", .closure = transfer_backward};
-
-gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from, gt_tensor index, const index_layout *l,
-                              bool scatters) {
-    const transfer_state state = {*l, scatters};
-    return gt__record(ctx, result, &(op_record){.op = &transfer_op, INPUTS(from), SAVED(index), STATE(state)});
+static void add_lookup_gradient(const closure_args *args, const tensor *sum) {
+    const index_state *state = args->state;
+    SOLVE(args->ctx, gt__scatter,
+          &(index_problem){
+              .out = sum,
+              .from = tensor_of(args->grad),
+              .index = tensor_of(args->saved[0]),
+              .how = state->how,
+              .accumulates = true,
+          });
 }
 
-static index_layout along_axis(const gt_dims *table, int axis, int64_t count, bool shared) {
-    index_layout l = {*table, *table, 1, table->at[axis], count, 1, shared, false};
-    l.listed.at[axis] = count;
-    for (int other = 0; other < table->count; other++)
-        if (other != axis) *(other < axis ? &l.outer : &l.inner) *= table->at[other];
-    return l;
+static const op_definition index_select_op = {
+    .name = "gt_index_select",
+    .closure = gather_closure,
+    .add_gradient = add_lookup_gradient,
+};
+
+static const op_definition gather_op = {
+    .name = "gt_gather",
+    .closure = gather_closure,
+    .add_gradient = add_lookup_gradient,
+};
+
+/* Pooling reads much of each plane, so its gradient is quicker made whole. */
+static const op_definition max_pool_op = {.name = "gt_max_pool", .closure = gather_closure};
+
+static const op_definition *const gather_ops[] = {
+    [INDEXES_SLICES] = &index_select_op,
+    [INDEXES_ELEMENTS] = &gather_op,
+    [INDEXES_PLANES] = &max_pool_op,
+};
+
+static const op_definition scatter_op = {.name = "gt_scatter_add", .closure = scatter_closure};
+
+static gt_tensor record(gt_context *ctx, const op_definition *op, gt_tensor result, gt_tensor from, gt_tensor index,
+                        indexing how) {
+    if (!records(ctx, &from, 1)) return result;
+    const index_state state = {.input = dims_of(tensor_of(from)), .how = how};
+    return gt__record(ctx, result, &(op_record){.op = op, INPUTS(from), SAVED(index), STATE(state)});
 }
 
-static gt_tensor index_select(gt_context *ctx, gt_tensor x, int axis, gt_tensor index) {
-    const gt_dims shape = gt_shape(x);
-    if ((axis = gt__axis(ctx, axis, shape.count)) < 0) return failed(ctx);
-    if (tensor_of(index)->rank > 1)
-        return FAIL(ctx, GT_ERROR_SHAPE, "the index must be a vector, not of shape %s", SHAPE(tensor_of(index)));
-    const index_layout l = along_axis(&shape, axis, tensor_of(index)->count, true);
-    return transfer(ctx, x, index, &l, false);
+/* A result for either of the two. */
+static gt_tensor new_result(gt_context *ctx, gt_tensor from, gt_tensor index, const gt_dims *shape) {
+    if (!ok(ctx) || !gt__check_dtype(ctx, tensor_of(index), GT_I64, "the index")) return failed(ctx);
+    return gt__new(ctx, tensor_of(from)->dtype, shape->count, shape->at);
+}
+
+static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, indexing how, const gt_dims *shape) {
+    const gt_tensor list = new_result(ctx, table, index, shape);
+    SOLVE(ctx, gt__gather,
+          &(index_problem){.out = tensor_of(list), .from = tensor_of(table), .index = tensor_of(index), .how = how});
+    return record(ctx, gather_ops[how.form], list, table, index, how);
+}
+
+static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape) {
+    const gt_tensor table = new_result(ctx, list, index, shape);
+    SOLVE(ctx, gt__scatter,
+          &(index_problem){.out = tensor_of(table), .from = tensor_of(list), .index = tensor_of(index), .how = how});
+    return record(ctx, &scatter_op, table, list, index, how);
+}
+
+/* ---- Whole slices */
+
+static gt_tensor index_select(gt_context *ctx, gt_tensor x, int given_axis, gt_tensor index) {
+    gt_dims shape = dims_of(tensor_of(x));
+    const tensor *ids = tensor_of(index);
+    const int axis = gt__axis(ctx, given_axis, shape.count);
+    if (!ok(ctx)) return failed(ctx);
+    if (ids->rank > 1) return FAIL(ctx, GT_ERROR_SHAPE, "the index must be a vector, not of shape %s", SHAPE(ids));
+    shape.at[axis] = ids->count;
+    return gather(ctx, x, index, (indexing){.form = INDEXES_SLICES, .axis = axis}, &shape);
 }
 
 gt_tensor gt_index_select(gt_tensor x, int axis, gt_tensor index) {
@@ -87,14 +103,12 @@ gt_tensor gt_index_select(gt_tensor x, int axis, gt_tensor index) {
 }
 
 static gt_tensor embedding(gt_context *ctx, gt_tensor table, gt_tensor index) {
-    const gt_dims shape = gt_shape(table);
-    const tensor *ids = tensor_of(index);
-    if (shape.count != 2) return FAIL(ctx, GT_ERROR_SHAPE, "the table must be a matrix, not of shape %s", DIMS(&shape));
-    if (!gt__check_rank(ctx, ids->rank + 1)) return failed(ctx);
-    index_layout l = along_axis(&shape, 0, ids->count, true);
-    l.listed = gt__dims(ids->rank, ids->shape);
-    l.listed.at[l.listed.count++] = shape.at[1];
-    return transfer(ctx, table, index, &l, false);
+    const tensor *t = tensor_of(table);
+    if (t->rank != 2) return FAIL(ctx, GT_ERROR_SHAPE, "the table must be a matrix, not of shape %s", SHAPE(t));
+    gt_dims shape = dims_of(tensor_of(index));
+    if (!gt__check_rank(ctx, shape.count + 1)) return failed(ctx);
+    shape.at[shape.count++] = t->shape[1];
+    return gather(ctx, table, index, (indexing){.form = INDEXES_SLICES, .axis = 0}, &shape);
 }
 
 gt_tensor gt_embedding(gt_tensor table, gt_tensor index) {
@@ -103,47 +117,49 @@ gt_tensor gt_embedding(gt_tensor table, gt_tensor index) {
     return gt__leave(&c, ok(ctx) ? embedding(ctx, table, index) : GT_NONE);
 }
 
-/* The corner of x that has the index's lengths, on all axes but `spared`. */
-static gt_tensor corner(gt_context *ctx, gt_tensor x, const tensor *index, int spared) {
-    const tensor *t = tensor_of(x);
-    for (int axis = 0; axis < t->rank || axis < index->rank; axis++) {
-        if (index->rank != t->rank || (axis != spared && index->shape[axis] > t->shape[axis]))
-            return FAIL(ctx, GT_ERROR_SHAPE, "an index of shape %s does not fit in shape %s", SHAPE(index), SHAPE(t));
-        if (axis != spared && index->shape[axis] < t->shape[axis]) x = gt_narrow(x, axis, 0, index->shape[axis]);
+/* ---- Single elements */
+
+static indexing by_element(int axis) { return (indexing){.form = INDEXES_ELEMENTS, .axis = axis}; }
+
+/* Whether the index has t's rank, and is no longer along these axes. */
+static bool check_index_fits(gt_context *ctx, const tensor *index, const tensor *t, axis_set axes) {
+    bool fits = index->rank == t->rank;
+    for (int axis = 0; fits && axis < t->rank; axis++) {
+        fits = !has_axis(axes, axis) || index->shape[axis] <= t->shape[axis];
     }
-    return x;
+    return fits || REJECT(ctx, GT_ERROR_SHAPE, "an index of shape %s does not fit in shape %s", SHAPE(index), SHAPE(t));
 }
 
-static gt_tensor gather(gt_context *ctx, gt_tensor x, int axis, gt_tensor index) {
-    if ((axis = gt__axis(ctx, axis, tensor_of(x)->rank)) < 0) return failed(ctx);
-    x = corner(ctx, x, tensor_of(index), axis);
-    if (!ok(ctx)) return failed(ctx);
-    const gt_dims shape = gt_shape(x);
-    const index_layout l = along_axis(&shape, axis, tensor_of(index)->shape[axis], false);
-    return transfer(ctx, x, index, &l, false);
+static gt_tensor gather_elements(gt_context *ctx, gt_tensor x, int given_axis, gt_tensor index) {
+    const int axis = gt__axis(ctx, given_axis, tensor_of(x)->rank);
+    if (!ok(ctx) || !check_index_fits(ctx, tensor_of(index), tensor_of(x), all_axes_except(axis))) return failed(ctx);
+    const gt_dims shape = dims_of(tensor_of(index));
+    return gather(ctx, x, index, by_element(axis), &shape);
 }
 
 gt_tensor gt_gather(gt_tensor x, int axis, gt_tensor index) {
     call c;
     gt_context *ctx = ENTER(&c, x, index);
-    return gt__leave(&c, ok(ctx) ? gather(ctx, x, axis, index) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? gather_elements(ctx, x, axis, index) : GT_NONE);
 }
 
-static gt_tensor scatter_add(gt_context *ctx, gt_tensor x, int axis, gt_tensor index, gt_tensor source) {
+gt_tensor gt__record_gathered(gt_context *ctx, gt_tensor gathered, gt_tensor x, int axis, gt_tensor index) {
+    return record(ctx, &gather_op, gathered, x, index, by_element(axis));
+}
+
+/* The sources are summed among themselves first, so that a large x does not swallow each. */
+static gt_tensor scatter_add(gt_context *ctx, gt_tensor x, int given_axis, gt_tensor index, gt_tensor source) {
     const tensor *t = tensor_of(x);
-    if ((axis = gt__axis(ctx, axis, t->rank)) < 0) return failed(ctx);
-    const gt_dims reached = gt_shape(corner(ctx, x, tensor_of(index), axis));
-    source = corner(ctx, source, tensor_of(index), -1);
-    if (!ok(ctx)) return failed(ctx);
-    const index_layout l = along_axis(&reached, axis, tensor_of(index)->shape[axis], false);
-    gt_tensor sums = transfer(ctx, source, index, &l, true);
-    if (!has_shape(t, reached.count, reached.at)) {
-        gt_dims rest = reached;
-        for (int other = 0; other < t->rank; other++)
-            rest.at[other] = t->shape[other] - reached.at[other];
-        sums = gt_pad(sums, (gt_dims){{0}, t->rank}, rest, 0);
+    const tensor *ids = tensor_of(index);
+    const tensor *whole_source = tensor_of(source);
+    const int axis = gt__axis(ctx, given_axis, t->rank);
+    if (!ok(ctx) || !check_index_fits(ctx, ids, t, all_axes_except(axis))) return failed(ctx);
+    if (!check_index_fits(ctx, ids, whole_source, EVERY_AXIS)) return failed(ctx);
+    for (int i = 0; i < ids->rank; i++) {
+        if (ids->shape[i] < whole_source->shape[i]) source = gt_narrow(source, i, 0, ids->shape[i]);
     }
-    return gt_add(x, sums);
+    const gt_dims shape = dims_of(t);
+    return gt_add(x, scatter(ctx, source, index, by_element(axis), &shape));
 }
 
 gt_tensor gt_scatter_add(gt_tensor x, int axis, gt_tensor index, gt_tensor source) {
@@ -152,20 +168,18 @@ gt_tensor gt_scatter_add(gt_tensor x, int axis, gt_tensor index, gt_tensor sourc
     return gt__leave(&c, ok(ctx) ? scatter_add(ctx, x, axis, index, source) : GT_NONE);
 }
 
-static index_layout in_planes(const gt_dims *table, const tensor *listed, bool last_wins) {
-    return (index_layout){*table, dims_of(listed), table->at[0] * table->at[1], product_of(table->count - 2, table->at + 2), extent(listed, 2, listed->rank), 1, false, last_wins};
+/* ---- Within planes */
+
+static indexing within_planes(bool last_wins) {
+    enum { FIRST_SPATIAL_AXIS = 2 };
+    return (indexing){.form = INDEXES_PLANES, .axis = FIRST_SPATIAL_AXIS, .last_wins = last_wins};
 }
 
 gt_tensor gt__record_picked(gt_context *ctx, gt_tensor picked, gt_tensor planes, gt_tensor indices, bool distinct) {
-    if (!records(ctx, &planes, 1)) return picked;
-    const gt_dims shape = dims_of(tensor_of(planes));
-    const index_layout l = in_planes(&shape, tensor_of(indices), distinct);
-    return gt__record_transfer(ctx, picked, planes, indices, &l, false);
+    return record(ctx, &max_pool_op, picked, planes, indices, within_planes(distinct));
 }
 
 gt_tensor gt__scatter_in_planes(gt_context *ctx, gt_tensor values, gt_tensor indices, const gt_dims *shape,
                                 bool last_wins) {
-    if (!ok(ctx)) return failed(ctx);
-    const index_layout l = in_planes(shape, tensor_of(values), last_wins);
-    return transfer(ctx, values, indices, &l, true);
+    return scatter(ctx, values, indices, within_planes(last_wins), shape);
 }

@@ -1,9 +1,13 @@
-/* What indexing offers pooling. Planes are [N, C, spatial...], and an I64 index counts within its own plane, in
- * row-major order. Each function takes live handles whose shapes have been checked, unless an error stands. */
+/* What indexing offers other ops. Each takes live handles whose shapes have been checked, unless an error stands. */
 #ifndef GT_OPS_INDEX_H
 #define GT_OPS_INDEX_H
 
 #include "core/record.h"
+
+/* Records that `gathered`, a new tensor, holds what gt_gather gives for these arguments, and returns it. */
+gt_tensor gt__record_gathered(gt_context *ctx, gt_tensor gathered, gt_tensor x, int axis, gt_tensor index);
+
+/* ---- For pooling. Planes are [N, C, spatial...], and an I64 index counts within its own plane, in row-major order. */
 
 /* Records that `picked`, a new tensor of the indices' shape, holds those elements of `planes`, and returns it.
  * `distinct` promises that no index repeats within a plane, which makes the gradient quicker. */

@@ -38,31 +38,4 @@ static inline void fill_with(gt_context *ctx, const tensor *out, double number) 
     SOLVE(ctx, gt__fill, &(fill_problem){.out = out, .number = number});
 }
 
-/* Whether there is an extreme among `length` elements of t. */
-bool gt__check_extreme(gt_context *ctx, const tensor *t, double length);
-
-/* gt__dense with these axes moved to the end. */
-const void *gt__dense_with_last(gt_context *ctx, const tensor *t, axis_set axes);
-
-/* ---- argmax.c */
-
-/* gt_argmax or gt_argmin of a live F32 or F64 tensor, along an axis that is in range; the axis is kept. */
-gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan);
-
-/* ---- index.c */
-
-/* A table and a list of its entries, each seen as [outer, its own length, inner]; see index_job. */
-typedef struct {
-    gt_dims table, listed; /* the shapes that they really have */
-    int64_t outer, length, count, inner;
-    bool shared, last_wins;
-} index_layout;
-
-/* The list from the table, or with `scatters` the table from the list. Not recorded. */
-gt_tensor gt__transfer(gt_context *ctx, gt_tensor from, gt_tensor index, const index_layout *l, bool scatters);
-
-/* Records `result` as what gt__transfer gives for these arguments. */
-gt_tensor gt__record_transfer(gt_context *ctx, gt_tensor result, gt_tensor from, gt_tensor index, const index_layout *l,
-                              bool scatters);
-
 #endif

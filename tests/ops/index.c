@@ -20,3 +20,16 @@ OP(scatter_add, "lambda x, i, s: x.scatter_add(0, i, s[: len(i)])",
           {REAL(SIZED(5, 32, 512), SIZED(2, 32, 576))})) {
     return gt_scatter_add(x[0], 0, x[1], x[2]);
 }
+
+OP(sort, "lambda x: x.sort(1)[0]", INPUTS({REAL(BLOCK)})) { return gt_sort(x[0], 1, false, NULL); }
+
+OP(sort_indices, "lambda x: x.sort(dim=-1, descending=True, stable=True)[1]",
+   INPUTS({INDEX(3, SIZED(3, 32, 512), SIZED(5, 32, 576))})) {
+    gt_tensor indices;
+    temporary(gt_sort(x[0], -1, true, &indices));
+    return indices;
+}
+
+OP(topk, "lambda x: x.topk(2)[0]", INPUTS({REAL(SIZED(2, 8, 64), SIZED(9, 128, 4608))})) {
+    return gt_topk(x[0], 2, -1, true, NULL);
+}

@@ -1,6 +1,9 @@
 """The differential tester's draws for the family of tests/ops/index.c."""
 
+import ctypes as C
+
 import torch.nn.functional as F
+from binding import Tensor
 from random_ops import axis_of, op
 
 
@@ -19,3 +22,17 @@ def index(c):
         operands.append(c.of(shape, x.dtype))
     handle = getattr(c.gt, name)(x.handle, axis, *[o.handle for o in operands[1:]])
     c.apply(name, lambda x, *rest: getattr(x, name)(axis, *rest), operands, handle=handle)
+
+
+@op(2)
+def sort(c):
+    """PyTorch's topk leaves the order of ties open, so the start of its stable sort stands for it."""
+    x, descending, found = c.pick(1, integers=True), c.chance(0.5), Tensor()
+    axis = axis_of(c, len(x.shape))
+    name, k = ("sort", x.shape[axis]) if c.chance(0.5) else ("topk", c.r.randint(0, x.shape[axis]))
+
+    def first(x, output):
+        return x.sort(dim=axis, descending=descending, stable=True)[output].narrow(axis, 0, k)
+
+    c.apply(name, lambda x: first(x, 0), [x], *[k] * (name == "topk"), axis, descending, C.byref(found))
+    c.apply(name, lambda x: first(x, 1), [x], handle=found)

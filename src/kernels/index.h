@@ -1,0 +1,35 @@
+/* Gather, and its adjoint, scatter. They move entries between a table and a list, of any dtype, and read in place. */
+#ifndef GT_KERNELS_INDEX_H
+#define GT_KERNELS_INDEX_H
+
+#include "kernels/kernel.h"
+
+/* How an index picks from the table's `axis`. Along the other axes the list is no longer than the table. */
+typedef enum {
+    INDEXES_SLICES,   /* in the list, the index's axes take the place of that one; a 0-d index counts as one entry */
+    INDEXES_ELEMENTS, /* the index has the list's shape */
+    INDEXES_PLANES,   /* likewise, but all axes from that one on count as one, in row-major order */
+} index_form;
+
+typedef struct {
+    index_form form;
+    int axis;
+    bool last_wins; /* of the entries of a plane that have one index, only the last takes part */
+} indexing;
+
+/* An index out of range is reported. */
+typedef struct {
+    const tensor *out;
+    const tensor *from;
+    const tensor *index;
+    indexing how;
+    bool accumulates; /* a scatter adds to what `out` holds, and not to zeros */
+} index_problem;
+
+/* `out` is the list, and `from` the table. */
+void gt__gather(gt_context *ctx, const index_problem *p);
+
+/* `out` is the table, and `from` the list. */
+void gt__scatter(gt_context *ctx, const index_problem *p);
+
+#endif
