@@ -178,3 +178,67 @@ TEST(bad_arguments_are_refused) {
     expect_error((gt_freeze(m), gt_grad(m)), GT_ERROR_GRAPH, "frozen");
     expect_error(gt_record(m, &(gt_closure){.state_size = SIZE_MAX}), GT_ERROR_ARGUMENT, "past the limit");
 }
+
+/* ---- Jacobians by rows and by columns */
+
+static int identity_calls;
+
+static void identity_backward(const gt_backward_args *args, gt_tensor *grads) {
+    identity_calls++;
+    grads[0] = args->grad;
+}
+
+static gt_tensor counted_identity(gt_tensor x, bool higher_order) {
+    const gt_closure closure = {
+        .backward = identity_backward, .inputs = &x, .input_count = 1, .higher_order = higher_order};
+    return gt_record(gt_clone(x), &closure);
+}
+
+static gt_tensor first_order_identity(const gt_tensor *x, void *user) {
+    (void)user;
+    return counted_identity(x[0], false);
+}
+
+TEST_EACH(a_tall_jacobian_goes_by_columns_where_it_can, 3) {
+    enum { HIGHER_ORDER, FIRST_ORDER, CHECKPOINTED };
+    const gt_tensor p = gt_require_grad(gt_cast(gt_reshape(VECTOR(0.5, -1), GT_DIMS(2, 1)), GT_F32));
+    const gt_tensor t = noise(GT_F64, GT_DIMS(5, 1, 8));
+    const gt_tensor waves = gt_sin(gt_mul(t, gt_cast(p, GT_F64))); /* [5, 2, 8] */
+    const gt_tensor y = _i == CHECKPOINTED ? gt_checkpoint(first_order_identity, &waves, 1, NULL)
+                                           : counted_identity(waves, _i == HIGHER_ORDER);
+    identity_calls = 0;
+    const gt_tensor jacobian = gt_jacobian(y, p, 0);
+    ck_assert_int_eq(identity_calls, _i == HIGHER_ORDER ? 1 : gt_numel(y));
+    const gt_tensor slopes = gt_reshape(gt_mul(t, gt_cos(gt_mul(t, gt_cast(p, GT_F64)))), GT_DIMS(5, 2, 8, 1, 1));
+    const gt_tensor own_parameter = gt_reshape(gt_eye(ctx, GT_F64, 2, 2), GT_DIMS(2, 1, 2, 1));
+    expect_close(jacobian, gt_cast(gt_mul(slopes, own_parameter), GT_F32), 1e-6);
+    ck_assert(!gt_requires_grad(jacobian));
+}
+
+TEST(a_jacobian_by_columns_can_be_differentiated) {
+    const gt_tensor p = LEAF(2);
+    const gt_tensor t = gt_arange(ctx, GT_F64, 0, 10, 1);
+    const gt_tensor y = gt_mul(t, gt_pow_scalar(p, 3));
+    expect_close(gt_flatten(gt_jacobian(gt_jacobian(y, p, GT_CREATE_GRAPH), p, 0), 0, -1), gt_scale(t, 12), 1e-14);
+    expect_error(gt_jacobian(y, LEAF(1), 0), GT_ERROR_GRAPH, "does not depend on input 0");
+    expect_close(gt_jacobian(gt_floor(y), p, 0), gt_full(ctx, GT_F64, GT_DIMS(10, 1), 0), 0);
+}
+
+/* A walk through the chain would take a block for each of its nodes. In the first case the old leaf was in use before
+ * the chain, and in the second the chain has so many leaves that it shares a bit with any other. */
+TEST_EACH(gradients_do_not_look_into_what_cannot_lead_to_their_inputs, 2) {
+    const gt_tensor old = LEAF(3);
+    if (_i == 0) gt_neg(old);
+    gt_tensor chain = LEAF(1);
+    for (int link = 0; link < 2000; link++) {
+        chain = _i == 0 ? gt_neg(chain) : gt_add(chain, LEAF(0));
+    }
+    const gt_tensor y = gt_mul(chain, old);
+    const size_t before = gt_memory_usage(ctx).peak_bytes;
+    expect_values(gradient_of_sum(y, old), 1);
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, before + 10000);
+}
+
+TEST(the_gradient_of_an_intermediate_result_is_gt_gradients_business) {
+    expect_error(gt_grad(gt_exp(LEAF(1))), GT_ERROR_GRAPH, "not the result of gt_exp; gt_gradients gives");
+}

@@ -231,3 +231,19 @@ TEST(a_guarded_callback_needs_neither_context_nor_function) {
     gt_run_callback(ctx, NULL, NULL);
     ck_assert_int_eq(hook_calls, 1);
 }
+
+static void count_with_a_call(void *count) {
+    gt_release(gt_full(ctx, GT_U8, GT_NO_DIMS, 0));
+    ++*(int *)count;
+}
+
+TEST(many_hooks_that_call_back_need_no_stack) {
+    enum { HOOKS = 50000 };
+    int calls = 0;
+    const gt_scope scope = gt_scope_begin(ctx);
+    for (int i = 0; i < HOOKS; i++) {
+        gt_wrap(ctx, GT_U8, GT_DIMS(0), NULL, count_with_a_call, &calls);
+    }
+    gt_scope_end(scope);
+    ck_assert_int_eq(calls, HOOKS);
+}

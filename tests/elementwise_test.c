@@ -1,6 +1,8 @@
 /* Elementwise ops: corners and refusals. */
 #include "support.h"
 
+#include <fenv.h>
+
 TEST(half_powers_are_roots) {
     const gt_tensor x = VECTOR(-INFINITY, -0.0, 4);
     expect_values(gt_pow_scalar(x, 0.5), NAN, 0, 2);
@@ -33,4 +35,87 @@ TEST(bad_arguments_are_refused) {
 TEST(a_tie_halves_the_gradient) {
     const gt_tensor x = LEAF(1, 2, 2, 2);
     expect_values(gradient_of_sum(gt_maximum(x, VECTOR(2)), x), 0, 0.5, 0.5, 0.5);
+}
+
+TEST(masks_must_be_u8) {
+    expect_error(gt_masked_fill(VECTOR(1), INDICES(1), 0), GT_ERROR_DTYPE, "the mask is I64 where U8 is needed");
+    expect_error(gt_masked_fill(INDICES(1), gt_cast(INDICES(1), GT_U8), 0.5), GT_ERROR_ARGUMENT, "cannot hold 0.5");
+}
+
+TEST(division_rounds_down) {
+    const gt_tensor a = INDICES(7, -7, 7, -7, 6, -0x1p63);
+    const gt_tensor b = INDICES(2, 2, -2, -2, -3, -1);
+    expect_values(gt_floor_divide(a, b), 3, -4, -4, 3, -2, -0x1p63);
+    expect_values(gt_remainder(a, b), 1, 1, -1, -1, 0, 0);
+    expect_error(gt_remainder(a, INDICES(1, 1, 0, 1, 1, 1)), GT_ERROR_ARGUMENT, "by zero, at position 2");
+    /* 1 / 0.1 rounds up to 10. */
+    expect_values(gt_floor_divide(VECTOR(1, -1, 1, -1), VECTOR(0.1, 0.1, 0, INFINITY)), 9, -10, INFINITY, -1);
+    expect_values(gt_remainder(VECTOR(-1, 5, 1), VECTOR(3, INFINITY, 0)), 2, 5, NAN);
+}
+
+TEST_EACH(whole_numbers, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    expect_values(gt_round(VECTOR(-2.5, -0.5, 0.49999999999999994, 1.5, 2.5, 1e300, NAN)), -2, 0, 0, 2, 2, 1e300, NAN);
+    expect_values(gt_floor(VECTOR(-1e-300, 2, -INFINITY)), -1, 2, -INFINITY);
+    expect_values(gt_sign(VECTOR(-3, 0, NAN, 1e-300)), -1, 0, 0, 1);
+    expect_close(gt_sign(INDICES(-5, 0, 9)), INDICES(-1, 0, 1), 0);
+    expect_close(gt_floor(gt_round(INDICES(-5, 0x1p62))), INDICES(-5, 0x1p62), 0);
+}
+
+/* Euler's constant, pi^2 / 6, -2 zeta(3) and pi^4 / 15 at 1; the rest follows from the reflection formula. */
+TEST(the_derivatives_of_lgamma) {
+    const gt_tensor x = LEAF(1, -0.5, 1e300);
+    gt_tensor derivative = gt_lgamma(x);
+    const double at_one[] = {-0.57721566490153286, M_PI * M_PI / 6, -2.4041138063191886, pow(M_PI, 4) / 15};
+    const double below[] = {0.03648997397857652, M_PI * M_PI / 2 + 4, -0.82879664423431999, pow(M_PI, 4) + 96};
+    for (int order = 0; order < 4; order++) {
+        derivative = recorded_gradient(total(derivative), GT_NONE, x);
+        expect_values(derivative, at_one[order], below[order], order == 0 ? log(1e300) : 0);
+    }
+    expect_values(gt_digamma(VECTOR(0, -0.0, -2, INFINITY, -INFINITY, NAN)), -INFINITY, INFINITY, NAN, INFINITY, NAN,
+                  NAN);
+}
+
+TEST(the_angle_of_the_origin_has_no_gradient) {
+    const gt_tensor y = LEAF(0, 3e200, 3e-200);
+    const gt_tensor x = VECTOR(0, 4e200, 4e-200);
+    expect_values(gt_mul(gradient_of_sum(gt_atan2(y, x), y), VECTOR(1, 1e200, 1e-200)), 0, 0.16, 0.16);
+}
+
+TEST_EACH(activations_far_out, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(-1e20, 1e20), GT_F32));
+    expect_values(gradient_of_sum(gt_gelu_tanh(x), x), 0, 1);
+    /* The exact values are x erfc(-x / sqrt(2)) / 2 and x exp(x). */
+    expect_values(gt_scale(gt_gelu(VECTOR(-20)), -1 / (10 * erfc(20 / sqrt(2)))), 1);
+    expect_values(gt_scale(gt_silu(VECTOR(-712)), -exp(356) / 712 * exp(356)), 1);
+    expect_close(gt_scale(gt_cast(VECTOR(1e-30), GT_F32), 1e40), gt_cast(VECTOR(1e10), GT_F32), 1e-6);
+}
+
+TEST_EACH(functions_hold_in_every_rounding_mode, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    gt_tensor (*const functions[])(gt_tensor) = {gt_sin,  gt_cos,     gt_erf,  gt_atan,     gt_round,
+                                                 gt_tanh, gt_sigmoid, gt_gelu, gt_softplus, gt_silu};
+    const int modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+    const gt_tensor x = append(gt_cast(VECTOR(-9.42578), GT_F32), gt_uniform(ctx, GT_F32, GT_DIMS(500), -20, 20));
+    for (size_t f = 0; f < sizeof functions / sizeof *functions; f++) {
+        for (size_t m = 0; m < sizeof modes / sizeof *modes; m++) {
+            fesetround(modes[m]);
+            const gt_tensor y = functions[f](x);
+            const int mode_after = fegetround();
+            fesetround(FE_TONEAREST);
+            ck_assert_int_eq(mode_after, modes[m]);
+            name_case("function %zu in rounding mode %zu", f, m);
+            expect_close(y, functions[f](x), 2e-6);
+        }
+    }
+}
+
+TEST(a_broadcast_factor_s_gradient_is_summed_as_it_is_made) {
+    enum { SIDE = 512, BYTES = 4 * SIDE * SIDE };
+    const gt_tensor row = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SIDE), 2));
+    const gt_tensor column = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SIDE, 1), 3));
+    gt_backward(total(gt_mul(row, column)));
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, BYTES + BYTES / 4);
+    expect_close(gt_grad(row), gt_full(ctx, GT_F32, GT_DIMS(SIDE), 3 * SIDE), 0);
 }

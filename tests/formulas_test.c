@@ -3,6 +3,9 @@
 #include "op_table.h"
 #include "support.h"
 
+#include <float.h>
+#include <string.h>
+
 enum { LONGEST_TAIL = 70, LONG = 1037, TIE_EVERY = 5, NO_INPUT = -1 };
 
 static const double STEP = 1e-6;
@@ -122,6 +125,65 @@ TEST_EACH(follows_its_formula, EACH_FORMULA) {
             for (int scalar = 0; scalar < count && count > 1; scalar++) {
                 check_lengths(real, scalar);
             }
+        }
+    }
+}
+
+/* ---- F32 against F64, from one end of the range to the other */
+
+static const double MAGNITUDES[] = {2e-38, 3e-30, 1.1e-19, 7e-10, 1.3e-4, 0.3,    0.9999, 1.7,  5.3,    9.1,
+                                    12.7,  17.3,  45.1,    86.9,  90.3,   1.01e4, 3e9,    3e19, 1.3e30, 3e38};
+enum { POINTS = 2 * sizeof MAGNITUDES / sizeof *MAGNITUDES };
+
+/* Input i takes every point along its own axis, and is expanded so that each combination has its own gradient. */
+static gt_tensor sweep_input(int i, gt_dtype real) {
+    const gt_tensor sizes = gt_cast(vector_of(GT_F32, MAGNITUDES, POINTS / 2), real);
+    const gt_tensor points = append(gt_neg(sizes), sizes);
+    const gt_tensor grid =
+        gt_expand(i == 0 ? gt_unsqueeze(points, 1) : points, GT_DIMS(POINTS, count == 1 ? 1 : POINTS));
+    return gt_require_grad(gt_clone(grid));
+}
+
+/* Where F64's value is finite in F32, F32's must have the same leading digits, or be within `negligible` of it. */
+static void expect_digits(const char *what, const gt_tensor *x, gt_tensor narrow, gt_tensor wide, double negligible) {
+    const double *actual = gt_data(gt_cast(narrow, GT_F64), GT_F64);
+    const double *exact = gt_data(gt_cast(wide, GT_F64), GT_F64);
+    ck_assert(actual && exact);
+    for (int64_t j = 0; j < gt_numel(wide); j++) {
+        if (!(fabs(exact[j]) <= FLT_MAX) || fabs(actual[j] - exact[j]) <= 5e-5 * fabs(exact[j]) + negligible) continue;
+        fail_case("%s at %g (and %g) is %g, not %g", what, ((const double *)gt_data(x[0], GT_F64))[j],
+                  ((const double *)gt_data(x[count - 1], GT_F64))[j], actual[j], exact[j]);
+    }
+}
+
+TEST_EACH(keeps_its_digits_over_the_whole_range, EACH_FORMULA) {
+    row = op_at(_i, SIZE_TEST);
+    count = op_input_count(&row);
+    for (int i = 0; i < count; i++) {
+        if (row.inputs[i].kind != INPUT_REAL && row.inputs[i].kind != INPUT_POSITIVE) return; /* it only chooses */
+    }
+    /* These two take their gradients from the result, whose distance from 1 has no more digits than this. */
+    const bool saturates = strcmp(row.name, "tanh") == 0 || strcmp(row.name, "sigmoid") == 0;
+    for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
+        if (!restart_on(isa, 1)) continue;
+        name_case("%s", row.name);
+        gt_tensor narrow[MAX_INPUTS];
+        gt_tensor wide[MAX_INPUTS];
+        for (int i = 0; i < count; i++) {
+            narrow[i] = sweep_input(i, GT_F32);
+            wide[i] = sweep_input(i, GT_F64);
+        }
+        const gt_tensor y = op_call(&row, narrow);
+        const gt_tensor exact = op_call(&row, wide);
+        expect_digits("the result", wide, y, exact, FLT_MIN);
+        for (int i = 0; i < count && is_float(gt_dtype_of(y)); i++) {
+            const gt_tensor slope = recorded_gradient(total(exact), GT_NONE, wide[i]);
+            const double negligible = saturates ? 4 * FLT_EPSILON : FLT_MIN;
+            gt_tensor fused;
+            gt_gradients(total(y), GT_NONE, &narrow[i], 1, &fused, GT_RETAIN_GRAPH);
+            expect_digits("the fused gradient", wide, fused, slope, negligible);
+            expect_digits("the composed gradient", wide, recorded_gradient(total(y), GT_NONE, narrow[i]), slope,
+                          negligible);
         }
     }
 }

@@ -98,3 +98,20 @@ TEST(a_million_steps_of_varying_shapes_hold_memory_flat) {
     ck_assert_uint_eq(late.live_bytes + late.cached_bytes, early.live_bytes + early.cached_bytes);
     ck_assert_uint_eq(late.allocator_calls, early.allocator_calls);
 }
+
+TEST(the_cache_can_be_given_back) {
+    const gt_tensor kept = VECTOR(1, 2);
+    gt_release(gt_empty(ctx, GT_U8, GT_DIMS(8 << 20)));
+    ck_assert_uint_ge(gt_memory_usage(ctx).cached_bytes, 8 << 20);
+    gt_release_cache(ctx);
+    gt_release_cache(NULL);
+    ck_assert_uint_eq(gt_memory_usage(ctx).cached_bytes, 0);
+    expect_values(kept, 1, 2);
+}
+
+/* With 32-bit sizes, each of these once wrapped around to a small number. */
+TEST(a_size_beyond_the_address_space_is_refused) {
+    expect_error(gt_full(ctx, GT_F32, GT_DIMS(32768, 32768), 1), GT_ERROR_MEMORY, "out of memory");
+    expect_error(gt_full(ctx, GT_U8, GT_DIMS(65536, 65537), 1), GT_ERROR_MEMORY, "out of memory");
+    expect_error(gt_full(ctx, GT_F64, GT_DIMS((int64_t)1 << 56), 1), GT_ERROR_MEMORY, "out of memory");
+}

@@ -53,6 +53,7 @@ suites = [
   'handles',
   'tensor',
   'callbacks',
+  'grad_hook',
   'optim',
   'params',
   'random',

@@ -33,6 +33,19 @@ TEST(bad_arguments_are_refused) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
     expect_error(gt_kaiming_normal(ctx, GT_F32, GT_DIMS(3), 1), GT_ERROR_SHAPE, "[out, in");
     expect_error(gt_normal(ctx, GT_F32, GT_DIMS(3), 0, -1), GT_ERROR_ARGUMENT, "std is -1");
+    expect_error(gt_multinomial(VECTOR(1, NAN), 1, true), GT_ERROR_ARGUMENT, "a weight is nan");
     expect_error(gt_multinomial(VECTOR(1, 0), 2, false), GT_ERROR_ARGUMENT, "1 weights above 0");
     expect_error(gt_multinomial(gt_unsqueeze(m, 0), 1, true), GT_ERROR_SHAPE, "[C] or [N, C]");
+}
+
+/* The values are those of release 1.0.0. */
+TEST_EACH(a_seed_keeps_its_draws, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 2)) return;
+    expect_values(gt_uniform(ctx, GT_F64, GT_DIMS(2), -1, 3), 1.6097939454961288, 1.804848438086101);
+    expect_values(gt_normal(ctx, GT_F64, GT_DIMS(3), 1, 2), -1.2844632520290955, 4.165613701734225, 1.7651759509335965);
+    const gt_tensor positions = gt_arange(ctx, GT_F64, 0, 100003, 1);
+    expect_values(total(gt_dropout(positions, 0.5, true)), 4999233358);
+    expect_values(gt_randperm(ctx, 5), 4, 3, 1, 2, 0);
+    expect_values(gt_multinomial(VECTOR(1, 2, 0, 4, 3), 4, false), 0, 1, 4, 3);
+    expect_values(gt_uniform(ctx, GT_I64, GT_DIMS(3), -50, 50), -35, -38, -36);
 }

@@ -44,4 +44,50 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_cat(TENSORS(m, VECTOR(1)), 0), GT_ERROR_SHAPE, "tensor 1 has shape [1]");
     expect_error(gt_pad(m, GT_DIMS(1), GT_DIMS(1, 1), 0), GT_ERROR_SHAPE, "do not go with");
     expect_error(gt_pad(m, GT_DIMS(-2), GT_DIMS(-2), 0), GT_ERROR_SHAPE, "crop more");
+    expect_error(gt_pad(m, GT_DIMS(INT64_MAX), GT_DIMS(INT64_MAX), 0), GT_ERROR_SHAPE, "too large");
+    expect_error(gt_pad_with(m, GT_DIMS(3), GT_DIMS(0), GT_PAD_REFLECT), GT_ERROR_SHAPE, "border of 2 at most, not 3");
+    expect_error(gt_pad_with(m, GT_DIMS(0), GT_DIMS(4), GT_PAD_CIRCULAR), GT_ERROR_SHAPE, "border of 3 at most, not 4");
+    expect_error(gt_pad_with(gt_narrow(m, 1, 0, 0), GT_DIMS(1), GT_DIMS(0), GT_PAD_REPLICATE), GT_ERROR_SHAPE,
+                 "of 0 at");
+    expect_error(gt_pad_with(m, GT_DIMS(1), GT_DIMS(1), (gt_pad_mode)9), GT_ERROR_ARGUMENT, "9 is not a gt_pad_mode");
+    expect_error(gt_slice(m, 0, 0, 1, 0), GT_ERROR_ARGUMENT, "the step is 0");
+    expect_error(gt_select(m, 1, -4), GT_ERROR_SHAPE, "entry -4 is out of range for axis 1 of [2, 3]");
+    expect_error(gt_select_scatter(m, VECTOR(1, 2), 0, 1), GT_ERROR_SHAPE, "does not broadcast to the slice's, [3]");
+    expect_error(gt_roll(m, GT_DIMS(1), GT_DIMS(0, 1)), GT_ERROR_ARGUMENT, "a shift for each axis");
+    expect_error(gt_roll(m, GT_DIMS(1), GT_DIMS(2)), GT_ERROR_SHAPE, "axis 2 is out of range");
+    expect_error(gt_diagonal(m, 0, 1, -1), GT_ERROR_SHAPE, "both are axis 1");
+    expect_error(gt_tril(VECTOR(1), 0), GT_ERROR_SHAPE, "takes matrices");
+    expect_error(gt_eye(ctx, GT_F32, -1, 2), GT_ERROR_SHAPE, "gt_eye: shape [-1, 2] has a negative length");
+    expect_error(gt_size(m, 2), GT_ERROR_SHAPE, "gt_size: axis 2 is out of range");
+}
+
+TEST(slices_have_python_s_bounds) {
+    const gt_tensor x = VECTOR(0, 1, 2, 3, 4);
+    expect_values(gt_slice(x, 0, -99, 99, 2), 0, 2, 4);
+    expect_values(gt_slice(x, 0, INT64_MAX, INT64_MIN, -2), 4, 2, 0);
+    expect_values(gt_slice(x, 0, 3, 0, -1), 3, 2, 1);
+    expect_values(gt_slice(x, 0, 1, INT64_MAX, INT64_MAX), 1);
+    expect_values(gt_slice(x, 0, -2, INT64_MIN, INT64_MIN), 3);
+    expect_shape(gt_slice(x, 0, 3, 1, 1), 0);
+    expect_shape(gt_slice(x, 0, -99, 0, -1), 0);
+    ck_assert_int_eq(gt_size(gt_slice(x, 0, 1, -1, 1), -1), 3);
+}
+
+TEST(padding_with_a_tensor_s_own_elements) {
+    const gt_tensor x = INDICES(1, 2, 3);
+    expect_values(gt_pad_with(x, GT_DIMS(2), GT_DIMS(2), GT_PAD_ZEROS), 0, 0, 1, 2, 3, 0, 0);
+    expect_values(gt_pad_with(x, GT_DIMS(2), GT_DIMS(2), GT_PAD_REFLECT), 3, 2, 1, 2, 3, 2, 1);
+    expect_values(gt_pad_with(x, GT_DIMS(2), GT_DIMS(2), GT_PAD_REPLICATE), 1, 1, 1, 2, 3, 3, 3);
+    expect_values(gt_pad_with(x, GT_DIMS(2), GT_DIMS(2), GT_PAD_CIRCULAR), 2, 3, 1, 2, 3, 1, 2);
+}
+
+TEST(matrices_in_their_corners) {
+    const gt_tensor m = gt_reshape(VECTOR(1, NAN, 3, 4), GT_DIMS(2, 2));
+    expect_values(gt_tril(m, 0), 1, 0, 3, 4);
+    expect_values(gt_triu(m, INT64_MAX), 0, 0, 0, 0);
+    expect_values(gt_triu(m, INT64_MIN), 1, NAN, 3, 4);
+    expect_shape(gt_diagonal(m, INT64_MIN, 0, 1), 0);
+    expect_shape(gt_tril(gt_eye(ctx, GT_U8, 0, 3), 0), 0, 3);
+    gt_copy(gt_diagonal(m, 0, 0, 1), VECTOR(7));
+    expect_values(gt_roll(m, GT_DIMS(INT64_MIN + 1), GT_DIMS(0)), 3, 7, 7, NAN);
 }

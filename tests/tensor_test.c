@@ -43,3 +43,16 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_data(gt_transpose(m, 0, 1), GT_F64), GT_ERROR_ARGUMENT, "not contiguous");
     expect_error(gt_fail(ctx, GT_OK, "fine"), GT_ERROR_ARGUMENT, "a status but GT_OK");
 }
+
+TEST(constant_memory_is_never_written_to) {
+    static const double constants[] = {1, 2, 3, 4};
+    const gt_tensor t = gt_wrap_const(ctx, GT_F64, GT_DIMS(2, 2), GT_NO_DIMS, constants, NULL, NULL);
+    const gt_tensor column = gt_wrap_const(ctx, GT_F64, GT_DIMS(2), GT_DIMS(2), constants, NULL, NULL);
+    ck_assert(!gt_is_writable(t) && !gt_is_writable(gt_select(t, 0, 1)) && gt_is_writable(gt_clone(t)));
+    expect_error(gt_copy(gt_select(t, 0, 1), column), GT_ERROR_ARGUMENT, "cannot write to read-only memory");
+    expect_error(gt_mutable_data(t, GT_F64), GT_ERROR_ARGUMENT, "read-only");
+    expect_error(gt_sgd_new(TENSORS(gt_require_grad(column)), (gt_sgd_options){.lr = 1}), GT_ERROR_ARGUMENT,
+                 "read-only");
+    gt_backward_with(gt_relu(column), gt_select(t, 0, 1), 0);
+    expect_values(gt_grad(column), 3, 4);
+}

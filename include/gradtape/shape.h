@@ -6,10 +6,23 @@
 
 GT_BEGIN_DECLS
 
-/* ---- Views: they share x's storage */
+/* ---- Views: they share x's storage. So one that is kept, or that a graph saves, keeps all of that storage alive,
+ * however small it is; gt_clone of it does not. */
 
 /* `length` entries of an axis from `start`, which counts from the end if negative. */
 GT_API gt_tensor gt_narrow(gt_tensor x, int axis, int64_t start, int64_t length);
+
+/* Python's x[start:end:step] along an axis: negative bounds count from the end, and bounds past the ends stop there.
+ * So INT64_MAX is "to the end" and, with a negative step, INT64_MIN is "to the start". A step of 0 is
+ * GT_ERROR_ARGUMENT. */
+GT_API gt_tensor gt_slice(gt_tensor x, int axis, int64_t start, int64_t end, int64_t step);
+
+/* One entry of an axis, without that axis: x[index]. A negative index counts from the end. */
+GT_API gt_tensor gt_select(gt_tensor x, int axis, int64_t index);
+
+/* The entries (i, i + offset) of the matrices that two axes span, as a new last axis in place of those two.
+ * gt_diagonal(x, 0, -2, -1) is the main diagonal of each matrix in a batch. */
+GT_API gt_tensor gt_diagonal(gt_tensor x, int64_t offset, int row_axis, int col_axis);
 
 /* Removes an axis, whose length must be 1. */
 GT_API gt_tensor gt_squeeze(gt_tensor x, int axis);
@@ -57,6 +70,38 @@ GT_API gt_tensor gt_stack(const gt_tensor *tensors, int64_t count, int axis);
 
 /* Puts `value` around the last before.count axes, taken in their own order. A negative amount crops. */
 GT_API gt_tensor gt_pad(gt_tensor x, gt_dims before, gt_dims after, double value);
+
+typedef enum {
+    GT_PAD_ZEROS,     /* 0 0 | a b c | 0 0 */
+    GT_PAD_REFLECT,   /* c b | a b c | b a; an amount must be below the axis's length */
+    GT_PAD_REPLICATE, /* a a | a b c | c c */
+    GT_PAD_CIRCULAR,  /* b c | a b c | a b; an amount may be the axis's length at most */
+} gt_pad_mode;
+
+/* gt_pad with x's own elements. */
+GT_API gt_tensor gt_pad_with(gt_tensor x, gt_dims before, gt_dims after, gt_pad_mode mode);
+
+/* Reverses these axes, or GT_ALL_AXES. gt_slice with a step of -1 gives a view instead. */
+GT_API gt_tensor gt_flip(gt_tensor x, gt_dims axes);
+
+/* Moves the entries of axes.at[i] on by shifts.at[i] places; those that pass the end come in at the start. With
+ * GT_NO_DIMS as axes, one shift moves all elements in row-major order. */
+GT_API gt_tensor gt_roll(gt_tensor x, gt_dims shifts, gt_dims axes);
+
+/* The recorded forms of x[start:end:step] = source and x[index] = source, along an axis: a new tensor, with gradients
+ * for both. `source` broadcasts to what gt_slice or gt_select would give. Each call copies all of x, so to fill a
+ * tensor entry by entry, collect the entries and call gt_stack. */
+GT_API gt_tensor gt_slice_scatter(gt_tensor x, gt_tensor source, int axis, int64_t start, int64_t end, int64_t step);
+GT_API gt_tensor gt_select_scatter(gt_tensor x, gt_tensor source, int axis, int64_t index);
+
+/* ---- Matrices */
+
+/* [rows, cols], with ones on the main diagonal and zeros elsewhere. */
+GT_API gt_tensor gt_eye(gt_context *ctx, gt_dtype dtype, int64_t rows, int64_t cols);
+
+/* The matrices of x's last two axes, with zeros above (tril) or below (triu) the diagonal (i, i + offset). */
+GT_API gt_tensor gt_tril(gt_tensor x, int64_t offset);
+GT_API gt_tensor gt_triu(gt_tensor x, int64_t offset);
 
 GT_END_DECLS
 

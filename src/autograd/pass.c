@@ -152,6 +152,7 @@ ALWAYS_INLINE void run_closure_in(pass *p, visit *v, gt_tensor *grads, bool *nee
     const closure_args args = {
         .ctx = ctx,
         .op = n->op,
+        .inputs = inputs_of(n),
         .grad = unpack_gradient(ctx, v),
         .saved = saved,
         .needed = needed,

@@ -10,9 +10,10 @@ typedef struct op_definition op_definition;
 typedef struct {
     gt_context *ctx; /* has no error */
     const op_definition *op;
-    gt_tensor grad;         /* of the op's result; may be strided and shared */
-    const gt_tensor *saved; /* with their history */
-    const bool *needed;     /* for each input; at least one is true */
+    struct node *const *inputs; /* for the shapes of those that are needed */
+    gt_tensor grad;             /* of the op's result; may be strided and shared */
+    const gt_tensor *saved;     /* with their history */
+    const bool *needed;         /* for each input; at least one is true */
     const void *state;
     int input_count, saved_count;
 } closure_args;

@@ -24,4 +24,14 @@ ALWAYS_INLINE vec shift_of(map_values v) { return v.x + v.p; }
 MAP(shift, 1) { map_one(row, shift_of); }
 
 ALWAYS_INLINE vec scale_of(map_values v) { return v.x * v.p; }
-MAP(scale, 1) { map_one(row, scale_of); }
+static double product_in_double(double x, double p) { return x * p; }
+
+/* A factor may lie outside the range of F32, and the products inside it. */
+MAP(scale, 1) {
+    const double factor = row->parameters.p;
+    if (KERNEL_BITS == 32 && UNLIKELY(factor != 0 && !isnormal((real)factor))) {
+        map_in_doubles(row, product_in_double);
+    } else {
+        map_one(row, scale_of);
+    }
+}

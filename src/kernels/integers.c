@@ -47,43 +47,48 @@ static void map_with_parameter(const map_row *row, map_row_function *of_pairs) {
 /* ---- Arithmetic */
 
 static void add_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_add); }
-const map gt__integer_add_map = {.of_integers = add_row, .cost = 1};
+const map gt__integer_add_map = {.plain = add_row, .cost = 1};
 
 static void sub_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_sub); }
-const map gt__integer_sub_map = {.of_integers = sub_row, .cost = 1};
+const map gt__integer_sub_map = {.plain = sub_row, .cost = 1};
 
 static void mul_row(const map_row *row) { map_pairs(row, GT_I64, wrapping_mul); }
-const map gt__integer_mul_map = {.of_integers = mul_row, .cost = 2};
+const map gt__integer_mul_map = {.plain = mul_row, .cost = 2};
 
 static void maximum_row(const map_row *row) { map_pairs(row, GT_I64, max64); }
-const map gt__integer_maximum_map = {.of_integers = maximum_row, .cost = 2};
+const map gt__integer_maximum_map = {.plain = maximum_row, .cost = 2};
 
 static void minimum_row(const map_row *row) { map_pairs(row, GT_I64, min64); }
-const map gt__integer_minimum_map = {.of_integers = minimum_row, .cost = 2};
+const map gt__integer_minimum_map = {.plain = minimum_row, .cost = 2};
 
 static void shift_row(const map_row *row) { map_with_parameter(row, add_row); }
-const map gt__integer_shift_map = {.of_integers = shift_row, .cost = 2};
+const map gt__integer_shift_map = {.plain = shift_row, .cost = 2};
 
 static void scale_row(const map_row *row) { map_with_parameter(row, mul_row); }
-const map gt__integer_scale_map = {.of_integers = scale_row, .cost = 2};
+const map gt__integer_scale_map = {.plain = scale_row, .cost = 2};
+
+ALWAYS_INLINE int64_t order_of(int64_t x, int64_t y) { return (x > y) - (x < y); }
+static void order_row(const map_row *row) { map_pairs(row, GT_I64, order_of); }
+static void sign_row(const map_row *row) { map_with_parameter(row, order_row); /* which is 0 */ }
+const map gt__integer_sign_map = {.plain = sign_row, .cost = 2};
 
 /* ---- Masks */
 
 ALWAYS_INLINE int64_t is_equal(int64_t x, int64_t y) { return x == y; }
 static void equal_row(const map_row *row) { map_pairs(row, GT_U8, is_equal); }
-const map gt__integer_equal_map = {.of_integers = equal_row, .cost = 2};
+const map gt__integer_equal_map = {.plain = equal_row, .cost = 2};
 
 ALWAYS_INLINE int64_t is_unequal(int64_t x, int64_t y) { return x != y; }
 static void unequal_row(const map_row *row) { map_pairs(row, GT_U8, is_unequal); }
-const map gt__integer_unequal_map = {.of_integers = unequal_row, .cost = 2};
+const map gt__integer_unequal_map = {.plain = unequal_row, .cost = 2};
 
 ALWAYS_INLINE int64_t is_less(int64_t x, int64_t y) { return x < y; }
 static void less_row(const map_row *row) { map_pairs(row, GT_U8, is_less); }
-const map gt__integer_less_map = {.of_integers = less_row, .cost = 2};
+const map gt__integer_less_map = {.plain = less_row, .cost = 2};
 
 ALWAYS_INLINE int64_t is_at_most(int64_t x, int64_t y) { return x <= y; }
 static void at_most_row(const map_row *row) { map_pairs(row, GT_U8, is_at_most); }
-const map gt__integer_at_most_map = {.of_integers = at_most_row, .cost = 2};
+const map gt__integer_at_most_map = {.plain = at_most_row, .cost = 2};
 
 static void select_row(const map_row *row) {
     const int64_t size = size_of(row->dtype);
@@ -93,4 +98,4 @@ static void select_row(const map_row *row) {
         put_integer(row->dtype, row->out + j * size, get_integer(row->dtype, source));
     }
 }
-const map gt__integer_select_map = {.of_integers = select_row, .cost = 4};
+const map gt__integer_select_map = {.plain = select_row, .cost = 4};

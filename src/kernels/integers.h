@@ -10,6 +10,8 @@ extern const map gt__integer_maximum_map, gt__integer_minimum_map;
 /* x + p and x * p, for a p that the dtype holds. */
 extern const map gt__integer_shift_map, gt__integer_scale_map;
 
+extern const map gt__integer_sign_map;
+
 /* As in compare.h. */
 extern const map gt__integer_equal_map, gt__integer_unequal_map, gt__integer_less_map, gt__integer_at_most_map;
 extern const map gt__integer_select_map;

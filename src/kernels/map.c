@@ -66,8 +66,7 @@ void gt__map(gt_context *ctx, const map_problem *p) {
     const tensor *x = p->in[0];
     const tensor *y = p->in[1];
     const tensor *z = p->in[2];
-    map_row_function *function = is_real(x->dtype) ? p->map->variants[variant_for(ctx, x->dtype)] : p->map->of_integers;
-    INVARIANT(function);
+    map_row_function *function = p->map->plain ? p->map->plain : p->map->variants[variant_for(ctx, x->dtype)];
     const int64_t count = out->count;
     if (!is_small(out) || !out->contiguous || !is_one_row(x, count) || !is_one_row(y, count) || !is_one_row(z, count)) {
         map_any_strides(ctx, p, function);

@@ -9,6 +9,8 @@
 #include "kernels/map.h"
 #include "kernels/vector_math.h"
 
+#include <fenv.h>
+
 /* Starts the function for one row. The first variant's compilation also defines the map, which lists them all. */
 #ifdef FIRST_VARIANT
 #define MAP(name, element_cost)                                                                                        \
@@ -62,5 +64,21 @@ ALWAYS_INLINE void map_inputs(const map_row *shared, int inputs, map_formula *fo
 ALWAYS_INLINE void map_one(const map_row *row, map_formula *formula) { map_inputs(row, 1, formula); }
 ALWAYS_INLINE void map_two(const map_row *row, map_formula *formula) { map_inputs(row, 2, formula); }
 ALWAYS_INLINE void map_three(const map_row *row, map_formula *formula) { map_inputs(row, 3, formula); }
+
+/* For formulas on the C library's vector functions, which can be far off under any other rounding mode. */
+ALWAYS_INLINE void map_rounding_to_nearest(const map_row *row, int inputs, map_formula *formula) {
+    const int callers_mode = fegetround();
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(FE_TONEAREST);
+    map_inputs(row, inputs, formula);
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(callers_mode);
+}
+
+/* For what has no vector form: formula(x, p) of one element at a time, in double. */
+static inline void map_in_doubles(const map_row *row, double (*formula)(double x, double p)) {
+    const real *x = (const real *)row->in[0];
+    for (int64_t j = 0; j < row->count; j++) {
+        ((real *)row->out)[j] = (real)formula((double)x[row->adjacent[0] ? j : 0], row->parameters.p);
+    }
+}
 
 #endif

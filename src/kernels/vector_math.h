@@ -9,9 +9,11 @@
 #if KERNEL_BITS == 32
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_DEGREE = 7, EXP_LIMIT = 105 };
 #define LIBM(name) name##f
+#define LIBM_SUFFIX "f"
 #else
 enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, EXP_DEGREE = 13, EXP_LIMIT = 746 };
 #define LIBM(name) name
+#define LIBM_SUFFIX ""
 #endif
 
 /* Adding 1.5 * 2^FRACTION_BITS rounds to a whole number, which then stands in the low bits. */
@@ -28,12 +30,13 @@ ALWAYS_INLINE vec reduced_expm1(vec x, vec *n) {
     /* ln 2 in two parts; the first is short enough for its product with n to be exact. */
     const real ln2_high = KERNEL_BITS == 32 ? (real)0x1.62e4p-1 : (real)0x1.62e42feep-1;
     const real ln2_low = KERNEL_BITS == 32 ? (real)1.4286068203094172e-6 : (real)1.9082149292705877e-10;
-    *n = (x * (real)1.4426950408889634 + ROUNDER) - ROUNDER;
+    *n = (x * (real)LOG2_OF_E + ROUNDER) - ROUNDER;
     const vec r = (x - *n * ln2_high) - *n * ln2_low;
     vec series = splat((real)inverse_factorial[EXP_DEGREE]);
     UNROLLED
-    for (int power = EXP_DEGREE - 1; power >= 2; power--)
+    for (int power = EXP_DEGREE - 1; power >= 2; power--) {
         series = series * r + (real)inverse_factorial[power];
+    }
     return series * (r * r) + r;
 }
 
@@ -53,7 +56,9 @@ ALWAYS_INLINE vec vec_exp(vec x) {
 /* t / (t + 2) with t = exp(2|x|) - 1; within 4 ulp. */
 ALWAYS_INLINE vec vec_tanh(vec x) {
     vec n;
-    const vec rest = reduced_expm1(smaller(splat(40), 2 * magnitude(x)), &n), scale = power_of_two(n);
+    const real saturated = 40; /* t / (t + 2) is 1 from there on */
+    const vec rest = reduced_expm1(smaller(splat(saturated), 2 * magnitude(x)), &n);
+    const vec scale = power_of_two(n);
     const vec t = scale * rest + (scale - 1);
     return (vec)((ivec)(t / (t + 2)) | ((ivec)x & (ivec)splat(-(real)0)));
 }
@@ -61,62 +66,79 @@ ALWAYS_INLINE vec vec_tanh(vec x) {
 /* Within 4 ulp, down to where the result is subnormal. */
 ALWAYS_INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }
 
-#ifdef HAVE_LIBMVEC
-/* glibc's vector forms, under the names that the x86-64 vector function ABI gives them. */
-#define QUOTE_(text) #text
-#define QUOTE(text) QUOTE_(text)
-#define ABI_CLASS_16 "b"
-#define ABI_CLASS_32 "d"
-#define ABI_CLASS_64 "e"
-#define ABI_LANES_32_16 "4"
-#define ABI_LANES_32_32 "8"
-#define ABI_LANES_32_64 "16"
-#define ABI_LANES_64_16 "2"
-#define ABI_LANES_64_32 "4"
-#define ABI_LANES_64_64 "8"
-#define ABI_PREFIX "_ZGV" PASTE(ABI_CLASS_, VECTOR_BYTES, ) "N" PASTE(ABI_LANES_, KERNEL_BITS, PASTE(_, VECTOR_BYTES, ))
-vec vec_log(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(log)));
-vec vec_log1p(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(log1p)));
-vec vec_sin(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(sin)));
-vec vec_cos(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(cos)));
-vec vec_erf(vec x) __asm__(ABI_PREFIX "v_" QUOTE(LIBM(erf)));
-vec vec_pow(vec x, vec y) __asm__(ABI_PREFIX "vv_" QUOTE(LIBM(pow)));
-#else
+/* ---- From the C library: its vector forms where it has them, and else its plain functions, lane by lane */
+
 static inline vec by_lane(real (*function)(real), vec x) {
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; lane < LANES; lane++) {
         x[lane] = function(x[lane]);
+    }
     return x;
 }
 
+static inline vec by_lane_of_two(real (*function)(real, real), vec x, vec y) {
+    for (int lane = 0; lane < LANES; lane++) {
+        x[lane] = function(x[lane], y[lane]);
+    }
+    return x;
+}
+
+#ifdef HAVE_LIBMVEC
+/* The x86-64 vector function ABI names them by instruction set, lanes and vector arguments, as in _ZGVdN8v_sinf. */
+#if VECTOR_BYTES == 64
+#define ABI_CLASS "e"
+#elif VECTOR_BYTES == 32
+#define ABI_CLASS "d"
+#else
+#define ABI_CLASS "b"
+#endif
+#if LANES == 16
+#define ABI_LANES "16"
+#elif LANES == 8
+#define ABI_LANES "8"
+#elif LANES == 4
+#define ABI_LANES "4"
+#else
+#define ABI_LANES "2"
+#endif
+#define ABI_NAME(arguments, name) __asm__("_ZGV" ABI_CLASS "N" ABI_LANES arguments "_" #name LIBM_SUFFIX)
+vec vec_expm1(vec x) ABI_NAME("v", expm1);
+vec vec_log(vec x) ABI_NAME("v", log);
+vec vec_log1p(vec x) ABI_NAME("v", log1p);
+vec vec_sin(vec x) ABI_NAME("v", sin);
+vec vec_cos(vec x) ABI_NAME("v", cos);
+vec vec_tan(vec x) ABI_NAME("v", tan);
+vec vec_asin(vec x) ABI_NAME("v", asin);
+vec vec_acos(vec x) ABI_NAME("v", acos);
+vec vec_atan(vec x) ABI_NAME("v", atan);
+vec vec_erf(vec x) ABI_NAME("v", erf);
+vec vec_erfc(vec x) ABI_NAME("v", erfc);
+vec vec_pow(vec x, vec y) ABI_NAME("vv", pow);
+vec vec_atan2(vec y, vec x) ABI_NAME("vv", atan2);
+#else
+static inline vec vec_expm1(vec x) { return by_lane(LIBM(expm1), x); }
 static inline vec vec_log(vec x) { return by_lane(LIBM(log), x); }
 static inline vec vec_log1p(vec x) { return by_lane(LIBM(log1p), x); }
 static inline vec vec_sin(vec x) { return by_lane(LIBM(sin), x); }
 static inline vec vec_cos(vec x) { return by_lane(LIBM(cos), x); }
+static inline vec vec_tan(vec x) { return by_lane(LIBM(tan), x); }
+static inline vec vec_asin(vec x) { return by_lane(LIBM(asin), x); }
+static inline vec vec_acos(vec x) { return by_lane(LIBM(acos), x); }
+static inline vec vec_atan(vec x) { return by_lane(LIBM(atan), x); }
 static inline vec vec_erf(vec x) { return by_lane(LIBM(erf), x); }
-
-static inline vec vec_pow(vec x, vec y) {
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = LIBM(pow)(x[lane], y[lane]);
-    return x;
-}
+static inline vec vec_erfc(vec x) { return by_lane(LIBM(erfc), x); }
+static inline vec vec_pow(vec x, vec y) { return by_lane_of_two(LIBM(pow), x, y); }
+static inline vec vec_atan2(vec y, vec x) { return by_lane_of_two(LIBM(atan2), y, x); }
 #endif
 
-ALWAYS_INLINE vec bell(vec x) { return vec_exp((real)-0.5 * x * x); }
-
-/* The standard normal distribution function; `height` is bell(x). For F32 it is within 3e-7. */
-ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
-#if KERNEL_BITS == 32
-    /* cdf(-a) / bell(a) as a minimax quotient on [0, 15], past which the bell is 0. It is quicker than erf. */
-    const vec a = smaller(splat(15), magnitude(x));
-    const vec above = (((0.00412198855F * a + 0.0406871662F) * a + 0.183418125F) * a + 0.438577712F) * a + 0.5F;
-    const vec below =
-        ((((0.0103321793F * a + 0.101993836F) * a + 0.469946653F) * a + 1.20332086F) * a + 1.67504036F) * a + 1;
-    const vec tail = height * (above / below);
-    return choose(x > 0, 1 - tail, tail);
+#if VECTOR_BYTES == 64
+ALWAYS_INLINE vec vec_floor(vec x) { return X86(roundscale)(x, _MM_FROUND_FLOOR); }
+ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(roundscale)(x, _MM_FROUND_NEARBYINT); }
+#elif VECTOR_BYTES == 32
+ALWAYS_INLINE vec vec_floor(vec x) { return X86(round)(x, _MM_FROUND_FLOOR); }
+ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(round)(x, _MM_FROUND_NEARBYINT); }
 #else
-    (void)height;
-    return 0.5 * (1 + vec_erf(x * SQRT_HALF));
+ALWAYS_INLINE vec vec_floor(vec x) { return by_lane(LIBM(floor), x); }
+ALWAYS_INLINE vec vec_nearbyint(vec x) { return by_lane(LIBM(nearbyint), x); }
 #endif
-}
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "kernels/integers.h"
 #include "ops/map.h"
+#include "ops/reduce.h"
 
 /* ---- Sums */
 
@@ -44,13 +45,25 @@ static void mul_closure(const closure_args *args, gt_tensor *grads) {
     if (args->needed[1]) grads[1] = gt_mul(args->grad, args->saved[0]);
 }
 
-/* The last gradient that is made may take the place of the incoming one. */
+static bool was_broadcast(const closure_args *args, int i) {
+    return product_of(args->inputs[i]->rank, shape_of(args->inputs[i])) != tensor_of(args->grad)->count;
+}
+
+/* A broadcast operand's gradient is summed as it is made. The last of the others may take the incoming one's place. */
 static void mul_fused(const closure_args *args, gt_tensor *grads) {
-    const int last = args->needed[0] ? 0 : 1;
-    if (args->needed[0] && args->needed[1]) {
+    bool whole[2] = {false, false};
+    for (int i = 0; i < 2; i++) {
+        if (!args->needed[i]) continue;
+        const node *input = args->inputs[i];
+        whole[i] = !was_broadcast(args, i);
+        if (whole[i]) continue;
+        grads[i] = gt__sum_of_products(args->ctx, args->grad, args->saved[1 - i], input->rank, shape_of(input));
+    }
+    if (whole[0] && whole[1]) {
         grads[1] = apply_map(args->ctx, &gt__mul_map, LIST(args->grad, args->saved[0]), NO_PARAMETERS);
     }
-    grads[last] = gt__map_gradient(args, &gt__mul_map, args->saved[1 - last], NO_PARAMETERS);
+    const int last = whole[0] ? 0 : 1;
+    if (whole[last]) grads[last] = gt__map_gradient(args, &gt__mul_map, args->saved[1 - last], NO_PARAMETERS);
 }
 
 static const binary_op mul_op = {

@@ -59,6 +59,13 @@ static gt_tensor where(gt_context *ctx, gt_tensor condition, gt_tensor a, gt_ten
     return gt__record(ctx, result, &(op_record){.op = &where_op, INPUTS(a, b), SAVED(condition)});
 }
 
+gt_tensor gt_masked_fill(gt_tensor x, gt_tensor mask, double number) {
+    call c;
+    gt_context *ctx = ENTER(&c, x, mask);
+    const bool valid = ok(ctx) && check_mask(ctx, mask, "the mask");
+    return gt__leave(&c, valid ? gt_where(mask, gt_scalar_like(x, number), x) : GT_NONE);
+}
+
 gt_tensor gt_where(gt_tensor condition, gt_tensor a, gt_tensor b) {
     call c;
     gt_context *ctx = ENTER(&c, condition, a, b);

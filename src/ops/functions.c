@@ -1,21 +1,52 @@
 /* Mathematical functions. In each closure, x is the input and y the result. */
 #include "kernels/functions.h"
 
+#include "kernels/arithmetic.h"
 #include "kernels/constants.h"
+#include "kernels/integers.h"
 #include "ops/map.h"
+
+/* ---- Signs and whole numbers */
 
 static void abs_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, apply_map(args->ctx, &gt__sign_map, &x, 1, NO_PARAMETERS));
+    grads[0] = gt_mul(args->grad, gt_sign(gt_detach(x)));
 }
 
 static const unary_op abs_op = {
-    .op = {.name = "gt_abs", .closure = abs_closure},
+    .op = {.name = "gt_abs", .closure = abs_closure, .fused = gt__run_backward_map},
     .forward = &gt__abs_map,
+    .backward = &gt__abs_backward_map,
     .saves = SAVES_INPUT,
 };
 
 gt_tensor gt_abs(gt_tensor x) { return gt__unary(&abs_op, x, NO_PARAMETERS); }
+
+static const unary_op sign_op = {
+    .op = {.name = "gt_sign", .closure = gt__flat_closure},
+    .forward = &gt__sign_map,
+    .integers = &gt__integer_sign_map,
+};
+
+gt_tensor gt_sign(gt_tensor x) { return gt__unary(&sign_op, x, NO_PARAMETERS); }
+
+static const unary_op floor_op = {
+    .op = {.name = "gt_floor", .closure = gt__flat_closure},
+    .forward = &gt__floor_map,
+    .integers = &gt__integer_shift_map, /* by 0 */
+};
+
+gt_tensor gt_floor(gt_tensor x) { return gt__unary(&floor_op, x, NO_PARAMETERS); }
+
+static const unary_op round_op = {
+    .op = {.name = "gt_round", .closure = gt__flat_closure},
+    .forward = &gt__round_map,
+    .integers = &gt__integer_shift_map, /* by 0 */
+};
+
+gt_tensor gt_round(gt_tensor x) { return gt__unary(&round_op, x, NO_PARAMETERS); }
+
+/* ---- Exponentials and logarithms */
 
 static void exp_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor y = args->saved[0];
@@ -23,12 +54,26 @@ static void exp_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op exp_op = {
-    .op = {.name = "gt_exp", .closure = exp_closure},
+    .op = {.name = "gt_exp", .closure = exp_closure, .fused = gt__run_backward_map},
     .forward = &gt__exp_map,
+    .backward = &gt__mul_map,
     .saves = SAVES_RESULT,
 };
 
 gt_tensor gt_exp(gt_tensor x) { return gt__unary(&exp_op, x, NO_PARAMETERS); }
+
+static void expm1_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_mul(args->grad, gt_exp(x)); /* y + 1 would cancel */
+}
+
+static const unary_op expm1_op = {
+    .op = {.name = "gt_expm1", .closure = expm1_closure},
+    .forward = &gt__expm1_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_expm1(gt_tensor x) { return gt__unary(&expm1_op, x, NO_PARAMETERS); }
 
 static void log_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
@@ -36,8 +81,9 @@ static void log_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op log_op = {
-    .op = {.name = "gt_log", .closure = log_closure},
+    .op = {.name = "gt_log", .closure = log_closure, .fused = gt__run_backward_map},
     .forward = &gt__log_map,
+    .backward = &gt__div_map,
     .saves = SAVES_INPUT,
 };
 
@@ -55,6 +101,8 @@ static const unary_op log1p_op = {
 };
 
 gt_tensor gt_log1p(gt_tensor x) { return gt__unary(&log1p_op, x, NO_PARAMETERS); }
+
+/* ---- Angles */
 
 static void sin_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
@@ -82,6 +130,87 @@ static const unary_op cos_op = {
 
 gt_tensor gt_cos(gt_tensor x) { return gt__unary(&cos_op, x, NO_PARAMETERS); }
 
+static void tan_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor y = args->saved[0];
+    grads[0] = gt_mul(args->grad, gt_add_scalar(squared(y), 1));
+}
+
+static const unary_op tan_op = {
+    .op = {.name = "gt_tan", .closure = tan_closure},
+    .forward = &gt__tan_map,
+    .saves = SAVES_RESULT,
+};
+
+gt_tensor gt_tan(gt_tensor x) { return gt__unary(&tan_op, x, NO_PARAMETERS); }
+
+/* 1 / sqrt(1 - x^2), without the cancellation near 1. */
+static gt_tensor slope_of_asin(gt_tensor x) { return gt_rsqrt(gt_mul(one_minus(x), gt_add_scalar(x, 1))); }
+
+static void asin_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_mul(args->grad, slope_of_asin(x));
+}
+
+static const unary_op asin_op = {
+    .op = {.name = "gt_asin", .closure = asin_closure},
+    .forward = &gt__asin_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_asin(gt_tensor x) { return gt__unary(&asin_op, x, NO_PARAMETERS); }
+
+static void acos_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_mul(args->grad, gt_neg(slope_of_asin(x)));
+}
+
+static const unary_op acos_op = {
+    .op = {.name = "gt_acos", .closure = acos_closure},
+    .forward = &gt__acos_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_acos(gt_tensor x) { return gt__unary(&acos_op, x, NO_PARAMETERS); }
+
+static void atan_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_div(args->grad, gt_add_scalar(squared(x), 1));
+}
+
+static const unary_op atan_op = {
+    .op = {.name = "gt_atan", .closure = atan_closure},
+    .forward = &gt__atan_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_atan(gt_tensor x) { return gt__unary(&atan_op, x, NO_PARAMETERS); }
+
+/* (x, -y) / (x^2 + y^2), and 0 at the origin. Both are first divided by a constant of their size, so that the squares
+ * stay in range. */
+static void atan2_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor one = gt_scalar_like(args->grad, 1);
+    const gt_tensor largest = gt_maximum(gt_abs(gt_detach(args->saved[0])), gt_abs(gt_detach(args->saved[1])));
+    const gt_tensor at_origin = gt_eq(largest, gt_scalar_like(largest, 0));
+    const gt_tensor size = gt_where(at_origin, one, largest);
+    const gt_tensor y = gt_div(args->saved[0], size);
+    const gt_tensor x = gt_div(args->saved[1], size);
+    const gt_tensor squares = gt_where(at_origin, one, gt_add(squared(x), squared(y)));
+    const gt_tensor common = gt_masked_fill(gt_div(gt_div(args->grad, squares), size), at_origin, 0);
+    if (args->needed[0]) grads[0] = gt_mul(common, x);
+    if (args->needed[1]) grads[1] = gt_mul(common, gt_neg(y));
+}
+
+static const binary_op atan2_op = {
+    .op = {.name = "gt_atan2", .closure = atan2_closure},
+    .forward = &gt__atan2_map,
+    .reads_for_a = BOTH_OPERANDS,
+    .reads_for_b = BOTH_OPERANDS,
+};
+
+gt_tensor gt_atan2(gt_tensor y, gt_tensor x) { return gt__binary(&atan2_op, y, x); }
+
+/* ---- Special functions */
+
 static void erf_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
     grads[0] = gt_mul(args->grad, gt_scale(gt_exp(gt_neg(squared(x))), 2 * NORMAL_PEAK / SQRT_HALF));
@@ -94,3 +223,30 @@ static const unary_op erf_op = {
 };
 
 gt_tensor gt_erf(gt_tensor x) { return gt__unary(&erf_op, x, NO_PARAMETERS); }
+
+static void lgamma_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_mul(args->grad, gt_digamma(x));
+}
+
+static const unary_op lgamma_op = {
+    .op = {.name = "gt_lgamma", .closure = lgamma_closure},
+    .forward = &gt__lgamma_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_lgamma(gt_tensor x) { return gt__unary(&lgamma_op, x, NO_PARAMETERS); }
+
+/* Its parameter is how often digamma has been differentiated. */
+static void polygamma_closure(const closure_args *args, gt_tensor *grads) {
+    const map_parameters next_order = {.p = parameters_of(args).p + 1};
+    grads[0] = gt_mul(args->grad, gt__unary((const unary_op *)args->op, args->saved[0], next_order));
+}
+
+static const unary_op polygamma_op = {
+    .op = {.name = "gt_digamma", .closure = polygamma_closure},
+    .forward = &gt__polygamma_map,
+    .saves = SAVES_INPUT,
+};
+
+gt_tensor gt_digamma(gt_tensor x) { return gt__unary(&polygamma_op, x, (map_parameters){.p = 0}); }

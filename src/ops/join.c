@@ -25,10 +25,8 @@ static bool tile(const int64_t *shape, const slice *parts, int count) {
 }
 
 static void put_piece(gt_context *ctx, const tensor *whole, const slice *part, const tensor *piece, bool adds) {
-    if (piece->count == 0) return;
     layout l;
-    const int64_t offset = gt__lay_out_slice(whole, part, &l);
-    const tensor region = gt__tensor_at(whole->dtype, whole->data + offset * size_of(whole->dtype), &l);
+    const tensor region = gt__region(whole, part, &l);
     if (adds) {
         SOLVE(ctx, gt__map, &(map_problem){.out = &region, .in = {&region, piece}, .map = &gt__add_map});
     } else {

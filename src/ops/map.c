@@ -62,6 +62,13 @@ ALWAYS_INLINE const map *map_for(gt_context *ctx, gt_dtype dtype, const map *for
     return integers;
 }
 
+void gt__flat_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor nothing = gt_expand(gt_scalar_like(args->grad, 0), gt_shape(args->grad));
+    for (int i = 0; i < args->input_count; i++) {
+        grads[i] = nothing;
+    }
+}
+
 /* ---- Ops of one tensor */
 
 void gt__run_backward_map(const closure_args *args, gt_tensor *grads) {

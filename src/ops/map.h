@@ -60,6 +60,9 @@ gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b);
 
 /* ---- Short forms for closures */
 
+/* The closure of an op that is constant in pieces: zeros for each input. */
+closure_function gt__flat_closure;
+
 /* x where the U8 condition holds, else 0. */
 static inline gt_tensor only_where(gt_tensor condition, gt_tensor x) {
     return gt_where(condition, x, gt_scalar_like(x, 0));

@@ -1,6 +1,7 @@
 /* Powers and roots. In each closure of one operand, x is the input and y the result. */
+#include "kernels/power.h"
+
 #include "kernels/arithmetic.h"
-#include "kernels/functions.h"
 #include "ops/map.h"
 
 static void sqrt_closure(const closure_args *args, gt_tensor *grads) {
@@ -9,8 +10,9 @@ static void sqrt_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op sqrt_op = {
-    .op = {.name = "gt_sqrt", .closure = sqrt_closure},
+    .op = {.name = "gt_sqrt", .closure = sqrt_closure, .fused = gt__run_backward_map},
     .forward = &gt__sqrt_map,
+    .backward = &gt__sqrt_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -18,12 +20,13 @@ gt_tensor gt_sqrt(gt_tensor x) { return gt__unary(&sqrt_op, x, NO_PARAMETERS); }
 
 static void rsqrt_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor y = args->saved[0];
-    grads[0] = gt_mul(gt_scale(args->grad, -0.5), gt_mul(squared(y), y));
+    grads[0] = gt_mul(gt_mul(gt_mul(args->grad, gt_scale(y, -0.5)), y), y);
 }
 
 static const unary_op rsqrt_op = {
-    .op = {.name = "gt_rsqrt", .closure = rsqrt_closure},
+    .op = {.name = "gt_rsqrt", .closure = rsqrt_closure, .fused = gt__run_backward_map},
     .forward = &gt__rsqrt_map,
+    .backward = &gt__rsqrt_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -42,22 +45,29 @@ static void pow_scalar_closure(const closure_args *args, gt_tensor *grads) {
     }
 }
 
-#define POW_SCALAR_OP                                                                                                  \
-    { .name = "gt_pow_scalar", .closure = pow_scalar_closure }
+#define POW_SCALAR .op.name = "gt_pow_scalar", .op.closure = pow_scalar_closure, .saves = SAVES_INPUT
+#define FUSED_POW_SCALAR POW_SCALAR, .op.fused = gt__run_backward_map
+
+/* The usual exponents have quicker kernels. Halves are roots, as in PyTorch; pow differs from them at -0 and -inf. */
+static const struct {
+    double exponent;
+    unary_op op;
+} special_powers[] = {
+    {2, {FUSED_POW_SCALAR, .forward = &gt__square_map, .backward = &gt__square_backward_map}},
+    {3, {FUSED_POW_SCALAR, .forward = &gt__cube_map, .backward = &gt__cube_backward_map}},
+    {1, {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT}, .forward = &gt__scale_map}},
+    {0.5, {POW_SCALAR, .forward = &gt__sqrt_map}},
+    {-0.5, {POW_SCALAR, .forward = &gt__rsqrt_map}},
+    {-1, {POW_SCALAR, .forward = &gt__reciprocal_map}},
+    {-2, {POW_SCALAR, .forward = &gt__inverse_square_map}},
+};
 
 static const unary_op *op_for_exponent(double exponent) {
-    static const unary_op any = {.op = POW_SCALAR_OP, .forward = &gt__pow_scalar_map, .saves = SAVES_INPUT};
-    static const unary_op square = {.op = POW_SCALAR_OP, .forward = &gt__square_map, .saves = SAVES_INPUT};
-    /* Roots, as in PyTorch; pow differs from them at -0 and -inf. */
-    static const unary_op root = {.op = POW_SCALAR_OP, .forward = &gt__sqrt_map, .saves = SAVES_INPUT};
-    static const unary_op inverse_root = {.op = POW_SCALAR_OP, .forward = &gt__rsqrt_map, .saves = SAVES_INPUT};
-    static const unary_op first = {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT},
-                                   .forward = &gt__scale_map};
-    if (exponent == 2) return &square;
-    if (exponent == 1) return &first;
-    if (exponent == 0.5) return &root;
-    if (exponent == -0.5) return &inverse_root;
-    return &any;
+    static const unary_op any_power = {POW_SCALAR, .forward = &gt__pow_scalar_map};
+    for (size_t i = 0; i < sizeof special_powers / sizeof *special_powers; i++) {
+        if (special_powers[i].exponent == exponent) return &special_powers[i].op;
+    }
+    return &any_power;
 }
 
 gt_tensor gt_pow_scalar(gt_tensor base, double exponent) {

@@ -1,7 +1,8 @@
 /* Views that show part of one axis. */
 #include "ops/slice.h"
 
-int64_t gt__lay_out_slice(const tensor *t, const slice *part, layout *l) {
+/* The shape and strides of a slice. Returns how many elements after t's first one it starts. */
+static int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
     INVARIANT(part->length >= 0 && (!part->squeezed || part->length == 1));
     const int64_t stride = t->stride[part->axis];
     l->rank = 0;
@@ -11,13 +12,19 @@ int64_t gt__lay_out_slice(const tensor *t, const slice *part, layout *l) {
     return part->start * stride;
 }
 
+tensor gt__region(const tensor *t, const slice *part, layout *l) {
+    const int64_t offset = lay_out_slice(t, part, l);
+    const bool is_empty = t->count == 0 || part->length == 0;
+    return gt__tensor_at(t->dtype, is_empty ? t->data : t->data + offset * size_of(t->dtype), l);
+}
+
 /* It has no closure: the backward pass gathers the gradients of a tensor's slices, so that many cost one buffer. */
 static const op_definition slice_op = {.name = "gt_narrow", .traits = OP_IS_SLICE};
 
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part) {
     if (!ok(ctx)) return failed(ctx);
     layout l;
-    const int64_t offset = gt__lay_out_slice(tensor_of(x), part, &l);
+    const int64_t offset = lay_out_slice(tensor_of(x), part, &l);
     const gt_tensor result = gt__view(ctx, view_of(x), l.rank, l.shape, l.stride, offset);
     return gt__record(ctx, result, &(op_record){.op = &slice_op, INPUTS(x), STATE(*part)});
 }
@@ -41,6 +48,55 @@ gt_tensor gt_narrow(gt_tensor x, int axis, int64_t start, int64_t length) {
     call c;
     gt_context *ctx = ENTER(&c, x);
     return gt__leave(&c, ok(ctx) ? narrow(ctx, x, axis, start, length) : GT_NONE);
+}
+
+/* A bound that counts from the end if negative, brought into [lowest, highest]. */
+static int64_t bound_within(int64_t bound, int64_t length, int64_t lowest, int64_t highest) {
+    return min64(max64(bound < 0 ? bound + length : bound, lowest), highest);
+}
+
+bool gt__read_range(gt_context *ctx, const tensor *t, int given_axis, int64_t start, int64_t end, int64_t given_step,
+                    slice *part) {
+    const int axis = gt__axis(ctx, given_axis, t->rank);
+    if (!ok(ctx)) return false;
+    if (given_step == 0) return REJECT(ctx, GT_ERROR_ARGUMENT, "the step is 0; 1 takes every entry");
+    const int64_t length = t->shape[axis];
+    const int64_t step = min64(max64(given_step, -MAX_ELEMENTS), MAX_ELEMENTS);
+    const int64_t lowest = step > 0 ? 0 : -1;
+    const int64_t first = bound_within(start, length, lowest, lowest + length);
+    const int64_t past = bound_within(end, length, lowest, lowest + length);
+    const int64_t count = step > 0 ? ceil_div(max64(past - first, 0), step) : ceil_div(max64(first - past, 0), -step);
+    *part = (slice){.start = count > 0 ? first : 0, .length = count, .step = step, .axis = axis};
+    return true;
+}
+
+gt_tensor gt_slice(gt_tensor x, int axis, int64_t start, int64_t end, int64_t step) {
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    slice part;
+    const bool valid = ok(ctx) && gt__read_range(ctx, tensor_of(x), axis, start, end, step, &part);
+    return gt__leave(&c, valid ? gt__slice(ctx, x, &part) : GT_NONE);
+}
+
+bool gt__read_entry(gt_context *ctx, const tensor *t, int given_axis, int64_t index, slice *part) {
+    const int axis = gt__axis(ctx, given_axis, t->rank);
+    if (!ok(ctx)) return false;
+    const int64_t length = t->shape[axis];
+    if (index < -length || index >= length) {
+        return REJECT(ctx, GT_ERROR_SHAPE, "entry %" PRId64 " is out of range for axis %d of %s", index, axis,
+                      SHAPE(t));
+    }
+    *part =
+        (slice){.start = index < 0 ? index + length : index, .length = 1, .step = 1, .axis = axis, .squeezed = true};
+    return true;
+}
+
+gt_tensor gt_select(gt_tensor x, int axis, int64_t index) {
+    call c;
+    gt_context *ctx = ENTER(&c, x);
+    slice part;
+    const bool valid = ok(ctx) && gt__read_entry(ctx, tensor_of(x), axis, index, &part);
+    return gt__leave(&c, valid ? gt__slice(ctx, x, &part) : GT_NONE);
 }
 
 /* ---- Consecutive slices */

@@ -4,8 +4,12 @@
 
 #include "core/record.h"
 
-/* The shape and strides of a slice that fits in t. Returns how many elements after t's first one it starts. */
-int64_t gt__lay_out_slice(const tensor *t, const slice *part, layout *l);
+/* Each reads a user's way to name a slice of t: as in Python's start:end:step, or one entry without its axis. */
+bool gt__read_range(gt_context *ctx, const tensor *t, int axis, int64_t start, int64_t end, int64_t step, slice *part);
+bool gt__read_entry(gt_context *ctx, const tensor *t, int axis, int64_t index, slice *part);
+
+/* A slice that fits in t, on the stack. It points into `l`. */
+tensor gt__region(const tensor *t, const slice *part, layout *l);
 
 /* That slice of a live tensor, as a recorded view. */
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part);

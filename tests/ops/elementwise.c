@@ -102,3 +102,55 @@ ELEMENTWISE(pow_scalar, gt_pow_scalar(x[0], p[0]), pow(x[0], p[0]), "torch.pow",
 ELEMENTWISE(cube, gt_pow_scalar(x[0], p[0]), pow(x[0], p[0]), "torch.pow", INPUTS({REAL(BLOCK)}), PARAMETERS(3))
 
 ELEMENTWISE(power_zero, gt_pow_scalar(x[0], p[0]), pow(x[0], p[0]), "torch.pow", INPUTS({REAL(BLOCK)}), PARAMETERS(0))
+
+ELEMENTWISE(reciprocal, gt_pow_scalar(x[0], p[0]), 1 / x[0], "torch.pow", INPUTS({POSITIVE(MATRIX), .offset = 0.5}),
+            PARAMETERS(-1))
+
+ELEMENTWISE(inverse_square, gt_pow_scalar(x[0], p[0]), pow(x[0], -2), "torch.pow",
+            INPUTS({POSITIVE(MATRIX), .offset = 0.5}), PARAMETERS(-2))
+
+ELEMENTWISE(square, gt_pow_scalar(x[0], p[0]), x[0] * x[0], "torch.pow", INPUTS({REAL(MATRIX)}), PARAMETERS(2))
+
+ELEMENTWISE(masked_fill, gt_masked_fill(x[0], x[1], p[0]), x[1] != 0 ? p[0] : x[0],
+            "lambda x, mask, value: x.masked_fill(mask.bool(), value)", INPUTS({REAL(MATRIX)}, {MASK(COLUMNS)}),
+            PARAMETERS(-2.5))
+
+ELEMENTWISE(floor_divide, gt_floor_divide(x[0], x[1]), floor(x[0] / x[1]),
+            "lambda a, b: torch.div(a, b, rounding_mode='floor')", INPUTS({REAL(MATRIX), .scale = 3}, {REAL(COLUMNS)}))
+
+ELEMENTWISE(remainder, gt_remainder(x[0], x[1]), x[0] - x[1] * floor(x[0] / x[1]), "torch.remainder",
+            INPUTS({REAL(MATRIX), .scale = 3}, {REAL(COLUMNS)}))
+
+ELEMENTWISE(sign, gt_sign(x[0]), (x[0] > 0) - (x[0] < 0), "torch.sign", INPUTS({REAL(MATRIX)}))
+
+ELEMENTWISE(floor, gt_floor(x[0]), floor(x[0]), "torch.floor", INPUTS({REAL(MATRIX), .scale = 3}))
+
+ELEMENTWISE(round, gt_round(x[0]), nearbyint(x[0]), "torch.round", INPUTS({REAL(MATRIX), .scale = 3}))
+
+ELEMENTWISE(expm1, gt_expm1(x[0]), expm1(x[0]), "torch.expm1", INPUTS({REAL(MATRIX)}))
+
+ELEMENTWISE(tan, gt_tan(x[0]), tan(x[0]), "torch.tan", INPUTS({REAL(MATRIX), .scale = 0.7}))
+
+ELEMENTWISE(asin, gt_asin(x[0]), asin(x[0]), "torch.asin", INPUTS({REAL(MATRIX), .scale = 0.5}))
+
+ELEMENTWISE(acos, gt_acos(x[0]), acos(x[0]), "torch.acos", INPUTS({REAL(MATRIX), .scale = 0.5}))
+
+ELEMENTWISE(atan, gt_atan(x[0]), atan(x[0]), "torch.atan", INPUTS({REAL(MATRIX)}))
+
+ELEMENTWISE(atan2, gt_atan2(x[0], x[1]), atan2(x[0], x[1]), "torch.atan2", INPUTS(BROADCAST_PAIR))
+
+ELEMENTWISE(lgamma, gt_lgamma(x[0]), lgamma(x[0]), "exact.lgamma", INPUTS({POSITIVE(MATRIX), .scale = 7}))
+
+/* The C library has no digamma to serve as a formula. */
+OP(digamma, "exact.digamma", INPUTS({POSITIVE(BLOCK), .scale = 12})) { return gt_digamma(x[0]); }
+
+ELEMENTWISE(relu6, gt_relu6(x[0]), fmin(fmax(x[0], 0), 6), "F.relu6", INPUTS({REAL(BLOCK), .scale = 5}))
+
+ELEMENTWISE(hardsigmoid, gt_hardsigmoid(x[0]), fmin(fmax(x[0] + 3, 0), 6) / 6, "lambda x: F.relu6(x + 3) / 6",
+            INPUTS({REAL(BLOCK), .scale = 3}))
+
+ELEMENTWISE(hardswish, gt_hardswish(x[0]), x[0] * fmin(fmax(x[0] + 3, 0), 6) / 6, "F.hardswish",
+            INPUTS({REAL(BLOCK), .scale = 3}))
+
+ELEMENTWISE(elu, gt_elu(x[0], p[0]), x[0] > 0 ? x[0] : p[0] * expm1(x[0]), "F.elu", INPUTS({REAL(BLOCK)}),
+            PARAMETERS(0.7))

@@ -60,3 +60,51 @@ OP(cat, "lambda *x: torch.cat(x, 1)",
 }
 
 OP(stack, "lambda *x: torch.stack(x, -1)", INPUTS({REAL(MATRIX)}, {REAL(MATRIX)})) { return gt_stack(x, 2, -1); }
+
+OP(slice, "lambda x: x[..., 1::2]", INPUTS({REAL(BLOCK)})) { return gt_slice(x[0], -1, 1, INT64_MAX, 2); }
+
+OP(slice_backwards, "lambda x: x[:, :-1].flip(1)", INPUTS({REAL(BLOCK)})) {
+    return gt_slice(x[0], 1, -2, INT64_MIN, -1);
+}
+
+OP(select, "lambda x: x[:, -2]", INPUTS({REAL(BLOCK)})) { return gt_select(x[0], 1, -2); }
+
+OP(slice_scatter, "lambda x, s: x.slice_scatter(s.expand_as(x[:, ::2]), 1, step=2)",
+   INPUTS({REAL(BLOCK)}, {REAL(INNER)})) {
+    return gt_slice_scatter(x[0], x[1], 1, 0, INT64_MAX, 2);
+}
+
+OP(select_scatter, "lambda x, s: x.select_scatter(s, 2, 1)", INPUTS({REAL(BLOCK)}, {REAL(OUTER, MIDDLE)})) {
+    return gt_select_scatter(x[0], x[1], 2, 1);
+}
+
+OP(pad_reflect, "lambda x: F.pad(x, (3, -1, 1, 2), 'reflect')", INPUTS({REAL(BLOCK)})) {
+    return gt_pad_with(x[0], GT_DIMS(1, 3), GT_DIMS(2, -1), GT_PAD_REFLECT);
+}
+
+OP(pad_replicate, "lambda x: F.pad(x, (0, 5, 2, 1), 'replicate')", INPUTS({REAL(BLOCK)})) {
+    return gt_pad_with(x[0], GT_DIMS(2, 0), GT_DIMS(1, 5), GT_PAD_REPLICATE);
+}
+
+OP(pad_circular, "lambda x: F.pad(x, (-1, 2, 3, 1), 'circular')", INPUTS({REAL(BLOCK)})) {
+    return gt_pad_with(x[0], GT_DIMS(3, -1), GT_DIMS(1, 2), GT_PAD_CIRCULAR);
+}
+
+OP(flip, "lambda x: x.flip(0, -1)", INPUTS({REAL(BLOCK)})) { return gt_flip(x[0], GT_DIMS(0, -1)); }
+
+OP(roll, "lambda x: x.roll((1, -5), (1, 2))", INPUTS({REAL(BLOCK)})) {
+    return gt_roll(x[0], GT_DIMS(1, -5), GT_DIMS(1, 2));
+}
+
+OP(roll_flat, "lambda x: x.roll(5)", INPUTS({REAL(BLOCK)})) { return gt_roll(x[0], GT_DIMS(5), GT_NO_DIMS); }
+
+OP(diagonal, "lambda x: x.diagonal(-1, 2, 0)", INPUTS({REAL(BLOCK)})) { return gt_diagonal(x[0], -1, 2, 0); }
+
+OP(tril, "lambda x: x.tril(-1)", INPUTS({REAL(BLOCK)})) { return gt_tril(x[0], -1); }
+
+OP(triu, "lambda x: x.triu(1)", INPUTS({REAL(BLOCK)})) { return gt_triu(x[0], 1); }
+
+OP(eye, "lambda x: x + torch.eye(*x.shape, dtype=x.dtype)", INPUTS({REAL(MATRIX)})) {
+    const gt_dims shape = gt_shape(x[0]);
+    return gt_add(x[0], temporary(gt_eye(gt_context_of(x[0]), gt_dtype_of(x[0]), shape.at[0], shape.at[1])));
+}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import exact
 import torch
 import torch.nn.functional as F
 
@@ -58,7 +59,7 @@ def read_table(build: Path) -> list[Row]:
         Row(
             name=row["name"],
             family=row["family"],
-            function=eval(row["torch"], {"torch": torch, "F": F, "math": math}),
+            function=eval(row["torch"], {"torch": torch, "F": F, "math": math, "exact": exact}),
             call=row["call"],
             parameters=[float(p) for p in row["parameters"]],
             inputs=[[Input(**fields) for fields in inputs] for inputs in row["inputs"]],

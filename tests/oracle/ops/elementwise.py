@@ -2,6 +2,7 @@
 
 import math
 
+import exact
 import torch
 import torch.nn.functional as F
 from random_ops import I64, U8, broadcastable, op
@@ -55,3 +56,13 @@ def where(c):
     a = c.pick(integers=True)
     operands = [c.of(broadcastable(c, a.shape), U8), a, c.of(broadcastable(c, a.shape), a.dtype)]
     c.apply("where", lambda m, a, b: torch.where(m != 0, a, b), operands)
+
+
+@op(1)
+def whole_numbers(c):
+    x = c.pick(integers=True)
+    if x.dtype.kind == "f":
+        return c.apply("digamma", exact.digamma, [x])
+    name = c.r.choice(["floor_divide", "remainder", "sign", "floor", "round"])
+    divisor = [c.of(broadcastable(c, x.shape), x.dtype)] * (name in ("floor_divide", "remainder"))
+    c.apply(name, getattr(torch, name), [x, *divisor])

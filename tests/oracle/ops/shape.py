@@ -95,3 +95,56 @@ def pad(c):
     after = [c.r.randint(-min(n + min(b, 0), 2), 2) for n, b in zip(lengths, before, strict=True)]
     amounts = [n for pair in reversed(list(zip(before, after, strict=True))) for n in pair]
     c.apply("pad", lambda x: F.pad(x, amounts, value=value), [x], dims(before), dims(after), value)
+
+
+@op(1)
+def pad_with(c):
+    x, mode = c.pick(3, 5, filled=True), c.r.randrange(4)
+    lengths = x.shape[2:]
+    before = [c.r.randint(-(n > 2), min(n - 1, 3)) for n in lengths]
+    after = [c.r.randint(0, min(n - 1 + min(b, 0), 3)) for n, b in zip(lengths, before, strict=True)]
+    amounts = [n for pair in reversed(list(zip(before, after, strict=True))) for n in pair]
+    name = ["constant", "reflect", "replicate", "circular"][mode]
+    c.apply("pad_with", lambda x: F.pad(x, amounts, name), [x], dims(before), dims(after), mode)
+
+
+@op(3)
+def part(c):
+    x = c.pick(1, integers=True)
+    axis = axis_of(c, len(x.shape))
+    n = x.shape[axis]
+    bounds = c.r.randint(-n - 2, n + 2), c.r.randint(-n - 2, n + 2), c.r.choice([1, 1, 2, 3, -1, -2])
+    taken = torch.tensor(range(n)[slice(*bounds)], dtype=torch.int64)
+    shape = list(x.shape)
+    shape[axis] = len(taken)
+    if n and c.chance(0.4):
+        index = c.r.randrange(-n, n)
+        if c.chance(0.5):
+            return c.apply("select", lambda x: x.select(axis, index), [x], axis, index)
+        del shape[axis]
+        operands = [x, c.of(shape, x.dtype)]
+        return c.apply("select_scatter", lambda x, s: x.select_scatter(s, axis, index), operands, axis, index)
+    if c.chance(0.5):
+        return c.apply("slice", lambda x: x.index_select(axis, taken), [x], axis, *bounds)
+    c.apply("slice_scatter", lambda x, s: x.index_copy(axis, taken, s), [x, c.of(shape, x.dtype)], axis, *bounds)
+
+
+@op(2)
+def reorder(c):
+    x = c.pick(1, integers=True)
+    axes = c.r.sample(range(len(x.shape)), c.r.randint(0, len(x.shape)))
+    if c.chance(0.5):
+        return c.apply("flip", lambda x: x.flip(axes), [x], dims(axes))
+    shifts = [c.r.randint(-7, 7) for _ in axes or [0]]
+    c.apply("roll", lambda x: x.roll(shifts, axes), [x], dims(shifts), dims(axes))
+
+
+@op(2)
+def matrix(c):
+    name, offset = c.r.choice(["diagonal", "tril", "triu", "eye"]), c.r.randint(-3, 3)
+    if name == "eye":
+        sizes, dtype = (c.length(), c.length()), TORCH_DTYPES[c.dtype]
+        return c.apply(name, lambda: torch.eye(*sizes, dtype=dtype), [], c.gt.ctx, DTYPES.index(c.dtype), *sizes)
+    x = c.pick(2, integers=True)
+    options = [offset, *c.r.sample(range(len(x.shape)), 2)] if name == "diagonal" else [offset]
+    c.apply(name, lambda x: getattr(x, name)(*options), [x], *options)

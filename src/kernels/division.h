@@ -1,0 +1,17 @@
+/* Division that rounds down, and its remainder, which has the divisor's sign. */
+#ifndef GT_KERNELS_DIVISION_H
+#define GT_KERNELS_DIVISION_H
+
+#include "kernels/map.h"
+
+/* Each serves all four dtypes. An integer divisor of 0 gives 0. */
+extern const map gt__floor_divide_map, gt__remainder_map;
+
+/* Reports an integer divisor of 0. */
+typedef struct {
+    const tensor *divisors;
+} divisor_check;
+
+void gt__check_divisors(gt_context *ctx, const divisor_check *p);
+
+#endif

@@ -1,0 +1,29 @@
+"""Stand-ins for PyTorch functions whose derivatives are too coarse to judge ours by."""
+
+import torch
+
+SHIFT = 30
+
+
+def trigamma(x: torch.Tensor) -> torch.Tensor:
+    """torch.polygamma(1, x) cuts its series short, and is off by up to 5e-10 near 0. Further out it is exact."""
+    wide = x.double()
+    return (torch.polygamma(1, wide + SHIFT) + sum((wide + k) ** -2 for k in range(SHIFT))).to(x.dtype)
+
+
+def with_derivative(function, derivative):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return function(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * derivative(*ctx.saved_tensors)
+
+    return Function.apply
+
+
+digamma = with_derivative(torch.digamma, trigamma)
+lgamma = with_derivative(torch.lgamma, digamma)
