@@ -120,6 +120,25 @@ TEST(a_window_in_the_padding_gives_the_bias) {
     expect_values(y, 5, 15, 25, 5);
 }
 
+TEST_EACH(a_transposed_convolution_adds_its_bias_by_every_method, 4) {
+    static const struct {
+        int64_t groups, channels, size, stride;
+    } cases[] = {{2, 3, 3, 2}, {2, 3, 3, 1}, {2, 3, 1, 1}, {5, 1, 3, 2}};
+    const int64_t channels = cases[_i].groups * cases[_i].channels;
+    const gt_tensor x = noise(GT_F64, GT_DIMS(2, channels, 64));
+    const gt_tensor weight = noise(GT_F64, GT_DIMS(channels, cases[_i].channels, cases[_i].size));
+    const gt_tensor bias = noise(GT_F64, GT_DIMS(channels));
+    const gt_conv_options options = {.stride = GT_DIMS(cases[_i].stride), .groups = cases[_i].groups};
+    expect_close(gt_conv_transpose(x, weight, bias, options, GT_NO_DIMS),
+                 gt_add(gt_conv_transpose(x, weight, GT_NONE, options, GT_NO_DIMS), gt_unsqueeze(bias, 1)), 1e-13);
+}
+
+TEST(an_infinite_weight_reaches_only_the_elements_under_it) {
+    const gt_tensor x = gt_require_grad(noise(GT_F64, GT_DIMS(64)));
+    const gt_tensor y = gt_conv(as_plane(x), as_plane(VECTOR(1, 2, INFINITY)), GT_NONE, (gt_conv_options){0});
+    expect_values(gt_narrow(gradient_of_sum(y, x), 0, 0, 3), 1, 3, INFINITY);
+}
+
 static size_t bytes_of(gt_tensor t) { return (size_t)gt_numel(t) * sizeof(float); }
 
 /* The most that a convolution and its backward pass take at once, beyond x and the weight. */

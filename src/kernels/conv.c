@@ -25,6 +25,40 @@ int64_t repeats_to_fill(int64_t count, int64_t round, int64_t most) {
     return repeats;
 }
 
+weight_tiling tile_weight(gt_context *ctx, const conv_arrays *c, int64_t outputs, int64_t most_taps) {
+    const conv_sizes *s = c->sizes;
+    const int64_t most_inputs = max64(most_taps / volume(c->g->size), 1);
+    weight_tiling tiling = {
+        .outputs = outputs,
+        .input_blocks = ceil_div(s->in_channels, most_inputs),
+        .output_blocks = ceil_div(s->out_channels, outputs),
+    };
+    const int64_t tiles = s->groups * tiling.input_blocks * tiling.output_blocks;
+    tiling.inputs = ceil_div(s->in_channels, tiling.input_blocks);
+    tiling.shares = shares_for(ctx, c, tiles, s->samples);
+    tiling.items = tiling.shares * tiles;
+    tiling.partials = room_for_partials(ctx, c, tiling.shares);
+    return tiling;
+}
+
+weight_tile tile_of_item(const conv_arrays *c, const weight_tiling *tiling, int64_t item) {
+    const conv_sizes *s = c->sizes;
+    const int64_t first_output = item % tiling->output_blocks * tiling->outputs;
+    const int64_t first_input = item / tiling->output_blocks % tiling->input_blocks * tiling->inputs;
+    const int64_t share_and_group = item / tiling->output_blocks / tiling->input_blocks;
+    const int64_t share = share_and_group / s->groups;
+    return (weight_tile){
+        .share = share,
+        .first_sample = start_of_share(share, tiling->shares, s->samples),
+        .end_sample = start_of_share(share + 1, tiling->shares, s->samples),
+        .group = share_and_group % s->groups,
+        .first_input = first_input,
+        .inputs = min64(tiling->inputs, s->in_channels - first_input),
+        .first_output = first_output,
+        .outputs = min64(tiling->outputs, s->out_channels - first_output),
+    };
+}
+
 typedef struct {
     job base; /* items: vectors of the weight */
     const real *partials;
@@ -66,11 +100,45 @@ static bool suits_pointwise(const geometry *g) {
     return volume(g->in) % LANES == 0 || volume(g->in) >= FEWEST_VECTORS * (int64_t)LANES;
 }
 
-static conv_method *choose_method(const conv_problem *p) {
-    if (is_depthwise(&p->sizes)) return convolve_depthwise;
-    if (p->wanted == CONV_WEIGHT) return weight_by_patches;
-    if (suits_pointwise(&p->sizes.window)) return convolve_pointwise;
-    return p->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
+/* The methods' relative speeds with every lane in use, as measured. Bundles are set against depthwise rows. */
+#define SPEED_OF_PATCHES 1.0
+#define SPEED_OF_NARROW_PATCHES 0.7 /* one vector wide */
+#define SPEED_OF_BUNDLES 0.75
+#define SPEED_OF_ROWS 0.9
+#define SPEED_OF_WEIGHT_BY_ROWS (VECTOR_BYTES == 64 ? 0.75 : 0.55)
+
+static double speed_along_rows(const conv_arrays *c) {
+    const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
+    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * lanes_used_by_rows(c);
+}
+
+static double lanes_used_by(int64_t channels) { return (double)channels / (double)round_up(channels, LANES); }
+
+static double speed_across_channels(const conv_arrays *c) {
+    const conv_sizes *s = c->sizes;
+    if (is_depthwise(s)) return SPEED_OF_BUNDLES * lanes_used_by(s->samples * s->groups);
+    const int64_t channels = c->wanted == CONV_INPUT ? s->in_channels : s->out_channels;
+    return (channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(channels);
+}
+
+/* By rows, the input's gradient multiplies weights by zeros that are no part of the convolution. */
+static bool is_finite_weight(const conv_arrays *c) {
+    const int64_t count = weight_count(c);
+    vec zeros = splat(0);
+    for (int64_t j = 0; j < count; j += LANES) {
+        zeros += load(c->weight + j, count - j) * 0;
+    }
+    return across(zeros, plus) == 0;
+}
+
+static conv_method *choose_method(const conv_arrays *c) {
+    const bool wants_weight = c->wanted == CONV_WEIGHT;
+    if (!wants_weight && !is_depthwise(c->sizes) && suits_pointwise(c->g)) return convolve_pointwise;
+    if (speed_along_rows(c) > speed_across_channels(c) && (c->wanted != CONV_INPUT || is_finite_weight(c)))
+        return wants_weight ? weight_by_rows : convolve_by_rows;
+    if (is_depthwise(c->sizes)) return convolve_depthwise;
+    if (wants_weight) return weight_by_patches;
+    return c->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
 }
 
 static void fill_with_bias(const tensor *result, const real *bias) {
@@ -97,5 +165,5 @@ void VARIANT(conv)(gt_context *ctx, const conv_problem *p) {
     c.input = array_of(ctx, p, CONV_INPUT);
     c.weight = array_of(ctx, p, CONV_WEIGHT);
     c.output = array_of(ctx, p, CONV_OUTPUT);
-    if (ok(ctx)) choose_method(p)(ctx, &c);
+    if (ok(ctx)) choose_method (&c)(ctx, &c);
 }

@@ -1,5 +1,10 @@
 /* The ways to compute a convolution, which conv.c chooses from, and what they share.
  *
+ *     patches.c     any convolution, with vectors across channels
+ *     conv_rows.c   few channels and a stride of 1, with vectors along the rows
+ *     pointwise.c   windows of one pixel, as plain matrix products
+ *     depthwise.c   one channel in each group, with vectors across planes
+ *
  * Tables and packed weights are shared by all threads. A thread's own scratch holds at most the sample that it works on
  * and a tile of the result. */
 #ifndef GT_KERNELS_CONV_METHODS_H
@@ -24,11 +29,19 @@ typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 #define output_by_patches VARIANT(output_by_patches)
 #define input_by_patches VARIANT(input_by_patches)
 #define weight_by_patches VARIANT(weight_by_patches)
+#define convolve_by_rows VARIANT(convolve_by_rows)
+#define weight_by_rows VARIANT(weight_by_rows)
 conv_method convolve_depthwise;
 conv_method convolve_pointwise; /* not for a wanted weight */
 conv_method output_by_patches;
 conv_method input_by_patches;
 conv_method weight_by_patches;
+conv_method convolve_by_rows; /* not for a wanted weight */
+conv_method weight_by_rows;
+
+/* The fraction of their vectors' lanes that the last two would use; 0 where they do not apply. */
+#define lanes_used_by_rows VARIANT(lanes_used_by_rows)
+double lanes_used_by_rows(const conv_arrays *c);
 
 /* ---- One group's part of each array */
 
@@ -72,6 +85,36 @@ int64_t repeats_to_fill(int64_t count, int64_t round, int64_t most);
 /* Into how many shares to divide `samples`. */
 static inline int64_t shares_for(const gt_context *ctx, const conv_arrays *c, int64_t tiles, int64_t samples) {
     return repeats_to_fill(tiles, parts_for(ctx, tiles * samples, cost_of(c)), samples);
+}
+
+/* A share of the samples for one tile, which has all taps of some of a group's input and output channels. */
+typedef struct {
+    int64_t share, first_sample, end_sample;
+    int64_t group;
+    int64_t first_input, inputs;
+    int64_t first_output, outputs;
+} weight_tile;
+
+/* A job's items are [shares, groups, input blocks, output blocks]. */
+typedef struct {
+    int64_t inputs, outputs; /* the channels of a whole block */
+    int64_t input_blocks, output_blocks;
+    int64_t shares, items;
+    real *partials; /* NULL for lack of scratch */
+} weight_tiling;
+
+/* With blocks of `outputs` channels, and of about `most_taps` taps of the input's channels. */
+#define tile_weight VARIANT(tile_weight)
+weight_tiling tile_weight(gt_context *ctx, const conv_arrays *c, int64_t outputs, int64_t most_taps);
+
+#define tile_of_item VARIANT(tile_of_item)
+weight_tile tile_of_item(const conv_arrays *c, const weight_tiling *tiling, int64_t item);
+
+/* Where a tile starts in its partial gradient, whose rows are patch_size(c) apart. */
+static inline real *partial_of(const conv_arrays *c, const weight_tiling *tiling, const weight_tile *tile) {
+    const int64_t filter = tile->group * c->sizes->out_channels + tile->first_output;
+    return tiling->partials + tile->share * weight_count(c) + filter * patch_size(c) +
+           tile->first_input * volume(c->g->size);
 }
 
 /* The first sample of a share; for share == shares, the end. */

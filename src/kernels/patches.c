@@ -5,40 +5,11 @@
 
 #include "kernels/copy_matrix.h"
 #include "kernels/multiply.h"
+#include "kernels/padding.h"
 #include "kernels/sum.h"
 
 /* These keep a tile of the result, and what is multiplied into it, in the caches. */
 enum { TILE_PIXELS = 96, TILE_CHANNELS = 64, TILE_TAPS = 288 };
-
-/* ---- Padded samples */
-
-static int64_t padded_volume(const geometry *g) {
-    return padded_length(g, DEPTH_AXIS) * padded_length(g, HEIGHT_AXIS) * padded_length(g, WIDTH_AXIS);
-}
-
-static bool is_padded(const geometry *g) { return padded_volume(g) != volume(g->in); }
-
-static int64_t padded_offset(const geometry *g, int64_t slice, int64_t row, int64_t column) {
-    return (slice * padded_length(g, HEIGHT_AXIS) + row) * padded_length(g, WIDTH_AXIS) + column;
-}
-
-/* Where a row of the input starts in a padded plane. */
-static int64_t start_of_row(const geometry *g, int64_t slice, int64_t row) {
-    return padded_offset(g, slice + g->padding[DEPTH_AXIS], row + g->padding[HEIGHT_AXIS], g->padding[WIDTH_AXIS]);
-}
-
-/* Offsets in a padded plane whose pixels are `unit` elements apart, of a grid of points that are `step` apart. */
-static void list_offsets(const geometry *g, const int64_t *count, const int64_t *step, int64_t unit, int64_t *offsets) {
-    for (int64_t i = 0; i < count[DEPTH_AXIS]; i++) {
-        for (int64_t j = 0; j < count[HEIGHT_AXIS]; j++) {
-            const int64_t row = padded_offset(g, i * step[DEPTH_AXIS], j * step[HEIGHT_AXIS], 0);
-            for (int64_t l = 0; l < count[WIDTH_AXIS]; l++) {
-                offsets[l] = (row + l * step[WIDTH_AXIS]) * unit;
-            }
-            offsets += count[WIDTH_AXIS];
-        }
-    }
-}
 
 /* patches(i, l) = padded[pixel_at[i] + tap_at[l]] */
 typedef struct {
@@ -48,42 +19,12 @@ typedef struct {
 
 /* For [channels, padded...], or with one channel for [padded..., unit]. False for lack of scratch. */
 static bool make_tables(gt_context *ctx, const geometry *g, int64_t channels, int64_t unit, patch_tables *tables) {
-    const int64_t taps = volume(g->size);
-    const int64_t plane = padded_volume(g);
-    tables->pixel_at = gt__scratch(ctx, volume(g->out) + channels * taps, sizeof(int64_t));
+    tables->pixel_at = gt__scratch(ctx, volume(g->out) + channels * volume(g->size), sizeof(int64_t));
     if (!tables->pixel_at) return false;
     tables->tap_at = tables->pixel_at + volume(g->out);
-    list_offsets(g, g->out, g->stride, unit, tables->pixel_at);
-    list_offsets(g, g->size, g->dilation, unit, tables->tap_at);
-    for (int64_t l = taps; l < channels * taps; l++) {
-        tables->tap_at[l] = tables->tap_at[l - taps] + plane;
-    }
+    list_windows(g, unit, tables->pixel_at);
+    list_patch(g, channels, unit, tables->tap_at);
     return true;
-}
-
-/* Zeros for [channels, padded...], unless there is no padding. */
-static real *carve_padded(carver *scratch, const geometry *g, int64_t channels) {
-    const int64_t count = is_padded(g) ? channels * padded_volume(g) : 0;
-    real *room = carve(scratch, count, sizeof(real));
-    if (room) memset(room, 0, (size_t)count * sizeof(real));
-    return room;
-}
-
-/* These planes with their padding: themselves, or a copy within the border of zeros in `room`. */
-static const real *padded(const geometry *g, const real *planes, int64_t channels, real *room) {
-    if (!is_padded(g)) return planes;
-    const int64_t rows = g->in[HEIGHT_AXIS];
-    const int64_t columns = g->in[WIDTH_AXIS];
-    for (int64_t slice = 0; slice < g->in[DEPTH_AXIS]; slice++) {
-        real *interior = room + start_of_row(g, slice, 0);
-        for (int64_t channel = 0; channel < channels; channel++) {
-            const real *source = planes + channel * volume(g->in) + slice * rows * columns;
-            const matrix from = {.data = source, .row_step = columns, .col_step = 1};
-            copy_matrix(rows, columns, &from, interior + channel * padded_volume(g), padded_length(g, WIDTH_AXIS),
-                        false);
-        }
-    }
-    return room;
 }
 
 /* The transpose of a matrix whose rows are `step` apart. */
@@ -292,18 +233,13 @@ void input_by_patches(gt_context *ctx, const conv_arrays *c) {
     gt__run_job(ctx, &j.base);
 }
 
-/* ---- weight^T [patch, out] = the sum over the samples of patches^T [patch, pixels] output^T [pixels, out]
- *
- * A tile has all taps of a few input channels, for one block of output channels. */
+/* ---- weight^T [patch, out] = the sum over the samples of patches^T [patch, pixels] output^T [pixels, out] */
 
 typedef struct {
-    job base; /* items: [shares, groups, input blocks, output blocks] */
+    job base;
     const conv_arrays *c;
     patch_tables tables;
-    int64_t tile_inputs; /* channels of an input block */
-    int64_t input_blocks, output_blocks;
-    int64_t shares;
-    real *partials;
+    weight_tiling tiling;
 } weight_job;
 
 typedef struct {
@@ -316,34 +252,13 @@ typedef struct {
 static weight_scratch lay_out_weight(const weight_job *w, carver *scratch) {
     const geometry *g = w->c->g;
     const int64_t width = round_up(channels_in_block(w->c, 0), LANES);
-    const int64_t tile = w->tile_inputs * volume(g->size) * width;
+    const int64_t tile = w->tiling.inputs * volume(g->size) * width;
     weight_scratch own;
-    own.planes = carve_padded(scratch, g, w->tile_inputs);
+    own.planes = carve_padded(scratch, g, w->tiling.inputs);
     own.columns = carve(scratch, min64(TILE_PIXELS, volume(g->out)) * width, sizeof(real));
     own.recent = carve(scratch, tile, sizeof(real));
     own.totals = carve(scratch, tile, sizeof(double));
     return own;
-}
-
-typedef struct {
-    int64_t share, group;
-    int64_t first_input, inputs; /* channels */
-    int64_t first_output, outputs;
-} weight_tile;
-
-static weight_tile tile_of_item(const weight_job *w, int64_t item) {
-    const conv_sizes *s = w->c->sizes;
-    const int64_t output_block = item % w->output_blocks;
-    const int64_t first_input = item / w->output_blocks % w->input_blocks * w->tile_inputs;
-    const int64_t share_and_group = item / w->output_blocks / w->input_blocks;
-    return (weight_tile){
-        .share = share_and_group / s->groups,
-        .group = share_and_group % s->groups,
-        .first_input = first_input,
-        .inputs = min64(w->tile_inputs, s->in_channels - first_input),
-        .first_output = output_block * TILE_CHANNELS,
-        .outputs = channels_in_block(w->c, output_block),
-    };
 }
 
 /* Leaves the tile, transposed and with rows of whole vectors, in own->recent. */
@@ -361,9 +276,8 @@ static void sum_tile(const weight_job *w, const weight_scratch *own, const weigh
         .c_step = width,
     };
     const int64_t vectors = p.m * width / LANES;
-    const int64_t end = start_of_share(tile->share + 1, w->shares, c->sizes->samples);
     int64_t terms = 0; /* each is the product for one tile of pixels */
-    for (int64_t sample = start_of_share(tile->share, w->shares, c->sizes->samples); sample < end; sample++) {
+    for (int64_t sample = tile->first_sample; sample < tile->end_sample; sample++) {
         const real *input = input_of(c, sample, tile->group) + tile->first_input * volume(c->g->in);
         const real *output = output_of(c, sample, tile->group) + tile->first_output * pixels;
         p.a = padded(c->g, input, tile->inputs, own->planes);
@@ -388,37 +302,25 @@ static void sum_tile(const weight_job *w, const weight_scratch *own, const weigh
 
 static void compute_tiles(const job *work, const span *share) {
     const weight_job *w = (const weight_job *)work;
-    const int64_t taps = volume(w->c->g->size);
-    const int64_t patch = patch_size(w->c);
+    const conv_arrays *c = w->c;
     const weight_scratch own = lay_out_weight(w, &(carver){.start = share->scratch});
     for (int64_t item = share->begin; item < share->end; item++) {
-        const weight_tile tile = tile_of_item(w, item);
+        const weight_tile tile = tile_of_item(c, &w->tiling, item);
         sum_tile(w, &own, &tile);
-        const int64_t first_filter = tile.group * w->c->sizes->out_channels + tile.first_output;
-        real *to = w->partials + tile.share * weight_count(w->c) + first_filter * patch + tile.first_input * taps;
         const matrix from = transpose_of(own.recent, round_up(tile.outputs, LANES));
-        copy_matrix(tile.outputs, tile.inputs * taps, &from, to, patch, false);
+        copy_matrix(tile.outputs, tile.inputs * volume(c->g->size), &from, partial_of(c, &w->tiling, &tile),
+                    patch_size(c), false);
     }
 }
 
 void weight_by_patches(gt_context *ctx, const conv_arrays *c) {
-    const conv_sizes *s = c->sizes;
     /* Each input block transposes the output again, so there are as few as the room for a tile allows. */
     const int64_t most_taps = (int64_t)TILE_TAPS * TILE_CHANNELS / round_up(channels_in_block(c, 0), LANES);
-    const int64_t most_inputs = max64(most_taps / volume(c->g->size), 1);
-    weight_job w = {
-        .c = c,
-        .input_blocks = ceil_div(s->in_channels, most_inputs),
-        .output_blocks = ceil_div(s->out_channels, TILE_CHANNELS),
-    };
-    w.tile_inputs = ceil_div(s->in_channels, w.input_blocks);
-    const int64_t tiles = s->groups * w.input_blocks * w.output_blocks;
-    w.shares = shares_for(ctx, c, tiles, s->samples);
-    w.partials = room_for_partials(ctx, c, w.shares);
-    if (!make_tables(ctx, c->g, w.tile_inputs, 1, &w.tables)) return;
+    weight_job w = {.c = c, .tiling = tile_weight(ctx, c, channels_in_block(c, 0), most_taps)};
+    if (!make_tables(ctx, c->g, w.tiling.inputs, 1, &w.tables)) return;
     carver measure = {0};
     lay_out_weight(&w, &measure);
-    w.base = (job){.run = compute_tiles, .items = w.shares * tiles, .cost = cost_of(c), .scratch_bytes = measure.used};
+    w.base = (job){.run = compute_tiles, .items = w.tiling.items, .cost = cost_of(c), .scratch_bytes = measure.used};
     gt__run_job(ctx, &w.base);
-    add_up_partials(ctx, c, w.partials, w.shares);
+    add_up_partials(ctx, c, w.tiling.partials, w.tiling.shares);
 }

@@ -122,6 +122,20 @@ TEST_EACH(convolution, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_convs);
 }
 
+/* Long rows and few channels, in blocks of every height. */
+static void check_narrow_convs(int64_t length) {
+    if (length > LONGEST_TAIL) return;
+    sweep s = draw_sweep(4, 12 + length, 2);
+    s.across.stride = 1;
+    check_conv(s, pick(1, 2), pick(1, 3), 1 + length % 11);
+    s.down.stride = 1;
+    check_conv(s, 1, 1 + length % 11, pick(1, 3));
+}
+
+TEST_EACH(narrow_convolution, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_narrow_convs);
+}
+
 /* The weight's gradient has several tiles, or few tiles and several shares of the samples, and sums that are settled.
  */
 TEST_EACH(convolution_in_parts, VARIANTS) {
@@ -131,6 +145,10 @@ TEST_EACH(convolution_in_parts, VARIANTS) {
     check_conv_of_batch(3, (sweep){three, three}, 1, 35, 67);
     check_conv_of_batch(29, (sweep){three, wide}, 1, 3, 5);
     check_conv_of_batch(37, (sweep){three, wide}, 5, 1, 1);
+    const extent strided = {.length = 40, .size = 3, .stride = 2, .padding = 1, .dilation = 1};
+    check_conv_of_batch(53, (sweep){three, strided}, 1, 3, 5);
+    check_conv_of_batch(69, (sweep){three, strided}, 5, 1, 1);
+    check_conv_of_batch(1, (sweep){wide, wide}, 1, 17, 1);
 }
 
 static void check_depthwise_convs(int64_t length) {
