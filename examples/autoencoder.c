@@ -10,34 +10,29 @@
 enum { LAYERS = 4, BATCH = 32, TESTED = 256, ROWS = 4, COLUMNS = 6 };
 static const double goal = 0.25; /* of the error that the mean image has */
 
-typedef struct {
-    gt_tensor params[2 * LAYERS]; /* a weight and a bias for each */
-} model;
-
-static model build(gt_context *ctx) {
-    static const int64_t channels[] = {1, 16, 4, 16, 1}; /* the code is 4 x 7 x 7 */
-    model m;
-    for (int64_t i = 0; i < LAYERS; i++) {
-        m.params[2 * i] =
-            gt_require_grad(gt_kaiming_uniform(ctx, GT_F32, GT_DIMS(channels[i + 1], channels[i], 3, 3), 1));
-        m.params[2 * i + 1] = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(channels[i + 1]), 0));
+static gt_params *new_model(gt_context *ctx) {
+    static const int64_t channels[LAYERS + 1] = {1, 16, 4, 16, 1}; /* the code is 4 x 7 x 7 */
+    gt_params *model = gt_params_new(ctx, GT_F32);
+    for (int i = 0; i < LAYERS; i++) {
+        gt_params_conv(model, channels[i], channels[i + 1], GT_DIMS(3, 3), 1, 0, "conv%d", i);
     }
-    return m;
+    return model;
 }
 
-static gt_tensor layer(const model *m, int64_t i, gt_tensor x) {
-    return gt_conv(x, m->params[2 * i], m->params[2 * i + 1], (gt_conv_options){.padding = GT_DIMS(1)});
+static gt_tensor conv(gt_params *model, int i, gt_tensor x) {
+    const gt_layer layer = gt_params_layer(model, "conv%d", i);
+    return gt_conv(x, layer.weight, layer.bias, (gt_conv_options){.padding = GT_DIMS(1)});
 }
 
-static gt_dims plane_of(gt_tensor x) { return GT_DIMS(gt_shape(x).at[2], gt_shape(x).at[3]); }
+static gt_dims plane_of(gt_tensor x) { return GT_DIMS(gt_size(x, 2), gt_size(x, 3)); }
 
-static gt_tensor reconstruct_logits(const model *m, gt_tensor x) {
+static gt_tensor reconstruct_logits(gt_params *model, gt_tensor x) {
     const gt_window window = {.size = GT_DIMS(2)};
     gt_tensor fine, coarse;
-    const gt_tensor half = gt_max_pool(gt_relu(layer(m, 0, x)), window, &fine);
-    const gt_tensor code = gt_max_pool(layer(m, 1, half), window, &coarse);
-    const gt_tensor up = gt_relu(layer(m, 2, gt_max_unpool(code, coarse, plane_of(half), GT_UNPOOL_SET)));
-    return layer(m, 3, gt_max_unpool(up, fine, plane_of(x), GT_UNPOOL_SET));
+    const gt_tensor half = gt_max_pool(gt_relu(conv(model, 0, x)), window, &fine);
+    const gt_tensor code = gt_max_pool(conv(model, 1, half), window, &coarse);
+    const gt_tensor up = gt_relu(conv(model, 2, gt_max_unpool(code, coarse, plane_of(half), GT_UNPOOL_SET)));
+    return conv(model, 3, gt_max_unpool(up, fine, plane_of(x), GT_UNPOOL_SET));
 }
 
 /* U8 [N, 1, H, W] */
@@ -49,13 +44,13 @@ static gt_tensor load(gt_context *ctx, const char *folder, const char *set) {
 
 static gt_tensor to_unit(gt_tensor pixels) { return gt_scale(gt_cast(pixels, GT_F32), 1.0 / 255); }
 
-static void train(gt_context *ctx, const model *m, gt_tensor images, int64_t steps) {
-    gt_optimizer *adam = gt_adam_new(m->params, 2 * LAYERS, gt_adam_defaults(1e-2));
+static void train(gt_context *ctx, gt_params *model, gt_tensor images, int64_t steps) {
+    gt_optimizer *adam = gt_params_adam(model, NULL, gt_adam_defaults(1e-2));
     for (int64_t step = 1; step <= steps && !gt_error(ctx); step++) {
         const gt_scope scope = gt_scope_begin(ctx);
-        const gt_tensor batch = gt_uniform(ctx, GT_I64, GT_DIMS(BATCH), 0, (double)gt_shape(images).at[0]);
+        const gt_tensor batch = gt_uniform(ctx, GT_I64, GT_DIMS(BATCH), 0, (double)gt_size(images, 0));
         const gt_tensor x = to_unit(gt_index_select(images, 0, batch));
-        const gt_tensor loss = gt_bce_with_logits(reconstruct_logits(m, x), x);
+        const gt_tensor loss = gt_bce_with_logits(reconstruct_logits(model, x), x);
         gt_optimizer_zero_grad(adam);
         gt_backward(loss);
         gt_optimizer_step(adam);
@@ -80,7 +75,8 @@ static void draw(gt_context *ctx, const char *path, gt_tensor inputs, gt_tensor 
 }
 
 int main(int argc, char **argv) {
-    const char *data = "/usr/share/datasets/fashion-mnist", *output = "autoencoder.pgm";
+    const char *data = "/usr/share/datasets/fashion-mnist";
+    const char *output = "autoencoder.pgm";
     int64_t steps = 1000;
     const flag flags[] = {
         {"data", "DIR   the gzipped IDX files (default: those of dataset-fashion-mnist)", .text = &data},
@@ -90,21 +86,22 @@ int main(int argc, char **argv) {
     };
     read_flags(argc, argv, "Trains an autoencoder, and draws its reconstructions.", flags);
     gt_context *ctx = gt_context_new(NULL);
-    const model m = build(ctx);
+    gt_params *model = new_model(ctx);
     const gt_tensor x = to_unit(gt_narrow(load(ctx, data, "t10k"), 0, 0, TESTED));
-    train(ctx, &m, load(ctx, data, "train"), steps);
+    train(ctx, model, load(ctx, data, "train"), steps);
 
     gt_no_grad_begin(ctx);
-    const gt_tensor y = gt_sigmoid(reconstruct_logits(&m, x));
+    const gt_tensor y = gt_sigmoid(reconstruct_logits(model, x));
     const double error = gt_item(gt_mse_loss(y, x));
     const double baseline = gt_item(gt_mean(gt_var(x, GT_DIMS(0), false, 0), GT_ALL_AXES, false));
     draw(ctx, output, x, y);
     const bool reached = !gt_error(ctx) && error < goal * baseline;
-    if (gt_error(ctx))
+    if (gt_error(ctx)) {
         fprintf(stderr, "%s\n", gt_error_message(ctx));
-    else
+    } else {
         printf("squared error on test images: %.4f (goal: %.4f; the mean image: %.4f)\nwrote %s\n", error,
                goal * baseline, baseline, output);
+    }
     gt_context_free(ctx);
     return reached ? 0 : 1;
 }

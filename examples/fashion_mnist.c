@@ -3,11 +3,14 @@
 
 #include <gradtape/gradtape.h>
 #include <gradtape/io.h>
+#include <gradtape/params_io.h>
+#include <libgen.h>
 #include <math.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { BLOCKS = 3, CLASSES = 10, BATCH = 64, BAR_WIDTH = 24, MAX_STATE = 64, PATH_SIZE = 4096 };
+enum { BLOCKS = 3, CLASSES = 10, BATCH = 64, DEFAULT_EPOCHS = 3, BAR_WIDTH = 24, PATH_SIZE = 4096 };
 static const double peak_rate = 1e-2;
 
 typedef struct {
@@ -20,17 +23,6 @@ typedef struct {
     int64_t count;
 } data_set;
 
-/* Places in a model's `state`, which is also what a checkpoint holds: each block's tensors, then the rest. */
-enum { WEIGHT, SCALE, SHIFT, RUNNING_MEAN, RUNNING_VAR, PER_BLOCK };
-enum { HEAD_WEIGHT = BLOCKS * PER_BLOCK, HEAD_BIAS, INPUT_MEAN, INPUT_STD, PROGRESS, RANDOM, OPTIMIZER };
-
-typedef struct {
-    gt_named state[MAX_STATE];
-    int count;
-    char names[HEAD_WEIGHT][32];
-    gt_optimizer *adam;
-} model;
-
 static int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* ---- Data */
@@ -38,9 +30,9 @@ static int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 /* Downloads unpack to either spelling. `path` receives the one that exists, or else the usual one. */
 static gt_tensor load_file(gt_context *ctx, const char *folder, const char *set, const char *kind, int rank,
                            char *path) {
-    for (int form = 3; form >= 0; form--) {
-        snprintf(path, PATH_SIZE, "%s/%s-%s%cidx%d-ubyte%s", folder, set, kind, form & 2 ? '.' : '-', rank,
-                 form & 1 ? "" : ".gz");
+    static const char *const spellings[][2] = {{".", ""}, {".", ".gz"}, {"-", ""}, {"-", ".gz"}};
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        snprintf(path, PATH_SIZE, "%s/%s-%s%sidx%d-ubyte%s", folder, set, kind, spellings[i][0], rank, spellings[i][1]);
         if (access(path, F_OK) == 0) break;
     }
     const gt_tensor t = gt_load_idx(ctx, path);
@@ -52,71 +44,68 @@ static data_set load_set(gt_context *ctx, const settings *s, const char *set) {
     char path[PATH_SIZE];
     const gt_tensor images = load_file(ctx, s->data, set, "images", 3, path);
     const gt_dims shape = gt_shape(images);
-    if (shape.at[1] < 4 || shape.at[2] < 4)
+    if (shape.at[1] < 4 || shape.at[2] < 4) {
         gt_fail(ctx, GT_ERROR_FORMAT, "%s: the images are smaller than 4 by 4", path);
+    }
     const gt_tensor labels = load_file(ctx, s->data, set, "labels", 1, path);
-    if (gt_numel(labels) != shape.at[0] || gt_item(gt_max(labels, GT_ALL_AXES, false)) >= CLASSES)
+    if (gt_numel(labels) != shape.at[0] || gt_item(gt_max(labels, GT_ALL_AXES, false)) >= CLASSES) {
         gt_fail(ctx, GT_ERROR_FORMAT, "%s: expected %" PRId64 " labels from 0 to %d", path, shape.at[0], CLASSES - 1);
+    }
     const int64_t count = min(shape.at[0], s->limit);
-    return (data_set){gt_unsqueeze(gt_narrow(images, 0, 0, count), 1), gt_cast(gt_narrow(labels, 0, 0, count), GT_I64),
-                      count};
+    return (data_set){
+        .images = gt_unsqueeze(gt_narrow(images, 0, 0, count), 1),
+        .labels = gt_cast(gt_narrow(labels, 0, 0, count), GT_I64),
+        .count = count,
+    };
 }
 
-static void measure_pixels(gt_context *ctx, gt_tensor images, model *m) {
+typedef struct {
+    double mean, std;
+} statistics;
+
+static statistics measure_pixels(gt_tensor images) {
     const uint8_t *pixels = gt_data(images, GT_U8);
     const int64_t count = pixels ? gt_numel(images) : 0;
-    int64_t sum = 0, squares = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += pixels[i], squares += (int64_t)pixels[i] * pixels[i];
-    const double mean = (double)sum / (double)count, variance = (double)squares / (double)count - mean * mean;
-    m->state[INPUT_MEAN] = (gt_named){"input.mean", gt_full(ctx, GT_F32, GT_NO_DIMS, mean)};
-    m->state[INPUT_STD] = (gt_named){"input.std", gt_full(ctx, GT_F32, GT_NO_DIMS, variance > 0 ? sqrt(variance) : 1)};
-}
-
-/* ---- The network */
-
-static void build(gt_context *ctx, model *m) {
-    static const char *const layers[PER_BLOCK] = {"conv", "norm", "norm", "norm", "norm"};
-    static const char *const fields[PER_BLOCK] = {"weight", "weight", "bias", "running_mean", "running_var"};
-    static const int64_t channels[] = {1, 16, 32, 64};
-    const double gain = sqrt(1.0 / 3);
-    gt_tensor params[MAX_STATE];
-    int count = 0;
-    for (int i = 0; i < HEAD_WEIGHT; i++) {
-        const int block = i / PER_BLOCK, field = i % PER_BLOCK;
-        const int64_t in = channels[block], out = channels[block + 1];
-        /* The convolutions have no bias, as batch norm would subtract it again. */
-        const gt_tensor t = field == WEIGHT
-                                ? gt_kaiming_uniform(ctx, GT_F32, GT_DIMS(out, in, 3, 3), gain)
-                                : gt_full(ctx, GT_F32, GT_DIMS(out), field == SCALE || field == RUNNING_VAR);
-        snprintf(m->names[i], sizeof m->names[i], "%s%d.%s", layers[field], block + 1, fields[field]);
-        m->state[i] = (gt_named){m->names[i], t};
-        if (field < RUNNING_MEAN) params[count++] = gt_require_grad(t);
+    int64_t sum = 0;
+    int64_t squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        sum += pixels[i];
+        squares += (int64_t)pixels[i] * pixels[i];
     }
-    m->state[HEAD_WEIGHT] =
-        (gt_named){"head.weight", gt_kaiming_uniform(ctx, GT_F32, GT_DIMS(CLASSES, channels[BLOCKS]), gain)};
-    m->state[HEAD_BIAS] = (gt_named){"head.bias", gt_full(ctx, GT_F32, GT_DIMS(CLASSES), 0)};
-    params[count++] = gt_require_grad(m->state[HEAD_WEIGHT].tensor);
-    params[count++] = gt_require_grad(m->state[HEAD_BIAS].tensor);
-    m->state[PROGRESS] = (gt_named){"epochs", gt_full(ctx, GT_I64, GT_DIMS(2), 0)}; /* done and planned */
-    m->state[RANDOM] = gt_random_state(ctx);
-    m->adam = gt_adam_new(params, count, gt_adam_defaults(peak_rate));
-    m->count = OPTIMIZER + gt_optimizer_state(m->adam, m->state + OPTIMIZER, MAX_STATE - OPTIMIZER);
+    const double mean = (double)sum / (double)count;
+    const double variance = (double)squares / (double)count - mean * mean;
+    return (statistics){.mean = mean, .std = variance > 0 ? sqrt(variance) : 1};
 }
 
-static gt_tensor logits_of(const model *m, gt_tensor images, bool training) {
-    const gt_named *state = m->state;
-    gt_tensor x = gt_div(gt_sub(gt_cast(images, GT_F32), state[INPUT_MEAN].tensor), state[INPUT_STD].tensor);
-    for (int64_t block = 0; block < BLOCKS; block++) {
-        const gt_named *own = state + block * PER_BLOCK;
+/* ---- The model. Its set, its optimizer and the random stream are the checkpoint; docs/files.md lists the names. */
+
+static gt_params *new_model(gt_context *ctx, statistics pixels) {
+    static const int64_t channels[BLOCKS + 1] = {1, 16, 32, 64};
+    gt_params *model = gt_params_new(ctx, GT_F32);
+    for (int block = 1; block <= BLOCKS; block++) { /* no bias, as batch norm would subtract it again */
+        const int64_t width = channels[block];
+        gt_params_conv(model, channels[block - 1], width, GT_DIMS(3, 3), 1, GT_LAYER_NO_BIAS, "conv%d", block);
+        gt_params_batch_norm(model, width, GT_LAYER_NO_COUNT, "norm%d", block);
+    }
+    gt_params_linear(model, channels[BLOCKS], CLASSES, 0, "head");
+    gt_params_add_buffer(model, gt_full(ctx, GT_F32, GT_NO_DIMS, pixels.mean), "input.mean");
+    gt_params_add_buffer(model, gt_full(ctx, GT_F32, GT_NO_DIMS, pixels.std), "input.std");
+    gt_params_add_buffer(model, gt_from_data(ctx, GT_I64, GT_DIMS(2), (int64_t[]){0, DEFAULT_EPOCHS}), "epochs");
+    return model;
+}
+
+static gt_tensor logits_of(gt_params *model, gt_tensor images, bool training) {
+    gt_tensor x = gt_sub(gt_cast(images, GT_F32), gt_params_get(model, "input.mean"));
+    x = gt_div(x, gt_params_get(model, "input.std"));
+    for (int block = 1; block <= BLOCKS; block++) {
         const gt_scope scope = gt_scope_begin(gt_context_of(x)); /* frees what backward will not need */
-        x = gt_conv(x, own[WEIGHT].tensor, GT_NONE, (gt_conv_options){.padding = GT_DIMS(1)});
-        x = gt_relu(gt_batch_norm(x, own[RUNNING_MEAN].tensor, own[RUNNING_VAR].tensor, own[SCALE].tensor,
-                                  own[SHIFT].tensor, training, 0.1, 1e-5));
-        x = block + 1 < BLOCKS ? gt_max_pool(x, (gt_window){.size = GT_DIMS(2)}, NULL) : gt_global_avg_pool(x);
+        x = gt_conv(x, gt_params_get(model, "conv%d.weight", block), GT_NONE, (gt_conv_options){.padding = GT_DIMS(1)});
+        x = gt_relu(gt_apply_batch_norm(x, gt_params_layer(model, "norm%d", block), training));
+        x = block < BLOCKS ? gt_max_pool(x, (gt_window){.size = GT_DIMS(2)}, NULL) : gt_global_avg_pool(x);
         x = gt_scope_return(scope, x);
     }
-    return gt_linear(x, state[HEAD_WEIGHT].tensor, state[HEAD_BIAS].tensor);
+    const gt_layer head = gt_params_layer(model, "head");
+    return gt_linear(x, head.weight, head.bias);
 }
 
 /* ---- Training */
@@ -130,7 +119,8 @@ static double seconds(void) {
 /* A bar that redraws itself on a terminal, and a line for each quarter of an epoch elsewhere. */
 static void show_progress(int64_t epoch, int64_t epochs, int64_t done, int64_t steps, double loss, double rate) {
     const bool terminal = isatty(STDOUT_FILENO);
-    const int64_t updates = terminal ? 100 : 4, filled = done * BAR_WIDTH / steps;
+    const int64_t updates = terminal ? 100 : 4;
+    const int64_t filled = done * BAR_WIDTH / steps;
     if (done * updates / steps == (done - 1) * updates / steps) return;
     printf("%sepoch %" PRId64 "/%" PRId64 " ", terminal ? "\r" : "", epoch + 1, epochs);
     if (terminal) printf("[%-*.*s] ", BAR_WIDTH, (int)filled, "########################");
@@ -139,7 +129,8 @@ static void show_progress(int64_t epoch, int64_t epochs, int64_t done, int64_t s
     fflush(stdout);
 }
 
-static void train_epoch(gt_context *ctx, const model *m, const data_set *train, int64_t epoch, int64_t epochs) {
+static void train_epoch(gt_params *model, gt_optimizer *adam, const data_set *train, int64_t epoch, int64_t epochs) {
+    gt_context *ctx = gt_params_context(model);
     const gt_scope whole = gt_scope_begin(ctx);
     const gt_tensor order = gt_randperm(ctx, train->count);
     const int64_t steps = (train->count + BATCH - 1) / BATCH;
@@ -149,53 +140,71 @@ static void train_epoch(gt_context *ctx, const model *m, const data_set *train, 
         const gt_scope scope = gt_scope_begin(ctx);
         const int64_t seen = min((step + 1) * BATCH, train->count);
         const gt_tensor batch = gt_narrow(order, 0, step * BATCH, seen - step * BATCH);
-        const gt_tensor logits = logits_of(m, gt_index_select(train->images, 0, batch), true);
+        const gt_tensor logits = logits_of(model, gt_index_select(train->images, 0, batch), true);
         const gt_tensor loss = gt_cross_entropy(logits, gt_index_select(train->labels, 0, batch));
         const double progress = (double)(epoch * steps + step) / (double)(epochs * steps);
-        gt_optimizer_set_lr(m->adam, peak_rate * (1 + cos(M_PI * progress)) / 2);
-        gt_optimizer_zero_grad(m->adam);
+        gt_optimizer_set_lr(adam, peak_rate * (1 + cos(M_PI * progress)) / 2);
+        gt_optimizer_zero_grad(adam);
         gt_backward(loss);
-        gt_optimizer_step(m->adam);
+        gt_optimizer_step(adam);
         losses += gt_item(loss);
-        if (!gt_error(ctx))
-            show_progress(epoch, epochs, step + 1, steps, losses / (double)(step + 1),
-                          (double)seen / (seconds() - start));
+        const double rate = (double)seen / (seconds() - start);
+        if (!gt_error(ctx)) show_progress(epoch, epochs, step + 1, steps, losses / (double)(step + 1), rate);
         gt_scope_end(scope);
     }
     gt_scope_end(whole);
 }
 
-static double accuracy_on(gt_context *ctx, const model *m, const data_set *test) {
+static double accuracy_on(gt_context *ctx, gt_params *model, const data_set *test) {
     double right = 0;
     for (int64_t first = 0; first < test->count; first += BATCH) {
         const gt_scope scope = gt_no_grad_begin(ctx);
         const int64_t size = min(BATCH, test->count - first);
-        const gt_tensor guesses = gt_argmax(logits_of(m, gt_narrow(test->images, 0, first, size), false), 1, false);
+        const gt_tensor guesses = gt_argmax(logits_of(model, gt_narrow(test->images, 0, first, size), false), 1, false);
         right += gt_item(gt_sum(gt_eq(guesses, gt_narrow(test->labels, 0, first, size)), GT_ALL_AXES, false));
         gt_scope_end(scope);
     }
     return right / (double)test->count;
 }
 
+/* Fails now, and not after an epoch, if the checkpoint cannot be written. A file that is there stays as it is. */
+static void check_can_save(gt_params *model, const char *path) {
+    struct stat found;
+    const bool exists = stat(path, &found) == 0;
+    if (!exists && gt_save_params(path, model) != GT_OK) return;
+    char *target = realpath(path, NULL); /* the path may be a link */
+    if (!target) return;
+    if (!exists) {
+        remove(target);
+    } else if (S_ISDIR(found.st_mode) || access(dirname(target), W_OK) != 0) {
+        gt_fail(gt_params_context(model), GT_ERROR_IO, "%s: --save needs a file in a folder that is writable", path);
+    }
+    free(target);
+}
+
 static void run(gt_context *ctx, const settings *s) {
-    const data_set train = load_set(ctx, s, "train"), test = load_set(ctx, s, "t10k");
-    model m;
-    build(ctx, &m);
-    measure_pixels(ctx, train.images, &m);
-    int64_t epochs[2] = {0, 3};
-    if (s->resume) {
-        gt_load_safetensors(s->resume, m.state, m.count);
-        gt_read(m.state[PROGRESS].tensor, GT_I64, epochs, 2);
-        if (epochs[0] < 0 || epochs[0] > epochs[1] || epochs[1] > INT32_MAX)
-            gt_fail(ctx, GT_ERROR_FORMAT, "%s: its count of epochs makes no sense", s->resume);
+    const data_set train = load_set(ctx, s, "train");
+    const data_set test = load_set(ctx, s, "t10k");
+    gt_params *model = new_model(ctx, measure_pixels(train.images));
+    gt_optimizer *adam = gt_params_adam(model, NULL, gt_adam_defaults(peak_rate));
+    if (s->resume) gt_load_training(s->resume, model, adam, &(gt_load_options){.allow = GT_LOAD_UNEXPECTED});
+
+    enum { DONE, PLANNED };
+    int64_t epochs[2] = {0};
+    gt_read(gt_params_get(model, "epochs"), GT_I64, epochs, 2);
+    if (s->resume && (epochs[DONE] < 0 || epochs[DONE] > epochs[PLANNED] || epochs[PLANNED] > INT32_MAX)) {
+        gt_fail(ctx, GT_ERROR_FORMAT, "%s: its count of epochs makes no sense", s->resume);
     }
-    if (s->epochs) epochs[1] = s->epochs;
-    while (epochs[0] < min(epochs[1], s->stop_after) && !gt_error(ctx)) {
-        train_epoch(ctx, &m, &train, epochs[0]++, epochs[1]);
-        gt_write(m.state[PROGRESS].tensor, GT_I64, epochs, 2);
-        if (s->save) gt_save_safetensors(s->save, m.state, m.count);
+    if (s->epochs) epochs[PLANNED] = s->epochs;
+    const int64_t last = min(epochs[PLANNED], s->stop_after);
+    if (s->save && epochs[DONE] < last) check_can_save(model, s->save);
+    while (epochs[DONE] < last && !gt_error(ctx)) {
+        train_epoch(model, adam, &train, epochs[DONE], epochs[PLANNED]);
+        epochs[DONE]++;
+        gt_write(gt_params_get(model, "epochs"), GT_I64, epochs, 2);
+        if (s->save) gt_save_training(s->save, model, adam);
     }
-    const double accuracy = accuracy_on(ctx, &m, &test);
+    const double accuracy = accuracy_on(ctx, model, &test);
     if (!gt_error(ctx)) printf("test accuracy: %.4f\n", accuracy);
 }
 

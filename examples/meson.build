@@ -1,8 +1,16 @@
-foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'pinn', 'hmc']
+foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'hmc']
   executable(name, name + '.c', c_args: posix, dependencies: gradtape_dep)
 endforeach
 
+nlopt = dependency('nlopt', version: '>=2.5', method: 'pkg-config', required: false)
+executable('pinn', 'pinn.c', c_args: posix + (nlopt.found() ? ['-DHAVE_NLOPT'] : []), dependencies: [gradtape_dep, nlopt])
+
 if with_io
+  pretrained = meson.current_source_dir() / 'pretrained.safetensors'
+  executable('finetune', 'finetune.c',
+    c_args: posix + ['-DPRETRAINED="@0@"'.format(pretrained)],
+    dependencies: gradtape_io_dep,
+  )
   foreach name : ['fashion_mnist', 'autoencoder']
     executable(name, name + '.c', c_args: posix, dependencies: gradtape_io_dep)
   endforeach

@@ -9,7 +9,8 @@ int main(void) {
     int64_t arms[POINTS];
     for (int i = 0; i < POINTS; i++) {
         arms[i] = i % ARMS;
-        const double radius = 0.1 + (double)i / POINTS, angle = 5 * radius + 2.094 * (double)arms[i];
+        const double radius = 0.1 + (double)i / POINTS;
+        const double angle = 5 * radius + 2.094 * (double)arms[i];
         points[i][0] = radius * cos(angle);
         points[i][1] = radius * sin(angle);
     }
@@ -17,16 +18,16 @@ int main(void) {
     gt_context *ctx = gt_context_new(NULL);
     const gt_tensor x = gt_from_data(ctx, GT_F64, GT_DIMS(POINTS, 2), points);
     const gt_tensor labels = gt_from_data(ctx, GT_I64, GT_DIMS(POINTS), arms);
-    const gt_tensor w1 = gt_require_grad(gt_kaiming_normal(ctx, GT_F64, GT_DIMS(HIDDEN, 2), sqrt(2)));
-    const gt_tensor b1 = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(HIDDEN), 0));
-    const gt_tensor w2 = gt_require_grad(gt_kaiming_normal(ctx, GT_F64, GT_DIMS(ARMS, HIDDEN), 1));
-    const gt_tensor b2 = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(ARMS), 0));
-    gt_optimizer *adam = gt_adam_new((gt_tensor[]){w1, b1, w2, b2}, 4, gt_adam_defaults(0.02));
+    gt_params *params = gt_params_new(ctx, GT_F64);
+    const gt_layer fc1 = gt_params_linear(params, 2, HIDDEN, 0, "fc1");
+    const gt_layer fc2 = gt_params_linear(params, HIDDEN, ARMS, 0, "fc2");
+    gt_optimizer *adam = gt_params_adam(params, NULL, gt_adam_defaults(0.02));
 
     double accuracy = 0;
     for (int step = 1; step <= STEPS && !gt_error(ctx); step++) {
         const gt_scope scope = gt_scope_begin(ctx); /* owns this step's tensors */
-        const gt_tensor logits = gt_linear(gt_relu(gt_linear(x, w1, b1)), w2, b2);
+        const gt_tensor hidden = gt_relu(gt_linear(x, fc1.weight, fc1.bias));
+        const gt_tensor logits = gt_linear(hidden, fc2.weight, fc2.bias);
         const gt_tensor loss = gt_cross_entropy(logits, labels);
         gt_optimizer_zero_grad(adam);
         gt_backward(loss);

@@ -19,6 +19,13 @@ echo "a checkpoint of layout 1 opens, and goes on from its last epoch"
 "${demo[@]}" --resume "$fixtures/demo-layout-1.safetensors" | tee "$scratch/log" | learned
 head -n 1 "$scratch/log" | grep '^epoch 4/4'
 
+echo "a checkpoint that cannot be written fails before the first epoch"
+for path in "$scratch/absent/x" "$scratch"; do
+    if "${demo[@]}" --save "$path" >"$scratch/log" 2>&1; then exit 1; fi
+    grep -F "$path" "$scratch/log"
+    if grep '^epoch' "$scratch/log"; then exit 1; fi
+done
+
 echo "a missing or damaged file is named"
 refused() { ! "${demo[@]}" --data "$scratch" 2>"$scratch/log" && grep "$1" "$scratch/log"; }
 refused train-images-idx3-ubyte.gz

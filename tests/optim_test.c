@@ -1,6 +1,8 @@
 /* Optimizers and clipping. */
 #include "support.h"
 
+#include <float.h>
+
 TEST(a_step_invalidates_the_graph) {
     const gt_tensor w = LEAF(2), square = gt_mul(w, w);
     gt_set_grad(w, VECTOR(1));
@@ -81,4 +83,146 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_optimizer_state(sgd, (gt_named[1]){0}, 1), GT_ERROR_ARGUMENT, "room for 1");
     gt_optimizer_free(sgd);
     expect_error(gt_optimizer_step(sgd), GT_ERROR_EXPIRED, "has been freed");
+}
+
+/* ---- Both ends of the range */
+
+enum { WIDTH = 19, SWEPT_STEPS = 24 };
+
+/* Lane by lane: a steady gradient, one that changes sign, one that falls to 1, one that rises from 1, and 0. */
+static double gradient_at(int lane, int step, double size) {
+    switch (lane % 5) {
+    case 0: return size;
+    case 1: return step % 3 == 0 ? -size : size / 2;
+    case 2: return step < 4 ? size : 1;
+    case 3: return step < 4 ? 1 : size;
+    default: return 0;
+    }
+}
+
+/* The reference keeps the root of the mean square in doubles, so nothing in it leaves the range. */
+static void check_adam_at(gt_dtype dtype, double size, double eps) {
+    const gt_adam_options o = {.lr = 0.5, .beta1 = 0.9, .beta2 = 0.999, .eps = eps};
+    const gt_tensor w = gt_require_grad(gt_full(ctx, dtype, GT_DIMS(WIDTH), 0));
+    gt_optimizer *adam = gt_adam_new(&w, 1, o);
+    double mean[WIDTH] = {0};
+    double root[WIDTH] = {0};
+    for (int step = 0; step < SWEPT_STEPS; step++) {
+        double grad[WIDTH];
+        double moved[WIDTH];
+        for (int i = 0; i < WIDTH; i++) {
+            grad[i] = gradient_at(i, step, size);
+        }
+        gt_copy(w, gt_scalar_like(w, 0));
+        gt_set_grad(w, vector_of(dtype, grad, WIDTH));
+        gt_optimizer_step(adam);
+        gt_read(w, GT_F64, moved, WIDTH);
+        for (int i = 0; i < WIDTH; i++) {
+            mean[i] = o.beta1 * mean[i] + (1 - o.beta1) * grad[i];
+            root[i] = hypot(sqrt(o.beta2) * root[i], sqrt(1 - o.beta2) * grad[i]);
+            const double divisor = root[i] / sqrt(1 - pow(o.beta2, step + 1)) + eps;
+            const double expected = -o.lr * (mean[i] / divisor) / (1 - pow(o.beta1, step + 1));
+            const double scale = fmax(fabs(expected), fmin(size / divisor, 1) / 10); /* the mean may cancel */
+            if (fabs(moved[i] - expected) <= (dtype == GT_F32 ? 1e-5 : 1e-13) * scale) continue;
+            fail_case("%s, gradients of %g, eps %g: step %d moves element %d by %g, not %g", gt_dtype_name(dtype), size,
+                      eps, step, i, moved[i], expected);
+        }
+    }
+    gt_optimizer_free(adam);
+}
+
+TEST_EACH(adam_is_right_at_any_size_of_gradient, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    for (int exponent = -34; exponent <= 38; exponent++) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        check_adam_at(GT_F32, 3 * pow(10, exponent), 1e-8);
+        check_adam_at(GT_F32, 3 * pow(10, exponent), 1e-15);
+        check_adam_at(GT_F32, 3 * pow(10, exponent), 1e-50);
+        check_adam_at(GT_F64, 1.7 * pow(10, 8 * exponent + 4), 1e-8);
+        check_adam_at(GT_F64, 1.7 * pow(10, 8 * exponent + 4), 1e-300);
+        gt_scope_end(scope);
+    }
+}
+
+TEST(adam_spreads_no_infinity_or_nan_to_other_elements) {
+    const gt_tensor w = LEAF(0, 0, 0);
+    gt_set_grad(w, VECTOR(INFINITY, NAN, 2));
+    gt_optimizer_step(gt_adam_new(&w, 1, (gt_adam_options){.lr = 1, .eps = 1e-20}));
+    expect_values(w, NAN, NAN, -1);
+}
+
+/* What is stored shows it without a clock: a subnormal average would stay, as rounding undoes its decay. */
+TEST_EACH(no_average_is_left_subnormal, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1)) return;
+    const gt_dtype dtype = _i % 2 == 0 ? GT_F32 : GT_F64;
+    const double smallest = dtype == GT_F32 ? (double)FLT_MIN : DBL_MIN;
+    const gt_tensor w = gt_require_grad(gt_full(ctx, dtype, GT_DIMS(3), 1));
+    gt_optimizer *const optimizers[] = {
+        gt_sgd_new(&w, 1, (gt_sgd_options){.lr = 1e-3, .momentum = 0.9}),
+        gt_adam_new(&w, 1, (gt_adam_options){.lr = 1e-3, .beta1 = 0.9, .beta2 = 0.9, .eps = 1e-8}),
+        gt_adam_new(&w, 1, (gt_adam_options){.lr = 1e-3, .beta1 = 0.9, .beta2 = 0.9, .eps = 1e-300}),
+    };
+    gt_set_grad(w, gt_full(ctx, dtype, GT_DIMS(3), 0));
+    for (int i = 0; i < 3; i++) {
+        gt_named state[4];
+        const int count = gt_optimizer_state(optimizers[i], state, 4);
+        const int first_average = i == 0 ? 1 : 2;
+        for (int s = first_average; s < count; s++) {
+            gt_copy(state[s].tensor, gt_scalar_like(w, 100 * smallest));
+        }
+        for (int step = 0; step < 80; step++) {
+            gt_optimizer_step(optimizers[i]);
+        }
+        for (int s = first_average; s < count; s++) {
+            expect_close(state[s].tensor, gt_full(ctx, dtype, GT_DIMS(3), 0), 0);
+        }
+    }
+}
+
+static void check_clipping_at(gt_dtype dtype, double size, double max_norm) {
+    const gt_tensor p[] = {gt_require_grad(gt_full(ctx, dtype, GT_DIMS(9), 0)),
+                           gt_require_grad(gt_full(ctx, dtype, GT_DIMS(16), 0))};
+    gt_set_grad(p[0], gt_full(ctx, dtype, GT_DIMS(9), size));
+    gt_set_grad(p[1], gt_full(ctx, dtype, GT_DIMS(16), -size));
+    const double norm = gt_clip_grad_norm(p, 2, max_norm);
+    const double clipped = gt_item(gt_max(gt_grad(p[0]), GT_ALL_AXES, false));
+    const double expected = fmin(size, size / (size + 1e-6 / 5) / 5 * max_norm);
+    const double tolerance = dtype == GT_F32 ? 1e-6 : 1e-14;
+    const bool norm_is_right = norm == 5 * size || fabs(norm / 5 / size - 1) < tolerance;
+    if (norm_is_right && fabs(clipped / expected - 1) < tolerance) return;
+    fail_case("%s, gradients of %g: the norm is %g, and they become %g, not %g", gt_dtype_name(dtype), size, norm,
+              clipped, expected);
+}
+
+TEST(clipping_is_right_at_any_size_of_gradient) {
+    for (int exponent = -36; exponent <= 38; exponent++) {
+        check_clipping_at(GT_F32, 3 * pow(10, exponent), 1);
+        check_clipping_at(GT_F64, 1.7 * pow(10, 8 * exponent + 4), 1);
+        if (exponent < 0) continue;
+        check_clipping_at(GT_F32, 3 * pow(10, exponent), 1e-20);
+        check_clipping_at(GT_F64, 1.7 * pow(10, 8 * exponent + 4), 1e-200);
+    }
+    const gt_tensor p[] = {LEAF(0), LEAF(0)};
+    gt_set_grad(p[0], VECTOR(INFINITY));
+    gt_set_grad(p[1], VECTOR(1));
+    ck_assert(isinf(gt_clip_grad_norm(p, 2, INFINITY)));
+    expect_values(gt_grad(p[1]), 1);
+    gt_set_grad(p[1], VECTOR(NAN));
+    ck_assert(isnan(gt_clip_grad_norm(p, 2, 1)));
+}
+
+/* A check of each pair for duplicates would take this test many seconds. */
+TEST(many_parameters) {
+    enum { COUNT = 40000 };
+    static gt_tensor p[COUNT];
+    const gt_tensor one = VECTOR(1);
+    for (int i = 0; i < COUNT; i++) {
+        p[i] = gt_require_grad(gt_detach(one));
+        gt_set_grad(p[i], one);
+    }
+    ck_assert_double_eq_tol(gt_clip_grad_norm(p, COUNT, INFINITY), 200, 1e-9);
+    gt_optimizer_step(gt_sgd_new(p, COUNT, (gt_sgd_options){.lr = 1}));
+    expect_values(one, 1 - COUNT);
+    p[COUNT - 1] = p[7];
+    expect_error(gt_sgd_new(p, COUNT, (gt_sgd_options){0}), GT_ERROR_ARGUMENT, "7 and 39999 are the same");
 }

@@ -34,8 +34,8 @@ GT_API gt_optimizer *gt_adam_new(const gt_tensor *params, int count, gt_adam_opt
 /* A group's rate is this one times the group's scale. */
 GT_API gt_status gt_optimizer_set_lr(gt_optimizer *optimizer, double lr);
 
-/* Updates the parameters that have a gradient. A failed step changes nothing. A moment or a momentum that would be
- * subnormal becomes 0, as it would slow every later step. */
+/* Updates the parameters that have a gradient. A failed step changes nothing. A moment or a momentum that is
+ * subnormal becomes 0 within 16 steps, as it would slow every later step. */
 GT_API gt_status gt_optimizer_step(gt_optimizer *optimizer);
 
 /* gt_zero_grad for each parameter. */

@@ -70,23 +70,27 @@ typedef struct {
     const real *grad;
     double rate; /* with the first moment's correction of bias */
     double decay, shrink, gain1, beta2, gain2, correction, eps;
-    double least_squared; /* a smaller gradient adds only a subnormal number to v */
-    double least_trusted; /* in a smaller v, such lost terms could show beside eps; 0 if they cannot */
+    double least_trusted; /* in a smaller v, terms that underflowed could show beside eps; 0 if they cannot */
+    bool flushes;         /* subnormal moments become 0 in this step */
 } adam_job;
 
-ALWAYS_INLINE bool any_is_set(ivec mask) {
+/* Whether any lane has its sign bit set. */
+ALWAYS_INLINE bool any_is_negative(ivec x) {
 #if VECTOR_BYTES == 64
-    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+    return PASTE(_mm512_movepi, KERNEL_BITS, _mask)((__m512i)x) != 0;
 #elif defined(X86)
-    return X86(movemask)((vec)mask) != 0;
+    return X86(movemask)((vec)x) != 0;
 #else
     lane_int any = 0;
     for (int lane = 0; lane < LANES; lane++) {
-        any |= mask[lane];
+        any |= x[lane];
     }
-    return any != 0;
+    return any < 0;
 #endif
 }
+
+/* Negative where a positive x is not finite: one more in its exponent then carries into the sign. */
+ALWAYS_INLINE ivec sign_of_overflow(vec x) { return (ivec)((uvec)x + (uvec)splat((real)smallest_normal)); }
 
 /* What mean_square holds for v = root^2. `matters`: whether a v that is too small for the dtype is still needed. */
 static double stored_square(double root, bool matters) {
@@ -110,15 +114,9 @@ static void step_carefully(const adam_job *a, int64_t j) {
     a->param[j] = (real)(a->shrink * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
 }
 
-/* The elements from j on, of which only those in doubt are done here. */
-static NEVER_INLINE void step_lanes_in_doubt(const adam_job *a, int64_t j, int64_t left, const ivec *in_doubt) {
-    for (int lane = 0; lane < LANES && lane < left; lane++) {
-        if ((*in_doubt)[lane]) step_carefully(a, j + lane);
-    }
-}
-
-static void run_adam(const job *work, const span *share) {
-    const adam_job *a = (const adam_job *)work;
+/* Steps the elements from `begin` on, until a vector has lanes in doubt. It leaves those lanes as they were, makes them
+ * negative in *doubted, and returns where that vector starts. Otherwise it returns `end`. */
+static NEVER_INLINE int64_t step_until_doubt(const adam_job *a, int64_t begin, int64_t end, ivec *doubted) {
     real *param = a->param;
     real *mean = a->mean;
     real *mean_square = a->mean_square;
@@ -132,44 +130,58 @@ static void run_adam(const job *work, const span *share) {
     const real correction = (real)a->correction;
     const real eps = (real)(a->eps > smallest_normal ? a->eps : smallest_normal);
     const real least_decayed = limit_for(a->decay * a->gain1);
-    const real least_squared = (real)a->least_squared;
     const real least_trusted = (real)a->least_trusted;
-    const int64_t end = share->end;
-    for (int64_t j = share->begin; j < end; j += LANES) {
+    const bool flushes = a->flushes;
+    for (int64_t j = begin; j < end; j += LANES) {
         const int64_t left = end - j;
         const vec old_w = load(param + j, left);
         const vec old_m = load(mean + j, left);
         const vec old_v = load(mean_square + j, left);
         vec g = load(grad + j, left);
         if (decay != 0) g += decay * flushed(old_w, least_decayed);
-        const vec squared = flushed(g, least_squared);
-        const vec m = flushed(old_m + gain1 * (g - old_m), (real)smallest_normal);
-        const vec v = flushed(beta2 * old_v + gain2 * squared * squared, (real)smallest_normal);
+        vec m = old_m + gain1 * (g - old_m);
+        vec v = beta2 * old_v + gain2 * g * g;
+        ivec doubt = (ivec)old_v | sign_of_overflow(v);
+        if (UNLIKELY(flushes)) {
+            m = flushed(m, (real)smallest_normal);
+            v = flushed(v, (real)smallest_normal);
+            doubt |= (v < least_trusted) & (m != 0);
+        }
         const vec w = shrink * old_w - rate * (m / (square_root(v) * correction + eps));
-        ivec in_doubt = (old_v < 0) | (v > (real)largest_finite);
-        if (least_trusted > 0) in_doubt |= (v < least_trusted) & (m != 0);
-        if (LIKELY(!any_is_set(in_doubt))) {
-            store(mean + j, m, left);
-            store(mean_square + j, v, left);
-            store(param + j, w, left);
-        } else {
-            const ivec doubted = in_doubt; /* a copy, so that the usual path keeps its own in a register */
-            store(mean + j, choose(in_doubt, old_m, m), left);
-            store(mean_square + j, choose(in_doubt, old_v, v), left);
-            store(param + j, choose(in_doubt, old_w, w), left);
-            step_lanes_in_doubt(a, j, left, &doubted);
+        if (UNLIKELY(any_is_negative(doubt))) {
+            store(mean + j, choose(doubt < 0, old_m, m), left);
+            store(mean_square + j, choose(doubt < 0, old_v, v), left);
+            store(param + j, choose(doubt < 0, old_w, w), left);
+            *doubted = doubt;
+            return j;
+        }
+        store(mean + j, m, left);
+        store(mean_square + j, v, left);
+        store(param + j, w, left);
+    }
+    return end;
+}
+
+static void run_adam(const job *work, const span *share) {
+    const adam_job *a = (const adam_job *)work;
+    for (int64_t j = share->begin; j < share->end; j += LANES) {
+        ivec doubted = {0};
+        j = step_until_doubt(a, j, share->end, &doubted);
+        for (int lane = 0; lane < LANES && j + lane < share->end; lane++) {
+            if (doubted[lane] < 0) step_carefully(a, j + lane);
         }
     }
 }
 
 void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
-    enum { ELEMENT_COST = 4 };
+    enum { ELEMENT_COST = 4, STEPS_PER_FLUSH = 16 }; /* flushing in every step would show in the time */
     int64_t *steps = (int64_t *)p->steps->data;
     *steps = wrapping_add(*steps, 1);
     const double lr = rate_of(p->lr, p->lr_scale);
     const double gain2 = 1 - p->beta2;
-    const double least_squared = sqrt(smallest_normal / gain2);
-    const bool eps_hides_lost_terms = least_squared < precision * p->eps;
+    /* Underflow can take up to smallest_normal / gain2 from v. That is harmless if its root is lost beside eps. */
+    const double lost_beside_eps = precision * p->eps;
+    const bool underflow_matters = gain2 * lost_beside_eps * lost_beside_eps < smallest_normal;
     const adam_job work = {
         .base = {.run = run_adam, .items = p->param->count, .cost = ELEMENT_COST * (double)p->param->count},
         .param = (real *)p->param->data,
@@ -184,8 +196,8 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
         .gain2 = gain2,
         .correction = 1 / sqrt(1 - pow(p->beta2, (double)*steps)),
         .eps = p->eps,
-        .least_squared = least_squared,
-        .least_trusted = eps_hides_lost_terms ? 0 : least_squared * least_squared / precision,
+        .least_trusted = underflow_matters ? smallest_normal / gain2 / precision : 0,
+        .flushes = underflow_matters || *steps % STEPS_PER_FLUSH == 0,
     };
     gt__run_job(ctx, &work.base);
 }

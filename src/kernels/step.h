@@ -1,8 +1,8 @@
 /* The optimizers' updates, each in one pass over its arrays. All tensors are contiguous. They need no scratch, and so
  * cannot fail. Both take the rate as lr * lr_scale, where `lr` is an F64 scalar.
  *
- * A running average that would be subnormal is stored as 0. It could stay subnormal for good, as rounding undoes its
- * decay, and on many processors that makes every later step several times slower. */
+ * A running average that is subnormal becomes 0 within a few steps. It could stay subnormal for good, as rounding
+ * undoes its decay, and on many processors that makes every later step several times slower. */
 #ifndef GT_KERNELS_STEP_H
 #define GT_KERNELS_STEP_H
 

@@ -65,7 +65,7 @@ double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, d
         const double root = sqrt(max_norm) / sqrt(divisor) * sqrt(scale);
         scale_gradients(ctx, params, count, root);
         scale_gradients(ctx, params, count, root);
-    } else if (!(factor >= 1)) {
+    } else if (!(factor >= 1) && isfinite(max_norm)) {
         scale_gradients(ctx, params, count, factor);
     }
     return scaled_norm / scale;
