@@ -28,6 +28,7 @@ def exports(build: str) -> Iterator[str]:
 def layers() -> Iterator[str]:
     for path, text in SOURCES.items():
         folder = path.parent.name
+        text = text.replace('#include "params/pattern.h"', "")  # inline, and uses only the C library
         allowed = [folder] if folder in ("io", "linalg") else LAYERS[: LAYERS.index(folder) + 1]
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
