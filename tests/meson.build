@@ -49,6 +49,7 @@ suites = [
   'accuracy',
   'threads',
   'formulas',
+  'norm_sweep',
   'context',
   'handles',
   'tensor',
@@ -67,7 +68,7 @@ endif
 suite_sources = {
   'gradcheck_kernel': files('gradcheck_kernel_test.c') + zoo_sources,
   'loops': files(
-    'kernels/axis.c', 'kernels/copies.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
+    'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
     'kernels/windows.c',
   ),
 }

@@ -3,16 +3,23 @@
 #define GRADTAPE_LOSS_H
 
 #include <gradtape/tensor.h>
+#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
 /* (prediction - target)^2; shapes must be equal. */
 GT_API gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target);
 
-/* -target * log(sigmoid(logits)) - (1 - target) * log(1 - sigmoid(logits)), without overflow; shapes must be equal. */
+/* With e = |prediction - target|: e^2 / 2 up to delta, and delta * (e - delta / 2) beyond it; shapes must be equal.
+ * delta must be above 0. PyTorch's is 1, with which this is also its smooth_l1_loss. */
+GT_API gt_tensor gt_huber_loss(gt_tensor prediction, gt_tensor target, double delta);
+
+/* -target * log(sigmoid(logits)) - (1 - target) * log(1 - sigmoid(logits)); shapes must be equal.
+ * An infinite logit has a loss of 0 if its target agrees with it wholly, and otherwise an infinite one. */
 GT_API gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target);
 
-/* -log_softmax(logits)[label] for logits [N, C] and I64 labels [N]. A label outside [0, C) is GT_ERROR_ARGUMENT. */
+/* -log_softmax(logits)[label] for logits [N, C] and I64 labels [N]. A label outside [0, C) is GT_ERROR_ARGUMENT.
+ * In all forms, a class with a logit of -inf adds nothing to the loss, unless the target has a share in it. */
 GT_API gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels);
 
 typedef struct {
@@ -22,6 +29,24 @@ typedef struct {
 } gt_cross_entropy_options;
 
 GT_API gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options);
+
+/* gt_cross_entropy_options, and the classes' weights. */
+typedef struct {
+    gt_tensor weight; /* optional: [C], of the logits' dtype. Each class's term of the loss is multiplied by its own */
+    bool per_sample;
+    gt_dims ignored_labels; /* not with probabilities */
+    double label_smoothing;
+    gt_reserved reserved;
+} gt_class_loss_options;
+
+/* -weight[label] * log_softmax(logits)[label]. As in PyTorch, the mean divides by the sum of the labels' weights, and
+ * the weight must not require a gradient. */
+GT_API gt_tensor gt_cross_entropy_weighted(gt_tensor logits, gt_tensor labels, gt_class_loss_options options);
+
+/* -sum(weight * probabilities * log_softmax(logits)) over the classes, for one-hot or soft targets [N, C] of the
+ * logits' dtype. They need not sum to 1. The mean divides by N. The probabilities and the weight get gradients too. */
+GT_API gt_tensor gt_cross_entropy_probabilities(gt_tensor logits, gt_tensor probabilities,
+                                                gt_class_loss_options options);
 
 GT_END_DECLS
 

@@ -18,6 +18,10 @@ GT_API gt_tensor gt_layer_norm(gt_tensor x, gt_dims shape, gt_tensor weight, gt_
 /* Likewise x / sqrt(mean(x^2) + eps) * weight. */
 GT_API gt_tensor gt_rms_norm(gt_tensor x, gt_dims shape, gt_tensor weight, double eps);
 
+/* As gt_layer_norm, over each group of channels in each sample of x [N, C, ...]. `groups` must divide C, and a group
+ * is C / groups neighbouring channels. The optional weight and bias are [C]. With C groups it is instance norm. */
+GT_API gt_tensor gt_group_norm(gt_tensor x, int64_t groups, gt_tensor weight, gt_tensor bias, double eps);
+
 /* Normalizes each channel of x [N, C, ...]. The other tensors are [C]; weight and bias are optional.
  * Training uses the batch's statistics, needs more than one value a channel, and moves the running statistics, which
  * may both be GT_NONE and must not require a gradient, towards them by `momentum` (the variance unbiased).

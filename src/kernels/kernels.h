@@ -5,7 +5,6 @@
 
 #include "kernels/map.h"
 
-extern const map gt__squared_difference_map, gt__scaled_difference_map;
 
 /* ---- Jobs: work in independent items. A kernel's arguments are a struct that starts with a `job`. */
 
@@ -20,17 +19,6 @@ typedef struct {
 } kernel;
 
 /* ---- On each row of a contiguous [rows, length]; items: rows */
-
-typedef struct {
-    old_job base;
-    int64_t length;
-    bool centered; /* false: RMS norm */
-    double eps;
-    const void *x, *weight, *bias; /* the last two may be NULL */
-    const void *grad;              /* NULL: forward */
-    void *out;                     /* backward: x's gradient */
-    double *affine_grads;          /* backward: [parts, 2, length], sums for weight and bias */
-} norm_job;
 
 /* ---- Optimizer steps on contiguous arrays; items: elements */
 
@@ -48,7 +36,7 @@ typedef struct {
 
 typedef struct {
     int64_t lanes;
-    kernel norm, sgd, adam;
+    kernel sgd, adam;
 } kernel_set;
 
 typedef void installer(kernel_set *set);

@@ -11,7 +11,7 @@ typedef struct {
     job base; /* items: results, or with `by_columns` strips of LANES of them */
     const logsumexp_problem *problem;
     const real *x;
-    layout kept, reduced; /* each without its last axis */
+    layout kept, reduced;     /* each without its last axis */
     int64_t width, lane_step; /* the last kept axis */
     int64_t length, step;     /* the last reduced axis, whose entries make a run */
     int64_t runs;             /* of each result */

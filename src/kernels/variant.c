@@ -3,5 +3,4 @@
 
 void VARIANT(install)(kernel_set *set) {
     set->lanes = LANES;
-    VARIANT(install_norm)(set);
 }

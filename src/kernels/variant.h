@@ -9,7 +9,6 @@
 
 /* Each file enters its kernels in the set. */
 void VARIANT(install)(kernel_set *set);
-void VARIANT(install_norm)(kernel_set *set);
 void VARIANT(install_step)(kernel_set *set);
 
 #endif

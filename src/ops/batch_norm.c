@@ -1,126 +1,153 @@
-/* Batch norm. The statistics are taken as constants in the forward pass, and the closure accounts for them. */
-#include "ops/op.h"
+/* Batch norm. In training it is one more of norm.c's, which also moves the running statistics. */
+#include "ops/norm.h"
 
-enum { X, WEIGHT, BIAS };
+#include <gradtape/gradtape.h>
 
-typedef struct {
-    gt_dims others;      /* every axis but the channels' */
-    gt_dims per_channel; /* [C, 1...], which broadcasts against x */
-    double eps;
-} batch_state;
+enum { RUNNING_MEAN = NORM_INPUTS, RUNNING_VARIANCE, BATCH_INPUTS };
+enum { SAVED_MEAN = SAVED_MOMENTS + 1, SAVED_VARIANCE };
 
-typedef struct {
-    gt_tensor mean, deviation, variance;
-} statistics;
-
-static gt_tensor by_channel(gt_tensor t, const batch_state *state) { return gt_reshape(t, state->per_channel); }
-
-static statistics statistics_of(gt_tensor x, const batch_state *state) {
-    statistics s = {.mean = gt_mean(x, state->others, false)};
-    s.deviation = gt_sub(x, by_channel(s.mean, state));
-    s.variance = gt_mean(gt_pow_scalar(s.deviation, 2), state->others, false);
-    return s;
+static norm_problem with_running_statistics(const gt_tensor *inputs, const norm_state *state) {
+    return (norm_problem){
+        .running_mean = tensor_or_null(inputs[RUNNING_MEAN]),
+        .running_variance = tensor_or_null(inputs[RUNNING_VARIANCE]),
+        .plan = state->plan,
+    };
 }
 
-static gt_tensor inverse_std(gt_tensor variance, const batch_state *state) {
-    return gt_rsqrt(gt_add_scalar(variance, state->eps));
-}
+/* ---- Training */
 
-static gt_tensor weighted(gt_tensor t, gt_tensor weight) { return is_none(weight) ? t : gt_mul(t, weight); }
-
-static gt_tensor rescale(gt_tensor deviation, gt_tensor variance, const gt_tensor *inputs, const batch_state *state) {
-    const gt_tensor y = gt_mul(deviation, by_channel(weighted(inverse_std(variance, state), inputs[WEIGHT]), state));
-    return is_none(inputs[BIAS]) ? y : gt_add(y, by_channel(inputs[BIAS], state));
-}
-
-/* With d the deviation and r = 1 / std: r * weight * (grad - mean(grad) - d * r^2 * mean(grad * d)). */
-static void training_backward(const closure_args *args, gt_tensor *grads) {
-    const batch_state *state = args->state;
-    const gt_tensor x = args->saved[0], weight = args->saved[1];
-    const tensor *t = tensor_of(x);
-    const double share = (double)t->shape[1] / (double)t->count;
-    /* The saved statistics are constants, which will not do for a higher order. */
-    const statistics s =
-        is_recording(args->ctx)
-            ? statistics_of(x, state)
-            : (statistics){.deviation = gt_sub(x, by_channel(args->saved[2], state)), .variance = args->saved[3]};
-    const gt_tensor r = inverse_std(s.variance, state);
-    grads[BIAS] = gt_sum(args->grad, state->others, false);
-    grads[WEIGHT] = gt_mul(gt_sum(gt_mul(args->grad, s.deviation), state->others, false), r);
-    if (!args->needed[X]) return;
-    const gt_tensor along = gt_mul(s.deviation, by_channel(gt_mul(gt_scale(grads[WEIGHT], share), r), state));
-    const gt_tensor centered = gt_sub(args->grad, by_channel(gt_scale(grads[BIAS], share), state));
-    grads[X] = gt_mul(gt_sub(centered, along), by_channel(weighted(r, weight), state));
-}
-
-static const op_definition training_op = {.name = "gt_training", .closure = training_backward};
-
-static gt_tensor blend(gt_tensor old, gt_tensor new, double momentum) {
-    return gt_add(gt_scale(old, 1 - momentum), gt_scale(new, momentum));
-}
-
-static gt_tensor train(gt_context *ctx, const gt_tensor *inputs, const gt_tensor *running, const batch_state *state,
-                       double momentum) {
-    const tensor *x = tensor_of(inputs[X]);
-    const double count = (double)x->shape[0] * (double)extent(x, 2, x->rank);
-    if (count == 1)
+static gt_tensor train(gt_context *ctx, const gt_tensor *inputs, const norm_state *state, double momentum) {
+    const tensor *x = tensor_of(inputs[NORM_X]);
+    const gt_tensor mean = inputs[RUNNING_MEAN];
+    const gt_tensor variance = inputs[RUNNING_VARIANCE];
+    if (state->plan.samples * state->plan.plane == 1) {
         return FAIL(ctx, GT_ERROR_SHAPE, "training needs more than one value a channel, and x is %s", SHAPE(x));
-    const bool updates = !is_none(running[0]) && count > 0 && !ctx->tape.recomputing;
-    if (is_tracked(running[0]) || is_tracked(running[1]))
+    }
+    if (is_tracked(mean) || is_tracked(variance)) {
         return FAIL(ctx, GT_ERROR_ARGUMENT,
                     "a running statistic requires a gradient; they come before weight and bias");
-    if (updates && (!gt__check_writable(ctx, running[0]) || !gt__check_writable(ctx, running[1]))) return failed(ctx);
-    scope unrecorded;
-    open_scope(ctx, &unrecorded, false);
-    const statistics s = statistics_of(inputs[X], state);
-    gt_tensor y = rescale(s.deviation, s.variance, inputs, state);
-    const gt_tensor mean = updates ? blend(running[0], s.mean, momentum) : GT_NONE;
-    const gt_tensor variance =
-        updates ? blend(running[1], gt_scale(s.variance, count / (count - 1)), momentum) : GT_NONE;
-    const gt_tensor kept[] = {y, s.mean, s.variance, mean, variance};
-    for (int i = 0; i < 5; i++)
-        escape(&unrecorded, kept[i]);
-    close_scope(ctx, &unrecorded);
-    y = gt__record(ctx, y,
-                   &(op_record){.op = &training_op,
-                                .inputs = inputs,
-                                .input_count = 3,
-                                SAVED(inputs[X], inputs[WEIGHT], s.mean, s.variance),
-                                STATE(*state)});
+    }
+    const bool updates = !is_none(mean) && x->count > 0 && !ctx->tape.recomputing;
+    if (!updates) return gt__normalize(ctx, inputs, &(norm_problem){.plan = state->plan}, state);
+
+    if (!gt__check_writable(ctx, mean) || !gt__check_writable(ctx, variance)) return failed(ctx);
+    const gt_tensor new_mean = new_like(ctx, tensor_of(mean), x->dtype);
+    const gt_tensor new_variance = new_like(ctx, tensor_of(variance), x->dtype);
+    if (!ok(ctx)) return failed(ctx);
+    norm_problem problem = with_running_statistics(inputs, state);
+    problem.new_mean = tensor_of(new_mean);
+    problem.new_variance = tensor_of(new_variance);
+    problem.momentum = momentum;
+    const gt_tensor y = gt__normalize(ctx, inputs, &problem, state);
     /* Last, and unable to fail, so that a failed call leaves both alone. */
-    if (updates && ok(ctx) && passes_anomaly_mode(ctx, y, NULL)) {
-        gt_copy(running[0], mean);
-        gt_copy(running[1], variance);
+    if (ok(ctx) && passes_anomaly_mode(ctx, y, NULL)) {
+        gt_copy(mean, new_mean);
+        gt_copy(variance, new_variance);
     }
     return y;
 }
 
-static gt_tensor batch_norm(gt_context *ctx, const gt_tensor *inputs, const gt_tensor *running, bool training,
-                            double momentum, double eps) {
-    const tensor *x = tensor_of(inputs[X]);
-    if (!gt__check_real(ctx, x->dtype)) return failed(ctx);
-    if (x->rank < 2) return FAIL(ctx, GT_ERROR_SHAPE, "takes [N, C, ...], not %s", SHAPE(x));
-    if (!check_parameter(ctx, running[0], x, 1, x->shape + 1, "the running mean") ||
-        !check_parameter(ctx, running[1], x, 1, x->shape + 1, "the running variance") ||
-        !check_parameter(ctx, inputs[WEIGHT], x, 1, x->shape + 1, "the weight") ||
-        !check_parameter(ctx, inputs[BIAS], x, 1, x->shape + 1, "the bias") ||
-        !gt__check_range(ctx, "momentum", momentum, 0, 1) || !gt__check_range(ctx, "eps", eps, 0, INFINITY))
+/* ---- Evaluation */
+
+static gt_tensor evaluate(gt_context *ctx, const gt_tensor *inputs, const norm_state *state);
+
+/* With r = 1 / sqrt(variance + eps), y = (x - mean) * r * weight + bias. */
+static void evaluation_closure(const closure_args *args, gt_tensor *grads) {
+    const norm_state *state = args->state;
+    const norm_plan *plan = &state->plan;
+    const gt_tensor *saved = args->saved;
+    const gt_dims planned = GT_DIMS(plan->samples, plan->groups, plan->plane);
+    const gt_dims others = GT_DIMS(0, 2);
+    const gt_tensor grad = gt_reshape(args->grad, planned);
+    const gt_tensor r = gt_rsqrt(gt_add_scalar(saved[SAVED_VARIANCE], plan->eps));
+    const gt_tensor slope = is_none(saved[SAVED_WEIGHT]) ? r : gt_mul(r, saved[SAVED_WEIGHT]);
+    if (args->needed[NORM_X]) {
+        grads[NORM_X] = gt_reshape(gt_mul(grad, gt_unsqueeze(slope, 1)), dims_of(tensor_of(args->grad)));
+    }
+    grads[NORM_BIAS] = gt_sum(grad, others, false);
+    if (args->needed[RUNNING_MEAN]) grads[RUNNING_MEAN] = gt_neg(gt_mul(grads[NORM_BIAS], slope));
+    if (!args->needed[NORM_WEIGHT] && !args->needed[RUNNING_VARIANCE]) return;
+    const gt_tensor plain[BATCH_INPUTS] = {
+        [NORM_X] = saved[SAVED_X],
+        [RUNNING_MEAN] = saved[SAVED_MEAN],
+        [RUNNING_VARIANCE] = saved[SAVED_VARIANCE],
+    };
+    const gt_tensor h = gt_reshape(evaluate(args->ctx, plain, state), planned);
+    grads[NORM_WEIGHT] = gt_sum(gt_mul(grad, h), others, false);
+    if (args->needed[RUNNING_VARIANCE]) {
+        grads[RUNNING_VARIANCE] = gt_scale(gt_mul(gt_mul(grads[NORM_WEIGHT], slope), r), -0.5);
+    }
+}
+
+static void evaluation_fused(const closure_args *args, gt_tensor *grads) {
+    if (args->needed[RUNNING_MEAN] || args->needed[RUNNING_VARIANCE]) {
+        evaluation_closure(args, grads);
+    } else {
+        gt__norm_fused(args, grads);
+    }
+}
+
+static const op_definition evaluation_op = {
+    .name = "gt_batch_norm",
+    .closure = evaluation_closure,
+    .fused = evaluation_fused,
+};
+
+static gt_tensor clone_or_none(gt_tensor t) { return is_none(t) ? GT_NONE : gt_clone(t); }
+
+/* It saves copies, so the graph stays valid when training moves the statistics, or any other input is written to. */
+static gt_tensor evaluate(gt_context *ctx, const gt_tensor *inputs, const norm_state *state) {
+    if (!ok(ctx)) return failed(ctx);
+    const bool saves = records(ctx, inputs, BATCH_INPUTS);
+    norm_problem problem = with_running_statistics(inputs, state);
+    const norm_results results = gt__solve_norm(ctx, inputs, &problem, saves);
+    if (!saves) return results.y;
+    const bool reads_x = is_tracked(inputs[NORM_WEIGHT]) || is_tracked(inputs[RUNNING_VARIANCE]);
+    const gt_tensor x = reads_x ? gt_clone(inputs[NORM_X]) : GT_NONE;
+    const gt_tensor weight = clone_or_none(inputs[NORM_WEIGHT]);
+    const gt_tensor mean = reads_x ? gt_clone(inputs[RUNNING_MEAN]) : GT_NONE;
+    const gt_tensor variance = gt_clone(inputs[RUNNING_VARIANCE]);
+    const op_record record = {
+        .op = &evaluation_op,
+        .inputs = inputs,
+        .input_count = BATCH_INPUTS,
+        SAVED(x, weight, results.moments, mean, variance),
+        STATE(*state),
+    };
+    return gt__record(ctx, results.y, &record);
+}
+
+/* ---- Both */
+
+static gt_tensor batch_norm(gt_context *ctx, const gt_tensor *inputs, bool training, double momentum, double eps) {
+    const tensor *x = tensor_of(inputs[NORM_X]);
+    if (!gt__check_channels(ctx, x)) return failed(ctx);
+    const norm_plan plan = {
+        .kind = training ? NORM_BY_BATCH : NORM_BY_RUNNING,
+        .samples = x->shape[0],
+        .groups = x->shape[1],
+        .channels = 1,
+        .plane = extent(x, 2, x->rank),
+        .eps = eps,
+    };
+    const norm_state state = {.plan = plan, .parameter_axis = 1, .parameter_rank = 1};
+    if (!check_parameter(ctx, inputs[RUNNING_MEAN], x, 1, &plan.groups, "the running mean") ||
+        !check_parameter(ctx, inputs[RUNNING_VARIANCE], x, 1, &plan.groups, "the running variance") ||
+        !gt__check_affine(ctx, inputs, &state) || !gt__check_range(ctx, "momentum", momentum, 0, 1)) {
         return failed(ctx);
-    if (is_none(running[0]) != is_none(running[1]) || (!training && is_none(running[0])))
+    }
+    const bool has_mean = !is_none(inputs[RUNNING_MEAN]);
+    const bool has_variance = !is_none(inputs[RUNNING_VARIANCE]);
+    if (has_mean != has_variance || (!training && !has_mean)) {
         return FAIL(ctx, GT_ERROR_ARGUMENT, "needs both running statistics or, in training, neither");
-    batch_state state = {{{0}, x->rank - 1}, {{x->shape[1]}, x->rank - 1}, eps};
-    for (int i = 1; i < x->rank - 1; i++)
-        state.others.at[i] = i + 1, state.per_channel.at[i] = 1;
-    if (training) return train(ctx, inputs, running, &state, momentum);
-    /* Neither sub nor add saves its inputs, so a later update leaves this graph valid. */
-    return rescale(gt_sub(inputs[X], by_channel(running[0], &state)), running[1], inputs, &state);
+    }
+    return training ? train(ctx, inputs, &state, momentum) : evaluate(ctx, inputs, &state);
 }
 
 gt_tensor gt_batch_norm(gt_tensor x, gt_tensor running_mean, gt_tensor running_var, gt_tensor weight, gt_tensor bias,
                         bool training, double momentum, double eps) {
     call c;
     gt_context *ctx = ENTER(&c, x);
-    if (!ok(ctx)) return gt__leave(&c, GT_NONE);
-    const gt_tensor inputs[] = {x, weight, bias}, running[] = {running_mean, running_var};
-    return gt__leave(&c, batch_norm(ctx, inputs, running, training, momentum, eps));
+    const gt_tensor inputs[BATCH_INPUTS] = {x, weight, bias, running_mean, running_var};
+    return gt__leave(&c, ok(ctx) ? batch_norm(ctx, inputs, training, momentum, eps) : GT_NONE);
 }

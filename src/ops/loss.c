@@ -1,104 +1,148 @@
-/* Losses. */
-#include "ops/op.h"
+/* The losses that are a mean over pairs of a prediction and a target. Each saves both. */
+#include "kernels/loss.h"
 
-static gt_tensor mean(gt_tensor x) { return gt_mean(x, GT_ALL_AXES, false); }
+#include "ops/map.h"
 
-/* Broadcasting here would hide the slip of [N] against [N, 1]. */
-static bool check_target(gt_context *ctx, const tensor *prediction, const tensor *target) {
-    return gt__check_real(ctx, prediction->dtype) &&
-           gt__check_like(ctx, target, prediction->dtype, prediction->rank, prediction->shape, "the target");
+#include <gradtape/gradtape.h>
+#include <math.h>
+
+enum { PREDICTION, TARGET };
+
+/* Its nodes' state is the parameters of its map: 1 over the number of elements, and Huber's delta. */
+typedef struct {
+    op_definition op;
+    pointwise_loss kind;
+    const map *gradient;
+    bool saves_copies; /* so that its inputs may be written to before the backward pass */
+} loss_op;
+
+/* The gradient of each term. */
+static gt_tensor term_gradient(const closure_args *args) { return gt_scale(args->grad, parameters_of(args).p); }
+
+static gt_tensor prediction_gradient(const closure_args *args) {
+    const loss_op *op = (const loss_op *)args->op;
+    const gt_tensor *saved = args->saved;
+    return apply_map(args->ctx, op->gradient, LIST(args->grad, saved[PREDICTION], saved[TARGET]), parameters_of(args));
 }
 
-static void mse_backward(const closure_args *args, gt_tensor *grads) {
-    gt_context *ctx = args->ctx;
-    const gt_tensor *x = args->saved;
-    const double factor = 2 / (double)max64(tensor_of(x[0])->count, 1);
-    grads[0] = is_recording(ctx) ? gt_mul(gt_scale(args->grad, factor), gt_sub(x[0], x[1]))
-                                 : apply_map(ctx, &gt__scaled_difference_map, LIST(args->grad, x[0], x[1]),
-                                             (map_parameters){.p = factor});
-    if (args->needed[1]) grads[1] = gt_neg(grads[0]);
+static gt_tensor mean_loss(gt_context *ctx, const loss_op *op, gt_tensor prediction, gt_tensor target, double delta) {
+    const tensor *x = tensor_of(prediction);
+    /* Broadcasting here would hide the slip of [N] against [N, 1]. */
+    if (!gt__check_real(ctx, x->dtype) ||
+        !gt__check_like(ctx, tensor_of(target), x->dtype, x->rank, x->shape, "the target")) {
+        return failed(ctx);
+    }
+    const gt_tensor loss = gt__new(ctx, x->dtype, 0, NULL);
+    SOLVE(ctx, VARIANT_FOR(ctx, mean_loss, x->dtype),
+          &(mean_loss_problem){
+              .loss = tensor_of(loss),
+              .x = x,
+              .target = tensor_of(target),
+              .kind = op->kind,
+              .delta = delta,
+          });
+    if (!records(ctx, LIST(prediction, target))) return loss;
+    const map_parameters parameters = {.p = 1 / (double)max64(x->count, 1), .q = delta};
+    const gt_tensor saved_prediction = op->saves_copies ? gt_clone(prediction) : prediction;
+    const gt_tensor saved_target = op->saves_copies ? gt_clone(target) : target;
+    const op_record record = {
+        .op = &op->op,
+        INPUTS(prediction, target),
+        SAVED(saved_prediction, saved_target),
+        STATE(parameters),
+    };
+    return gt__record(ctx, loss, &record);
 }
 
-static const op_definition mse_op = {.name = "gt_mse", .closure = mse_backward};
+/* ---- Functions of the error, prediction - target */
+
+static gt_tensor error_of(const closure_args *args) { return gt_sub(args->saved[PREDICTION], args->saved[TARGET]); }
+
+static void set_opposite_gradients(const closure_args *args, gt_tensor *grads, gt_tensor of_prediction) {
+    grads[PREDICTION] = of_prediction;
+    if (args->needed[TARGET]) grads[TARGET] = gt_neg(of_prediction);
+}
+
+static void error_fused(const closure_args *args, gt_tensor *grads) {
+    set_opposite_gradients(args, grads, prediction_gradient(args));
+}
+
+static void mse_closure(const closure_args *args, gt_tensor *grads) {
+    set_opposite_gradients(args, grads, gt_mul(gt_scale(args->grad, 2 * parameters_of(args).p), error_of(args)));
+}
+
+static const loss_op mse_op = {
+    .op = {.name = "gt_mse_loss", .closure = mse_closure, .fused = error_fused},
+    .kind = SQUARED_ERROR,
+    .gradient = &gt__squared_error_gradient_map,
+};
 
 gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target) {
     call c;
     gt_context *ctx = ENTER(&c, prediction, target);
-    if (!ok(ctx) || !check_target(ctx, tensor_of(prediction), tensor_of(target))) return gt__leave(&c, GT_NONE);
-    const gt_tensor squares = apply_map(ctx, &gt__squared_difference_map, LIST(prediction, target), NO_PARAMETERS);
-    const gt_tensor loss = gt__sum_over(ctx, squares, ~0U, (double)tensor_of(target)->count, 0, NULL);
-    gt__end_handle(squares);
-    return gt__leave(
-        &c, gt__record(ctx, loss, &(op_record){.op = &mse_op, INPUTS(prediction, target), SAVED(prediction, target)}));
+    return gt__leave(&c, ok(ctx) ? mean_loss(ctx, &mse_op, prediction, target, 0) : GT_NONE);
 }
 
-/* (1 - target) * x + log(1 + exp(-x)) */
-static gt_tensor bce(gt_context *ctx, gt_tensor x, gt_tensor target) {
-    if (!check_target(ctx, tensor_of(x), tensor_of(target))) return failed(ctx);
-    return mean(gt_add(gt_mul(gt_sub(gt_scalar_like(x, 1), target), x), gt__exact_softplus(gt_neg(x))));
+/* An error of exactly delta counts as on the straight part. */
+static void huber_closure(const closure_args *args, gt_tensor *grads) {
+    const double delta = parameters_of(args).q;
+    const gt_tensor error = error_of(args);
+    const gt_tensor is_small = gt_lt(gt_abs(error), gt_scalar_like(error, delta));
+    const gt_tensor slope = gt_where(is_small, error, gt_clamp(gt_detach(error), -delta, delta));
+    set_opposite_gradients(args, grads, gt_mul(term_gradient(args), slope));
 }
+
+static const loss_op huber_op = {
+    .op = {.name = "gt_huber_loss", .closure = huber_closure, .fused = error_fused},
+    .kind = HUBER,
+    .gradient = &gt__huber_gradient_map,
+};
+
+static gt_tensor huber_loss(gt_context *ctx, gt_tensor prediction, gt_tensor target, double delta) {
+    if (!(delta > 0)) return FAIL(ctx, GT_ERROR_ARGUMENT, "delta is %g, and must be above 0; 1 is usual", delta);
+    return mean_loss(ctx, &huber_op, prediction, target, delta);
+}
+
+gt_tensor gt_huber_loss(gt_tensor prediction, gt_tensor target, double delta) {
+    call c;
+    gt_context *ctx = ENTER(&c, prediction, target);
+    return gt__leave(&c, ok(ctx) ? huber_loss(ctx, prediction, target, delta) : GT_NONE);
+}
+
+/* ---- Binary cross entropy */
+
+static void set_bce_target_gradient(const closure_args *args, gt_tensor *grads) {
+    if (args->needed[TARGET]) grads[TARGET] = gt_mul(gt_neg(term_gradient(args)), args->saved[PREDICTION]);
+}
+
+/* sigmoid(x) - target, counted from whichever of 0, 1/2 and 1 is near the sigmoid, so that nothing cancels. */
+static void bce_closure(const closure_args *args, gt_tensor *grads) {
+    set_bce_target_gradient(args, grads);
+    if (!args->needed[PREDICTION]) return;
+    const gt_tensor x = args->saved[PREDICTION];
+    const gt_tensor target = args->saved[TARGET];
+    const gt_tensor from_zero = gt_sub(gt_sigmoid(x), target);
+    const gt_tensor from_half = gt_sub(gt_scale(gt_tanh(gt_scale(x, 0.5)), 0.5), gt_add_scalar(target, -0.5));
+    const gt_tensor from_one = gt_sub(one_minus(target), gt_sigmoid(gt_neg(x)));
+    const gt_tensor from_above = gt_where(gt_gt(x, gt_scalar_like(x, 1)), from_one, from_half);
+    const gt_tensor slope = gt_where(gt_lt(x, gt_scalar_like(x, -1)), from_zero, from_above);
+    grads[PREDICTION] = gt_mul(term_gradient(args), slope);
+}
+
+static void bce_fused(const closure_args *args, gt_tensor *grads) {
+    set_bce_target_gradient(args, grads);
+    if (args->needed[PREDICTION]) grads[PREDICTION] = prediction_gradient(args);
+}
+
+static const loss_op bce_op = {
+    .op = {.name = "gt_bce_with_logits", .closure = bce_closure, .fused = bce_fused},
+    .kind = BINARY_CROSS_ENTROPY,
+    .gradient = &gt__bce_gradient_map,
+    .saves_copies = true,
+};
 
 gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target) {
     call c;
     gt_context *ctx = ENTER(&c, logits, target);
-    return gt__leave(&c, ok(ctx) ? bce(ctx, logits, target) : GT_NONE);
-}
-
-static bool is_among(int64_t label, const gt_dims *labels) {
-    for (int i = 0; i < labels->count; i++)
-        if (labels->at[i] == label) return true;
-    return false;
-}
-
-/* A copy of the labels as a column, with class 0 for those that are ignored; `counted` is the number of the others. */
-static gt_tensor check_labels(gt_context *ctx, const tensor *labels, int64_t classes,
-                              const gt_cross_entropy_options *options, int64_t *counted) {
-    const gt_tensor copy = gt__duplicate(ctx, labels, GT_I64);
-    if (!ok(ctx)) return copy;
-    int64_t *label = (int64_t *)tensor_of(copy)->data;
-    *counted = labels->count;
-    for (int64_t i = 0; i < labels->count; i++) {
-        if (is_among(label[i], &options->ignored_labels))
-            label[i] = 0, --*counted;
-        else if (label[i] < 0 || label[i] >= classes)
-            return FAIL(ctx, GT_ERROR_ARGUMENT,
-                        "label %" PRId64 " of sample %" PRId64 " is out of range for %" PRId64 " classes", label[i], i,
-                        classes);
-    }
-    return gt_unsqueeze(copy, 1);
-}
-
-static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor labels,
-                               const gt_cross_entropy_options *options) {
-    const tensor *x = tensor_of(logits);
-    const gt_dims *ignored = &options->ignored_labels;
-    const double smoothing = options->label_smoothing;
-    if (!gt__check_real(ctx, x->dtype)) return failed(ctx);
-    if (x->rank != 2) return FAIL(ctx, GT_ERROR_SHAPE, "takes logits [N, C], not %s", SHAPE(x));
-    if (!gt__check_like(ctx, tensor_of(labels), GT_I64, 1, x->shape, "labels") ||
-        !gt__check_dims(ctx, ignored, "ignored_labels") || !gt__check_range(ctx, "label_smoothing", smoothing, 0, 1))
-        return failed(ctx);
-    int64_t counted = 0;
-    const gt_tensor classes = check_labels(ctx, tensor_of(labels), x->shape[1], options, &counted);
-    const gt_tensor log_p = gt__softmax_rows(ctx, logits, LOG_SOFTMAX);
-    gt_tensor score = gt_squeeze(gt_gather(log_p, 1, classes), 1);
-    if (smoothing > 0)
-        score = gt_add(gt_scale(score, 1 - smoothing), gt_scale(gt_mean(log_p, GT_DIMS(1), false), smoothing));
-    for (int i = 0; i < ignored->count && counted < x->shape[0]; i++)
-        score = only_where(gt_ne(labels, gt_from_data(ctx, GT_I64, GT_NO_DIMS, &ignored->at[i])), score);
-    /* 0 - x, so that no loss is -0. */
-    return gt_sub(gt_scalar_like(logits, 0),
-                  options->per_sample ? score : gt__sum_over(ctx, score, 1, (double)counted, 0, NULL));
-}
-
-gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels) {
-    call c;
-    gt_context *ctx = ENTER(&c, logits, labels);
-    return gt__leave(&c, ok(ctx) ? cross_entropy(ctx, logits, labels, &(gt_cross_entropy_options){0}) : GT_NONE);
-}
-
-gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options) {
-    call c;
-    gt_context *ctx = ENTER(&c, logits, labels);
-    return gt__leave(&c, ok(ctx) ? cross_entropy(ctx, logits, labels, &options) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? mean_loss(ctx, &bce_op, logits, target, 0) : GT_NONE);
 }

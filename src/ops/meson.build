@@ -7,6 +7,7 @@ core_sources += files(
   'compare.c',
   'conv.c',
   'copy.c',
+  'cross_entropy.c',
   'cumsum.c',
   'diagonal.c',
   'division.c',

@@ -1,4 +1,4 @@
-/* Layer, RMS and batch norm. */
+/* Layer, RMS, group and batch norm. */
 #include "plain.h"
 
 static const double EPS = 0.01;
@@ -75,13 +75,66 @@ static void check_batch_norm(int64_t batch, int64_t channels, int64_t plane) {
     expect_as_loop(y, x, w, b);
 }
 
+static void check_group_norm(int64_t batch, int64_t groups, int64_t width, int64_t plane) {
+    const int64_t channels = groups * width;
+    const array x = input(GT_DIMS(batch, channels, plane));
+    const array w = input(GT_DIMS(channels));
+    const array b = input(GT_DIMS(channels));
+    name_case("group_norm of %s in %d groups", tensor_text(x.tensor), (int)groups);
+    const array y = output(gt_group_norm(x.tensor, groups, w.tensor, b.tensor, EPS), gt_shape(x.tensor));
+    const norm_layout layout = {
+        .groups = batch * groups,
+        .group_run = width * plane,
+        .weights = channels,
+        .weight_run = plane,
+        .centered = true,
+    };
+    plain_norm(layout, x, w, b, y);
+    expect_as_loop(y, x, w, b);
+}
+
+static void check_evaluation(int64_t batch, int64_t channels, int64_t plane) {
+    const array x = input(GT_DIMS(batch, channels, plane));
+    const array w = input(GT_DIMS(channels));
+    const array b = input(GT_DIMS(channels));
+    const array mean = input(GT_DIMS(channels));
+    const array variance = input_from(gt_uniform(ctx, dtype, GT_DIMS(channels), 0.5, 2));
+    name_case("batch_norm of %s, evaluating", tensor_text(x.tensor));
+    const array y = output(
+        gt_batch_norm(x.tensor, gt_detach(mean.tensor), gt_detach(variance.tensor), w.tensor, b.tensor, false, 0, EPS),
+        gt_shape(x.tensor));
+    for (int64_t i = 0; i < batch * channels * plane; i++) {
+        const int64_t c = i / plane % channels;
+        const double r = 1 / sqrt(variance.value[c] + EPS);
+        const double h = (x.value[i] - mean.value[c]) * r;
+        y.value[i] = h * w.value[c] + b.value[c];
+        x.grad[i] = y.grad[i] * w.value[c] * r;
+        w.grad[c] += y.grad[i] * h;
+        b.grad[c] += y.grad[i];
+    }
+    expect_as_loop(y, x, w, b);
+}
+
 static void check_norms(int64_t length) {
     check_row_norm(length, true);
     check_row_norm(length, false);
     check_batch_norm(3, 2, length);
     check_batch_norm(5, length, 1);
+    check_group_norm(2, 2, 3, length);
+    check_group_norm(2, 3, length, 1);
+    check_evaluation(3, 2, length);
+    check_evaluation(2, length, 1);
 }
 
 TEST_EACH(norms, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_norms);
+}
+
+TEST_EACH(norms_on_threads, VARIANTS) {
+    if (!begin_variant(_i, 3)) return;
+    check_batch_norm(20, 7, 190);
+    check_batch_norm(300, 90, 1);
+    check_group_norm(20, 3, 2, 230);
+    check_group_norm(250, 3, 37, 1);
+    check_evaluation(20, 7, 190);
 }

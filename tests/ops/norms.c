@@ -28,6 +28,21 @@ OP(rms_norm, "lambda x, w: F.rms_norm(x, w.shape, w, 1e-3)",
     return gt_rms_norm(x[0], GT_DIMS(last_length(x[0])), x[1], 1e-3);
 }
 
+OP(group_norm, "lambda x, w, b: F.group_norm(x, 2, w, b)",
+   INPUTS({REAL(OUTER, SIZED(4, 8, 48), SIZED(3, 16, 96))}, {REAL(SIZED(4, 8, 48))}, {REAL(SIZED(4, 8, 48))})) {
+    return gt_group_norm(x[0], 2, x[1], x[2], 1e-5);
+}
+
+OP(group_norm_of_features, "lambda x, w, b: F.group_norm(x, 2, w, b)",
+   INPUTS({REAL(ROWS, SIZED(6, 32, 576))}, {REAL(SIZED(6, 32, 576))}, {REAL(SIZED(6, 32, 576))})) {
+    return gt_group_norm(x[0], 2, x[1], x[2], 1e-5);
+}
+
+OP(batch_norm_of_features, "lambda x, w, b: F.batch_norm(x, None, None, w, b, True)",
+   INPUTS({REAL(SIZED(4, 32, 512), COLUMNS)}, {REAL(COLUMNS)}, {REAL(COLUMNS)})) {
+    return gt_batch_norm(x[0], GT_NONE, GT_NONE, x[1], x[2], true, 0.1, 1e-5);
+}
+
 OP(batch_norm, "lambda x, w, b: F.batch_norm(x, None, None, w, b, True)",
    INPUTS({REAL(BLOCK)}, {REAL(MIDDLE)}, {REAL(MIDDLE)})) {
     return gt_batch_norm(x[0], GT_NONE, GT_NONE, x[1], x[2], true, 0.1, 1e-5);

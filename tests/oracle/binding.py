@@ -23,6 +23,14 @@ Window = struct("gt_window", size=Dims, stride=Dims, padding=Dims, dilation=Dims
 Conv = struct("gt_conv_options", stride=Dims, padding=Dims, dilation=Dims, groups=C.c_int64)
 Attention = struct("gt_attention_options", mask=Tensor, causal=C.c_bool, scale=C.c_double, dropout=C.c_double)
 CrossEntropy = struct("gt_cross_entropy_options", per_sample=C.c_bool, ignored=Dims, smoothing=C.c_double)
+ClassLoss = struct(
+    "gt_class_loss_options",
+    weight=Tensor,
+    per_sample=C.c_bool,
+    ignored=Dims,
+    smoothing=C.c_double,
+    reserved=C.c_uint64 * 8,
+)
 Triangular = struct(
     "gt_triangular_options", upper=C.c_bool, right=C.c_bool, unitriangular=C.c_bool, reserved=C.c_uint64 * 8
 )
@@ -44,7 +52,7 @@ AttentionWith = struct(
 Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool, reserved=C.c_uint64 * 8)
 ALL_AXES = Dims(count=-1)
 
-TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, Triangular)}
+TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, ClassLoss, Triangular)}
 TYPES |= {Interpolate.__name__: Interpolate}
 TYPES |= {s.__name__: s for s in (AttentionWith, Rope)}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}

@@ -1,8 +1,8 @@
 """The differential tester's draws for the family of tests/ops/loss.c."""
 
 import torch.nn.functional as F
-from binding import CrossEntropy, dims
-from random_ops import op
+from binding import ClassLoss, CrossEntropy, dims
+from random_ops import op, optional
 
 
 @op(2)
@@ -10,6 +10,12 @@ def pointwise_loss(c):
     x = c.pick()
     name, f = c.r.choice([("mse_loss", F.mse_loss), ("bce_with_logits", F.binary_cross_entropy_with_logits)])
     c.apply(name, f, [x, c.of(x.shape, x.dtype)])
+
+
+@op(1)
+def huber_loss(c):
+    x, delta = c.pick(), c.r.choice([0.25, 1, 3])
+    c.apply("huber_loss", lambda *a: F.huber_loss(*a, delta=delta), [x, c.of(x.shape, x.dtype)], delta)
 
 
 @op(2)
@@ -24,3 +30,22 @@ def cross_entropy(c):
     ignored = o.ignored.at[0] if o.ignored.count else -100
     options = {"ignore_index": ignored, "reduction": "none" if o.per_sample else "mean"}
     c.apply("cross_entropy_with", lambda *a: F.cross_entropy(*a, label_smoothing=o.smoothing, **options), operands, o)
+
+
+@op(2)
+def class_loss(c):
+    x = c.pick(2, 2, filled=True)
+    if c.chance(0.5):
+        name, targets, ignored = "cross_entropy_probabilities", c.of(x.shape, x.dtype), []
+        weight = optional(c, x.shape[1:], x)
+    else:
+        name, targets = "cross_entropy_weighted", c.indices(x.shape[:1], x.shape[1])
+        ignored = [c.r.randint(0, 2)] * c.chance(0.5)
+        weight = c.leaf(c.rng.uniform(0.1, 2, x.shape[1:]).astype(x.dtype), False)
+    o = ClassLoss(c.handle(weight), c.chance(0.5), dims(ignored), c.r.choice([0, 0.1, 1]))
+    options = {"ignore_index": ignored[0] if ignored else -100, "reduction": "none" if o.per_sample else "mean"}
+
+    def run(*operands):
+        return F.cross_entropy(*operands, label_smoothing=o.smoothing, **options)
+
+    c.apply(name, run, [x, targets, weight], handle=getattr(c.gt, name)(x.handle, targets.handle, o))

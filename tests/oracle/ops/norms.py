@@ -29,6 +29,15 @@ def norm(c):
 
 
 @op(2)
+def group_norm(c):
+    x, eps = c.pick(2, filled=True), c.r.choice([1e-5, 1e-2, 1])
+    groups = c.r.choice([n for n in range(1, x.shape[1] + 1) if x.shape[1] % n == 0])
+    affine = [optional(c, x.shape[1:2], x) for _ in range(2)]
+    handle = c.gt.group_norm(x.handle, groups, *map(c.handle, affine), eps)
+    c.apply("group_norm", lambda x, *a: torch.group_norm(x, groups, *with_weight(*a), eps), [x, *affine], handle=handle)
+
+
+@op(2)
 def batch_norm(c):
     x = c.pick(2, filled=True)
     options = training, _, _ = c.chance(0.6), c.r.choice([0, 0.1, 1]), c.r.choice([1e-5, 0.1])
