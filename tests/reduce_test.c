@@ -378,3 +378,26 @@ TEST(an_expanded_axis_costs_one_element) {
     expect_values(gt_argmax(x, 0, false), 0, 0);
     ck_assert_uint_le(peak(), SMALL_CHANGE);
 }
+
+/* ---- NaN */
+
+TEST_EACH(a_nan_wins_wherever_it_lies, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1)) return;
+    const int64_t length = 4200; /* more than a block */
+    const int64_t places[] = {0, 1, 9, 31, 4095, 4096, 4198};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        const gt_tensor line = noise((gt_dtype)(_i % 2), GT_DIMS(length, 1));
+        const gt_tensor nan = gt_scalar_like(line, NAN);
+        gt_copy(gt_narrow(line, 0, places[i], 1), nan);
+        gt_copy(gt_narrow(line, 0, -1, 1), nan);
+        const gt_tensor columns = gt_contiguous(gt_expand(line, GT_DIMS(length, 9)));
+        const gt_tensor layouts[] = {line, gt_narrow(columns, 1, 0, 1), columns};
+        for (int j = 0; j < 3; j++) {
+            name_case("NaN at %d, in layout %d", (int)places[i], j);
+            const gt_tensor before_last = gt_narrow(layouts[j], 0, 0, length - 1);
+            expect_values(gt_narrow(gt_argmin(layouts[j], 0, false), 0, -1, 1), (double)places[i]);
+            expect_values(gt_narrow(gt_max(before_last, GT_DIMS(0), false), 0, -1, 1), NAN);
+            expect_values(gt_narrow(gt_min(before_last, GT_DIMS(0), false), 0, -1, 1), NAN);
+        }
+    }
+}

@@ -352,8 +352,7 @@ static bool is_plainly_scaled(const fold_problem *p) {
     }
 }
 
-void gt__fold(gt_context *ctx, const fold_problem *p) {
-    if (p->out->count == 0) return;
+NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     const gt_dtype dtype = p->x->dtype;
     axis_list results;
     axis_list terms;
@@ -386,6 +385,51 @@ void gt__fold(gt_context *ctx, const fold_problem *p) {
     gt__run_job(ctx, &f.base);
     if (ok(ctx)) join_layers(ctx, &f);
     gt__end_scratch(ctx, f.partials);
+}
+
+/* ---- Most sums are small, and over the leading or the trailing axes. Planning would cost more than they do. */
+
+/* False if it is left to the tiles: for their threads, their order in memory, or their care for the range. */
+static bool try_matrix_sums(const gt_context *ctx, gt_dtype dtype, const matrix_sums *m) {
+    enum { FEW_ROWS = 16, CACHED_ELEMENTS = 16 * 1024 }; /* with either, a walk down each column stays in the cache */
+    const int64_t count = m->results * m->terms;
+    if (m->terms > MOST_TERMS || parts_for(ctx, count, (double)count) > 1) return false;
+    if (m->of_rows && m->terms <= FEW_TERMS && m->results > FEW_ROWS) return false;
+    if (!m->of_rows && m->terms > FEW_ROWS && count > CACHED_ELEMENTS) return false;
+    return VARIANT_FOR(ctx, sum_matrix, dtype)(m);
+}
+
+static bool try_summing_as_matrix(const gt_context *ctx, const fold_problem *p) {
+    const tensor *x = p->x;
+    if (p->kind != FOLD_TO_SUM || !x->contiguous || !is_real(x->dtype)) return false;
+    int64_t results = 1;
+    int64_t terms = 1;
+    bool of_rows = true;
+    bool of_columns = true;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (x->shape[axis] == 1) continue;
+        if (has_axis(p->axes, axis)) {
+            of_columns = of_columns && results == 1;
+            terms *= x->shape[axis];
+        } else {
+            of_rows = of_rows && terms == 1;
+            results *= x->shape[axis];
+        }
+    }
+    const matrix_sums m = {
+        .out = p->out->data,
+        .x = x->data,
+        .results = results,
+        .terms = terms,
+        .of_rows = of_rows,
+        .divisor = p->divisor,
+        .factor = p->factor,
+    };
+    return (of_rows || of_columns) && try_matrix_sums(ctx, x->dtype, &m);
+}
+
+void gt__fold(gt_context *ctx, const fold_problem *p) {
+    if (p->out->count > 0 && !try_summing_as_matrix(ctx, p)) fold_in_tiles(ctx, p);
 }
 
 void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers) {

@@ -59,6 +59,16 @@ ALWAYS_INLINE vec load_any(const stored *at, int64_t step, int64_t left) {
 #endif
 }
 
+ALWAYS_INLINE bool any_lane(ivec mask) {
+#if VECTOR_BYTES == 64
+    return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask) != 0;
+#elif defined(X86)
+    return X86(movemask)((vec)mask) != 0;
+#else
+    return (mask[0] | mask[1]) != 0;
+#endif
+}
+
 /* ---- Terms */
 
 /* The same for several results, or for several terms of one. */
@@ -88,8 +98,13 @@ ALWAYS_INLINE double identity_of(fold_pass pass) {
 ALWAYS_INLINE vec combined(fold_pass pass, vec a, vec b) {
     switch (pass) {
     case PASS_PRODUCT: return a * b;
+#if VECTOR_BYTES == 64 /* a mask keeps a's NaN in fewer instructions */
+    case PASS_MAX: return _mm512_mask_max_pd(a, COMPARE(a, a, _CMP_ORD_Q), a, b);
+    case PASS_MIN: return _mm512_mask_min_pd(a, COMPARE(a, a, _CMP_ORD_Q), a, b);
+#else
     case PASS_MAX: return maximum(a, b);
     case PASS_MIN: return minimum(a, b);
+#endif
     case PASS_POSITION: return smaller(a, b);
     default: return a + b;
     }
@@ -214,6 +229,9 @@ ALWAYS_INLINE void fold_rows(fold_pass pass, const fold_block *b) {
             for (; left >= (int64_t)GROUP * LANES; left -= (int64_t)GROUP * LANES) {
                 absorb(pass, &s, next_group(pass, &s, &r));
             }
+            for (; left >= LANES; left -= LANES) {
+                absorb(pass, &s, next_term(pass, &s, &r, true, LANES));
+            }
         }
         for (; left > 0; left -= LANES) {
             absorb(pass, &s, next_term(pass, &s, &r, false, left));
@@ -267,8 +285,32 @@ ALWAYS_INLINE void fold_columns(fold_pass pass, const fold_block *shared) {
     }
 }
 
+/* PASS_POSITION along adjacent terms, which stops at what it looks for. */
+static void search_rows(const fold_block *b) {
+    for (int64_t i = 0; i < b->results; i++) {
+        const stored *x = (const stored *)b->x.data + i * b->x.result_step;
+        const double wanted = b->state.origins[i].number;
+        double *position = &b->state.totals[i].number;
+        if (isnan(wanted)) {
+            for (int64_t j = 0; j < b->terms && (b->last_nan || isinf(*position)); j++) {
+                if (isnan(x[j])) *position = (double)(b->first_position + j);
+            }
+        }
+        if (!isinf(*position)) continue;
+        int64_t j = 0;
+        while (j + LANES < b->terms && !any_lane(load_adjacent(x + j) == wanted)) {
+            j += LANES;
+        }
+        const ivec found = (load_any(x + j, 1, b->terms - j) == wanted) & leading(b->terms - j);
+        const vec lane_numbers = choose(found, (vec){EACH_LANE(PARTNER, 0)}, splat(HUGE_VAL));
+        *position = (double)(b->first_position + j) + across(lane_numbers, smaller);
+    }
+}
+
 ALWAYS_INLINE void fold_by(fold_pass pass, const fold_block *b) {
-    if (suits_rows(b)) {
+    if (pass == PASS_POSITION && b->x.term_step == 1 && suits_rows(b)) {
+        search_rows(b);
+    } else if (suits_rows(b)) {
         fold_rows(pass, b);
     } else {
         fold_columns(pass, b);
@@ -290,23 +332,72 @@ void OWN_VARIANT(fold_block)(const fold_block *b) {
     }
 }
 
+/* ---- Results */
+
+/* Returns the lanes that are finite. */
+ALWAYS_INLINE ivec write_scaled(stored *to, vec totals, double divisor, double factor, int64_t left) {
+    const vec v = (divisor == 1 ? totals : totals / divisor) * factor;
+    const stored_vec narrow = __builtin_convertvector(v, stored_vec);
+    if (left >= LANES) {
+        memcpy(to, &narrow, sizeof narrow);
+        return magnitude(v) <= DBL_MAX;
+    }
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        if (lane < left) to[lane] = narrow[lane];
+    }
+    return magnitude(trimmed(v, left)) <= DBL_MAX;
+}
+
 bool OWN_VARIANT(write_totals)(const fold_value *totals, int64_t count, double divisor, double factor, char *out) {
-    stored *to = (stored *)out;
-    const bool divides = divisor != 1;
     ivec finite = leading(LANES);
     for (int64_t i = 0; i < count; i += LANES) {
-        vec v = load(&totals[i].number, count - i);
-        if (divides) v /= divisor;
-        v *= factor;
-        finite &= magnitude(v) <= DBL_MAX;
-        const stored_vec narrow = __builtin_convertvector(v, stored_vec);
-        if (count - i >= LANES) {
-            memcpy(to + i, &narrow, sizeof narrow);
-        } else {
-            for (int lane = 0; lane < LANES; lane++) {
-                if (i + lane < count) to[i + lane] = narrow[lane];
-            }
-        }
+        finite &= write_scaled((stored *)out + i, load(&totals[i].number, LANES), divisor, factor, count - i);
     }
-    return across(only(finite, splat(1)), smaller) == 1;
+    return !any_lane(~finite);
+}
+
+/* Of `count` vectors that are `step` elements apart. */
+ALWAYS_INLINE vec sum_of_vectors(const stored *x, int64_t step, int64_t count, int64_t left) {
+    vec total = splat(0);
+    int64_t i = 0;
+    for (; i + GROUP <= count; i += GROUP) {
+        const stored *at = x + i * step;
+        const vec first_two = load_any(at, 1, left) + load_any(at + step, 1, left);
+        total += first_two + (load_any(at + 2 * step, 1, left) + load_any(at + 3 * step, 1, left));
+    }
+    for (; i < count; i++) {
+        total += load_any(x + i * step, 1, left);
+    }
+    return total;
+}
+
+bool OWN_VARIANT(sum_matrix)(const matrix_sums *m) {
+    const stored *x = (const stored *)m->x;
+    stored *out = (stored *)m->out;
+    const int64_t results = m->results;
+    const int64_t terms = m->terms;
+    const double divisor = m->divisor;
+    const double factor = m->factor;
+    ivec finite = leading(LANES);
+    if (m->of_rows) {
+        const int64_t tail = terms % LANES;
+        for (int64_t i = 0; i < results; i++) {
+            const stored *row = x + i * terms;
+            vec total = sum_of_vectors(row, LANES, terms / LANES, LANES);
+            if (tail) total += trimmed(load_any(row + terms - tail, 1, tail), tail);
+            const double result = across(total, plus) / divisor * factor;
+            out[i] = (stored)result;
+            if (!isfinite(result)) return false;
+        }
+        return true;
+    }
+    const int64_t tail = results % LANES;
+    const int64_t whole = results - tail;
+    for (int64_t i = 0; i < whole; i += LANES) {
+        finite &= write_scaled(out + i, sum_of_vectors(x + i, results, terms, LANES), divisor, factor, LANES);
+    }
+    if (tail)
+        finite &= write_scaled(out + whole, sum_of_vectors(x + whole, results, terms, tail), divisor, factor, tail);
+    return !any_lane(~finite);
 }

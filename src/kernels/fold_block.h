@@ -27,6 +27,7 @@ typedef union {
 
 enum {
     VALUES_PER_VECTOR = WIDEST_VECTOR_BYTES / sizeof(fold_value),
+    FEW_TERMS = 4,     /* up to which a vector along them is mostly empty */
     MOST_TERMS = 4096, /* of a block, so that each running sum is short */
 };
 
@@ -48,13 +49,12 @@ typedef struct {
     fold_operand x, y;
     fold_state state;
     int64_t first_position;
-    bool last_nan; /* a NaN's position counts as negative */
+    bool last_nan; /* the last NaN wins, so its position may be kept as a negative number */
     double scale;  /* a power of two that x is multiplied by, if it is F64 */
 } fold_block;
 
 /* Whether a loop is better off running along each result's terms than across the results. */
 static inline bool suits_rows(const fold_block *b) {
-    enum { FEW_TERMS = 4 };
     if (b->results == 1) return true;
     if (b->terms <= FEW_TERMS) return false;
     const int64_t term_step = max64(llabs(b->x.term_step), llabs(b->y.term_step));
@@ -68,5 +68,18 @@ block_fold gt__fold_integers;
 /* out[i] = totals[i] / divisor * factor. False if one of these is not finite. */
 typedef bool totals_writer(const fold_value *totals, int64_t count, double divisor, double factor, char *out);
 DECLARE_VARIANTS(totals_writer, write_totals);
+
+/* The sums of a contiguous matrix's rows, or of its columns, in one step. */
+typedef struct {
+    char *out;
+    const char *x;
+    int64_t results, terms;
+    bool of_rows;
+    double divisor, factor;
+} matrix_sums;
+
+/* False if a result is not finite. */
+typedef bool matrix_summer(const matrix_sums *m);
+DECLARE_VARIANTS(matrix_summer, sum_matrix);
 
 #endif

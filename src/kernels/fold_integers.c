@@ -83,6 +83,21 @@ static void sum_byte_columns(const fold_block *b, int64_t first_result, int64_t 
     }
 }
 
+/* As in "is any of this mask set?". Flipping the bits turns the least into the greatest. */
+static void find_extreme_bytes(const fold_block *b) {
+    const uint8_t flip = b->pass == PASS_MIN ? UINT8_MAX : 0;
+    for (int64_t i = 0; i < b->results; i++) {
+        const uint8_t *x = (const uint8_t *)b->x.data + i * b->x.result_step;
+        uint8_t greatest = 0;
+#pragma omp simd reduction(max : greatest)
+        for (int64_t term = 0; term < b->terms; term++) {
+            const uint8_t next = x[term] ^ flip;
+            greatest = next > greatest ? next : greatest;
+        }
+        b->state.totals[i].whole = combined(b->pass, b->state.totals[i].whole, greatest ^ flip);
+    }
+}
+
 void gt__fold_integers(const fold_block *b) {
     if (b->dtype == GT_I64) {
         fold_dtype(GT_I64, b);
@@ -92,6 +107,8 @@ void gt__fold_integers(const fold_block *b) {
         for (int64_t first = 0; first < b->results; first += BYTE_COLUMNS) {
             sum_byte_columns(b, first, min64(BYTE_COLUMNS, b->results - first));
         }
+    } else if ((b->pass == PASS_MAX || b->pass == PASS_MIN) && b->x.term_step == 1) {
+        find_extreme_bytes(b);
     } else {
         fold_dtype(GT_U8, b);
     }

@@ -29,17 +29,15 @@ typedef struct {
 } index_job;
 
 /* False: an index is out of range. For each entry of the table, `taken` has the last place in the list that took it. */
-ALWAYS_INLINE bool move_elements(const index_job *j, gt_dtype dtype, transfer how, offsets start, int64_t cols,
-                                 char **taken) {
+ALWAYS_INLINE bool move_elements(const index_job *j, gt_dtype dtype, transfer how, offsets start, line_axis along,
+                                 line_axis across, char **taken) {
     const int64_t size = size_of(dtype);
-    const line_axis along = j->along;
-    const line_axis across = j->across;
     const uint64_t length = (uint64_t)j->table_length;
     char *list = j->list + start.of[LIST] * size;
     char *table = j->table + start.of[TABLE] * size;
     const int64_t *index = j->index + start.of[INDEX];
     for (int64_t i = 0; i < along.length; i++) {
-        for (int64_t col = 0; col < cols; col++) {
+        for (int64_t col = 0; col < across.length; col++) {
             const int64_t row = index[i * along.step.of[INDEX] + col * across.step.of[INDEX]];
             if ((uint64_t)row >= length) return false;
             char *entry = table + (row * along.step.of[TABLE] + col * across.step.of[TABLE]) * size;
@@ -83,17 +81,32 @@ ALWAYS_INLINE bool move_rows(const index_job *j, gt_dtype dtype, offsets start) 
     return true;
 }
 
+static bool is_adjacent(const line_axis *axis) {
+    return axis->step.of[LIST] == 1 && axis->step.of[TABLE] == 1 && axis->step.of[INDEX] == 1;
+}
+
+/* Constant steps give the usual layouts tighter loops. */
+ALWAYS_INLINE bool move_by_layout(const index_job *j, gt_dtype dtype, transfer how, offsets start, char **taken) {
+    const offsets ones = {{1, 1, 1}};
+    if (j->across.length == 1 && is_adjacent(&j->along)) {
+        const line_axis along = {.length = j->along.length, .step = ones};
+        return move_elements(j, dtype, how, start, along, (line_axis){.length = 1}, taken);
+    }
+    if ((how == TAKE || how == ADD) && is_adjacent(&j->across)) {
+        return move_elements(j, dtype, how, start, j->along, (line_axis){.length = j->across.length, .step = ones},
+                             taken);
+    }
+    return move_elements(j, dtype, how, start, j->along, j->across, taken);
+}
+
 ALWAYS_INLINE bool move_item(const index_job *j, gt_dtype dtype, offsets start, char **taken) {
-    const int64_t cols = j->across.length;
     if (j->bytes_to_clear) memset(j->table + start.of[TABLE] * size_of(dtype), 0, (size_t)j->bytes_to_clear);
     if (moves_rows(j)) return move_rows(j, dtype, start);
-    if (cols > 1 && j->how == ADD) return move_elements(j, dtype, ADD, start, cols, NULL);
-    if (cols > 1) return move_elements(j, dtype, TAKE, start, cols, NULL);
     switch (j->how) {
-    case TAKE: return move_elements(j, dtype, TAKE, start, 1, NULL);
-    case TAKE_LAST: return move_elements(j, dtype, TAKE_LAST, start, 1, taken);
-    case ADD: return move_elements(j, dtype, ADD, start, 1, NULL);
-    default: return move_elements(j, dtype, SET, start, 1, NULL);
+    case TAKE: return move_by_layout(j, dtype, TAKE, start, taken);
+    case TAKE_LAST: return move_by_layout(j, dtype, TAKE_LAST, start, taken);
+    case ADD: return move_by_layout(j, dtype, ADD, start, taken);
+    default: return move_by_layout(j, dtype, SET, start, taken);
     }
 }
 

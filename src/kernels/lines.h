@@ -29,17 +29,19 @@ static inline void clear_axes(axis_list *list) {
     list->count = 1;
 }
 
+ALWAYS_INLINE offsets moved(offsets from, const line_axis *axis, int64_t steps) {
+    const int64_t *step = axis->step.of;
+    return (offsets){{from.of[0] + steps * step[0], from.of[1] + steps * step[1], from.of[2] + steps * step[2]}};
+}
+
 /* Merges the axis into the last one, if every operand steps along it as if that one just went on. */
-static inline void add_outer_axis(axis_list *list, line_axis axis) {
+ALWAYS_INLINE void add_outer_axis(axis_list *list, line_axis axis) {
     if (axis.length == 1) return;
     list->count *= axis.length;
     if (list->rank > 0) {
         line_axis *last = &list->at[list->rank - 1];
-        bool continues = true;
-        for (int i = 0; i < LINE_OPERANDS; i++) {
-            continues = continues && axis.step.of[i] == last->step.of[i] * last->length;
-        }
-        if (continues) {
+        const offsets end = moved((offsets){{0}}, last, last->length);
+        if (end.of[0] == axis.step.of[0] && end.of[1] == axis.step.of[1] && end.of[2] == axis.step.of[2]) {
             last->length *= axis.length;
             return;
         }
@@ -49,13 +51,6 @@ static inline void add_outer_axis(axis_list *list, line_axis axis) {
 
 static inline line_axis innermost_axis(const axis_list *list) {
     return list->rank ? list->at[0] : (line_axis){.length = 1};
-}
-
-ALWAYS_INLINE offsets moved(offsets from, const line_axis *axis, int64_t steps) {
-    for (int i = 0; i < LINE_OPERANDS; i++) {
-        from.of[i] += steps * axis->step.of[i];
-    }
-    return from;
 }
 
 /* Where an entry lies, counting through the list's axes from `first` on. */

@@ -126,7 +126,7 @@ ALWAYS_INLINE void sort_line(const sort_job *s, gt_dtype dtype, offsets start, w
         int64_t count = s->wanted;
         for (; i < length && count < s->capacity; i++) {
             const uint64_t key = key_of(dtype, x + i * step) ^ flip;
-            if (key < to_beat) w->entries[count++] = (entry){.key = key, .position = i};
+            if (UNLIKELY(key < to_beat)) w->entries[count++] = (entry){.key = key, .position = i};
         }
         sort_entries(w, s->wanted, count);
     }

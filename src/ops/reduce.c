@@ -74,22 +74,38 @@ static void sum_closure(const closure_args *args, gt_tensor *grads) {
 
 static const op_definition sum_op = {.name = "gt_sum", .closure = sum_closure};
 
-static gt_tensor sum(gt_context *ctx, gt_tensor x, const reduction *r) {
-    const gt_tensor result = gt__folded(ctx, x, r, FOLD_TO_SUM);
-    if (!records(ctx, &x, 1)) return result;
-    return gt__record(ctx, result, &(op_record){.op = &sum_op, INPUTS(x), STATE(*r)});
-}
-
-gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape) {
+/* Backward passes make many small sums, so a `reduction` is put together only for the tape. */
+static gt_tensor scaled_sum(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, double factor, int rank,
+                            const int64_t *shape) {
     if (!ok(ctx)) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    const gt_tensor result = gt__new(ctx, dtype_of_fold(t->dtype, FOLD_TO_SUM), rank, shape);
+    SOLVE(ctx, gt__fold,
+          &(fold_problem){
+              .out = tensor_of(result),
+              .x = t,
+              .axes = axes,
+              .kind = FOLD_TO_SUM,
+              .divisor = divisor,
+              .factor = factor,
+          });
+    if (!records(ctx, &x, 1)) return result;
     const reduction r = {
-        .input = dims_of(tensor_of(x)),
+        .input = dims_of(t),
         .result = gt__dims(rank, shape),
         .axes = axes,
         .divisor = divisor,
-        .factor = 1,
+        .factor = factor,
     };
-    return sum(ctx, x, &r);
+    return gt__record(ctx, result, &(op_record){.op = &sum_op, INPUTS(x), STATE(r)});
+}
+
+static gt_tensor sum(gt_context *ctx, gt_tensor x, const reduction *r) {
+    return scaled_sum(ctx, x, r->axes, r->divisor, r->factor, r->result.count, r->result.at);
+}
+
+gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape) {
+    return scaled_sum(ctx, x, axes, divisor, 1, rank, shape);
 }
 
 gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int rank, const int64_t *shape) {
@@ -174,8 +190,7 @@ static void extreme_closure(const closure_args *args, gt_tensor *grads) {
     const reduction *r = args->state;
     const gt_tensor ties =
         apply_map(ctx, &gt__is_tie_map, LIST(args->saved[0], kept(args->saved[1], r)), NO_PARAMETERS);
-    const gt_tensor share = kept(gt_div(args->grad, sum(ctx, ties, r)), r);
-    grads[0] = gt_mul(share, ties);
+    grads[0] = gt_mul(kept(gt_div(args->grad, sum(ctx, ties, r)), r), ties);
 }
 
 static const op_definition extreme_op = {.name = "gt_reduce", .closure = extreme_closure};
