@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["kernels", "core", "ops", "autograd", "gradcheck", "optim", "params"]
-OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "attention", "norm", "window", "loss", "linalg"]
+OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "attention", "norm", "window", "recurrent", "loss", "linalg"]
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
 

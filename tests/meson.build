@@ -1,7 +1,7 @@
 models = files('models.c')
 
 # Each has its rows in ops/, its fuzzed calls in fuzz/ops/, and a suite.
-op_families = ['elementwise', 'reduce', 'shape', 'index', 'products', 'norms', 'loss', 'window']
+op_families = ['elementwise', 'reduce', 'shape', 'index', 'products', 'norms', 'loss', 'window', 'recurrent']
 op_dependencies = [gradtape_dep, libm]
 if with_linalg
   op_families += 'linalg'
@@ -69,7 +69,7 @@ suite_sources = {
   'gradcheck_kernel': files('gradcheck_kernel_test.c') + zoo_sources,
   'loops': files(
     'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
-    'kernels/windows.c',
+    'kernels/recurrent.c', 'kernels/windows.c',
   ),
 }
 

@@ -14,6 +14,7 @@
 #include <gradtape/optim.h>
 #include <gradtape/params.h>
 #include <gradtape/random.h>
+#include <gradtape/recurrent.h>
 #include <gradtape/reduce.h>
 #include <gradtape/scope.h>
 #include <gradtape/shape.h>

@@ -20,6 +20,7 @@
 
 #include <gradtape/gradcheck.h>
 #include <gradtape/optim.h>
+#include <gradtape/recurrent.h>
 
 GT_BEGIN_DECLS
 
@@ -85,10 +86,6 @@ GT_API gt_tensor gt_apply_batch_norm(gt_tensor x, gt_layer layer, bool training)
 /* weight [count, width], from the standard normal distribution. */
 GT_API gt_layer gt_params_embedding(gt_params *params, int64_t count, int64_t width, const char *name, ...)
     GT_PRINTF(4, 5);
-
-typedef struct {
-    gt_tensor weight_ih, weight_hh, bias_ih, bias_hh;
-} gt_recurrent_weights;
 
 /* One direction of layer number `layer` of an nn.LSTM or nn.GRU: for layer 0, weight_ih_l0 [gates * hidden, in],
  * weight_hh_l0 [gates * hidden, hidden], bias_ih_l0 and bias_hh_l0, uniform within 1 / sqrt(hidden). An LSTM has 4

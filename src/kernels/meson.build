@@ -49,6 +49,7 @@ vector_kernels += files(
   'pointwise.c',
   'power.c',
   'product.c',
+  'recurrent.c',
   'resample.c',
   'rope.c',
   'row_norm.c',

@@ -26,6 +26,8 @@ core_sources += files(
   'power.c',
   'prod.c',
   'random.c',
+  'recurrent.c',
+  'recurrent_steps.c',
   'reduce.c',
   'reorder.c',
   'replace.c',

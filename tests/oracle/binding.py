@@ -50,11 +50,23 @@ AttentionWith = struct(
     reserved=C.c_uint64 * 8,
 )
 Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool, reserved=C.c_uint64 * 8)
+RecurrentWeights = struct("gt_recurrent_weights", weight_ih=Tensor, weight_hh=Tensor, bias_ih=Tensor, bias_hh=Tensor)
+RecurrentOptions = struct(
+    "gt_recurrent_options",
+    h0=Tensor,
+    c0=Tensor,
+    lengths=Tensor,
+    reverse=C.c_bool,
+    batch_first=C.c_bool,
+    reserved=C.c_uint64 * 8,
+)
+RecurrentResult = struct("gt_recurrent_result", output=Tensor, h=Tensor, c=Tensor)
 ALL_AXES = Dims(count=-1)
 
 TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, ClassLoss, Triangular)}
 TYPES |= {Interpolate.__name__: Interpolate}
 TYPES |= {s.__name__: s for s in (AttentionWith, Rope)}
+TYPES |= {s.__name__: s for s in (RecurrentWeights, RecurrentOptions, RecurrentResult)}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}
 
 
