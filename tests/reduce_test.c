@@ -401,3 +401,33 @@ TEST_EACH(a_nan_wins_wherever_it_lies, 2 * INSTRUCTION_SETS) {
         }
     }
 }
+
+/* ---- The sum behind the gradient of a factor that was broadcast */
+
+TEST_EACH(a_broadcast_factor_s_gradient_is_the_summed_product, 2 * INSTRUCTION_SETS) {
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    if (!restart_on(_i / 2, 2)) return;
+    const gt_dims shapes[] = {GT_DIMS(3, 19, 37), GT_DIMS(2, 1, 5), GT_DIMS(2, 0, 3), GT_DIMS(2, 70, 520)};
+    for (int i = 0; i < (_i < 2 ? 4 : 3) * 7; i++) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        const gt_dims shape = shapes[i / 7];
+        const int mask = 1 + i % 7;
+        gt_dims narrow = shape;
+        gt_dims other = shape;
+        for (int axis = 0; axis < 3; axis++) {
+            if (mask >> axis & 1) narrow.at[axis] = 1;
+        }
+        if (!(mask & 4) && i % 2) other.at[2] = 1;
+        const gt_tensor factor = gt_require_grad(values_for(GT_REDUCE_SUM, dtype, narrow));
+        const gt_tensor x = values_for(GT_REDUCE_SUM, dtype, other);
+        const gt_tensor product = gt_mul(factor, i % 3 ? x : guarded(x, true));
+        const gt_tensor seeds[] = {values_for(GT_REDUCE_SUM, dtype, shape), gt_expand(gt_scalar_like(x, 3), shape)};
+        name_case("%s times %s", tensor_text(factor), tensor_text(x));
+        for (int j = 0; j < 2; j++) {
+            gt_tensor fused;
+            gt_gradients(product, seeds[j], &factor, 1, &fused, GT_RETAIN_GRAPH);
+            expect_close(fused, recorded_gradient(product, seeds[j], factor), 0);
+        }
+        gt_scope_end(scope);
+    }
+}

@@ -352,6 +352,14 @@ static bool is_plainly_scaled(const fold_problem *p) {
     }
 }
 
+static block_fold *choose_loop(const gt_context *ctx, const fold_problem *p, const line_axis *along) {
+    const gt_dtype dtype = p->x->dtype;
+    if (!is_real(dtype)) return gt__fold_integers;
+    const bool has_adjacent_terms = along->step.of[X] == 1 && along->length > FEW_TERMS;
+    if (has_adjacent_terms && is_extreme(first_pass(p->kind))) return VARIANT_FOR(ctx, fold_extremes, dtype);
+    return VARIANT_FOR(ctx, fold_block, dtype);
+}
+
 NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     const gt_dtype dtype = p->x->dtype;
     axis_list results;
@@ -366,8 +374,8 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
         .across = innermost_axis(&results),
         .along = innermost_axis(&terms),
         .repeats = repeats,
-        .fold = is_real(dtype) ? VARIANT_FOR(ctx, fold_block, dtype) : gt__fold_integers,
     };
+    f.fold = choose_loop(ctx, p, &f.along);
     const bool has_adjacent_results = f.across.length == 1 || f.across.step.of[OUT] == 1;
     if (is_real(dtype) && has_adjacent_results && is_plainly_scaled(p)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
     plan_tiles(&f);

@@ -59,16 +59,6 @@ ALWAYS_INLINE vec load_any(const stored *at, int64_t step, int64_t left) {
 #endif
 }
 
-ALWAYS_INLINE bool any_lane(ivec mask) {
-#if VECTOR_BYTES == 64
-    return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask) != 0;
-#elif defined(X86)
-    return X86(movemask)((vec)mask) != 0;
-#else
-    return (mask[0] | mask[1]) != 0;
-#endif
-}
-
 /* ---- Terms */
 
 /* The same for several results, or for several terms of one. */
@@ -98,13 +88,8 @@ ALWAYS_INLINE double identity_of(fold_pass pass) {
 ALWAYS_INLINE vec combined(fold_pass pass, vec a, vec b) {
     switch (pass) {
     case PASS_PRODUCT: return a * b;
-#if VECTOR_BYTES == 64 /* a mask keeps a's NaN in fewer instructions */
-    case PASS_MAX: return _mm512_mask_max_pd(a, COMPARE(a, a, _CMP_ORD_Q), a, b);
-    case PASS_MIN: return _mm512_mask_min_pd(a, COMPARE(a, a, _CMP_ORD_Q), a, b);
-#else
     case PASS_MAX: return maximum(a, b);
     case PASS_MIN: return minimum(a, b);
-#endif
     case PASS_POSITION: return smaller(a, b);
     default: return a + b;
     }
@@ -285,32 +270,8 @@ ALWAYS_INLINE void fold_columns(fold_pass pass, const fold_block *shared) {
     }
 }
 
-/* PASS_POSITION along adjacent terms, which stops at what it looks for. */
-static void search_rows(const fold_block *b) {
-    for (int64_t i = 0; i < b->results; i++) {
-        const stored *x = (const stored *)b->x.data + i * b->x.result_step;
-        const double wanted = b->state.origins[i].number;
-        double *position = &b->state.totals[i].number;
-        if (isnan(wanted)) {
-            for (int64_t j = 0; j < b->terms && (b->last_nan || isinf(*position)); j++) {
-                if (isnan(x[j])) *position = (double)(b->first_position + j);
-            }
-        }
-        if (!isinf(*position)) continue;
-        int64_t j = 0;
-        while (j + LANES < b->terms && !any_lane(load_adjacent(x + j) == wanted)) {
-            j += LANES;
-        }
-        const ivec found = (load_any(x + j, 1, b->terms - j) == wanted) & leading(b->terms - j);
-        const vec lane_numbers = choose(found, (vec){EACH_LANE(PARTNER, 0)}, splat(HUGE_VAL));
-        *position = (double)(b->first_position + j) + across(lane_numbers, smaller);
-    }
-}
-
 ALWAYS_INLINE void fold_by(fold_pass pass, const fold_block *b) {
-    if (pass == PASS_POSITION && b->x.term_step == 1 && suits_rows(b)) {
-        search_rows(b);
-    } else if (suits_rows(b)) {
+    if (suits_rows(b)) {
         fold_rows(pass, b);
     } else {
         fold_columns(pass, b);
@@ -334,6 +295,8 @@ void OWN_VARIANT(fold_block)(const fold_block *b) {
 
 /* ---- Results */
 
+ALWAYS_INLINE bool in_every_lane(ivec mask) { return across(only(mask, splat(1)), smaller) == 1; }
+
 /* Returns the lanes that are finite. */
 ALWAYS_INLINE ivec write_scaled(stored *to, vec totals, double divisor, double factor, int64_t left) {
     const vec v = (divisor == 1 ? totals : totals / divisor) * factor;
@@ -354,7 +317,7 @@ bool OWN_VARIANT(write_totals)(const fold_value *totals, int64_t count, double d
     for (int64_t i = 0; i < count; i += LANES) {
         finite &= write_scaled((stored *)out + i, load(&totals[i].number, LANES), divisor, factor, count - i);
     }
-    return !any_lane(~finite);
+    return in_every_lane(finite);
 }
 
 /* Of `count` vectors that are `step` elements apart. */
@@ -399,5 +362,5 @@ bool OWN_VARIANT(sum_matrix)(const matrix_sums *m) {
     }
     if (tail)
         finite &= write_scaled(out + whole, sum_of_vectors(x + whole, results, terms, tail), divisor, factor, tail);
-    return !any_lane(~finite);
+    return in_every_lane(finite);
 }

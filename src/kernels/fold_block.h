@@ -65,6 +65,9 @@ typedef void block_fold(const fold_block *b);
 DECLARE_VARIANTS(block_fold, fold_block);
 block_fold gt__fold_integers;
 
+/* A quicker way to MAX, MIN and POSITION, for adjacent terms. */
+DECLARE_VARIANTS(block_fold, fold_extremes);
+
 /* out[i] = totals[i] / divisor * factor. False if one of these is not finite. */
 typedef bool totals_writer(const fold_value *totals, int64_t count, double divisor, double factor, char *out);
 DECLARE_VARIANTS(totals_writer, write_totals);

@@ -34,6 +34,7 @@ vector_kernels += files(
   'depthwise.c',
   'dropout.c',
   'fold_block.c',
+  'fold_extremes.c',
   'fold_maps.c',
   'functions.c',
   'legacy_maps.c',
