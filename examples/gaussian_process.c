@@ -40,14 +40,9 @@ static gt_tensor kernel(const process *p, gt_tensor a, gt_tensor b) {
     return gt_mul(square(parameter(p, AMPLITUDE)), gt_exp(gt_scale(square(distances), -0.5)));
 }
 
-static gt_tensor identity(gt_context *ctx) {
-    const gt_tensor places = gt_arange(ctx, GT_F64, 0, POINTS, 1);
-    return gt_cast(gt_eq(places, gt_unsqueeze(places, 1)), GT_F64);
-}
-
 /* L, where L L^T = K is the covariance of the observations. */
 static gt_tensor covariance_factor(const process *p) {
-    const gt_tensor noise = gt_mul(square(parameter(p, NOISE)), identity(gt_context_of(p->x)));
+    const gt_tensor noise = gt_mul(square(parameter(p, NOISE)), gt_eye(gt_context_of(p->x), GT_F64, POINTS, POINTS));
     return gt_cholesky(gt_add(kernel(p, p->x, p->x), noise));
 }
 
@@ -59,8 +54,7 @@ static gt_tensor whiten(gt_tensor l, gt_tensor b) {
 static gt_tensor negative_log_likelihood(const process *p) {
     const gt_tensor l = covariance_factor(p);
     const gt_tensor misfit = gt_reduce(whiten(l, p->y), GT_REDUCE_SUMSQ, GT_ALL_AXES, false, 0.5);
-    const gt_tensor diagonal = gt_sum(gt_mul(l, identity(gt_context_of(l))), GT_DIMS(1), false);
-    const gt_tensor volume = gt_sum(gt_log(diagonal), GT_ALL_AXES, false);
+    const gt_tensor volume = gt_sum(gt_log(gt_diagonal(l, 0, 0, 1)), GT_ALL_AXES, false);
     return gt_add_scalar(gt_add(misfit, volume), POINTS * log(2 * M_PI) / 2);
 }
 

@@ -19,7 +19,7 @@ static gt_tensor offsets(int64_t n) {
     return gt_sub(places, gt_unsqueeze(places, 1));
 }
 
-static gt_tensor identity(gt_dtype dtype, int64_t n) { return gt_cast(gt_eq(offsets(n), VECTOR(0)), dtype); }
+static gt_tensor identity(gt_dtype dtype, int64_t n) { return gt_eye(ctx, dtype, n, n); }
 
 /* x on the diagonals from `first` to `last`, and `filler` elsewhere. */
 static gt_tensor band(gt_tensor x, double first, double last, double filler) {

@@ -68,7 +68,7 @@ static void factor(gt_tensor u, int64_t first_pivot) {
 static void cholesky_backward(const gt_backward_args *args, gt_tensor *grads) {
     const gt_tensor u = transposed(args->saved[0]);
     const gt_tensor product = gt_matmul(u, args->grad);
-    const gt_tensor p = gt_scale(gt_add(gt__tril(product, 0), gt__tril(product, -1)), 0.5);
+    const gt_tensor p = gt_scale(gt_add(gt_tril(product, 0), gt_tril(product, -1)), 0.5);
     const triangle upper = {.upper = true};
     grads[0] = symmetric_part(gt__solve_triangle(u, upper, transposed(gt__solve_triangle(u, upper, p))));
 }
@@ -79,7 +79,7 @@ gt_tensor gt_cholesky(gt_tensor a) {
     const gt_scope scope = gt_scope_begin(ctx);
     const gt_tensor u = gt__working_copy(transposed(a));
     factor(u, 0);
-    const gt_tensor l = gt__rounded_to(gt__tril(transposed(u), 0), gt_dtype_of(a));
+    const gt_tensor l = gt__rounded_to(gt_tril(transposed(u), 0), gt_dtype_of(a));
     const gt_closure closure = {
         .name = __func__,
         .backward = cholesky_backward,

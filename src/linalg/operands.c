@@ -119,14 +119,5 @@ gt_tensor gt__arrange_solution(const sides *s, gt_tensor x) {
 gt_tensor gt__identities_like(gt_tensor a) {
     const batch matrices = gt__batch_of(a);
     if (matrices.count == 0) return gt_detach(a); /* n may be huge */
-    const gt_tensor places = gt_arange(gt_context_of(a), GT_F64, 0, (double)matrices.rows, 1);
-    return gt_expand(gt_cast(gt_eq(places, gt_unsqueeze(places, 1)), gt_dtype_of(a)), matrices.shape);
+    return gt_expand(gt_eye(gt_context_of(a), gt_dtype_of(a), matrices.rows, matrices.cols), matrices.shape);
 }
-
-gt_tensor gt__tril(gt_tensor x, int64_t diagonal) {
-    if (gt_numel(x) == 0) return x;
-    const gt_tensor places = gt_arange(gt_context_of(x), GT_F64, 0, (double)gt_size(x, -2), 1);
-    return gt_where(gt_le(places, gt_unsqueeze(gt_add_scalar(places, (double)diagonal), 1)), x, gt_scalar_like(x, 0));
-}
-
-gt_tensor gt__triu(gt_tensor x, int64_t diagonal) { return transposed(gt__tril(transposed(x), -diagonal)); }

@@ -46,8 +46,4 @@ static inline gt_tensor symmetric_part(gt_tensor x) { return gt_scale(gt_add(x, 
 /* A view of a's shape and dtype, in which each matrix is the identity. */
 gt_tensor gt__identities_like(gt_tensor a);
 
-/* x on and below, or on and above, a diagonal; zeros elsewhere. */
-gt_tensor gt__tril(gt_tensor x, int64_t diagonal);
-gt_tensor gt__triu(gt_tensor x, int64_t diagonal);
-
 #endif

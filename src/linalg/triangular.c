@@ -83,7 +83,7 @@ static void triangle_backward(const gt_backward_args *args, gt_tensor *grads) {
     if (!args->needed[0]) return;
     const gt_tensor whole = gt_matmul(gt_neg(grads[1]), transposed(x));
     const int64_t skipped = part->unit ? 1 : 0;
-    grads[0] = part->upper ? gt__triu(whole, skipped) : gt__tril(whole, -skipped);
+    grads[0] = part->upper ? gt_triu(whole, skipped) : gt_tril(whole, -skipped);
 }
 
 gt_tensor gt__solve_triangle(gt_tensor a, triangle part, gt_tensor columns) {

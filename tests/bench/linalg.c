@@ -29,7 +29,7 @@ static gt_tensor covariance(const problem *p, gt_tensor logs) {
 static gt_tensor gaussian_process(const problem *p) {
     const gt_tensor l = gt_cholesky(covariance(p, p->leaf));
     const gt_tensor z = gt_solve_triangular(l, p->y, (gt_triangular_options){0});
-    const gt_tensor diagonal = gt_sum(gt_mul(l, p->identity), GT_DIMS(1), false);
+    const gt_tensor diagonal = gt_diagonal(l, 0, 0, 1);
     return gt_add(gt_scale(sum_of_squares(z), 0.5), gt_sum(gt_log(diagonal), GT_ALL_AXES, false));
 }
 
@@ -57,7 +57,7 @@ static problem new_problem(gt_context *ctx, const workload *w, gt_dtype dtype, i
     const gt_tensor places = gt_arange(ctx, dtype, 0, (double)n, 1);
     problem p = {.x = gt_scale(places, 10 / (double)n)};
     p.y = gt_unsqueeze(gt_sin(p.x), 1);
-    p.identity = gt_cast(gt_eq(places, gt_unsqueeze(places, 1)), dtype);
+    p.identity = gt_eye(ctx, dtype, n, n);
     p.leaf = gt_cast(gt_from_data(ctx, GT_F64, GT_DIMS(3), (double[]){0, 0, -2}), dtype);
     if (w->loss != gaussian_process) {
         /* A full spectrum: a smooth kernel's clustered eigenvalues would be too easy. */
