@@ -16,7 +16,7 @@ static const double precision = DBL_EPSILON;
 #endif
 
 /* x, but 0 where its magnitude is below `limit`. NaN stays. */
-ALWAYS_INLINE vec flushed(vec x, real limit) { return only(~(magnitude(x) < limit), x); }
+ALWAYS_INLINE vec flushed(vec x, real limit) { return choose(magnitude(x) < limit, splat(0), x); }
 
 /* The magnitude below which a product with `factor` is subnormal. */
 static real limit_for(double factor) { return (real)(factor > smallest_normal ? smallest_normal / factor : 1); }
@@ -30,29 +30,45 @@ typedef struct {
     const sgd_problem *problem;
 } sgd_job;
 
+/* The problem's numbers in the dtype, where stores cannot alias them. */
+typedef struct {
+    real *param, *velocity;
+    const real *grad;
+    real rate, momentum, decay, least_decayed;
+    bool decays, nesterov;
+} sgd_step;
+
+ALWAYS_INLINE void step_sgd(const sgd_step *s, int64_t j, int64_t left) {
+    const vec w = load(s->param + j, left);
+    vec g = load(s->grad + j, left);
+    if (s->decays) g += s->decay * flushed(w, s->least_decayed);
+    if (s->velocity) {
+        const vec v = flushed(s->momentum * load(s->velocity + j, left) + g, (real)smallest_normal);
+        store(s->velocity + j, v, left);
+        g = s->nesterov ? g + s->momentum * v : v;
+    }
+    store(s->param + j, w - s->rate * g, left);
+}
+
 static void run_sgd(const job *work, const span *share) {
     const sgd_problem *p = ((const sgd_job *)work)->problem;
-    real *param = (real *)p->param->data;
-    real *velocity = p->velocity ? (real *)p->velocity->data : NULL;
-    const real *grad = (const real *)p->grad->data;
-    const real rate = (real)rate_of(p->lr, p->lr_scale);
-    const real momentum = (real)p->momentum;
-    const real decay = (real)p->weight_decay;
-    const real least_decayed = limit_for(p->weight_decay);
-    const bool nesterov = p->nesterov;
+    const sgd_step s = {
+        .param = (real *)p->param->data,
+        .velocity = p->velocity ? (real *)p->velocity->data : NULL,
+        .grad = (const real *)p->grad->data,
+        .rate = (real)rate_of(p->lr, p->lr_scale),
+        .momentum = (real)p->momentum,
+        .decay = (real)p->weight_decay,
+        .least_decayed = limit_for(p->weight_decay),
+        .decays = p->weight_decay != 0,
+        .nesterov = p->nesterov,
+    };
     const int64_t end = share->end;
-    for (int64_t j = share->begin; j < end; j += LANES) {
-        const int64_t left = end - j;
-        const vec w = load(param + j, left);
-        vec g = load(grad + j, left);
-        if (decay != 0) g += decay * flushed(w, least_decayed);
-        if (velocity) {
-            const vec v = flushed(momentum * load(velocity + j, left) + g, (real)smallest_normal);
-            store(velocity + j, v, left);
-            g = nesterov ? g + momentum * v : v;
-        }
-        store(param + j, w - rate * g, left);
+    int64_t j = share->begin;
+    for (; j + LANES <= end; j += LANES) {
+        step_sgd(&s, j, LANES);
     }
+    if (j < end) step_sgd(&s, j, end - j);
 }
 
 void VARIANT(sgd)(gt_context *ctx, const sgd_problem *p) {
@@ -114,62 +130,103 @@ static void step_carefully(const adam_job *a, int64_t j) {
     a->param[j] = (real)(a->shrink * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
 }
 
-/* Steps the elements from `begin` on, until a vector has lanes in doubt. It leaves those lanes as they were, makes them
- * negative in *doubted, and returns where that vector starts. Otherwise it returns `end`. */
-static NEVER_INLINE int64_t step_until_doubt(const adam_job *a, int64_t begin, int64_t end, ivec *doubted) {
-    real *param = a->param;
-    real *mean = a->mean;
-    real *mean_square = a->mean_square;
-    const real *grad = a->grad;
-    const real rate = (real)a->rate;
-    const real decay = (real)a->decay;
-    const real shrink = (real)a->shrink;
-    const real gain1 = (real)a->gain1;
-    const real beta2 = (real)a->beta2;
-    const real gain2 = (real)a->gain2;
-    const real correction = (real)a->correction;
-    const real eps = (real)(a->eps > smallest_normal ? a->eps : smallest_normal);
-    const real least_decayed = limit_for(a->decay * a->gain1);
-    const real least_trusted = (real)a->least_trusted;
-    const bool flushes = a->flushes;
-    for (int64_t j = begin; j < end; j += LANES) {
-        const int64_t left = end - j;
-        const vec old_w = load(param + j, left);
-        const vec old_m = load(mean + j, left);
-        const vec old_v = load(mean_square + j, left);
-        vec g = load(grad + j, left);
-        if (decay != 0) g += decay * flushed(old_w, least_decayed);
-        vec m = old_m + gain1 * (g - old_m);
-        vec v = beta2 * old_v + gain2 * g * g;
-        ivec doubt = (ivec)old_v | sign_of_overflow(v);
-        if (UNLIKELY(flushes)) {
-            m = flushed(m, (real)smallest_normal);
-            v = flushed(v, (real)smallest_normal);
-            doubt |= (v < least_trusted) & (m != 0);
-        }
-        const vec w = shrink * old_w - rate * (m / (square_root(v) * correction + eps));
-        if (UNLIKELY(any_is_negative(doubt))) {
-            store(mean + j, choose(doubt < 0, old_m, m), left);
-            store(mean_square + j, choose(doubt < 0, old_v, v), left);
-            store(param + j, choose(doubt < 0, old_w, w), left);
-            *doubted = doubt;
-            return j;
-        }
-        store(mean + j, m, left);
-        store(mean_square + j, v, left);
-        store(param + j, w, left);
+/* The job's numbers in the dtype, where stores cannot alias them. */
+typedef struct {
+    real *param, *mean, *mean_square;
+    const real *grad;
+    real rate, decay, shrink, gain1, beta2, gain2, correction, eps;
+    real least_decayed, least_trusted;
+} quick_step;
+
+ALWAYS_INLINE quick_step quick_step_of(const adam_job *a) {
+    return (quick_step){
+        .param = a->param,
+        .mean = a->mean,
+        .mean_square = a->mean_square,
+        .grad = a->grad,
+        .rate = (real)a->rate,
+        .decay = (real)a->decay,
+        .shrink = (real)a->shrink,
+        .gain1 = (real)a->gain1,
+        .beta2 = (real)a->beta2,
+        .gain2 = (real)a->gain2,
+        .correction = (real)a->correction,
+        .eps = (real)(a->eps > smallest_normal ? a->eps : smallest_normal),
+        .least_decayed = limit_for(a->decay * a->gain1),
+        .least_trusted = (real)a->least_trusted,
+    };
+}
+
+/* A vector's values before or after a step. */
+typedef struct {
+    vec w, m, v;
+    ivec doubt; /* after: negative in the lanes that need step_carefully instead */
+} adam_values;
+
+ALWAYS_INLINE adam_values load_values(const quick_step *q, int64_t j, int64_t left) {
+    return (adam_values){
+        .w = load(q->param + j, left), .m = load(q->mean + j, left), .v = load(q->mean_square + j, left)};
+}
+
+ALWAYS_INLINE void store_values(const quick_step *q, int64_t j, int64_t left, adam_values x) {
+    store(q->mean + j, x.m, left);
+    store(q->mean_square + j, x.v, left);
+    store(q->param + j, x.w, left);
+}
+
+ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec g, bool decays, bool flushes) {
+    if (decays) g += q->decay * flushed(old.w, q->least_decayed);
+    vec m = old.m + q->gain1 * (g - old.m);
+    vec v = q->beta2 * old.v + q->gain2 * g * g;
+    ivec doubt = (ivec)old.v | sign_of_overflow(v);
+    if (flushes) {
+        m = flushed(m, (real)smallest_normal);
+        v = flushed(v, (real)smallest_normal);
+        doubt |= (v < q->least_trusted) & (m != 0);
     }
-    return end;
+    const vec move = q->rate * (m / (square_root(v) * q->correction + q->eps));
+    return (adam_values){.w = q->shrink * old.w - move, .m = m, .v = v, .doubt = doubt};
+}
+
+/* Steps whole vectors, up to the first that has a lane in doubt. Returns where it stopped. */
+ALWAYS_INLINE int64_t step_until_doubt(const quick_step *q, int64_t j, int64_t end, bool decays, bool flushes) {
+    for (; j + LANES <= end; j += LANES) {
+        const adam_values next = step_quickly(q, load_values(q, j, LANES), load(q->grad + j, LANES), decays, flushes);
+        if (UNLIKELY(any_is_negative(next.doubt))) break;
+        store_values(q, j, LANES, next);
+    }
+    return j;
+}
+
+/* Any one vector: the last, or one with lanes in doubt. */
+static NEVER_INLINE void step_with_doubt(const adam_job *a, int64_t j, int64_t left) {
+    const quick_step q = quick_step_of(a);
+    const adam_values old = load_values(&q, j, left);
+    const adam_values next = step_quickly(&q, old, load(q.grad + j, left), a->decay != 0, a->flushes);
+    const ivec doubted = next.doubt < 0;
+    store_values(&q, j, left,
+                 (adam_values){
+                     .w = choose(doubted, old.w, next.w),
+                     .m = choose(doubted, old.m, next.m),
+                     .v = choose(doubted, old.v, next.v),
+                 });
+    if (!any_is_negative(doubted)) return;
+    for (int lane = 0; lane < LANES && lane < left; lane++) {
+        if (doubted[lane]) step_carefully(a, j + lane);
+    }
 }
 
 static void run_adam(const job *work, const span *share) {
     const adam_job *a = (const adam_job *)work;
-    for (int64_t j = share->begin; j < share->end; j += LANES) {
-        ivec doubted = {0};
-        j = step_until_doubt(a, j, share->end, &doubted);
-        for (int lane = 0; lane < LANES && j + lane < share->end; lane++) {
-            if (doubted[lane] < 0) step_carefully(a, j + lane);
+    const int64_t end = share->end;
+    for (int64_t j = share->begin; j < end; j += LANES) {
+        const quick_step q = quick_step_of(a);
+        if (a->decay == 0 && !a->flushes) { /* the usual case gets a loop without their tests */
+            j = step_until_doubt(&q, j, end, false, false);
+        } else {
+            j = step_until_doubt(&q, j, end, a->decay != 0, a->flushes);
         }
+        if (j < end) step_with_doubt(a, j, end - j);
     }
 }
 

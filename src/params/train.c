@@ -145,13 +145,12 @@ typedef struct {
     int count;
 } model_check;
 
-/* With names and handles of the check's own, as the loss may free the set. A buffer that cannot be written to does not
- * change, and need not be put back. */
+/* With names and handles of the check's own, as the loss may free the set. */
 static void list_for_check(gt_context *ctx, const gt_params *set, model_check *check) {
     check->tensors = gt__temporary(ctx, set->count, sizeof *check->tensors);
     for (int i = 0; i < set->count && ok(ctx); i++) {
         const member *m = &set->members[i];
-        if (m->first != i || (!is_tracked(m->tensor) && !gt_is_writable(m->tensor))) continue;
+        if (m->first != i) continue;
         const size_t size = strlen(name_of(m)) + 1;
         char *name = gt__temporary(ctx, 1, size);
         if (!name) return;
@@ -169,9 +168,8 @@ gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*loss)(voi
     if (ok(ctx) && gt__select_parameters(params, NULL)) list_for_check(ctx, params, &check);
     /* The check reports a standing error too, but needs a tensor to find the context by. */
     const gt_named failure = {.tensor = failed(ctx)};
-    const bool listed = ok(ctx) && check.count > 0;
     const gt_gradcheck_report report =
-        gt_gradcheck_model(loss, listed ? check.tensors : &failure, listed ? check.count : 1, user, options, details);
+        gt_gradcheck_model(loss, ok(ctx) ? check.tensors : &failure, ok(ctx) ? check.count : 1, user, options, details);
     leave_with_status(&c);
     return report;
 }
