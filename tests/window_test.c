@@ -247,11 +247,11 @@ TEST(interpolating_to_the_same_size_copies) {
     expect_values(y, 1, 2);
 }
 
-TEST(the_gradient_of_a_much_repeated_element_keeps_its_digits) {
-    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1), 1));
-    const gt_tensor y = nearest(x, 100000);
+TEST_EACH(the_gradient_of_a_much_repeated_element_keeps_its_digits, 2) {
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1, _i ? 5 : 1, 1), 1));
+    const gt_tensor y = gt_interpolate(x, (gt_interpolate_options){.size = GT_DIMS(100000)});
     gt_backward_with(y, gt_full(ctx, GT_F32, gt_shape(y), 0.1), 0);
-    expect_close(gt_grad(x), gt_full(ctx, GT_F32, GT_DIMS(1), 10000), 1e-6);
+    expect_close(gt_grad(x), gt_full(ctx, GT_F32, gt_shape(x), 10000), 1e-6);
 }
 
 TEST(interpolation_shrinks_before_it_grows) {

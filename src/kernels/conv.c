@@ -117,8 +117,12 @@ static double lanes_used_by(int64_t channels) { return (double)channels / (doubl
 static double speed_across_channels(const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
     if (is_depthwise(s)) return SPEED_OF_BUNDLES * lanes_used_by(s->samples * s->groups);
-    const int64_t channels = c->wanted == CONV_INPUT ? s->in_channels : s->out_channels;
-    return (channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(channels);
+    if (c->wanted == CONV_INPUT) {
+        enum { PRODUCTS_LOST_PER_SUM = 8 }; /* in the time that it takes to add one to the sample */
+        const double busy = (double)s->out_channels / (double)(s->out_channels + PRODUCTS_LOST_PER_SUM);
+        return SPEED_OF_PATCHES * busy * lanes_used_by(taps_side_by_side(c->g) * s->in_channels);
+    }
+    return (s->out_channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(s->out_channels);
 }
 
 /* By rows, the input's gradient multiplies weights by zeros that are no part of the convolution. */

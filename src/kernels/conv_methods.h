@@ -56,6 +56,10 @@ static inline real *output_of(const conv_arrays *c, int64_t sample, int64_t grou
 /* The input elements that one output element depends on. */
 static inline int64_t patch_size(const conv_arrays *c) { return c->sizes->in_channels * volume(c->g->size); }
 
+static inline int64_t taps_side_by_side(const geometry *g) {
+    return g->dilation[WIDTH_AXIS] == 1 ? g->size[WIDTH_AXIS] : 1;
+}
+
 static inline real *weight_of(const conv_arrays *c, int64_t group) {
     return c->weight + group * c->sizes->out_channels * patch_size(c);
 }

@@ -365,6 +365,15 @@ static void settle_recent(const weight_scratch *own, int64_t count) {
     }
 }
 
+/* A tile's planes are far apart from sample to sample, and the processor does not see short ones coming. */
+static void prefetch_if_short(const real *planes, int64_t count) {
+    enum { SHORT_BYTES = 8192, LINE_BYTES = 64 };
+    const int64_t bytes = count * (int64_t)sizeof(real);
+    for (int64_t at = 0; bytes <= SHORT_BYTES && at < bytes; at += LINE_BYTES) {
+        __builtin_prefetch((const char *)planes + at);
+    }
+}
+
 /* Leaves the tile in own->totals. */
 static void sum_tile(const weight_job *w, const weight_scratch *own, const weight_tile *tile) {
     enum { SEGMENTS_AT_ONCE = 64 };
@@ -377,13 +386,19 @@ static void sum_tile(const weight_job *w, const weight_scratch *own, const weigh
     int64_t terms = 0; /* each is the sum over SEGMENTS_AT_ONCE */
     for (int64_t sample = tile->first_sample; sample < tile->end_sample; sample++) {
         const real *input = input_of(c, sample, tile->group) + tile->first_input * volume(c->g->in);
+        const real *output = output_of(c, sample, tile->group) + tile->first_output * part.plane;
+        prefetch_if_short(output, tile->outputs * part.plane);
         part.padded = padded(c->g, input, tile->inputs, own->planes);
+        if (sample + 1 < tile->end_sample) {
+            const int64_t sample_step = input_of(c, 1, 0) - c->input;
+            prefetch_if_short(input + sample_step, tile->inputs * volume(c->g->in));
+        }
         for (int64_t first = 0; first < w->tables.segment_count; first += SEGMENTS_AT_ONCE) {
             if (terms > 0 && terms % TERMS_PER_RUN == 0) settle_recent(own, count);
             part.segments = w->tables.segments + first;
             part.segment_count = min64(SEGMENTS_AT_ONCE, w->tables.segment_count - first);
             for (int64_t channel = 0; channel < tile->outputs; channel += next_block(tile->outputs - channel)) {
-                part.output = output_of(c, sample, tile->group) + (tile->first_output + channel) * part.plane;
+                part.output = output + channel * part.plane;
                 part.sums = own->recent + channel * part.taps;
                 correlate_block(&part, next_block(tile->outputs - channel));
             }

@@ -213,7 +213,7 @@ static void compute_inputs(const job *work, const span *share) {
 
 void input_by_patches(gt_context *ctx, const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
-    input_job j = {.c = c, .run = c->g->dilation[WIDTH_AXIS] == 1 ? c->g->size[WIDTH_AXIS] : 1};
+    input_job j = {.c = c, .run = taps_side_by_side(c->g)};
     j.runs = volume(c->g->size) / j.run;
     j.width = round_up(j.run * s->in_channels, LANES);
     j.weights = gt__scratch(ctx, s->groups * j.runs * s->out_channels * j.width, sizeof(real));

@@ -15,14 +15,14 @@ typedef struct {
 } source;
 
 /* As in PyTorch, whose choice between two neighbours follows from rounding in float, whatever the dtype. */
-static source nearest_source(const resampling *how, int64_t position) {
+ALWAYS_INLINE source nearest_source(const resampling *how, int64_t position) {
     if (how->out == 2 * how->in) return (source){.index = position / 2};
     const float step = how->factor > 0 ? (float)(1 / how->factor) : (float)how->in / (float)how->out;
     const float at = (float)position * step;
     return (source){.index = min64((int64_t)at, how->in - 1)};
 }
 
-static source linear_source(const resampling *how, int64_t position) {
+ALWAYS_INLINE source linear_source(const resampling *how, int64_t position) {
     double at = 0;
     if (!how->align_corners) {
         const double step = how->factor > 0 ? 1 / how->factor : (double)how->in / (double)how->out;
@@ -34,6 +34,10 @@ static source linear_source(const resampling *how, int64_t position) {
     const int64_t index = (int64_t)at;
     if (index >= how->in - 1) return (source){.index = how->in - 1};
     return (source){.index = index, .fraction = at - (double)index};
+}
+
+ALWAYS_INLINE source source_of(const resampling *how, int64_t position) {
+    return how->linear ? linear_source(how, position) : nearest_source(how, position);
 }
 
 typedef struct {
@@ -56,7 +60,7 @@ static void enter(const resampling *how, const sparse_matrix *m, int64_t out, in
 
 static void enter_all(const resampling *how, const sparse_matrix *m) {
     for (int64_t out = 0; out < how->out; out++) {
-        const source s = how->linear ? linear_source(how, out) : nearest_source(how, out);
+        const source s = source_of(how, out);
         enter(how, m, out, s.index, 1 - s.fraction);
         if (s.fraction > 0) enter(how, m, out, s.index + 1, s.fraction);
     }
@@ -128,6 +132,7 @@ static void multiply_rows(const sparse_matrix *m, int64_t first, int64_t end, co
 /* x is [outer, x_length, inner], and the result [outer, length, inner]. */
 typedef struct {
     job base;
+    resampling how;
     sparse_matrix matrix;
     int64_t outer, x_length, length, inner;
     int64_t band; /* for the last axis: how many of `outer` are transposed at a time */
@@ -161,12 +166,55 @@ static void resample_last_axis(const job *work, const span *share) {
     }
 }
 
+/* ---- A few signals along the last axis would neither fill vectors nor repay a table. */
+
+static void interpolate_signal(resampling how, const real *x, real *out) {
+    for (int64_t i = 0; i < how.out; i++) {
+        const source s = source_of(&how, i);
+        out[i] = x[s.index] * (real)(1 - s.fraction);
+        if (s.fraction > 0) out[i] += x[s.index + 1] * (real)s.fraction;
+    }
+}
+
+/* Sources never go backwards, so only two sums are open at a time. */
+static void spread_signal(resampling how, const real *x, real *out) {
+    memset(out, 0, (size_t)how.in * sizeof(real));
+    int64_t index = 0;
+    double sum = 0;
+    double next_sum = 0;
+    for (int64_t i = 0; i < how.out; i++) {
+        const source s = source_of(&how, i);
+        for (; index < s.index; index++) {
+            out[index] = (real)sum;
+            sum = next_sum;
+            next_sum = 0;
+        }
+        sum += (double)x[i] * (1 - s.fraction);
+        if (s.fraction > 0) next_sum += (double)x[i] * s.fraction;
+    }
+    out[index] = (real)sum;
+    if (index + 1 < how.in) out[index + 1] = (real)next_sum;
+}
+
+/* Items: signals */
+static void resample_signals(const job *work, const span *share) {
+    const resample_job *r = (const resample_job *)work;
+    for (int64_t i = share->begin; i < share->end; i++) {
+        if (r->how.adjoint) {
+            spread_signal(r->how, r->x + i * r->x_length, r->out + i * r->length);
+        } else {
+            interpolate_signal(r->how, r->x + i * r->x_length, r->out + i * r->length);
+        }
+    }
+}
+
 void VARIANT(resample)(gt_context *ctx, const resample_problem *p) {
-    enum { BAND_VECTORS = 2 };
+    enum { BAND_VECTORS = 2, FEW_SIGNALS = 4 };
     if (p->out->count == 0) return;
     const int axis = p->how.axis;
     resample_job r = {
         .base = {.cost = (double)(p->x->count + p->out->count)},
+        .how = p->how,
         .outer = extent(p->x, 0, axis),
         .x_length = p->x->shape[axis],
         .length = p->out->shape[axis],
@@ -174,8 +222,12 @@ void VARIANT(resample)(gt_context *ctx, const resample_problem *p) {
         .x = gt__dense(ctx, p->x),
         .out = (real *)p->out->data,
     };
-    if (!tabulate(ctx, &p->how, r.length, &r.matrix)) return;
-    if (r.inner > 1) {
+    const bool by_signals = r.inner == 1 && r.outer <= FEW_SIGNALS;
+    if (!by_signals && !tabulate(ctx, &p->how, r.length, &r.matrix)) return;
+    if (by_signals) {
+        r.base.run = resample_signals;
+        r.base.items = r.outer;
+    } else if (r.inner > 1) {
         r.base.run = resample_inner_axis;
         r.base.items = r.outer * r.length;
     } else {

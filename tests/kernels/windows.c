@@ -251,8 +251,9 @@ static void check_interpolation(int64_t channels, gt_dims in, gt_dims out) {
 static void check_interpolations(int64_t length) {
     if (length > LONGEST_TAIL) return;
     check_interpolation(2, GT_DIMS(2, pick(1, 9)), GT_DIMS(3, length));
-    check_interpolation(2, GT_DIMS(3, length), GT_DIMS(2, pick(1, 9)));
+    check_interpolation(3, GT_DIMS(3, length), GT_DIMS(2, pick(1, 9)));
     check_interpolation(length, GT_DIMS(1, 3), GT_DIMS(1, 7));
+    check_interpolation(2, GT_DIMS(1, length), GT_DIMS(1, pick(1, 40)));
 }
 
 TEST_EACH(interpolation, VARIANTS) {
