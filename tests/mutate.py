@@ -15,7 +15,7 @@ MUTATIONS = [
     ("ops/view.c", "inverse.at[axis] = i", "inverse.at[i] = axis", "ops"),
     ("ops/cumsum.c", "!state->reverse", "state->reverse", "ops"),
     ("ops/reduce.c", "sum(ctx, ties, r, 1)", "gt_scalar_like(ties, 1)", "reduce"),
-    ("ops/pool.c", "l.last_wins = mode == GT_UNPOOL_SET", "l.last_wins = false", "window"),
+    ("ops/pool.c", "&shape, mode == GT_UNPOOL_SET", "&shape, false", "window"),
     ("ops/batch_norm.c", "count / (count - 1)", "1", "norms"),
     ("ops/batch_norm.c", "context_of(args)->scope->recording", "false", "ops"),
     ("ops/attention.c", "return hides_keys(args) ?", "return false ?", "products"),
@@ -32,7 +32,7 @@ MUTATIONS = [
     ("kernels/softmax.c", "result * (g - sum)", "result * g", "kernels"),
     ("kernels/depthwise.c", "w.totals[t->index] +=", "w.totals[t->index] =", "kernels"),
     ("ops/map.c", "!is_unshared(g) ||", "!g->contiguous ||", "ops"),
-    ("ops/pool.c", "!may_overlap(&m.window)", "true || may_overlap(&m.window)", "window"),
+    ("ops/pool.c", "!may_overlap(&g)", "true || may_overlap(&g)", "window"),
     ("kernels/attention_block.h", "b->first + row +", "row +", "loops"),
 ]
 
