@@ -2,7 +2,7 @@
 #include "kernels/conv_methods.h"
 
 #include "kernels/copy.h"
-#include "kernels/sum.h"
+#include "kernels/multiply.h"
 
 void add_bias(const real *bias, int64_t channels, int64_t pixels, real *planes) {
     for (int64_t channel = 0; channel < channels; channel++) {
@@ -59,36 +59,14 @@ weight_tile tile_of_item(const conv_arrays *c, const weight_tiling *tiling, int6
     };
 }
 
-typedef struct {
-    job base; /* items: vectors of the weight */
-    const real *partials;
-    int64_t count, length;
-    real *sum;
-} partials_job;
-
-static void add_up_vectors(const job *work, const span *share) {
-    const partials_job *p = (const partials_job *)work;
-    for (int64_t j = share->begin * LANES; j < share->end * LANES; j += LANES) {
-        lane_sums sums = {0};
-        for (int64_t i = 0; i < p->count; i++) {
-            add_term(&sums, load(p->partials + i * p->length + j, p->length - j));
-        }
-        store(p->sum + j, lane_totals(&sums), p->length - j);
-    }
-}
-
 void add_up_partials(gt_context *ctx, const conv_arrays *c, const real *partials, int64_t count) {
-    if (partials == c->weight) return;
+    if (!ok(ctx) || partials == c->weight) return;
     const int64_t length = weight_count(c);
-    const partials_job p = {
-        .base = {.run = add_up_vectors, .items = ceil_div(length, LANES), .cost = (double)(count * length)},
-        .partials = partials,
-        .count = count,
-        .length = length,
-        .sum = c->weight,
-    };
-    gt__run_job(ctx, &p.base);
+    memcpy(c->weight, partials, (size_t)length * sizeof(real));
+    add_layers(ctx, c->weight, partials + length, count - 1, length);
 }
+
+/* ---- The choice of method */
 
 /* Whether each window is the one pixel under it, and a plane fills vectors well enough for them to run along it. */
 static bool suits_pointwise(const geometry *g) {
@@ -144,6 +122,8 @@ static conv_method *choose_method(const conv_arrays *c) {
     if (wants_weight) return weight_by_patches;
     return c->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
 }
+
+/* ---- The kernel */
 
 static void fill_with_bias(const tensor *result, const real *bias) {
     const int64_t channels = result->shape[1];
