@@ -153,11 +153,12 @@ static size_t peak_of_conv(int threads, gt_dims x_shape, gt_dims weight_shape, i
 }
 
 TEST(threads_share_a_large_weight_and_its_gradient) {
-    enum { CHANNELS = 256, WEIGHT_BYTES = CHANNELS * CHANNELS * 9 * 4 };
+    enum { CHANNELS = 256 };
+    const size_t weight_bytes = sizeof(float) * CHANNELS * CHANNELS * 9;
     const gt_dims x = GT_DIMS(16, CHANNELS, 1, 2);
     const gt_dims weight = GT_DIMS(CHANNELS, CHANNELS, 3, 3);
-    ck_assert_uint_le(peak_of_conv(1, x, weight, 1), 3 * WEIGHT_BYTES / 2);
-    ck_assert_uint_le(peak_of_conv(16, x, weight, 1), 2 * WEIGHT_BYTES);
+    ck_assert_uint_le(peak_of_conv(1, x, weight, 1), 3 * weight_bytes / 2);
+    ck_assert_uint_le(peak_of_conv(16, x, weight, 1), 2 * weight_bytes);
 }
 
 TEST(a_depthwise_gradient_is_not_stored_for_each_sample) {

@@ -103,7 +103,8 @@ double lanes_used_by_rows(const conv_arrays *c) {
     for (int axis = 0; axis < PLANE_RANK; axis++) {
         if (g->padding[axis] > g->in[axis]) return 0; /* for depthwise planes, the other method stores no padding */
     }
-    return (double)volume(windows.out) / (double)((count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES);
+    const int64_t lanes = (count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES;
+    return (double)volume(windows.out) / (double)lanes;
 }
 
 /* ---- to [to_channels, windows] = weights [to_channels, patch] patches [patch, windows] */

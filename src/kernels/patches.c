@@ -246,18 +246,19 @@ typedef struct {
     real *planes;  /* of an input block */
     real *columns; /* of output^T */
     real *recent;  /* the tile's sums since they were last settled */
-    wide *totals;
+    wide *totals;  /* empty where the sums are too short to be settled */
 } weight_scratch;
 
 static weight_scratch lay_out_weight(const weight_job *w, carver *scratch) {
     const geometry *g = w->c->g;
     const int64_t width = round_up(channels_in_block(w->c, 0), LANES);
     const int64_t tile = w->tiling.inputs * volume(g->size) * width;
+    const int64_t most_terms = ceil_div(w->c->sizes->samples, w->tiling.shares) * ceil_div(volume(g->out), TILE_PIXELS);
     weight_scratch own;
     own.planes = carve_padded(scratch, g, w->tiling.inputs);
     own.columns = carve(scratch, min64(TILE_PIXELS, volume(g->out)) * width, sizeof(real));
     own.recent = carve(scratch, tile, sizeof(real));
-    own.totals = carve(scratch, tile, sizeof(double));
+    own.totals = carve(scratch, most_terms > TERMS_PER_RUN ? tile : 0, sizeof(double));
     return own;
 }
 
