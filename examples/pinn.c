@@ -90,7 +90,8 @@ static void train(gt_context *ctx, gt_params *model, int64_t steps) {
 
 #ifdef HAVE_NLOPT
 enum { EVALUATIONS = 2000, REMEMBERED_STEPS = 100 };
-static const double least_gain = 10; /* by which polishing must divide the error */
+static const double least_gain = 10;     /* by which polishing must divide the error */
+static const double close_enough = 1e-5; /* a long run of Adam leaves too little to gain */
 
 typedef struct {
     gt_params *model;
@@ -190,7 +191,7 @@ int main(int argc, char **argv) {
     double wanted = goal;
 #ifdef HAVE_NLOPT
     if (!gt_error(ctx)) printf("largest error after Adam: %.2e\n", error);
-    wanted = fmin(goal, error / least_gain);
+    wanted = fmin(goal, fmax(error / least_gain, close_enough));
     polish(ctx, model);
     error = compare(model, truth, learned);
 #endif

@@ -230,6 +230,12 @@ static void run_adam(const job *work, const span *share) {
     }
 }
 
+/* 1 - beta^steps. It rounds to 1 once the power is below e^-40, and pow would be slow when it comes to underflow. */
+static double weight_so_far(double beta, int64_t steps) {
+    const double negligible_exponent = 40;
+    return (1 - beta) * (double)steps > negligible_exponent ? 1 : 1 - pow(beta, (double)steps);
+}
+
 void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
     enum { ELEMENT_COST = 4, STEPS_PER_FLUSH = 16 }; /* flushing in every step would show in the time */
     int64_t *steps = (int64_t *)p->steps->data;
@@ -245,13 +251,13 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
         .mean = (real *)p->mean->data,
         .mean_square = (real *)p->mean_square->data,
         .grad = (const real *)p->grad->data,
-        .rate = lr / (1 - pow(p->beta1, (double)*steps)),
+        .rate = lr / weight_so_far(p->beta1, *steps),
         .decay = p->decoupled ? 0 : p->weight_decay,
         .shrink = p->decoupled ? 1 - lr * p->weight_decay : 1,
         .gain1 = 1 - p->beta1,
         .beta2 = p->beta2,
         .gain2 = gain2,
-        .correction = 1 / sqrt(1 - pow(p->beta2, (double)*steps)),
+        .correction = 1 / sqrt(weight_so_far(p->beta2, *steps)),
         .eps = p->eps,
         .least_trusted = underflow_matters ? smallest_normal / gain2 / precision : 0,
         .flushes = underflow_matters || *steps % STEPS_PER_FLUSH == 0,
