@@ -82,6 +82,21 @@ TEST(the_angle_of_the_origin_has_no_gradient) {
     expect_values(gt_mul(gradient_of_sum(gt_atan2(y, x), y), VECTOR(1, 1e200, 1e-200)), 0, 0.16, 0.16);
 }
 
+TEST(an_infinite_side_has_no_effect_on_the_angle) {
+    const gt_tensor y = LEAF(INFINITY, -INFINITY);
+    expect_values(gradient_of_sum(gt_atan2(y, VECTOR(2, -3)), y), 0, 0);
+}
+
+TEST(activations_at_their_corners_follow_pytorch) {
+    const gt_tensor x = LEAF(0, 6, NAN);
+    expect_values(gradient_of_sum(gt_relu6(x), x), 0, 0, 1);
+    expect_values(recorded_gradient(total(gt_relu6(x)), GT_NONE, x), 0, 0, 1);
+    const gt_tensor zero = LEAF(0);
+    const gt_tensor slope = recorded_gradient(total(gt_elu(zero, 2)), GT_NONE, zero);
+    expect_values(slope, 2);
+    expect_values(gradient_of_sum(slope, zero), 0);
+}
+
 TEST_EACH(activations_far_out, INSTRUCTION_SETS) {
     if (!restart_on(_i, 1)) return;
     const gt_tensor x = gt_require_grad(gt_cast(VECTOR(-1e20, 1e20), GT_F32));

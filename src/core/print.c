@@ -7,11 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PRECISION = 8, LINE_WIDTH = 75, SUMMARY_ABOVE = 1000, EDGE_ITEMS = 3, WORD = 64 };
+/* NumPy's options. */
+enum { PRECISION = 8, LINE_WIDTH = 75, SUMMARY_ABOVE = 1000, EDGE_ITEMS = 3 };
+
+/* It turns to exponents below this magnitude, and where the magnitudes in an array differ by more than this factor. */
+#define POSITIONAL_START 1e-4
+enum { POSITIONAL_SPREAD = 1000 };
+
+enum { WORD = 64 };          /* bytes for a number's text */
+enum { SCALAR_PLACES = 24 }; /* enough for any scalar to read back as itself */
 
 /* A finite number as text around its point; "whole" has the sign. */
 typedef struct {
-    char whole[WORD], fraction[WORD];
+    char whole[WORD];
+    char fraction[WORD];
     int exponent;
 } decimal;
 
@@ -22,8 +31,9 @@ static decimal rounded(double x, bool scientific, int places) {
     decimal d = {0};
     const char *at = text + strspn(text, "-0123456789");
     memcpy(d.whole, text, (size_t)(at - text));
-    while (*at && *at != 'e' && !isdigit((unsigned char)*at))
+    while (*at && *at != 'e' && !isdigit((unsigned char)*at)) {
         at++;
+    }
     memcpy(d.fraction, at, (size_t)places);
     if (scientific) d.exponent = (int)strtol(at + places + 1, NULL, 10);
     return d;
@@ -36,14 +46,19 @@ static decimal shortest(double x, gt_dtype dtype, bool scientific, int most) {
         d = rounded(x, scientific, places);
         char text[3 * WORD];
         (void)snprintf(text, sizeof text, "%s%se%d", d.whole, d.fraction, d.exponent - places);
-        if (places == most || (dtype == GT_F32 ? (double)strtof(text, NULL) : strtod(text, NULL)) == x) break;
+        const double read_back = dtype == GT_F32 ? (double)strtof(text, NULL) : strtod(text, NULL);
+        if (places == most || read_back == x) break;
     }
-    for (size_t end = strlen(d.fraction); end && d.fraction[end - 1] == '0';)
-        d.fraction[--end] = '\0';
+    for (size_t end = strlen(d.fraction); end && d.fraction[end - 1] == '0'; end--) {
+        d.fraction[end - 1] = '\0';
+    }
     return d;
 }
 
-static const char *not_finite(double x) { return isnan(x) ? "nan" : x > 0 ? "inf" : "-inf"; }
+static const char *not_finite(double x) {
+    if (isnan(x)) return "nan";
+    return x > 0 ? "inf" : "-inf";
+}
 
 typedef struct {
     const tensor *t;
@@ -68,8 +83,9 @@ static void each_shown(printer *p, const char *at, int axis, void (*visit)(print
         visit(p, at);
         return;
     }
-    for (int64_t i = 0; i < p->t->shape[axis]; i = next_shown(p, p->t->shape[axis], i))
+    for (int64_t i = 0; i < p->t->shape[axis]; i = next_shown(p, p->t->shape[axis], i)) {
         each_shown(p, step(p, at, axis, i), axis + 1, visit);
+    }
 }
 
 static void note_range(printer *p, const char *at) {
@@ -93,7 +109,7 @@ static void note_width(printer *p, const char *at) {
         const decimal d = shortest(x, p->t->dtype, p->scientific, PRECISION);
         widen(&p->whole, strlen(d.whole));
         widen(&p->fraction, strlen(d.fraction));
-        if (p->scientific) widen(&p->exponent, abs(d.exponent) < 100 ? 4 : 5);
+        if (p->scientific) widen(&p->exponent, strlen(abs(d.exponent) < 100 ? "e+99" : "e+100"));
     }
 }
 
@@ -114,22 +130,26 @@ static void format(const printer *p, const char *at, char *word, size_t size) {
 
 /* Adds a word to the row. The blanks that pad the last one wait in `owed`, as a line does not end in any. */
 static void add_word(printer *p, const char *word, int *owed) {
-    const int indent = p->t->rank, length = (int)strlen(word);
+    const int indent = p->t->rank;
+    const int length = (int)strlen(word);
     if (p->column > indent && p->column + length > LINE_WIDTH - indent) {
         (void)fputc('\n', p->stream);
-        p->column = *owed = indent;
+        p->column = indent;
+        *owed = indent;
     }
     int inked = length;
-    while (word[inked - 1] == ' ')
+    while (word[inked - 1] == ' ') {
         inked--;
+    }
     (void)fprintf(p->stream, "%*s%.*s", *owed, "", inked, word);
     *owed = length - inked + 1;
     p->column += length + 1;
 }
 
 static void start_line(const printer *p, int axis) {
-    for (int blank = axis + 1; blank < p->t->rank; blank++)
+    for (int blank = axis + 1; blank < p->t->rank; blank++) {
         (void)fputc('\n', p->stream);
+    }
     (void)fprintf(p->stream, "%*s", axis + 1, "");
 }
 
@@ -139,16 +159,19 @@ static void print_axis(printer *p, const char *at, int axis) {
     int owed = 0;
     p->column = p->t->rank;
     (void)fputc('[', p->stream);
-    for (int64_t i = 0, previous = -1; i < length; previous = i, i = next_shown(p, length, i)) {
+    int64_t previous = -1;
+    for (int64_t i = 0; i < length; i = next_shown(p, length, i)) {
+        const bool after_gap = i > previous + 1;
+        previous = i;
         if (is_row) {
             char word[3 * WORD];
             format(p, step(p, at, axis, i), word, sizeof word);
-            if (i > previous + 1) add_word(p, "...", &owed);
+            if (after_gap) add_word(p, "...", &owed);
             add_word(p, word, &owed);
             continue;
         }
         if (i > 0) start_line(p, axis);
-        if (i > previous + 1) {
+        if (after_gap) {
             (void)fputs("...", p->stream);
             start_line(p, axis);
         }
@@ -158,13 +181,17 @@ static void print_axis(printer *p, const char *at, int axis) {
 }
 
 /* From this size on, NumPy turns to exponents. */
-static double positional_end(gt_dtype dtype, bool scalar) { return dtype == GT_F32 ? 1e6 : scalar ? 1e16 : 1e8; }
+static double positional_end(gt_dtype dtype, bool scalar) {
+    if (dtype == GT_F32) return 1e6;
+    return scalar ? 1e16 : 1e8;
+}
 
 static void print_array(FILE *stream, const tensor *t) {
     printer p = {.t = t, .stream = stream, .summary = t->count > SUMMARY_ABOVE, .smallest = INFINITY};
     each_shown(&p, t->data, 0, note_range);
-    const double least = t->dtype == GT_F32 ? (double)1e-4F : 1e-4;
-    p.scientific = p.largest >= positional_end(t->dtype, false) || p.smallest < least || p.largest / p.smallest > 1000;
+    const double least = t->dtype == GT_F32 ? (double)(float)POSITIONAL_START : POSITIONAL_START;
+    p.scientific = p.largest >= positional_end(t->dtype, false) || p.smallest < least ||
+                   p.largest / p.smallest > POSITIONAL_SPREAD;
     each_shown(&p, t->data, 0, note_width);
     widen(&p.whole, (size_t)max64(p.widest - (1 + p.fraction + p.exponent), 0));
     print_axis(&p, t->data, 0);
@@ -177,12 +204,13 @@ static void print_scalar(FILE *stream, const tensor *t) {
     } else if (!isfinite(x)) {
         (void)fputs(not_finite(x), stream);
     } else {
-        const bool scientific = x != 0 && (fabs(x) < 1e-4 || fabs(x) >= positional_end(t->dtype, true));
-        const decimal d = shortest(x, t->dtype, scientific, 24);
-        if (scientific)
+        const bool scientific = x != 0 && (fabs(x) < POSITIONAL_START || fabs(x) >= positional_end(t->dtype, true));
+        const decimal d = shortest(x, t->dtype, scientific, SCALAR_PLACES);
+        if (scientific) {
             (void)fprintf(stream, "%s%s%se%+03d", d.whole, *d.fraction ? "." : "", d.fraction, d.exponent);
-        else
+        } else {
             (void)fprintf(stream, "%s.%s", d.whole, *d.fraction ? d.fraction : "0");
+        }
     }
 }
 

@@ -11,86 +11,113 @@ enum { GROUP = 16 / sizeof(real), GROUPS = LANES / GROUP };
 /* The even (0) or odd groups of both vectors. */
 #define EVERY_OTHER_GROUP(lane, first) ((2 * ((lane) / GROUP) + (first)) * GROUP % (2 * LANES) + (lane) % GROUP)
 
-/* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES.
- * It transposes within the squares of GROUP lanes, and then the squares themselves. */
-ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
-                                    int64_t to_step, int64_t written) {
-    vec square[LANES], next[LANES];
+ALWAYS_INLINE void copy_square(vec *to, const vec *from) {
     UNROLLED
-    for (int j = 0; j < LANES; j++, from += j < cols ? from_step : 0)
-        square[j] = j < cols ? load(from, rows) : splat(0);
+    for (int j = 0; j < LANES; j++) {
+        to[j] = from[j];
+    }
+}
+
+/* Transposes each small square of GROUP lanes by GROUP vectors. */
+ALWAYS_INLINE void transpose_within_groups(vec *square) {
     UNROLLED
     for (int round = 1; round < GROUP; round *= 2) {
+        vec next[LANES];
         UNROLLED
         for (int j = 0; j < LANES; j += 2) {
-            const int a = j / GROUP * GROUP + j % GROUP / 2, b = a + GROUP / 2;
+            const int a = j / GROUP * GROUP + j % GROUP / 2;
+            const int b = a + GROUP / 2;
             next[j] = SHUFFLE(square[a], square[b], ZIP_LANES, 0);
             next[j + 1] = SHUFFLE(square[a], square[b], ZIP_LANES, 1);
         }
-        UNROLLED
-        for (int j = 0; j < LANES; j++)
-            square[j] = next[j];
+        copy_square(square, next);
     }
+}
+
+/* Moves the small squares to their transposed places. */
+ALWAYS_INLINE void transpose_groups(vec *square) {
     UNROLLED
     for (int round = 1; round < GROUPS; round *= 2) {
+        vec next[LANES];
         UNROLLED
         for (int j = 0; j < LANES / 2; j++) {
-            const int a = j + j / GROUP * GROUP, b = a + GROUP;
+            const int a = j + j / GROUP * GROUP;
+            const int b = a + GROUP;
             next[j] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 0);
             next[j + LANES / 2] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 1);
         }
-        UNROLLED
-        for (int j = 0; j < LANES; j++)
-            square[j] = next[j];
+        copy_square(square, next);
     }
+}
+
+/* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES. */
+ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
+                                    int64_t to_step, int64_t written) {
+    vec square[LANES];
     UNROLLED
-    for (int i = 0; i < LANES; i++, to += i < rows ? to_step : 0)
+    for (int j = 0; j < LANES; j++) {
+        square[j] = j < cols ? load(from, rows) : splat(0);
+        if (j + 1 < cols) from += from_step;
+    }
+    transpose_within_groups(square);
+    transpose_groups(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++) {
         if (i < rows) store(to, square[i], written);
+        if (i + 1 < rows) to += to_step;
+    }
 }
 
 /* Not inlined, as a loop around them would keep an address for every run. */
-__attribute__((noinline)) static void transpose_whole(const real *from, int64_t from_step, real *to, int64_t to_step) {
+NEVER_INLINE static void transpose_whole(const real *from, int64_t from_step, real *to, int64_t to_step) {
     transpose_square(from, from_step, LANES, LANES, to, to_step, LANES);
 }
 
-__attribute__((noinline)) static void transpose_edge(const real *from, int64_t from_step, int64_t rows, int64_t cols,
-                                                     real *to, int64_t to_step, int64_t written) {
+NEVER_INLINE static void transpose_edge(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
+                                        int64_t to_step, int64_t written) {
     transpose_square(from, from_step, rows, cols, to, to_step, written);
 }
 
 /* The last square along a side steps back over the one before it, if that makes it whole. */
 static void transpose(int64_t rows, int64_t cols, const real *from, int64_t from_step, real *to, int64_t to_step,
                       bool padded) {
-    const int64_t last_row = max64(rows - LANES, 0), last_col = padded ? cols : max64(cols - LANES, 0);
-    for (int64_t col = 0; col < cols; col += LANES)
+    const int64_t last_row = max64(rows - LANES, 0);
+    const int64_t last_col = padded ? cols : max64(cols - LANES, 0);
+    for (int64_t col = 0; col < cols; col += LANES) {
         for (int64_t row = 0; row < rows; row += LANES) {
-            const int64_t i = min64(row, last_row), j = min64(col, last_col);
+            const int64_t i = min64(row, last_row);
+            const int64_t j = min64(col, last_col);
             const real *source = from + j * from_step + i;
             real *target = to + i * to_step + j;
-            if (rows >= LANES && cols - j >= LANES)
+            if (rows >= LANES && cols - j >= LANES) {
                 transpose_whole(source, from_step, target, to_step);
-            else
+            } else {
                 transpose_edge(source, from_step, rows - i, cols - j, target, to_step, padded ? LANES : cols - j);
+            }
         }
+    }
 }
 
 /* Rows of adjacent elements, or with a `step` of 0 of one element. */
 ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step, real *to,
                              int64_t to_step, bool padded) {
-    const int64_t tail = cols & (LANES - 1), whole = cols - tail;
+    const int64_t tail = cols & (LANES - 1);
+    const int64_t whole = cols - tail;
     for (int64_t i = 0; i < rows; i++) {
         const real *source = from + i * row_step;
         real *target = to + i * to_step;
         const vec first = splat(*source);
-        for (int64_t j = 0; j < whole; j += LANES)
+        for (int64_t j = 0; j < whole; j += LANES) {
             store(target + j, step ? load(source + j, LANES) : first, LANES);
+        }
         if (tail) store(target + whole, step ? load(source + whole, tail) : first, padded ? LANES : tail);
     }
 }
 
 void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded) {
     const real *x = from->data;
-    const int64_t step = cols == 1 ? 1 : from->col_step, row_step = from->row_step;
+    const int64_t step = cols == 1 ? 1 : from->col_step;
+    const int64_t row_step = from->row_step;
     if (step == 1) {
         copy_rows(rows, cols, x, row_step, 1, to, to_step, padded);
     } else if (step == 0) {
@@ -100,8 +127,9 @@ void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64
     } else {
         for (int64_t i = 0; i < rows; i++) {
             if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
-            for (int64_t j = 0; j < cols; j++)
+            for (int64_t j = 0; j < cols; j++) {
                 to[i * to_step + j] = x[i * row_step + j * step];
+            }
         }
     }
 }
@@ -112,6 +140,6 @@ void VARIANT(copy_block)(const loop_block *b) {
         gt__convert_block(b);
         return;
     }
-    const matrix from = {b->data[1], b->row_step[1] / size, b->col_step[1] / size};
+    const matrix from = {.data = b->data[1], .row_step = b->row_step[1] / size, .col_step = b->col_step[1] / size};
     copy_matrix(b->rows, b->cols, &from, (real *)b->data[0], b->row_step[0] / size, false);
 }

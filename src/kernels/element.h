@@ -53,10 +53,11 @@ ALWAYS_INLINE void put_real(gt_dtype dtype, char *at, double number) {
 }
 
 ALWAYS_INLINE void convert_element(gt_dtype to, char *target, gt_dtype from, const char *source) {
-    if (is_real(from))
+    if (is_real(from)) {
         put_real(to, target, get_real(from, source));
-    else
+    } else {
         put_integer(to, target, get_integer(from, source));
+    }
 }
 
 ALWAYS_INLINE void add_element(gt_dtype dtype, char *target, const char *source) {

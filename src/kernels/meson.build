@@ -37,7 +37,6 @@ vector_kernels += files(
   'fold_extremes.c',
   'fold_maps.c',
   'functions.c',
-  'legacy_maps.c',
   'logsumexp.c',
   'loss.c',
   'max_pool.c',
@@ -56,5 +55,4 @@ vector_kernels += files(
   'row_norm.c',
   'softmax.c',
   'step.c',
-  'variant.c',
 )

@@ -1,7 +1,6 @@
 /* Activations. In each closure, x is the input and y the result. */
-#include "ops/activation.h"
-
 #include "kernels/activation.h"
+
 #include "kernels/constants.h"
 #include "ops/map.h"
 
@@ -48,7 +47,7 @@ gt_tensor gt_relu(gt_tensor x) { return gt__unary(&relu_op, x, NO_PARAMETERS); }
 static void relu6_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor y = args->saved[0];
     const map_parameters bounds = parameters_of(args);
-    grads[0] = only_where(gt_mul(is_above(y, bounds.p), is_below(y, bounds.q)), args->grad);
+    grads[0] = gt_masked_fill(args->grad, gt_add(is_at_most(y, bounds.p), is_at_least(y, bounds.q)), 0);
 }
 
 static const unary_op relu6_op = {
@@ -139,8 +138,8 @@ gt_tensor gt_sigmoid(gt_tensor x) { return gt__unary(&sigmoid_op, x, NO_PARAMETE
 
 static void elu_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
-    /* Clamped, or the next order would meet 0 * inf on the linear side. */
-    const gt_tensor slope = gt_scale(gt_exp(gt_clamp(x, -INFINITY, 0)), parameters_of(args).p);
+    /* Masked, or the next order would meet 0 * inf on the linear side. */
+    const gt_tensor slope = gt_scale(gt_exp(only_where(is_below(x, 0), x)), parameters_of(args).p);
     grads[0] = gt_where(is_at_most(x, 0), gt_mul(args->grad, slope), args->grad);
 }
 
@@ -168,8 +167,6 @@ static const unary_op softplus_op = {
 };
 
 gt_tensor gt_softplus(gt_tensor x) { return gt__unary(&softplus_op, x, (map_parameters){.p = SOFTPLUS_THRESHOLD}); }
-
-gt_tensor gt__exact_softplus(gt_tensor x) { return gt__unary(&softplus_op, x, (map_parameters){.p = INFINITY}); }
 
 static void silu_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];

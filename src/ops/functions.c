@@ -6,6 +6,8 @@
 #include "kernels/integers.h"
 #include "ops/map.h"
 
+#include <math.h>
+
 /* ---- Signs and whole numbers */
 
 static void abs_closure(const closure_args *args, gt_tensor *grads) {
@@ -188,13 +190,13 @@ gt_tensor gt_atan(gt_tensor x) { return gt__unary(&atan_op, x, NO_PARAMETERS); }
 /* (x, -y) / (x^2 + y^2), and 0 at the origin. Both are first divided by a constant of their size, so that the squares
  * stay in range. */
 static void atan2_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor one = gt_scalar_like(args->grad, 1);
     const gt_tensor largest = gt_maximum(gt_abs(gt_detach(args->saved[0])), gt_abs(gt_detach(args->saved[1])));
     const gt_tensor at_origin = gt_eq(largest, gt_scalar_like(largest, 0));
-    const gt_tensor size = gt_where(at_origin, one, largest);
+    const gt_tensor infinite = gt_eq(largest, gt_scalar_like(largest, INFINITY));
+    const gt_tensor size = gt_masked_fill(largest, gt_add(at_origin, infinite), 1);
     const gt_tensor y = gt_div(args->saved[0], size);
     const gt_tensor x = gt_div(args->saved[1], size);
-    const gt_tensor squares = gt_where(at_origin, one, gt_add(squared(x), squared(y)));
+    const gt_tensor squares = gt_masked_fill(gt_add(squared(x), squared(y)), at_origin, 1);
     const gt_tensor common = gt_masked_fill(gt_div(gt_div(args->grad, squares), size), at_origin, 0);
     if (args->needed[0]) grads[0] = gt_mul(common, x);
     if (args->needed[1]) grads[1] = gt_mul(common, gt_neg(y));

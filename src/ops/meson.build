@@ -20,7 +20,6 @@ core_sources += files(
   'map.c',
   'matmul.c',
   'norm.c',
-  'op.c',
   'pad.c',
   'pool.c',
   'power.c',

@@ -1,2 +1,0 @@
-#include "kernels/kernels.h"
-#include "kernels/map_loop.h"
