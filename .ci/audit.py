@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["kernels", "core", "ops", "autograd", "gradcheck", "optim", "params"]
-OP_HEADERS = ["elementwise", "reduce", "shape", "index", "layers", "attention", "norm", "window", "recurrent", "loss", "linalg"]
+LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "optim", "params"]
+OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
 
@@ -33,6 +33,23 @@ def layers() -> Iterator[str]:
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
 
+def symbols(path: Path, kind: str) -> set[str]:
+    return set(subprocess.check_output(["nm", "--extern-only", kind, "--format=just-symbols", path], text=True).split())
+
+
+def core_order(build: str) -> Iterator[str]:
+    """Each file of core/ calls only those that its meson.build lists before it, and none calls an op."""
+    (objects,) = Path(build, "src").glob("libgradtape.so*.p")
+    defined = {path: symbols(path, "--defined-only") for path in objects.glob("*.o")}
+    earlier = {path for path in defined if path.name.startswith(("base_", "kernels_"))}
+    for name in re.findall(r"'(\w+\.c)'", Path("src/core/meson.build").read_text()):
+        path = objects / f"core_{name}.o"
+        earlier.add(path)
+        used = symbols(path, "--undefined-only")
+        for later in defined.keys() - earlier:
+            yield from (f"src/core/{name} uses {symbol}, which comes later" for symbol in used & defined[later])
+
+
 def op_rows() -> Iterator[str]:
     """The fuzzer runs every row, and the differential tester the elementwise ones; the others need a draw there."""
     table = "".join(path.read_text() for path in Path("tests/ops").glob("*.c"))
@@ -55,5 +72,7 @@ def messages(log: str) -> Iterator[str]:
                 yield f'{path}: no test reaches "{message}"'
 
 
-problems = [*exports(sys.argv[1]), *layers(), *op_rows(), *messages(Path(sys.argv[2]).read_text(errors="replace"))]
+build_folder, log_path = sys.argv[1:]
+log_text = Path(log_path).read_text(errors="replace")
+problems = [*exports(build_folder), *layers(), *core_order(build_folder), *op_rows(), *messages(log_text)]
 sys.exit("\n".join(problems) or None)
