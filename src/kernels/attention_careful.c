@@ -25,7 +25,7 @@ static roomy score_of(const attention_block *b, int64_t row, int64_t key) {
     return b->bias ? score + (roomy)bias_of(b, row)[key] : score;
 }
 
-/* Those of hidden keys mean nothing. */
+/* Rounded to the dtype, so that the same ones are 0 as in the quick form. Those of hidden keys mean nothing. */
 static const roomy *weights_of(const attention_block *b, int64_t row) {
     roomy *weights = b->careful_weights;
     roomy peak = -(roomy)INFINITY;
@@ -40,7 +40,7 @@ static const roomy *weights_of(const attention_block *b, int64_t row) {
         sum += weights[j];
     }
     for (int64_t j = 0; j < b->seen && sum != 0; j++) {
-        weights[j] /= sum;
+        weights[j] = (roomy)(real)(weights[j] / sum);
     }
     return weights;
 }

@@ -37,38 +37,59 @@ static gt_tensor new_result(gt_context *ctx, const attention_problem *p, int64_t
     return gt__new(ctx, p->inputs[QUERY]->dtype, shape.count, shape.at);
 }
 
-/* ---- Gradients in ordinary ops, by the formulas in kernels/attention_block.h */
+/* ---- Gradients in ordinary ops, by the formulas in kernels/attention_block.h. A hidden key's weight of 0 must not
+ * meet a NaN in a product. So where keys can be hidden, products take only what is finite, and NaN is then added to the
+ * results that the rest would have reached through a weight other than 0. */
 
 static gt_tensor flipped(gt_tensor t) { return gt_transpose(t, -1, -2); }
 static gt_tensor is_finite(gt_tensor t) { return gt_lt(gt_abs(gt_detach(t)), gt_scalar_like(t, INFINITY)); }
+static gt_tensor is_nonzero(gt_tensor t) { return gt_ne(t, gt_scalar_like(t, 0)); }
 
 static bool hides_keys(const closure_args *args) {
     const attention_settings *settings = args->state;
     return settings->causal || (!is_none(args->saved[MASK]) && tensor_of(args->saved[MASK])->dtype == GT_U8);
 }
 
-/* A saved input as a factor beside weights, where a hidden key's 0 must not meet a NaN. */
-static gt_tensor as_factor(const closure_args *args, attention_input input) {
-    const gt_tensor t = args->saved[input];
-    return hides_keys(args) ? only_where(is_finite(t), t) : t;
+static const op_definition finite_part_op = {.name = "gt_attention_factor", .traits = OP_PASSES_GRADIENT};
+
+/* t as the factor of a product. Its gradient is that of t itself. */
+static gt_tensor as_factor(const closure_args *args, gt_tensor t) {
+    if (!hides_keys(args)) return t;
+    const gt_tensor finite_part = only_where(is_finite(t), gt_detach(t));
+    return gt__record(args->ctx, finite_part, &(op_record){.op = &finite_part_op, INPUTS(t)});
 }
 
-/* dO V^T. What is not finite gets through, but only to the weights of keys that are seen. */
+/* 1 where t is not finite, else 0. */
+static gt_tensor faults_of(gt_tensor t) { return gt_where(is_finite(t), gt_scalar_like(t, 0), gt_scalar_like(t, 1)); }
+
+static gt_tensor spoilt(gt_tensor t, gt_tensor faults) {
+    return gt_add(t, only_where(is_nonzero(faults), gt_scalar_like(t, NAN)));
+}
+
+/* dO V^T */
 static gt_tensor gradient_of_weights(const closure_args *args, gt_tensor weights) {
-    const gt_tensor clean = gt_matmul(args->grad, flipped(as_factor(args, VALUE)));
-    if (!hides_keys(args)) return clean;
-    const gt_tensor raw = gt_matmul(gt_detach(args->grad), flipped(gt_detach(args->saved[VALUE])));
-    const gt_tensor hidden = gt_eq(weights, gt_scalar_like(weights, 0));
-    return gt_where(gt_maximum(hidden, is_finite(raw)), clean, raw);
+    const gt_tensor values = args->saved[VALUE];
+    const gt_tensor dots = gt_matmul(args->grad, flipped(as_factor(args, values)));
+    if (!hides_keys(args)) return dots;
+    const gt_tensor faults = flipped(gt_sum(faults_of(values), GT_DIMS(-1), true));
+    return only_where(is_nonzero(weights), spoilt(dots, faults));
 }
 
-/* Sets the gradients of query, key and mask from that of the weights. */
+/* P^T dO, for the weights after dropout */
+static gt_tensor gradient_of_values(const closure_args *args, gt_tensor weights) {
+    const gt_tensor sums = gt_matmul(flipped(weights), as_factor(args, args->grad));
+    return hides_keys(args) ? spoilt(sums, gt_matmul(flipped(gt_detach(weights)), faults_of(args->grad))) : sums;
+}
+
+/* Sets the gradients of query, key and mask from that of the weights. A query or key that is not finite has spoilt the
+ * weights already. */
 static void pass_through_weights(const closure_args *args, gt_tensor weights, gt_tensor grad, gt_tensor *grads) {
     const attention_settings *settings = args->state;
-    const gt_tensor score_grad = gt__softmax_gradient(grad, weights, -1);
+    gt_tensor score_grad = gt__softmax_gradient(grad, weights, -1);
+    if (hides_keys(args)) score_grad = only_where(is_nonzero(weights), score_grad);
     const gt_tensor dot_grad = gt_scale(score_grad, settings->scale);
-    if (args->needed[QUERY]) grads[QUERY] = gt_matmul(dot_grad, as_factor(args, KEY));
-    if (args->needed[KEY]) grads[KEY] = gt_matmul(flipped(dot_grad), args->saved[QUERY]);
+    if (args->needed[QUERY]) grads[QUERY] = gt_matmul(dot_grad, as_factor(args, args->saved[KEY]));
+    if (args->needed[KEY]) grads[KEY] = gt_matmul(flipped(dot_grad), as_factor(args, args->saved[QUERY]));
     grads[MASK] = score_grad;
 }
 
@@ -105,7 +126,7 @@ static gt_tensor dropped(gt_tensor t, gt_tensor factors) { return is_none(factor
 static void attention_closure(const closure_args *args, gt_tensor *grads) {
     gt_tensor factors;
     const gt_tensor weights = weigh(args, &factors);
-    if (args->needed[VALUE]) grads[VALUE] = gt_matmul(flipped(dropped(weights, factors)), args->grad);
+    if (args->needed[VALUE]) grads[VALUE] = gradient_of_values(args, dropped(weights, factors));
     if (args->needed[QUERY] || args->needed[KEY] || args->needed[MASK]) {
         pass_through_weights(args, weights, dropped(gradient_of_weights(args, weights), factors), grads);
     }
