@@ -3,6 +3,8 @@
 #include "kernels/batch.h"
 #include "kernels/copy.h"
 #include "kernels/copy_matrix.h"
+#include "kernels/element.h"
+#include "kernels/stream.h"
 
 enum {
     SOFTMAX_COST = 4, /* of a weight */
@@ -92,9 +94,8 @@ static void start_block(const attention_job *j, const batch_entry *head, int64_t
     if (p->inputs[MASK]) b->inputs[MASK] = rows_from(j, p->inputs[MASK], head, first);
     if (p->grad) b->grad = rows_from(j, p->grad, head, first);
     if (!p->stream) return;
-    const uint64_t matrices_before = (uint64_t)index_of_entry(head, &j->batch, j->weight_axes);
-    const uint64_t rows_before = matrices_before * (uint64_t)j->queries + (uint64_t)first;
-    b->stream = after_draws(*(const uint64_t *)p->stream->data, rows_before * (uint64_t)b->keys);
+    const int64_t rows_before = index_of_entry(head, &j->batch, j->weight_axes) * j->queries + first;
+    b->stream = skipped(*(const uint64_t *)p->stream->data, wrapping_mul(rows_before, b->keys));
 }
 
 /* ---- Jobs */
@@ -168,8 +169,8 @@ void VARIANT(attention)(gt_context *ctx, const attention_problem *p) {
     if (p->stream) *(uint64_t *)p->stream->data = ctx->random;
     run_blocks(ctx, &j);
     if (!p->stream || !ok(ctx)) return;
-    const uint64_t rows = (uint64_t)entries_along(&j.batch, j.weight_axes) * (uint64_t)j.queries;
-    ctx->random = after_draws(ctx->random, rows * (uint64_t)rows_of(p->inputs[KEY]));
+    const int64_t rows = entries_along(&j.batch, j.weight_axes) * j.queries;
+    ctx->random = skipped(ctx->random, wrapping_mul(rows, rows_of(p->inputs[KEY])));
 }
 
 void VARIANT(attention_weights)(gt_context *ctx, const attention_problem *p) {

@@ -2,6 +2,7 @@
 #include "kernels/attention_block.h"
 
 #include "kernels/copy_matrix.h"
+#include "kernels/stream.h"
 #include "kernels/sum.h"
 #include "kernels/vector_math.h"
 
@@ -36,9 +37,17 @@ static void count_seen_keys(attention_block *b) {
     b->seen = seen;
 }
 
-ALWAYS_INLINE void convert_hiding_row(const uint8_t *shown, int64_t step, int64_t count, real *bias) {
-#pragma omp simd
-    for (int64_t j = 0; j < count; j++) {
+static void convert_hiding_row(const uint8_t *shown, int64_t step, int64_t count, real *bias) {
+    int64_t j = 0;
+    for (; step == 1 && j + LANES <= count; j += LANES) {
+        ivec flags = {0};
+        UNROLLED
+        for (int lane = 0; lane < LANES; lane++) { /* GCC makes one load of this, but not of a conversion */
+            flags[lane] = shown[j + lane];
+        }
+        store(bias + j, only(flags == 0, splat(HIDDEN)), LANES);
+    }
+    for (; j < count; j++) {
         bias[j] = shown[j * step] ? 0 : HIDDEN;
     }
 }
@@ -48,13 +57,8 @@ static void read_mask(const attention_block *b) {
         copy_matrix(mask_rows(b), b->seen, &b->inputs[MASK], b->bias, b->step, true);
         return;
     }
-    const int64_t step = b->inputs[MASK].col_step;
     for (int64_t i = 0; i < mask_rows(b); i++) {
-        if (step == 1) {
-            convert_hiding_row(hiding_row(b, i), 1, b->seen, b->bias + i * b->step);
-        } else {
-            convert_hiding_row(hiding_row(b, i), step, b->seen, b->bias + i * b->step);
-        }
+        convert_hiding_row(hiding_row(b, i), b->inputs[MASK].col_step, b->seen, b->bias + i * b->step);
     }
 }
 
@@ -63,12 +67,11 @@ static void draw_factors(const attention_block *b, int64_t count) {
     const double p = b->settings.dropout;
     const real kept = p < 1 ? (real)(1 / (1 - p)) : 0;
     for (int64_t i = 0; i < b->rows; i++) {
-        const uint64_t row_start = after_draws(b->stream, (uint64_t)i * (uint64_t)b->keys);
+        const uint64_t row_start = skipped(b->stream, i * b->keys);
         real *factors = b->factors + i * b->step;
 #pragma omp simd
         for (int64_t j = 0; j < count; j++) {
-            uint64_t state = after_draws(row_start, (uint64_t)j);
-            factors[j] = next_unit(&state) >= p ? kept : 0;
+            factors[j] = unit_at(row_start, j) >= p ? kept : 0;
         }
     }
 }

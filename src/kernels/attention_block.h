@@ -12,7 +12,6 @@
 
 #include "kernels/attention.h"
 #include "kernels/multiply.h"
-#include "kernels/stream.h"
 
 enum { QUERIES_AT_ONCE = 16 };
 
@@ -49,13 +48,6 @@ typedef struct {
     real *grads[ATTENTION_INPUTS]; /* are added to */
     uint64_t stream;               /* before the block's first draw */
 } attention_block;
-
-/* The stream's state after `count` more draws: each adds the same to it. */
-ALWAYS_INLINE uint64_t after_draws(uint64_t state, uint64_t count) {
-    uint64_t increment = 0;
-    (void)next_bits(&increment);
-    return state + count * increment;
-}
 
 /* How many of the first `seen` keys causality lets a row see. */
 ALWAYS_INLINE int64_t visible_keys(const attention_block *b, int64_t row) {

@@ -13,16 +13,16 @@ enum {
 typedef struct {
     job base;
     product first; /* of the batch's first entry */
-    const tensor *a, *b;
     gt_dims batch;
-    axis_set kept, summed; /* the batch's axes that are left to walk along */
-    int64_t strips;        /* of each matrix of the result */
-    bool cuts_columns;     /* into strips; else its rows */
+    int64_t a_steps[GT_MAX_RANK - 2], b_steps[GT_MAX_RANK - 2]; /* along its axes */
+    axis_set kept, summed;                                      /* the batch's axes that are left to walk along */
+    int64_t strips;                                             /* of each matrix of the result */
+    bool cuts_columns;                                          /* into strips; else its rows */
     bool on_blis;
     real *layers; /* see multiply_in_layers */
 } product_job;
 
-static void multiply_part(const product_job *j, const product *part, char *scratch) {
+ALWAYS_INLINE void multiply_part(const product_job *j, const product *part, char *scratch) {
     if (j->on_blis) {
         gt__blis_multiply(REAL_DTYPE, part);
     } else {
@@ -35,9 +35,11 @@ static void multiply_part(const product_job *j, const product *part, char *scrat
 /* Vectors run along c's rows, so a single column is better computed as a single row. */
 static void transpose_product(product_job *j) {
     const product p = j->first;
-    const tensor *a = j->a;
-    j->a = j->b;
-    j->b = a;
+    for (int axis = 0; axis < j->batch.count; axis++) {
+        const int64_t a_step = j->a_steps[axis];
+        j->a_steps[axis] = j->b_steps[axis];
+        j->b_steps[axis] = a_step;
+    }
     j->first.m = p.n;
     j->first.n = p.m;
     j->first.a = transposed(p.b);
@@ -51,8 +53,8 @@ static bool continues(int64_t step, int64_t length, int64_t stride) { return len
 /* A sum of products is one deeper product, if the matrices of a lie side by side and those of b below each other. */
 static void merge_into_depth(product_job *j, int axis) {
     product *p = &j->first;
-    const int64_t a_step = step_along(j->a, &j->batch, axis);
-    const int64_t b_step = step_along(j->b, &j->batch, axis);
+    const int64_t a_step = j->a_steps[axis];
+    const int64_t b_step = j->b_steps[axis];
     if (!continues(a_step, p->k, p->a.col_step) || !continues(b_step, p->k, p->b.row_step)) return;
     if (p->k == 1) {
         p->a.col_step = a_step;
@@ -65,9 +67,9 @@ static void merge_into_depth(product_job *j, int axis) {
 /* Products with one b are one taller product, if the matrices of a lie below each other, as those of c do. */
 static void merge_into_rows(product_job *j, int axis) {
     product *p = &j->first;
-    const int64_t a_step = step_along(j->a, &j->batch, axis);
+    const int64_t a_step = j->a_steps[axis];
     const bool innermost = (j->kept & axes_from(axis + 1)) == 0;
-    if (!innermost || step_along(j->b, &j->batch, axis) != 0 || !continues(a_step, p->m, p->a.row_step)) return;
+    if (!innermost || j->b_steps[axis] != 0 || !continues(a_step, p->m, p->a.row_step)) return;
     if (p->m == 1) p->a.row_step = a_step;
     p->m *= j->batch.at[axis];
     j->kept &= all_axes_except(axis);
@@ -83,38 +85,71 @@ static void merge_axes(product_job *j) {
 
 /* ---- Sharing out strips of the result */
 
-/* Strips `first` to `end` - 1 of the result's matrix number `index`. */
-static void multiply_strips(const product_job *j, int64_t index, int64_t first, int64_t end, char *scratch) {
-    const product *whole = &j->first;
-    const int64_t row = j->cuts_columns ? 0 : first * STRIP_ROWS;
-    const int64_t col = j->cuts_columns ? first * STRIP_COLS : 0;
-    product part = *whole;
-    if (j->cuts_columns) {
-        part.n = min64(end * STRIP_COLS, whole->n) - col;
-    } else {
-        part.m = min64(end * STRIP_ROWS, whole->m) - row;
-    }
-    part.c = (real *)whole->c + (index * whole->m + row) * whole->n + col;
-    if (whole->bias) part.bias = (const real *)whole->bias + col;
+/* An entry of the batch, and how many elements after the first ones its matrices lie. */
+typedef struct {
+    batch_entry entry;
+    int64_t a, b;
+} cursor;
 
-    batch_entry entry = {0};
-    move_entry(&entry, &j->batch, j->kept, index);
-    const int64_t terms = entries_along(&j->batch, j->summed);
-    for (int64_t term = 0; term < terms; term++) {
-        move_entry(&entry, &j->batch, j->summed, term);
-        part.a.data = (const real *)start_of_entry(j->a, &j->batch, &entry) + row * whole->a.row_step;
-        part.b.data = (const real *)start_of_entry(j->b, &j->batch, &entry) + col * whole->b.col_step;
-        part.accumulate = term > 0;
-        multiply_part(j, &part, scratch);
+static cursor cursor_at(const product_job *j, int64_t index) {
+    cursor at = {0};
+    move_entry(&at.entry, &j->batch, j->kept, index);
+    for (int axis = 0; axis < j->batch.count; axis++) {
+        at.a += at.entry.along[axis] * j->a_steps[axis];
+        at.b += at.entry.along[axis] * j->b_steps[axis];
     }
+    return at;
+}
+
+/* Moves on by one entry along these axes. After the last one it goes back to the first, and returns false. */
+ALWAYS_INLINE bool try_advancing(const product_job *j, axis_set axes, cursor *at) {
+    for (int axis = j->batch.count - 1; axes != 0 && axis >= 0; axis--) {
+        if (!has_axis(axes, axis)) continue;
+        const bool wraps = at->entry.along[axis] + 1 == j->batch.at[axis];
+        const int64_t move = wraps ? -at->entry.along[axis] : 1;
+        at->entry.along[axis] += move;
+        at->a += move * j->a_steps[axis];
+        at->b += move * j->b_steps[axis];
+        if (!wraps) return true;
+    }
+    return false;
+}
+
+/* Strips `first` to `end` - 1 of the first product. */
+ALWAYS_INLINE product cut_strips(const product_job *j, int64_t first, int64_t end) {
+    product part = j->first;
+    if (j->cuts_columns) {
+        const int64_t col = first * STRIP_COLS;
+        part.n = min64(end * STRIP_COLS, part.n) - col;
+        part.b = submatrix(part.b, 0, col);
+        part.c = (real *)part.c + col;
+        if (part.bias) part.bias = (const real *)part.bias + col;
+    } else {
+        const int64_t row = first * STRIP_ROWS;
+        part.m = min64(end * STRIP_ROWS, part.m) - row;
+        part.a = submatrix(part.a, row, 0);
+        part.c = (real *)part.c + row * part.c_step;
+    }
+    return part;
 }
 
 static void run_strips(const job *work, const span *share) {
     const product_job *j = (const product_job *)work;
-    for (int64_t index = share->begin / j->strips; index * j->strips < share->end; index++) {
-        const int64_t first = max64(share->begin - index * j->strips, 0);
-        const int64_t end = min64(share->end - index * j->strips, j->strips);
-        multiply_strips(j, index, first, end, share->scratch);
+    const int64_t start = share->begin / j->strips;
+    cursor at = cursor_at(j, start);
+    for (int64_t index = start; index * j->strips < share->end; index++) {
+        const int64_t before = index * j->strips;
+        product part = cut_strips(j, max64(share->begin - before, 0), min64(share->end - before, j->strips));
+        const real *a = part.a.data;
+        const real *b = part.b.data;
+        part.c = (real *)part.c + index * j->first.m * j->first.n;
+        do {
+            part.a.data = a + at.a;
+            part.b.data = b + at.b;
+            multiply_part(j, &part, share->scratch);
+            part.accumulate = true;
+        } while (try_advancing(j, j->summed, &at));
+        (void)try_advancing(j, j->kept, &at);
     }
 }
 
@@ -190,16 +225,33 @@ static void multiply_in_layers(gt_context *ctx, product_job *j, int layers) {
 
 /* ---- The kernel */
 
-static product first_product(const product_problem *p) {
-    return (product){
-        .m = rows_of(p->out),
-        .n = cols_of(p->out),
-        .k = p->transposes_a ? rows_of(p->a) : cols_of(p->a),
-        .a = p->transposes_a ? transposed(matrix_of(p->a)) : matrix_of(p->a),
-        .b = p->transposes_b ? transposed(matrix_of(p->b)) : matrix_of(p->b),
-        .c = p->out->data,
-        .c_step = cols_of(p->out),
-    };
+static void describe_first(gt_context *ctx, const product_problem *p, product *first) {
+    first->m = rows_of(p->out);
+    first->n = cols_of(p->out);
+    first->k = p->transposes_a ? rows_of(p->a) : cols_of(p->a);
+    first->a = p->transposes_a ? transposed(matrix_of(p->a)) : matrix_of(p->a);
+    first->b = p->transposes_b ? transposed(matrix_of(p->b)) : matrix_of(p->b);
+    first->bias = p->bias ? gt__dense(ctx, p->bias) : NULL;
+    first->c = p->out->data;
+    first->c_step = first->n;
+    first->accumulate = false;
+}
+
+static void describe_batch(const product_problem *p, product_job *j) {
+    j->batch.count = 0;
+    (void)try_joining_batch(&j->batch, p->a);
+    (void)try_joining_batch(&j->batch, p->b);
+    j->kept = 0;
+    j->summed = 0;
+    for (int axis = 0; axis < j->batch.count; axis++) {
+        j->a_steps[axis] = step_along(p->a, &j->batch, axis);
+        j->b_steps[axis] = step_along(p->b, &j->batch, axis);
+        if (own_axis(p->out, &j->batch, axis) >= 0) {
+            j->kept |= only_axis(axis);
+        } else if (j->batch.at[axis] > 1) {
+            j->summed |= only_axis(axis);
+        }
+    }
 }
 
 void VARIANT(product)(gt_context *ctx, const product_problem *p) {
@@ -214,20 +266,18 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     }
     /* Not zeroed as a whole, which would show in the time of a small product. */
     product_job j;
-    j.first = first_product(p);
-    j.first.bias = p->bias && p->bias->contiguous ? p->bias->data : gt__dense(ctx, p->bias);
-    j.a = p->a;
-    j.b = p->b;
-    j.batch.count = 0;
-    (void)try_joining_batch(&j.batch, p->a);
-    (void)try_joining_batch(&j.batch, p->b);
-    j.kept = own_axes(p->out, &j.batch);
-    j.summed = (own_axes(p->a, &j.batch) | own_axes(p->b, &j.batch)) & ~j.kept;
+    describe_first(ctx, p, &j.first);
+    describe_batch(p, &j);
     merge_axes(&j);
 
     const double depth = (double)j.first.k * (double)entries_along(&j.batch, j.summed);
     j.base.cost = (double)p->out->count * (depth / PRODUCTS_PER_COST + 1);
     j.base.scratch_bytes = multiply_scratch(j.first.k);
+    if (!j.kept && !j.summed && j.base.cost < SMALLEST_PART) { /* too small to be shared out */
+        char *scratch = gt__scratch(ctx, j.base.scratch_bytes, 1);
+        if (scratch) multiply(&j.first, scratch);
+        return;
+    }
     j.on_blis = gt__blis_suits(&j.first);
     const int layers = layers_for(ctx, &j);
     if (layers > 1) {

@@ -14,18 +14,11 @@ typedef struct {
 static factor plain(gt_tensor t) { return (factor){.tensor = t}; }
 static factor flip(factor f) { return (factor){.tensor = f.tensor, .transposed = !f.transposed}; }
 
-/* Which leading axes a tensor has. A result that is given an operand's is summed as that operand was broadcast. */
 typedef struct {
-    int count;    /* the batch's last ones */
-    axis_set own; /* numbered as in the batch; the others have length 1 */
-} leading_shape;
-
-typedef struct {
-    leading_shape of_a, of_b;
     bool transposes_a, transposes_b;
 } multiply_state;
 
-static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const leading_shape *wanted);
+static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const node *wanted);
 
 /* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
  * two of a, b and c have their own matrices, so these products have the same batch. */
@@ -36,49 +29,38 @@ static void multiply_closure(const closure_args *args, gt_tensor *grads) {
     const factor b = {.tensor = args->saved[1], .transposed = state->transposes_b};
     const factor grad = plain(args->grad);
     if (args->needed[0]) {
-        grads[0] = a.transposed ? multiply(ctx, b, flip(grad), GT_NONE, &state->of_a)
-                                : multiply(ctx, grad, flip(b), GT_NONE, &state->of_a);
+        grads[0] = a.transposed ? multiply(ctx, b, flip(grad), GT_NONE, args->inputs[0])
+                                : multiply(ctx, grad, flip(b), GT_NONE, args->inputs[0]);
     }
     if (args->needed[1]) {
-        grads[1] = b.transposed ? multiply(ctx, flip(grad), a, GT_NONE, &state->of_b)
-                                : multiply(ctx, flip(a), grad, GT_NONE, &state->of_b);
+        grads[1] = b.transposed ? multiply(ctx, flip(grad), a, GT_NONE, args->inputs[1])
+                                : multiply(ctx, flip(a), grad, GT_NONE, args->inputs[1]);
     }
     grads[2] = args->grad;
 }
 
 static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_closure};
 
-static leading_shape leading_shape_of(const tensor *t, const gt_dims *batch) {
-    return (leading_shape){.count = leading_axes(t), .own = own_axes(t, batch)};
-}
-
-/* A NULL `wanted` is the whole batch. */
-static gt_tensor new_result(gt_context *ctx, gt_dtype dtype, const gt_dims *batch, const leading_shape *wanted,
-                            int64_t m, int64_t n) {
-    int64_t shape[GT_MAX_RANK];
-    int rank = 0;
-    for (int axis = wanted ? batch->count - wanted->count : 0; axis < batch->count; axis++) {
-        shape[rank] = !wanted || has_axis(wanted->own, axis) ? batch->at[axis] : 1;
-        rank++;
+static gt_tensor new_product(gt_context *ctx, factor a, factor b) {
+    const tensor *x = tensor_of(a.tensor);
+    const tensor *y = tensor_of(b.tensor);
+    gt_dims shape;
+    shape.count = 0;
+    if (!try_joining_batch(&shape, x) || !try_joining_batch(&shape, y)) {
+        return FAIL(ctx, GT_ERROR_SHAPE, "the leading axes of %s and %s do not broadcast", SHAPE(x), SHAPE(y));
     }
-    shape[rank] = m;
-    shape[rank + 1] = n;
-    return gt__new(ctx, dtype, rank + 2, shape);
+    shape.at[shape.count] = a.transposed ? cols_of(x) : rows_of(x);
+    shape.at[shape.count + 1] = b.transposed ? rows_of(y) : cols_of(y);
+    return gt__new(ctx, x->dtype, shape.count + 2, shape.at);
 }
 
-/* The inner sizes agree. Only operands without leading axes may have a bias. */
-static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const leading_shape *wanted) {
+/* The inner sizes agree. Only operands without leading axes may have a bias. If the product is the gradient of
+ * `wanted`, it has that input's shape, and so is summed where the input was broadcast. */
+static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const node *wanted) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *x = tensor_of(a.tensor);
     const tensor *y = tensor_of(b.tensor);
-    gt_dims batch;
-    batch.count = 0;
-    if (!try_joining_batch(&batch, x) || !try_joining_batch(&batch, y)) {
-        return FAIL(ctx, GT_ERROR_SHAPE, "the leading axes of %s and %s do not broadcast", SHAPE(x), SHAPE(y));
-    }
-    const int64_t m = a.transposed ? cols_of(x) : rows_of(x);
-    const int64_t n = b.transposed ? rows_of(y) : cols_of(y);
-    const gt_tensor result = new_result(ctx, x->dtype, &batch, wanted, m, n);
+    const gt_tensor result = wanted ? gt__new(ctx, x->dtype, wanted->rank, shape_of(wanted)) : new_product(ctx, a, b);
     SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype),
           &(product_problem){
               .out = tensor_of(result),
@@ -89,12 +71,7 @@ static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, c
               .transposes_b = b.transposed,
           });
     if (!records(ctx, LIST(a.tensor, b.tensor, bias))) return result;
-    const multiply_state state = {
-        .of_a = leading_shape_of(x, &batch),
-        .of_b = leading_shape_of(y, &batch),
-        .transposes_a = a.transposed,
-        .transposes_b = b.transposed,
-    };
+    const multiply_state state = {.transposes_a = a.transposed, .transposes_b = b.transposed};
     return gt__record(ctx, result,
                       &(op_record){
                           .op = &multiply_op,
