@@ -1,7 +1,19 @@
 io_test_support = static_library('io_test_support', 'files.c', c_args: test_args, dependencies: test_dependencies)
 
 # NAME is the program NAME_test.c.
-io_suites = ['files', 'safetensors', 'npy', 'idx', 'params_io', 'recurrent_models', 'dlpack', 'dlpack_no_memory', 'npz_absent', 'vision']
+io_suites = [
+  'files',
+  'safetensors',
+  'npy',
+  'idx',
+  'params_io',
+  'recurrent_models',
+  'dlpack',
+  'dlpack_no_memory',
+  'npz_absent',
+  'vision',
+  'llama',
+]
 if libzip.found()
   io_suites += 'npz'
 endif
