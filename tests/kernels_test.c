@@ -119,16 +119,6 @@ TEST(deep_products_are_cut_along_k) {
     expect_close(gt_linear(x, w, GT_NONE), plain_linear(x, w, VECTOR(0)), 1e-12);
 }
 
-TEST_EACH(products_large_enough_for_blis, 2) {
-    restart((gt_options){.threads = 2}, NULL);
-    const gt_dtype dtype = (gt_dtype)_i;
-    const gt_tensor x = guarded(gt_scale(noise(dtype, GT_DIMS(515, 513)), 0.1), false),
-                    w = guarded(noise(dtype, GT_DIMS(517, 513)), false);
-    const gt_tensor b = noise(dtype, GT_DIMS(517)), rows = INDICES(0, 1, 257, 514);
-    expect_close(gt_index_select(gt_linear(x, w, b), 0, rows), plain_linear(gt_index_select(x, 0, rows), w, b),
-                 tolerance(dtype));
-}
-
 static gt_tensor tap_of(gt_tensor x, int axis, int64_t first, int64_t count, int64_t stride) {
     return gt_index_select(x, axis,
                            gt_arange(ctx, GT_I64, (double)first, (double)(first + count * stride), (double)stride));

@@ -84,6 +84,16 @@ foreach suite : suites
   test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [])
 endforeach
 
+# It has the library's objects, so that the linker can put its own functions between them and BLIS.
+program = executable('blis_test', 'blis_test.c',
+  c_args: test_args,
+  objects: libgradtape.extract_all_objects(recursive: true),
+  link_with: support,
+  link_args: ['-Wl,--wrap=bli_sgemm_ex', '-Wl,--wrap=bli_dgemm_ex'],
+  dependencies: test_dependencies + core_dependencies,
+)
+test('blis', program, timeout: 900)
+
 if add_languages('cpp', required: false, native: false)
   foreach suite, handling : {'cpp': 'default', 'cpp_without_exceptions': 'none'}
     program = executable(suite + '_test', 'cpp_test.cpp',
