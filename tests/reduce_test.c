@@ -224,6 +224,13 @@ TEST(a_coefficient_may_bring_a_result_into_range) {
     expect_values(gt_reduce(VECTOR(0x1p600), GT_REDUCE_SUMSQ, GT_ALL_AXES, false, 0x1p-700), 0x1p500);
 }
 
+TEST(threads_keep_the_range_too) {
+    restart((gt_options){.threads = 2}, NULL);
+    const gt_tensor x = gt_full(ctx, GT_F64, GT_DIMS(256, 512), 0x1p1023);
+    expect_values(gt_mean(x, GT_ALL_AXES, false), 0x1p1023);
+    expect_close(gt_mean(x, GT_DIMS(1), true), gt_narrow(x, 1, 0, 1), 0);
+}
+
 TEST(a_product_s_gradient_leaves_out_its_own_infinity_or_nan) {
     const gt_tensor lines[] = {LEAF(-INFINITY, 2, -3), LEAF(NAN, 2, 3), LEAF(0, INFINITY, 2), LEAF(0, 0, 2)};
     const gt_tensor gradients[] = {VECTOR(-6, INFINITY, -INFINITY), VECTOR(6, NAN, NAN), VECTOR(INFINITY, 0, NAN),
@@ -332,6 +339,7 @@ TEST_EACH(large_tensors_fold_as_a_plain_loop, 4) {
     restart((gt_options){.threads = 3}, NULL);
     expect_plain_folds((gt_dtype)_i, GT_DIMS(5, 2, 10001), false, FIRST_AND_LAST | EVERY_ONE);
     expect_plain_folds((gt_dtype)_i, GT_DIMS(1, 300, 531), false, MIDDLE_ONLY);
+    expect_plain_fold(GT_REDUCE_SUM, values_for(GT_REDUCE_SUM, (gt_dtype)_i, GT_DIMS(400, 30, 9)), 2);
 }
 
 TEST(running_sums_read_any_layout) {

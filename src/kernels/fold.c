@@ -10,7 +10,7 @@
 enum { X, Y, OUT }; /* operands of the axes */
 
 enum {
-    WIDEST_TILE = 512,
+    WIDEST_TILE = 1024,
     CACHED_TERMS = 4096, /* a tile of rows holds about this many, so that a second pass finds them in the cache */
     STATE_ARRAYS = sizeof(fold_state) / sizeof(fold_value *),
 };
@@ -332,10 +332,18 @@ static int64_t sort_axes(const fold_problem *p, axis_list *results, axis_list *t
     return is_extreme(first_pass(p->kind)) ? 1 : repeats;
 }
 
+/* Whether the totals of shares of the terms can be joined. */
+static bool may_layer(fold_kind kind) {
+    return kind != FOLD_TO_DEVIATIONS && kind != FOLD_TO_PRODUCT && !finds_position(kind);
+}
+
+/* Narrow tiles of rows are for the cache and the threads. If a result has several rows, a wide tile reads them in
+ * order. */
 static void plan_tiles(fold_plan *f) {
+    const bool prefers_wide = f->terms->rank > 1 && may_layer(f->p->kind);
     const bool has_rows = reach_of(&f->along) < reach_of(&f->across);
-    const bool has_long_rows = has_rows && f->along.length > CACHED_TERMS / WIDEST_TILE;
-    f->tile_width = min64(f->across.length, has_long_rows ? ceil_div(CACHED_TERMS, f->along.length) : WIDEST_TILE);
+    const bool is_narrow = has_rows && !prefers_wide && f->along.length > CACHED_TERMS / WIDEST_TILE;
+    f->tile_width = min64(f->across.length, is_narrow ? ceil_div(CACHED_TERMS, f->along.length) : WIDEST_TILE);
     f->tiles_per_line = ceil_div(f->across.length, f->tile_width);
     f->tiles = f->results->count / f->across.length * f->tiles_per_line;
     f->room = round_up(f->tile_width, VALUES_PER_VECTOR);
@@ -379,9 +387,8 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     const bool has_adjacent_results = f.across.length == 1 || f.across.step.of[OUT] == 1;
     if (is_real(dtype) && has_adjacent_results && is_plainly_scaled(p)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
     plan_tiles(&f);
-    const bool may_layer = p->kind != FOLD_TO_DEVIATIONS && p->kind != FOLD_TO_PRODUCT && !finds_position(p->kind);
     f.layers = parts_for(ctx, terms.count, f.base.cost);
-    if (!may_layer || f.tiles >= f.layers) {
+    if (!may_layer(p->kind) || f.tiles >= f.layers) {
         f.base.items = f.tiles;
         f.base.scratch_bytes = STATE_ARRAYS * f.room * (int64_t)sizeof(fold_value);
         gt__run_job(ctx, &f.base);
@@ -395,49 +402,62 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     gt__end_scratch(ctx, f.partials);
 }
 
-/* ---- Most sums are small, and over the leading or the trailing axes. Planning would cost more than they do. */
+/* ---- Most sums are short, and over neighbouring axes of a contiguous tensor. Tiles would cost more than they do. */
 
-/* False if it is left to the tiles: for their threads, their order in memory, or their care for the range. */
-static bool try_matrix_sums(const gt_context *ctx, gt_dtype dtype, const matrix_sums *m) {
-    enum { FEW_ROWS = 16, CACHED_ELEMENTS = 16 * 1024 }; /* with either, a walk down each column stays in the cache */
-    const int64_t count = m->results * m->terms;
-    if (m->terms > MOST_TERMS || parts_for(ctx, count, (double)count) > 1) return false;
-    if (m->of_rows && m->terms <= FEW_TERMS && m->results > FEW_ROWS) return false;
-    if (!m->of_rows && m->terms > FEW_ROWS && count > CACHED_ELEMENTS) return false;
-    return VARIANT_FOR(ctx, sum_matrix, dtype)(m);
+typedef struct {
+    job base; /* items: outer */
+    const plain_sums *sums;
+    plain_summer *sum;
+    _Atomic bool *in_doubt;
+} plain_job;
+
+static void sum_share(const job *work, const span *share) {
+    const plain_job *j = (const plain_job *)work;
+    if (!j->sum(j->sums, share->begin, share->end)) *j->in_doubt = true;
 }
 
-static bool try_summing_as_matrix(const gt_context *ctx, const fold_problem *p) {
+static bool walks_well(const plain_sums *m, int64_t outer, gt_dtype dtype) {
+    enum { FEW_ROWS = 16, CACHED_BYTES = 32 * 1024 }; /* with either, a walk down each column stays in the cache */
+    if (m->terms > MOST_TERMS) return false;
+    if (m->inner == 1) return m->terms > FEW_TERMS || outer <= FEW_ROWS;
+    return m->terms <= FEW_ROWS || m->terms * m->inner * size_of(dtype) <= CACHED_BYTES;
+}
+
+/* False if it is left to the tiles: for their threads, their order in memory, or their care for the range. */
+static bool try_summing_plainly(gt_context *ctx, const fold_problem *p) {
     const tensor *x = p->x;
     if (p->kind != FOLD_TO_SUM || !x->contiguous || !is_real(x->dtype)) return false;
-    int64_t results = 1;
-    int64_t terms = 1;
-    bool of_rows = true;
-    bool of_columns = true;
+    plain_sums m = {
+        .out = p->out->data, .x = x->data, .terms = 1, .inner = 1, .divisor = p->divisor, .factor = p->factor};
+    int64_t outer = 1;
     for (int axis = 0; axis < x->rank; axis++) {
-        if (x->shape[axis] == 1) continue;
+        const int64_t length = x->shape[axis];
         if (has_axis(p->axes, axis)) {
-            of_columns = of_columns && results == 1;
-            terms *= x->shape[axis];
+            if (m.inner > 1 && length != 1) return false;
+            m.terms *= length;
+        } else if (m.terms == 1) {
+            outer *= length;
         } else {
-            of_rows = of_rows && terms == 1;
-            results *= x->shape[axis];
+            m.inner *= length;
         }
     }
-    const matrix_sums m = {
-        .out = p->out->data,
-        .x = x->data,
-        .results = results,
-        .terms = terms,
-        .of_rows = of_rows,
-        .divisor = p->divisor,
-        .factor = p->factor,
+    const int parts = parts_for(ctx, x->count, (double)x->count);
+    if (outer < parts || !walks_well(&m, outer, x->dtype)) return false;
+    plain_summer *sum = VARIANT_FOR(ctx, sum_plainly, x->dtype);
+    if (parts == 1) return sum(&m, 0, outer);
+    _Atomic bool in_doubt = false;
+    const plain_job j = {
+        .base = {.run = sum_share, .items = outer, .cost = (double)x->count},
+        .sums = &m,
+        .sum = sum,
+        .in_doubt = &in_doubt,
     };
-    return (of_rows || of_columns) && try_matrix_sums(ctx, x->dtype, &m);
+    gt__run_job(ctx, &j.base);
+    return !in_doubt;
 }
 
 void gt__fold(gt_context *ctx, const fold_problem *p) {
-    if (p->out->count > 0 && !try_summing_as_matrix(ctx, p)) fold_in_tiles(ctx, p);
+    if (p->out->count > 0 && !try_summing_plainly(ctx, p)) fold_in_tiles(ctx, p);
 }
 
 void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers) {

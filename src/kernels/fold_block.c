@@ -52,8 +52,10 @@ ALWAYS_INLINE vec load_any(const stored *at, int64_t step, int64_t left) {
     if (left >= LANES) return load_adjacent(at);
 #if STORES_FLOATS && VECTOR_BYTES == 64
     return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((lane_mask)FIRST_LANES(left), at));
+#elif STORES_FLOATS && VECTOR_BYTES == 32
+    return _mm256_cvtps_pd(_mm_maskload_ps(at, _mm_cmpgt_epi32(_mm_set1_epi32((int)left), _mm_setr_epi32(0, 1, 2, 3))));
 #elif STORES_FLOATS
-    return load_apart(at, step, left);
+    return (vec){(double)at[0]};
 #else
     return load(at, left);
 #endif
@@ -204,7 +206,7 @@ ALWAYS_INLINE cursor along_terms(const fold_operand *o, int64_t result) {
 ALWAYS_INLINE void fold_rows(fold_pass pass, const fold_block *b) {
     const fold_state *state = &b->state;
     for (int64_t i = 0; i < b->results; i++) {
-        reader r = {.x = along_terms(&b->x, i), .y = along_terms(&b->y, i), .positions_apart = LANES};
+        reader r = {.x = along_terms(&b->x, i), .y = along_terms(&b->y, i), .positions_apart = (int)LANES};
         lanes s = first_lanes(pass, b);
         s.position += (vec){EACH_LANE(PARTNER, 0)};
         if (reads_origins(pass)) s.origin = splat(state->origins[i].number);
@@ -212,6 +214,7 @@ ALWAYS_INLINE void fold_rows(fold_pass pass, const fold_block *b) {
         int64_t left = b->terms;
         if (is_quick(pass, &r)) {
             for (; left >= (int64_t)GROUP * LANES; left -= (int64_t)GROUP * LANES) {
+                prefetch_next_page(r.x.at);
                 absorb(pass, &s, next_group(pass, &s, &r));
             }
             for (; left >= LANES; left -= LANES) {
@@ -237,35 +240,41 @@ ALWAYS_INLINE cursor across_results(const fold_operand *o, int64_t result, int64
     };
 }
 
-/* A vector holds one term of several results. */
+/* A vector holds one term of the results from i on. */
+ALWAYS_INLINE void fold_column(fold_pass pass, const fold_block *b, int64_t i, int64_t first, int64_t rows,
+                               bool quick) {
+    const fold_state *state = &b->state;
+    reader r = {.x = across_results(&b->x, i, first), .y = across_results(&b->y, i, first), .positions_apart = 1};
+    lanes s = first_lanes(pass, b);
+    s.position += (double)first;
+    s.total = load(&state->totals[i].number, LANES);
+    if (reads_origins(pass)) s.origin = load(&state->origins[i].number, LANES);
+    if (pass == PASS_DEVIATIONS) s.centre = load(&state->centres[i].number, LANES);
+    if (pass == PASS_PRODUCT) s.exponent = load(&state->exponents[i].number, LANES);
+    if (quick && rows == ROWS_AT_ONCE) {
+        vec first_group = next_group(pass, &s, &r);
+        if (pass == PASS_PRODUCT) first_group = mantissa_of(first_group, &s.exponent);
+        absorb(pass, &s, combined(pass, first_group, next_group(pass, &s, &r)));
+    } else {
+        for (int64_t row = 0; row < rows; row++) {
+            absorb(pass, &s, next_term(pass, &s, &r, quick, b->results - i));
+        }
+    }
+    store(&state->totals[i].number, s.total, LANES);
+    if (pass == PASS_PRODUCT) store(&state->exponents[i].number, s.exponent, LANES);
+}
+
 ALWAYS_INLINE void fold_columns(fold_pass pass, const fold_block *shared) {
     const fold_block b = *shared; /* a copy that stores cannot alias */
+    const reader start = {.x = across_results(&b.x, 0, 0), .y = across_results(&b.y, 0, 0)};
+    const int64_t quick_results = is_quick(pass, &start) ? b.results - b.results % LANES : 0;
     for (int64_t first = 0; first < b.terms; first += ROWS_AT_ONCE) {
         const int64_t rows = min64(ROWS_AT_ONCE, b.terms - first);
-        for (int64_t i = 0; i < b.results; i += LANES) {
-            const int64_t left = b.results - i;
-            reader r = {.x = across_results(&b.x, i, first), .y = across_results(&b.y, i, first), .positions_apart = 1};
-            lanes s = first_lanes(pass, &b);
-            s.position += (double)first;
-            if (reads_origins(pass)) s.origin = load(&b.state.origins[i].number, LANES);
-            if (pass == PASS_DEVIATIONS) s.centre = load(&b.state.centres[i].number, LANES);
-            if (pass == PASS_PRODUCT) s.exponent = load(&b.state.exponents[i].number, LANES);
-            if (left < LANES || !is_quick(pass, &r)) {
-                for (int64_t row = 0; row < rows; row++) {
-                    absorb(pass, &s, next_term(pass, &s, &r, false, left));
-                }
-            } else if (rows == ROWS_AT_ONCE) {
-                s.total = next_group(pass, &s, &r);
-                if (pass == PASS_PRODUCT) s.total = mantissa_of(s.total, &s.exponent);
-                absorb(pass, &s, next_group(pass, &s, &r));
-            } else {
-                for (int64_t row = 0; row < rows; row++) {
-                    absorb(pass, &s, next_term(pass, &s, &r, true, LANES));
-                }
-            }
-            absorb(pass, &s, load(&b.state.totals[i].number, LANES));
-            store(&b.state.totals[i].number, s.total, LANES);
-            if (pass == PASS_PRODUCT) store(&b.state.exponents[i].number, s.exponent, LANES);
+        for (int64_t i = 0; i < quick_results; i += LANES) {
+            fold_column(pass, &b, i, first, rows, true);
+        }
+        for (int64_t i = quick_results; i < b.results; i += LANES) {
+            fold_column(pass, &b, i, first, rows, false);
         }
     }
 }
@@ -295,8 +304,6 @@ void OWN_VARIANT(fold_block)(const fold_block *b) {
 
 /* ---- Results */
 
-ALWAYS_INLINE bool in_every_lane(ivec mask) { return across(only(mask, splat(1)), smaller) == 1; }
-
 /* Returns the lanes that are finite. */
 ALWAYS_INLINE ivec write_scaled(stored *to, vec totals, double divisor, double factor, int64_t left) {
     const vec v = (divisor == 1 ? totals : totals / divisor) * factor;
@@ -317,7 +324,7 @@ bool OWN_VARIANT(write_totals)(const fold_value *totals, int64_t count, double d
     for (int64_t i = 0; i < count; i += LANES) {
         finite &= write_scaled((stored *)out + i, load(&totals[i].number, LANES), divisor, factor, count - i);
     }
-    return in_every_lane(finite);
+    return !in_any_lane(~finite);
 }
 
 /* Of `count` vectors that are `step` elements apart. */
@@ -326,6 +333,7 @@ ALWAYS_INLINE vec sum_of_vectors(const stored *x, int64_t step, int64_t count, i
     int64_t i = 0;
     for (; i + GROUP <= count; i += GROUP) {
         const stored *at = x + i * step;
+        if (step == LANES) prefetch_next_page(at);
         const vec first_two = load_any(at, 1, left) + load_any(at + step, 1, left);
         total += first_two + (load_any(at + 2 * step, 1, left) + load_any(at + 3 * step, 1, left));
     }
@@ -335,32 +343,38 @@ ALWAYS_INLINE vec sum_of_vectors(const stored *x, int64_t step, int64_t count, i
     return total;
 }
 
-bool OWN_VARIANT(sum_matrix)(const matrix_sums *m) {
-    const stored *x = (const stored *)m->x;
-    stored *out = (stored *)m->out;
-    const int64_t results = m->results;
+static bool sum_rows(const plain_sums *m, int64_t begin, int64_t end) {
     const int64_t terms = m->terms;
-    const double divisor = m->divisor;
-    const double factor = m->factor;
+    const int64_t tail = terms % LANES;
+    for (int64_t i = begin; i < end; i++) {
+        const stored *row = (const stored *)m->x + i * terms;
+        vec total = sum_of_vectors(row, LANES, terms / LANES, LANES);
+        if (tail) total += trimmed(load_any(row + terms - tail, 1, tail), tail);
+        const double result = across(total, plus) / m->divisor * m->factor;
+        ((stored *)m->out)[i] = (stored)result;
+        if (!isfinite(result)) return false;
+    }
+    return true;
+}
+
+static bool sum_columns(const plain_sums *shared, int64_t begin, int64_t end) {
+    const plain_sums m = *shared; /* a copy that stores cannot alias */
+    const int64_t tail = m.inner % LANES;
+    const int64_t whole = m.inner - tail;
     ivec finite = leading(LANES);
-    if (m->of_rows) {
-        const int64_t tail = terms % LANES;
-        for (int64_t i = 0; i < results; i++) {
-            const stored *row = x + i * terms;
-            vec total = sum_of_vectors(row, LANES, terms / LANES, LANES);
-            if (tail) total += trimmed(load_any(row + terms - tail, 1, tail), tail);
-            const double result = across(total, plus) / divisor * factor;
-            out[i] = (stored)result;
-            if (!isfinite(result)) return false;
+    for (int64_t outer = begin; outer < end; outer++) {
+        const stored *x = (const stored *)m.x + outer * m.terms * m.inner;
+        stored *out = (stored *)m.out + outer * m.inner;
+        for (int64_t i = 0; i < whole; i += LANES) {
+            finite &= write_scaled(out + i, sum_of_vectors(x + i, m.inner, m.terms, LANES), m.divisor, m.factor, LANES);
         }
-        return true;
+        if (tail == 0) continue;
+        finite &=
+            write_scaled(out + whole, sum_of_vectors(x + whole, m.inner, m.terms, tail), m.divisor, m.factor, tail);
     }
-    const int64_t tail = results % LANES;
-    const int64_t whole = results - tail;
-    for (int64_t i = 0; i < whole; i += LANES) {
-        finite &= write_scaled(out + i, sum_of_vectors(x + i, results, terms, LANES), divisor, factor, LANES);
-    }
-    if (tail)
-        finite &= write_scaled(out + whole, sum_of_vectors(x + whole, results, terms, tail), divisor, factor, tail);
-    return in_every_lane(finite);
+    return !in_any_lane(~finite);
+}
+
+bool OWN_VARIANT(sum_plainly)(const plain_sums *m, int64_t begin, int64_t end) {
+    return m->inner == 1 ? sum_rows(m, begin, end) : sum_columns(m, begin, end);
 }

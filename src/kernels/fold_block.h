@@ -72,17 +72,16 @@ DECLARE_VARIANTS(block_fold, fold_extremes);
 typedef bool totals_writer(const fold_value *totals, int64_t count, double divisor, double factor, char *out);
 DECLARE_VARIANTS(totals_writer, write_totals);
 
-/* The sums of a contiguous matrix's rows, or of its columns, in one step. */
+/* Sums along the middle axis of a contiguous [outer, terms, inner], each in one step. */
 typedef struct {
     char *out;
     const char *x;
-    int64_t results, terms;
-    bool of_rows;
+    int64_t terms, inner;
     double divisor, factor;
-} matrix_sums;
+} plain_sums;
 
-/* False if a result is not finite. */
-typedef bool matrix_summer(const matrix_sums *m);
-DECLARE_VARIANTS(matrix_summer, sum_matrix);
+/* For `outer` from begin to end - 1. False if a result is not finite. */
+typedef bool plain_summer(const plain_sums *m, int64_t begin, int64_t end);
+DECLARE_VARIANTS(plain_summer, sum_plainly);
 
 #endif

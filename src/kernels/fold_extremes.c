@@ -18,20 +18,10 @@ ALWAYS_INLINE real extreme_of(const real *x, int64_t length, real best, vec (*pi
     return across(pick(even, odd), pick);
 }
 
-ALWAYS_INLINE bool holds(const real *x, real wanted) {
-#if VECTOR_BYTES == 64
-    return COMPARE(load(x, LANES), splat(wanted), _CMP_EQ_OQ) != 0;
-#elif defined(X86)
-    return X86(movemask)((vec)(load(x, LANES) == wanted)) != 0;
-#else
-    return across(only(load(x, LANES) == wanted, splat(1)), plus) != 0;
-#endif
-}
-
 /* These two give `length` if there is none. */
 static int64_t find_number(const real *x, int64_t length, real wanted) {
     int64_t j = 0;
-    while (j + LANES < length && !holds(x + j, wanted)) {
+    while (j + LANES < length && !in_any_lane(load(x + j, LANES) == wanted)) {
         j += LANES;
     }
     while (j < length && x[j] != wanted) {
