@@ -287,6 +287,39 @@ TEST_EACH(causality_keeps_a_nan_from_earlier_queries_only, 4) {
     expect_close(gt_reshape(found, GT_DIMS(2, 3, 2)), gt_add(clean, poison), 1e-12);
 }
 
+/* The first query sees only the first key. A NaN in it, or in its result's gradient, reaches no other. */
+TEST_EACH(a_nan_reaches_only_the_keys_that_its_query_sees, 4) {
+    const gt_tensor x[] = {noise(GT_F64, GT_DIMS(3, 2)), leaf(GT_F64, GT_DIMS(3, 2)), leaf(GT_F64, GT_DIMS(3, 2))};
+    const gt_attention_with_options causal = {.causal = true};
+    const gt_tensor poison = gt_unsqueeze(VECTOR(NAN, 0, 0), 1);
+    const gt_tensor seed = noise(GT_F64, GT_DIMS(3, 2));
+    const gt_tensor y[] = {_i % 2 ? x[QUERY] : gt_add(x[QUERY], poison), x[KEY], x[VALUE]};
+    gt_tensor clean[2];
+    gt_tensor found[2];
+    gt_gradients(attention(x, causal), seed, x + KEY, 2, clean, 0);
+    gt_gradients(attention(y, causal), _i % 2 ? gt_add(seed, poison) : seed, x + KEY, 2, found,
+                 _i / 2 ? GT_CREATE_GRAPH : 0);
+    expect_close(found[0], gt_add(clean[0], poison), 1e-12);
+    expect_close(found[1], gt_add(clean[1], poison), 1e-12);
+}
+
+TEST(attention_takes_empty_axes_and_refuses_endless_ones) {
+    const int64_t endless = (int64_t)1 << 54;
+    const gt_attention_options options = {.causal = true, .dropout = 0.5};
+    const gt_tensor one = leaf(GT_F64, GT_DIMS(1, 1));
+    const gt_tensor no_width = leaf(GT_F64, GT_DIMS(endless, 0));
+    const gt_tensor empty = gt_attention(no_width, no_width, no_width, options);
+    ck_assert_int_eq(gt_size(gradient_of_sum(empty, no_width), 0), endless);
+    expect_values(gradient_of_sum(gt_attention(leaf(GT_F64, GT_DIMS(0, 1, 1)), one, one, options), one), 0);
+    const gt_tensor many = gt_expand(one, GT_DIMS(endless, 1));
+    expect_error(gt_attention(one, many, many, options), GT_ERROR_MEMORY, "memory");
+
+    const gt_tensor values = gt_unsqueeze(LEAF(1, 2, 6), 1);
+    const gt_tensor keys = leaf(GT_F64, GT_DIMS(3, 0));
+    expect_same(gt_attention(leaf(GT_F64, GT_DIMS(20, 0)), keys, values, (gt_attention_options){0}),
+                gt_expand(gt_mean(values, GT_ALL_AXES, true), GT_DIMS(20, 1)), &values, 1);
+}
+
 /* Query and key are scaled up by a power of two, or down, and `scale` undoes that. */
 TEST_EACH(scores_do_not_leave_the_range_on_their_way, 4) {
     const gt_dtype dtype = _i % 2 ? GT_F64 : GT_F32;
