@@ -183,6 +183,22 @@ TEST_EACH(takes_a_kernel_that_works_in_place, 2) {
     ck_assert_mem_eq(s->x, before, sizeof before);
 }
 
+/* As a fused loss does, which writes the logits' gradient over the logits. */
+static void square_back_over_x(void *user) {
+    squares *s = user;
+    for (int i = 0; i < COUNT; i++) {
+        s->x[i] *= (s->fault == RIGHT ? 2.0F : 3.0F) * s->dy[i];
+    }
+}
+
+TEST_EACH(takes_a_gradient_that_replaces_its_input, 2) {
+    squares *s = squares_with(_i ? WRONG_INSIDE : RIGHT)->user;
+    s->input.grad = s->x;
+    s->kernel.backward = square_back_over_x;
+    expect_report(check(&s->kernel), !_i, _i ? "all by a factor of 1.5" : "passed");
+    ck_assert(s->x[1] == -2);
+}
+
 TEST(takes_constants_and_an_array_that_is_listed_twice) {
     static const int64_t read_only[] = {1, 2};
     squares *s = squares_with(RIGHT)->user;

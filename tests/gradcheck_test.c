@@ -134,6 +134,42 @@ TEST_EACH(a_gradient_that_is_truly_zero_passes, 2) {
     gt_assert_gradcheck(distorted, TENSORS(x, x, GT_NONE, INDICES(1)), &(distortion){gt_exp, VECTOR(1)}, NULL);
 }
 
+static gt_tensor sum_of_norm(gt_tensor x) { return total(gt_layer_norm(x, GT_DIMS(4), GT_NONE, GT_NONE, 1e-5)); }
+
+TEST_EACH(a_gradient_that_cancels_to_rounding_passes, 3) {
+    const gt_tensor x = gt_add_scalar(noise(GT_F32, GT_DIMS(3, 4)), 50 * (_i - 1));
+    expect_report(check(sum_of_norm, x, 1), true, "passed");
+}
+
+TEST(a_gradient_that_changes_quickly_is_not_noise) {
+    expect_report(check(gt_sin, gt_add_scalar(noise(GT_F32, GT_DIMS(12)), 3e4), 1), true, "would have shown");
+}
+
+static gt_tensor signed_square(gt_tensor x) { return gt_mul(x, gt_abs(x)); }
+
+TEST_EACH(values_at_or_near_zero_are_judged, 2) {
+    const gt_dtype dtype = _i ? GT_F32 : GT_F64;
+    expect_report(check(signed_square, gt_full(ctx, dtype, GT_DIMS(3), 0), 1), true, "passed");
+    expect_told_apart(gt_exp, gt_scale(noise(dtype, GT_DIMS(5)), 1e-30));
+}
+
+/* The tail of 1 + erf(x), in the closure as in the forward. */
+static gt_tensor plain_gelu(gt_tensor x) { return gt_mul(x, gt_add_scalar(gt_erf(x), 1)); }
+static gt_tensor sine_of_sum(gt_tensor x) { return gt_sin(gt_scale(total(x), 3000)); }
+
+TEST_EACH(digits_lost_in_a_far_tail_are_no_fault, 2) {
+    const gt_gradcheck_options options = {.order = _i ? 2 : 1, .step = _i ? 0 : 1e-5};
+    const gt_tensor x = VECTOR(-5.7, -6.1, -8, -17, 1, 0.5);
+    expect_report(check_with(plain_gelu, x, VECTOR(1), options), true, "passed");
+    expect_report(check_with(plain_gelu, x, VECTOR(1, 1, 1, 1, 1.01, 1), options), false, "input 0[4]");
+    expect_report(check_with(softmax, VECTOR(40, 3, -2, 5), VECTOR(1), options), true, "passed");
+}
+
+TEST(a_given_step_is_not_blamed_for_moving_many_entries) {
+    const gt_tensor x = noise(GT_F64, GT_DIMS(16));
+    expect_report(check_with(sine_of_sum, x, VECTOR(1), (gt_gradcheck_options){.step = 1e-5}), true, "passed");
+}
+
 static gt_tensor largest(gt_tensor x) { return gt_max(x, GT_ALL_AXES, false); }
 
 TEST(kinks_are_counted) {
@@ -163,6 +199,31 @@ TEST_EACH(a_cnn_on_sparse_images_passes, 4) {
     factor = VECTOR(2);
     expect_report(gt_gradcheck(cnn, x, 4, &factor, &options), false,
                   "Wrong: input 2. Right: input 0, input 1, input 3");
+}
+
+/* Each bias feeds 3,200 ReLUs, so every step that moves the F32 loss also crosses kinks. */
+static gt_tensor bias_under_many_kinks(const gt_tensor *x, void *user) {
+    const gt_tensor *fixed = user;
+    const gt_tensor h = gt_relu(gt_add(fixed[0], distort(x[0], fixed[2])));
+    return gt_add_scalar(gt_mean(gt_mul(h, fixed[1]), GT_ALL_AXES, false), 10);
+}
+
+TEST(many_small_kinks_do_not_hide_a_gradient) {
+    gt_tensor fixed[] = {noise(GT_F32, GT_DIMS(3200, 4)), noise(GT_F32, GT_DIMS(3200, 4)), VECTOR(1)};
+    const gt_tensor bias = gt_scale(noise(GT_F32, GT_DIMS(4)), 0.2);
+    expect_report(gt_gradcheck(bias_under_many_kinks, &bias, 1, fixed, NULL), true, "would have shown");
+    const double factors[] = {0, -1, 0.8, 2};
+    for (int k = 0; k < 4; k++) {
+        fixed[2] = VECTOR(factors[k]);
+        expect_report(gt_gradcheck(bias_under_many_kinks, &bias, 1, fixed, NULL), false, "");
+    }
+}
+
+TEST(a_place_is_named_only_if_it_says_something) {
+    const gt_tensor x = VECTOR(1, 2, 3, 4, 5, 6);
+    expect_report(check_with(gt_sin, x, VECTOR(1, 2, 2, 2, 2, 2), (gt_gradcheck_options){0}), false, "last 5 entries");
+    expect_report(check_with(gt_sin, x, VECTOR(1, 2, 1, 2, 2, 2), (gt_gradcheck_options){0}), false,
+                  "4 of 6 entries differ, all by a factor of 2");
 }
 
 TEST(given_options_keep_their_meaning) {
@@ -251,6 +312,31 @@ TEST(an_error_beside_the_point_is_the_edge_of_the_domain) {
     gt_set_anomaly_mode(ctx, false);
     expect_report(check(gt_log, VECTOR(1, -1), 1), false, "output[1] is NaN");
     expect_report(check(gt_sqrt, VECTOR(1, 0), 1), false, "is infinite");
+    expect_report(check(offset, VECTOR(1e200), 1), false, "output[0] is infinite");
+}
+
+static void count_error(void *user, gt_status status, const char *message) {
+    (void)status;
+    (void)message;
+    ++*(int *)user;
+}
+
+/* Fails with the status at `user`, unless x is positive. */
+static gt_tensor guarded_log(const gt_tensor *x, void *user) {
+    const bool inside = gt_item(gt_min(x[0], GT_ALL_AXES, false)) > 0;
+    return inside ? gt_log(x[0]) : gt_fail(gt_context_of(x[0]), *(gt_status *)user, "not positive");
+}
+
+TEST(on_error_hears_only_of_errors_that_stand) {
+    int errors = 0;
+    gt_context *own = gt_context_new(&(gt_options){.on_error = count_error, .on_error_user = &errors});
+    const gt_tensor x = gt_from_data(own, GT_F64, GT_DIMS(4), (double[]){1e-4, 1, 2, 3});
+    expect_report(gt_gradcheck(guarded_log, &x, 1, &(gt_status){GT_ERROR_ARGUMENT}, NULL), true, "passed");
+    ck_assert_int_eq(errors, 0);
+    ck_assert(gt_gradcheck(guarded_log, &x, 1, &(gt_status){GT_ERROR_MEMORY}, NULL).status == GT_ERROR_MEMORY);
+    ck_assert_int_eq(errors, 1);
+    ck_assert_str_eq(gt_error_message(own), "not positive");
+    gt_context_free(own);
 }
 
 /* ---- Models */

@@ -45,7 +45,8 @@ typedef struct {
 /* Checks f for every F32 and F64 input. Integer inputs and GT_NONE pass through; nothing to check is an error.
  * It works on copies, with recording on, and gives every call of f the same random draws. One more pass has a strided
  * seed. A wrong gradient fails the report only, not the context, and so does an f that ignores its arguments.
- * An error that f raises only at a point that the check has moved to marks the edge of f's domain, and is cleared. */
+ * An error that f raises only at a point that the check has moved to marks the edge of f's domain. It is cleared,
+ * and on_error is not called. */
 GT_API gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,
                                         const gt_gradcheck_options *options);
 GT_API gt_gradcheck_report gt_gradcheck_detailed(gt_function f, const gt_tensor *inputs, int count, void *user,
@@ -73,7 +74,8 @@ typedef struct {
     void *data, *grad; /* the caller's own row-major arrays; an input or an output with a NULL grad is not checked */
 } gt_array;
 
-/* An output may share its data or its grad with an input. Two checked inputs share both or neither. */
+/* An output may share its data or its grad with an input, and an input's grad may be written over any array's data.
+ * Two checked inputs share both or neither. */
 typedef struct {
     void (*forward)(void *user);  /* reads the inputs' data, and writes the outputs' data */
     void (*backward)(void *user); /* reads the outputs' grad, and writes the inputs' grad; always follows a forward */

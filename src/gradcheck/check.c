@@ -82,6 +82,15 @@ void gt__backward_at(checker *c, span along, double t) {
     if (c->stopped) fill_with_nan(c->gradient, s->inputs.size);
 }
 
+void gt__backward_shrunk(checker *c, int roundings) {
+    const int64_t count = c->subject->inputs.size;
+    for (int64_t i = 0; i < count; i++) {
+        c->point[i] = c->origin[i] * (1 - c->epsilon * roundings);
+    }
+    gt__backward_at(c, (span){0}, 1);
+    memcpy(c->point, c->origin, gt__bytes_of(GT_F64, count));
+}
+
 static bool any_wrong(const checker *c) {
     for (int input = 0; input < c->subject->inputs.count; input++) {
         if (c->found[input].worst.excess > 0) return true;

@@ -6,6 +6,7 @@
  *   search.c    probes all entries, singly or in groups, and halves a suspect group down to one entry
  *   verdict.c   measures a suspect again, slowly and by another method; only this can call a gradient wrong
  *   evidence.c  whether enough was seen for a pass
+ *   integral.c  more evidence where that is short: the backward, integrated along v, against the forward's change
  *   report.c    the words */
 #ifndef GT_GRADCHECK_CHECKER_H
 #define GT_GRADCHECK_CHECKER_H
@@ -54,6 +55,9 @@ typedef struct {
 
 /* An entry is judged if an error of this share of its gradient, or of its array's typical one, would have shown. */
 static const double CLEAR = 0.05;
+
+/* A difference is suspect from this many of its estimated errors on. */
+static const double SUSPECT = 4;
 
 /* An error within this many roundings may be noise. A larger one means that the step is still too large. */
 enum { NOISE_LIKE = 1000 };
@@ -117,6 +121,13 @@ static inline span whole(const checker *c, int input) {
     return (span){.input = input, .first = p->first, .end = p->first + p->count};
 }
 
+/* The k-th of `groups` nearly equal stretches of an input. */
+static inline span group_of(const checker *c, int input, int64_t k, int64_t groups) {
+    const part *p = part_of(c, input);
+    return (span){
+        .input = input, .first = p->first + k * p->count / groups, .end = p->first + (k + 1) * p->count / groups};
+}
+
 static inline double rounded(gt_dtype dtype, double x) { return dtype == GT_F32 ? (double)(float)x : x; }
 static inline double epsilon_of(gt_dtype dtype) { return dtype == GT_F32 ? (double)FLT_EPSILON : DBL_EPSILON; }
 static inline double tiniest(gt_dtype dtype) { return dtype == GT_F32 ? (double)FLT_MIN : DBL_MIN; }
@@ -151,7 +162,13 @@ double gt__mean_size(const checker *c, span all);
 void gt__forward_at(checker *c, span along, double t, double *y);
 void gt__backward_at(checker *c, span along, double t);
 
+/* The gradient with every input nearer to 0 by so many roundings, which keeps ties and zeros. */
+void gt__backward_shrunk(checker *c, int roundings);
+
 /* ---- contract.c */
+
+/* The same random seed every time, times `factor`. */
+void gt__set_plain_seed(checker *c, double factor);
 
 /* Sets `base` and `plain_gradient`, and leaves the plain seed in `seed`. Returns whether both are usable. */
 bool gt__evaluate_origin(checker *c);
@@ -176,9 +193,13 @@ typedef enum {
     AIM_LEVEL   /* all entries alike, so that ties stay tied */
 } aim;
 
+/* The lower median size in one part of `vector`, without zeros and infinities; or 0. */
+double gt__typical_size(const double *vector, const part *p);
+
 void gt__choose_step(checker *c, int input);
 
 /* Entries with one of the flags `skipped` stay where they are. */
+void gt__set_direction(checker *c, span along, aim how, unsigned skipped);
 probe gt__probe(checker *c, span along, aim how, unsigned skipped);
 
 /* The last probe again, with the central differences of the outputs that are at a kink. */
@@ -213,6 +234,11 @@ double gt__range_of_outputs(const checker *c);
 
 /* The median of `count` values, which it sorts. */
 double gt__median(double *values, int64_t count);
+
+/* ---- integral.c */
+
+/* Lowers `resolution`, and sets ENTRY_JUDGED, for entries that are neither judged nor at a kink. */
+void gt__integrate(checker *c, int input);
 
 /* ---- report.c */
 

@@ -9,6 +9,9 @@ static const double REORDERING = 64;
 /* An iterative solver stops at an absolute tolerance, which may be this share of a negligible slope. */
 static const double SOLVER = 1e-6;
 
+/* A gradient within this many times its own noise is nothing else. */
+static const double ONLY_NOISE = 16;
+
 static const span NOWHERE = {0};
 
 static double largest_finite(const double *vector, const part *p) {
@@ -20,17 +23,20 @@ static double largest_finite(const double *vector, const part *p) {
 }
 
 /* An infinite output, such as a masked logit, takes no part. */
-static void set_plain_seed(checker *c, double factor) {
+void gt__set_plain_seed(checker *c, double factor) {
     for (int64_t j = 0; j < c->subject->outputs.size; j++) {
         c->seed[j] = isfinite(c->base[j]) ? factor * weight_at((uint64_t)j) : 0;
     }
 }
 
-static int64_t first_nan_output(const checker *c) {
+/* The first NaN, or the first of all if every output is infinite; or -1. */
+static int64_t first_unusable_output(const checker *c) {
+    bool any_finite = false;
     for (int64_t j = 0; j < c->subject->outputs.size; j++) {
         if (isnan(c->base[j])) return j;
+        any_finite |= isfinite(c->base[j]) != 0;
     }
-    return -1;
+    return any_finite ? -1 : 0;
 }
 
 static int64_t first_unusable_gradient(const checker *c) {
@@ -42,8 +48,8 @@ static int64_t first_unusable_gradient(const checker *c) {
 
 bool gt__evaluate_origin(checker *c) {
     gt__forward_at(c, NOWHERE, 0, c->base);
-    if (first_nan_output(c) >= 0) return false;
-    set_plain_seed(c, 1);
+    if (first_unusable_output(c) >= 0) return false;
+    gt__set_plain_seed(c, 1);
     gt__backward_at(c, NOWHERE, 0);
     memcpy(c->plain_gradient, c->gradient, gt__bytes_of(GT_F64, c->subject->inputs.size));
     return first_unusable_gradient(c) < 0;
@@ -52,10 +58,10 @@ bool gt__evaluate_origin(checker *c) {
 static bool check_finite(checker *c, outcome out) {
     const subject *s = c->subject;
     if (gt__evaluate_origin(c)) return true;
-    const int64_t output = first_nan_output(c);
+    const int64_t output = first_unusable_output(c);
     if (output >= 0) {
-        gt__report_failure(out, GT_OK, "%s: %s is NaN, so it has no gradient to check", gt__title(s),
-                           gt__name_entry(&s->outputs, output).text);
+        gt__report_failure(out, GT_OK, "%s: %s is %s, so it has no gradient to check", gt__title(s),
+                           gt__name_entry(&s->outputs, output).text, isnan(c->base[output]) ? "NaN" : "infinite");
         out.report->output_element = output;
         return false;
     }
@@ -117,7 +123,7 @@ static bool check_linear(checker *c, outcome out) {
     const subject *s = c->subject;
     for (size_t k = 0; k < sizeof trials / sizeof *trials; k++) {
         const double factor = trials[k].factor;
-        set_plain_seed(c, factor);
+        gt__set_plain_seed(c, factor);
         gt__backward_at(c, NOWHERE, 0);
         const int64_t i = first_departure(c, factor);
         if (i < 0) continue;
@@ -133,14 +139,37 @@ static bool check_linear(checker *c, outcome out) {
     return true;
 }
 
+/* Whether most of the gradient is remade when the inputs change in their last places. Overwrites `direction`. */
+static void find_unstable_gradients(checker *c) {
+    enum { TRIALS = 4, ROUNDINGS = 101 }; /* enough for nearly equal entries to round differently */
+    const layout *inputs = &c->subject->inputs;
+    double *change = memset(c->direction, 0, gt__bytes_of(GT_F64, inputs->size));
+    gt__set_plain_seed(c, 1);
+    for (int trial = 1; trial <= TRIALS; trial++) {
+        gt__backward_shrunk(c, trial * ROUNDINGS);
+        for (int64_t i = 0; i < inputs->size; i++) {
+            change[i] = fmax(change[i], fabs(c->gradient[i] - c->plain_gradient[i]));
+        }
+    }
+    for (int input = 0; input < inputs->count; input++) {
+        const span all = whole(c, input);
+        int64_t stable = 0;
+        int64_t unstable = 0;
+        for (int64_t i = all.first; i < all.end; i++) {
+            stable += fabs(c->plain_gradient[i]) > ONLY_NOISE * change[i];
+            unstable += fabs(c->plain_gradient[i]) < ONLY_NOISE * change[i];
+        }
+        c->found[input].is_only_noise |= unstable > 2 * stable;
+    }
+}
+
 /* Any other factor changes the roundings, and nothing else. */
 void gt__measure_gradient_noise(checker *c) {
     static const double factors[] = {0.7, 0.9, 1.1, 1.3};
-    static const double ONLY_NOISE = 16;
     const layout *inputs = &c->subject->inputs;
     memset(c->gradient_noise, 0, gt__bytes_of(GT_F64, inputs->size));
     for (size_t k = 0; k < sizeof factors / sizeof *factors; k++) {
-        set_plain_seed(c, factors[k]);
+        gt__set_plain_seed(c, factors[k]);
         gt__backward_at(c, NOWHERE, 0);
         for (int64_t i = 0; i < inputs->size; i++) {
             c->gradient_noise[i] = fmax(c->gradient_noise[i], fabs(c->gradient[i] / factors[k] - c->plain_gradient[i]));
@@ -151,13 +180,14 @@ void gt__measure_gradient_noise(checker *c) {
         c->found[input].is_only_noise =
             largest_finite(c->plain_gradient, p) <= ONLY_NOISE * largest_finite(c->gradient_noise, p);
     }
+    if (c->subject->options.step == 0) find_unstable_gradients(c);
 }
 
 /* The check's seeds are contiguous, but in real graphs a closure also gets strided gradients. */
 static bool check_strided(checker *c, outcome out) {
     const subject *s = c->subject;
     if (!s->strided_backward) return true;
-    set_plain_seed(c, 1);
+    gt__set_plain_seed(c, 1);
     c->stopped = c->stopped || !s->strided_backward(s->user, c->origin, c->seed, c->gradient);
     const int64_t i = first_departure(c, 1);
     if (i < 0) return true;

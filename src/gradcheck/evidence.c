@@ -61,18 +61,23 @@ static double typical_gradient(const checker *c, int input) {
 }
 
 /* Marks the entries whose resolution is at most `enough` as judged, and counts the others, but for kinks. Returns
- * whether they are at most half of those that have an effect. */
+ * whether they are at most half of those that have an effect, kinks among them. */
 static bool judge(checker *c, int input, double enough) {
     const span all = whole(c, input);
-    int64_t judged = 0;
+    int64_t explained = 0;
     int64_t unjudged = 0;
     for (int64_t i = all.first; i < all.end; i++) {
         if (c->resolution[i] <= enough) c->flags[i] |= ENTRY_JUDGED;
-        judged += (c->flags[i] & ENTRY_JUDGED) && c->resolution[i] > 0;
+        explained += (c->flags[i] & (ENTRY_JUDGED | ENTRY_KINK)) && c->resolution[i] > 0;
         unjudged += !(c->flags[i] & (ENTRY_JUDGED | ENTRY_KINK));
     }
     c->found[input].unjudged = unjudged;
-    return unjudged <= judged;
+    return unjudged <= explained;
+}
+
+static bool is_judged(checker *c, int input) {
+    const double always_enough = 10 * fmax(c->subject->options.atol, c->subject->negligible);
+    return judge(c, input, fmax(CLEAR * typical_gradient(c, input), always_enough));
 }
 
 double gt__range_of_outputs(const checker *c) {
@@ -86,6 +91,15 @@ double gt__range_of_outputs(const checker *c) {
     return high - low;
 }
 
+/* Whether the outputs keep within their rounding, and within `limit`, however one input's entries move. */
+static bool is_constant(checker *c, int input, double limit) {
+    double noise = 0;
+    for (int64_t j = 0; j < c->subject->outputs.size; j++) {
+        if (isfinite(c->noise[j])) noise = fmax(noise, c->noise[j]);
+    }
+    return fmax(reach_of(c, input, 1), reach_of(c, input, 4)) <= fmin(NOISE_LIKE * noise, limit);
+}
+
 /* Whether a gradient that noise hides is as good as 0. `effect` is the most that any input moves the outputs over its
  * own spread. Where the data gives no yardstick, 1 serves. */
 static bool is_flat(checker *c, int input, double effect) {
@@ -94,8 +108,11 @@ static bool is_flat(checker *c, int input, double effect) {
     const double share = SLIGHT * fmin(1, f->spread / f->step);
     /* The gradient is 0 by cancellation, as that of a softmax's sum. */
     if (f->is_only_noise && judge(c, input, share * fmax(effect / f->spread, 1))) return true;
-    /* The function is flat here though not elsewhere, as a saturated softmax. */
     if (c->subject->options.step > 0) return false;
+    if (f->is_only_noise && is_constant(c, input, SLIGHT / 10 * fmax(effect, f->spread))) {
+        return judge(c, input, DBL_MAX);
+    }
+    /* The function is flat here though not elsewhere, as a saturated softmax. */
     const double reach = fmax(reach_of(c, input, 4), reach_of(c, input, 64));
     return judge(c, input, SLIGHT * share * fmin(reach, fmax(gt__range_of_outputs(c), 1)) / f->spread);
 }
@@ -117,14 +134,14 @@ static double sensitivity_of(checker *c, int input) {
 
 void gt__weigh_evidence(checker *c) {
     const layout *inputs = &c->subject->inputs;
-    const double always_enough = 10 * fmax(c->subject->options.atol, c->subject->negligible);
     double effect = 0;
     for (int input = 0; input < inputs->count; input++) {
         effect = fmax(effect, typical_gradient(c, input) * c->found[input].spread);
     }
     for (int input = 0; input < inputs->count; input++) {
         if (c->found[input].worst.excess > 0) continue;
-        if (judge(c, input, fmax(CLEAR * typical_gradient(c, input), always_enough))) {
+        if (!is_judged(c, input) && c->subject->options.step == 0) gt__integrate(c, input);
+        if (is_judged(c, input)) {
             c->found[input].sensitivity = sensitivity_of(c, input);
         } else {
             c->found[input].is_flat = is_flat(c, input, effect);

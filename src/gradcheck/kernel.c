@@ -60,6 +60,19 @@ static bool forward(void *user, const double *x, bool tentative, double *y) {
     return true;
 }
 
+/* Whether an input's gradient is written over an array's data, which the backward may read first. */
+static bool replaces_data(const gt_kernel *kernel, const part *p) {
+    const void *grad = kernel->inputs[p->position].grad;
+    const size_t bytes = gt__bytes_of(p->dtype, p->count);
+    for (const gt_array *a = kernel->inputs; a < kernel->inputs + kernel->input_count; a++) {
+        if (overlap(grad, bytes, a->data, bytes_of(a))) return true;
+    }
+    for (const gt_array *a = kernel->outputs; a < kernel->outputs + kernel->output_count; a++) {
+        if (overlap(grad, bytes, a->data, bytes_of(a))) return true;
+    }
+    return false;
+}
+
 /* The seed is written last, as it may share its array with an input's grad. */
 static bool backward(void *user, const double *x, bool tentative, const double *seed, double *gradient) {
     (void)tentative;
@@ -71,7 +84,7 @@ static bool backward(void *user, const double *x, bool tentative, const double *
         gradient[i] = k->old_gradient;
     }
     for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
-        gt__store_part(p, gradient, k->kernel->inputs[p->position].grad);
+        if (!replaces_data(k->kernel, p)) gt__store_part(p, gradient, k->kernel->inputs[p->position].grad);
     }
     for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
         gt__store_part(p, seed, k->kernel->outputs[p->position].grad);
@@ -239,7 +252,8 @@ bool gt__check_writes(kernel_check *k, outcome out) {
     gt__backward_at(&c, (span){0}, 0);
     k->old_gradient = 0;
     for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
-        if (!holds_a_seed(k, &k->kernel->inputs[p->position]) && !check_writes_of(k, &c, p, old, out)) return false;
+        if (holds_a_seed(k, &k->kernel->inputs[p->position]) || replaces_data(k->kernel, p)) continue;
+        if (!check_writes_of(k, &c, p, old, out)) return false;
     }
     return true;
 }

@@ -63,14 +63,15 @@ static double extrapolated_slope(const rungs *r) {
 
 static double extrapolated_gap(const rungs *r) { return (16 * r->gap[2] - 10 * r->gap[1] + r->gap[0]) / 7; }
 
-/* With the user's step, the slope is the plain central difference. */
-static output_state settle_at_given_step(checker *c, int64_t j, const rungs *r) {
+/* With the user's step, the slope is the plain central difference. A group moves further than that step, so its
+ * truncation error is not of the user's choosing. */
+static output_state settle_at_given_step(checker *c, int64_t j, const rungs *r, bool is_group) {
     const gt_gradcheck_options *options = &c->subject->options;
     const double truncation = fabs(r->central[0] - extrapolated_slope(r));
     const double excused = options->atol > 0 ? 0 : c->subject->negligible * options->step;
     const double kink = fabs(extrapolated_gap(r));
     c->slope[j] = r->central[0];
-    c->error[j] = r->noise / 4 + fmin(truncation, excused);
+    c->error[j] = r->noise / 4 + (is_group ? truncation : fmin(truncation, excused));
     const bool is_kink = kink > GAP_NOISE * r->noise + options->rtol * fabs(c->slope[j]) && kink > fabs(r->gap[0]) / 4;
     return is_kink ? OUTPUT_KINK : OUTPUT_SMOOTH;
 }
@@ -110,7 +111,8 @@ static output_state settle(checker *c, int64_t j, const rungs *r) {
 }
 
 /* Takes in the values at +h and -h. Returns the number of outputs that are still open. */
-static int64_t add_rung(checker *c, double h, double shared_noise, const double *above, const double *below) {
+static int64_t add_rung(checker *c, bool is_group, double h, double shared_noise, const double *above,
+                        const double *below) {
     int64_t open = 0;
     const bool step_is_given = c->subject->options.step > 0;
     const int64_t count = c->subject->outputs.size;
@@ -128,7 +130,7 @@ static int64_t add_rung(checker *c, double h, double shared_noise, const double 
         c->gap[0][j] = r.gap[1];
         c->gap[1][j] = r.gap[2];
         if (isfinite(r.central[0] + r.central[1] + r.central[2])) {
-            c->states[j] = (uint8_t)(step_is_given ? settle_at_given_step(c, j, &r) : settle(c, j, &r));
+            c->states[j] = (uint8_t)(step_is_given ? settle_at_given_step(c, j, &r, is_group) : settle(c, j, &r));
         }
         open += c->states[j] == OUTPUT_OPEN;
     }
@@ -186,6 +188,7 @@ ladder_summary gt__descend_ladder(checker *c, span along) {
     double *above = c->values;
     double *below = c->seed;
     const int rung_count = count_rungs(c, along);
+    const bool is_group = along.end - along.first > 1;
     int64_t open = 1;
     int64_t moving = 0;
     double shared_noise = 0;
@@ -194,16 +197,18 @@ ladder_summary gt__descend_ladder(checker *c, span along) {
         gt__forward_at(c, along, h, above);
         gt__forward_at(c, along, -h, below);
         if (rung == 0) summary.left_domain = start(c, above, below);
-        if (rung == 0 && along.end - along.first > 1) shared_noise = mean_rounding(c);
-        open = add_rung(c, h, shared_noise, above, below);
+        if (rung == 0 && is_group) shared_noise = mean_rounding(c);
+        open = add_rung(c, is_group, h, shared_noise, above, below);
         if (rung == 0) moving = open;
         if (2 * open > moving) summary.depth = rung + 1;
     }
     for (int64_t j = 0; j < c->subject->outputs.size; j++) {
         if (c->states[j] == OUTPUT_OPEN && !isfinite(c->error[j])) c->states[j] = OUTPUT_LOST;
         if (c->states[j] == OUTPUT_OPEN) { /* no step was small enough: a jump, unless the gap was closing */
+            const bool vanishes = fabs(c->central[1][j]) < 0.9 * fabs(c->central[0][j]) && c->gap[1][j] == 0;
+            if (vanishes) c->error[j] += fabs(c->slope[j]); /* as the slope of x |x| does at 0 */
             const bool is_clear =
-                c->error[j] < fabs(c->slope[j]) / 100 || fabs(c->gap[1][j]) < 0.6 * fabs(c->gap[0][j]);
+                vanishes || c->error[j] < fabs(c->slope[j]) / 100 || fabs(c->gap[1][j]) < 0.6 * fabs(c->gap[0][j]);
             c->states[j] = is_clear ? OUTPUT_SMOOTH : OUTPUT_KINK;
             c->gap[0][j] = INFINITY;
         }

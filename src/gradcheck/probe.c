@@ -1,34 +1,47 @@
 /* One comparison of u . (J v) by finite differences with (J^T u) . v by backward, and the choice of v and u. */
 #include "checker.h"
 
-enum { SEEDS = 4 };
+enum { SEEDS = 4, SAMPLES = 64 };
 
-/* A difference is suspect from this many of its estimated errors on. */
-static const double SUSPECT = 4;
-
-/* The quartiles' distance, but not far above the smaller entries, so that a mask of -1e9 does not set it. Zeros say
- * nothing of a scale. */
-static double spread_of(const checker *c, span all) {
-    enum { SAMPLES = 64 };
-    double sample[SAMPLES];
+/* Takes up to SAMPLES values, evenly spaced, and returns their number. Zeros say nothing of a scale. */
+static int64_t take_sample(const double *vector, const part *p, double *sample) {
     int64_t usable = 0;
-    for (int64_t i = all.first; i < all.end; i++) {
-        usable += isnormal(c->origin[i]) != 0;
+    for (int64_t i = p->first; i < p->first + p->count; i++) {
+        usable += isnormal(vector[i]) != 0;
     }
     int64_t seen = 0;
     int64_t count = 0;
-    for (int64_t i = all.first; i < all.end; i++) {
-        if (!isnormal(c->origin[i])) continue;
-        if (seen * SAMPLES >= count * usable) sample[count++] = c->origin[i];
+    for (int64_t i = p->first; i < p->first + p->count; i++) {
+        if (!isnormal(vector[i])) continue;
+        if (seen * SAMPLES >= count * usable) sample[count++] = vector[i];
         seen++;
     }
-    if (count == 0) return 1;
-    const double median = gt__median(sample, count);
-    const double spread = sample[3 * count / 4] - sample[count / 4];
+    return count;
+}
+
+static void sort_sizes(double *sample, int64_t count) {
     for (int64_t k = 0; k < count; k++) {
         sample[k] = fabs(sample[k]);
     }
     (void)gt__median(sample, count);
+}
+
+double gt__typical_size(const double *vector, const part *p) {
+    double sample[SAMPLES];
+    const int64_t count = take_sample(vector, p, sample);
+    if (count == 0) return 0;
+    sort_sizes(sample, count);
+    return sample[(count - 1) / 2];
+}
+
+/* The quartiles' distance, but not far above the smaller entries, so that a mask of -1e9 does not set it. */
+static double spread_of(const checker *c, int input) {
+    double sample[SAMPLES];
+    const int64_t count = take_sample(c->origin, part_of(c, input), sample);
+    if (count == 0) return 1;
+    const double median = gt__median(sample, count);
+    const double spread = sample[3 * count / 4] - sample[count / 4];
+    sort_sizes(sample, count);
     return fmin(isnormal(spread) ? spread : fabs(median), 64 * sample[count / 4]);
 }
 
@@ -47,7 +60,7 @@ static double step_for(checker *c, int input, int64_t i, aim how, bool alone) {
     return f->keeps_sign && x == 0 && !alone ? 0 : grain * round(weight * size / grain);
 }
 
-static void set_direction(checker *c, span along, aim how, unsigned skipped) {
+void gt__set_direction(checker *c, span along, aim how, unsigned skipped) {
     for (int64_t i = along.first; i < along.end; i++) {
         const bool moves = isfinite(c->origin[i]) && !(c->flags[i] & skipped);
         c->direction[i] = moves ? step_for(c, along.input, i, how, along.end - along.first == 1) : 0;
@@ -101,18 +114,23 @@ static double typical_error(const checker *c, output_state state) {
 }
 
 /* The ladder finds its own way down, so its top must only be high enough. F64 can afford to start far lower. */
-void gt__choose_step(checker *c, int input) {
+static void choose_step_for(checker *c, int input, double spread) {
     enum { MAX_GROWTHS = 9, GROWTH = 8, MAX_DEPTH = 10 };
     findings *f = &c->found[input];
     const span all = whole(c, input);
-    f->spread = spread_of(c, all);
+    f->spread = spread;
     const double first_step = ldexp(1, ilogb(f->spread) - (c->epsilon > DBL_EPSILON ? 0 : 10));
     f->step = first_step;
     if (c->subject->options.step > 0) return;
     double last_error = INFINITY;
     for (int growth = 0; growth < MAX_GROWTHS; growth++) {
-        set_direction(c, all, AIM_RANDOM, 0);
+        gt__set_direction(c, all, AIM_RANDOM, 0);
         const ladder_summary outputs = gt__descend_ladder(c, all);
+        /* Values too small to move anything are as good as zeros, which have no scale. */
+        if (growth == 0 && spread < 1 && outputs.moved + outputs.kinks + outputs.lost == 0) {
+            choose_step_for(c, input, 1);
+            return;
+        }
         if (growth == 0) f->keeps_sign = outputs.left_domain && has_one_sign(c, all);
         /* Most entries needed far smaller steps. Beginning nearer to those keeps them exact. */
         if (outputs.depth > MAX_DEPTH && !outputs.left_domain && 2 * outputs.moved > all.end - all.first) {
@@ -126,6 +144,8 @@ void gt__choose_step(checker *c, int input) {
         if (growth == MAX_GROWTHS - 1 && outputs.moved == 0) f->step = first_step;
     }
 }
+
+void gt__choose_step(checker *c, int input) { choose_step_for(c, input, spread_of(c, input)); }
 
 double gt__analytic_slope(const checker *c, span along) {
     double sum = 0;
@@ -190,7 +210,7 @@ static probe compare(checker *c, span along, ladder_summary outputs, output_stat
 }
 
 probe gt__probe(checker *c, span along, aim how, unsigned skipped) {
-    set_direction(c, along, how, skipped);
+    gt__set_direction(c, along, how, skipped);
     const ladder_summary outputs = gt__descend_ladder(c, along);
     probe p = compare(c, along, outputs, OUTPUT_SMOOTH, 0);
     /* Under one seed an entry's terms may happen to cancel, which would hide an error in proportion to them. For a lone

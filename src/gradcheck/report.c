@@ -110,12 +110,16 @@ static void add_place(text t, const pattern *wrong, const part *p) {
     const int rank = p->shape.count;
     int narrowed = 0;
     int axis = 0;
+    int64_t box_size = 1;
     for (int k = 0; k < rank; k++) {
+        box_size *= wrong->high[k] - wrong->low[k] + 1;
         if (spans_axis(wrong, p, k)) continue;
         narrowed++;
         axis = k;
     }
-    if (narrowed == 0 || wrong->unconfined) return;
+    /* A box with holes that takes in most of the array says only which entries happened to be clear. */
+    const bool is_vague = 2 * box_size > p->count && wrong->count < box_size;
+    if (narrowed == 0 || wrong->unconfined || is_vague) return;
     const int64_t length = wrong->high[axis] - wrong->low[axis] + 1;
     if (narrowed == 1 && wrong->high[axis] == p->shape.at[axis] - 1 && axis >= rank - 2) {
         const char *const units[2][2] = {{"row", "rows"}, {"column", "columns"}};
@@ -140,6 +144,20 @@ static void add_place(text t, const pattern *wrong, const part *p) {
     add(t, "]");
 }
 
+/* The factor of the fewest digits that fits, so that no digit claims more than is known. */
+static double plainest_factor(const pattern *wrong) {
+    enum { MAX_DIGITS = 9 };
+    const double middle = (wrong->least_factor + wrong->greatest_factor) / 2;
+    for (int digits = 1; digits < MAX_DIGITS && isnormal(middle); digits++) {
+        const double unit = pow(10, floor(log10(fabs(middle))) + 1 - digits);
+        const double factor = unit * round(middle / unit);
+        if (factor >= wrong->least_factor && factor <= wrong->greatest_factor && fabs(factor - 1) > unit / 2) {
+            return factor;
+        }
+    }
+    return middle;
+}
+
 static void add_pattern(text t, const findings *f, const part *p) {
     const pattern *wrong = &f->wrong;
     if (wrong->found == 0) {
@@ -154,7 +172,7 @@ static void add_pattern(text t, const findings *f, const part *p) {
     if (wrong->zeros == wrong->found) {
         add(t, ", and backward gives only zeros there");
     } else if (wrong->found > 1 && wrong->least_factor <= wrong->greatest_factor && isfinite(wrong->least_factor)) {
-        add(t, ", all by a factor of %.5g", (wrong->least_factor + wrong->greatest_factor) / 2);
+        add(t, ", all by a factor of %.10g", plainest_factor(wrong));
     }
 }
 
@@ -198,7 +216,7 @@ static void add_line(text t, const checker *c, int input, const char *source) {
         add(t, "%" PRId64 " %s", p->count, p->count == 1 ? "entry" : "entries");
     }
     if (standing_of(f) == INPUT_RIGHT && f->sensitivity > 0) {
-        add(t, "; an error of %.3g%% would have shown", 100 * f->sensitivity);
+        add(t, "; an error of %.3g%% in one entry would have shown", 100 * f->sensitivity);
     } else if (standing_of(f) == INPUT_RIGHT && f->kinks < p->count) {
         add(t, "; the gradient is 0, as far as can be told");
     }
@@ -239,7 +257,8 @@ static void add_summary(text t, const checker *c, const gt_gradcheck_details *to
     add(t, "%s: ", gt__title(c->subject));
     if (standing_of(f) == INPUT_RIGHT) {
         add(t, "passed: %" PRId64 " %s", totals->entries, totals->entries == 1 ? "entry" : "entries");
-        if (totals->sensitivity > 0) add(t, "; an error of %.3g%% would have shown", 100 * totals->sensitivity);
+        if (totals->sensitivity > 0)
+            add(t, "; an error of %.3g%% in one entry would have shown", 100 * totals->sensitivity);
         add_skipped(t, totals->kinks, totals->unjudged);
         return;
     }

@@ -93,8 +93,9 @@ static void look_at_kinks(search *s, const probe *p) {
     s->found->kinks += p->outputs.moved > 0 && p->outputs.kinks < length ? p->outputs.kinks : length;
     if (p->outputs.moved > 0) return;
     const probe at_kinks = gt__probe_kinks(c, p);
-    const bool is_mean = difference_of(&at_kinks) <= at_kinks.threshold + at_kinks.tolerance &&
-                         (at_kinks.threshold <= CLEAR * at_kinks.size || at_kinks.numeric == 0);
+    const double negligible = c->subject->negligible * fabs(c->direction[p->along.first]);
+    const bool is_clear = at_kinks.threshold <= fmax(CLEAR * at_kinks.size, negligible) || at_kinks.numeric == 0;
+    const bool is_mean = is_clear && difference_of(&at_kinks) <= at_kinks.threshold + at_kinks.tolerance + negligible;
     for (int64_t i = p->along.first; i < p->along.end; i++) {
         c->flags[i] |= is_mean ? ENTRY_KINK | ENTRY_JUDGED : ENTRY_KINK;
     }
@@ -129,6 +130,8 @@ static void screen(search *s, span group) {
         return;
     }
     record_magnitudes(c, &p);
+    /* A gradient that changes quickly can look like noise, but noise is never confirmed. */
+    if (fmax(p.threshold, difference_of(&p)) < CLEAR * fabs(p.numeric)) s->found->is_only_noise = false;
     const double closeness = difference_of(&p) / (p.threshold + p.tolerance);
     if (closeness > c->closeness) {
         c->closeness = closeness;
@@ -285,9 +288,7 @@ void gt__search(checker *c, int input) {
     const int64_t groups = count_groups(c, s.part);
     for (int64_t k = 0; k < groups && !c->stopped; k++) {
         s.splits = splits_for_each(c, groups);
-        screen(&s, (span){.input = input,
-                          .first = all.first + k * s.part->count / groups,
-                          .end = all.first + (k + 1) * s.part->count / groups});
+        screen(&s, group_of(c, input, k, groups));
     }
     follow_up(&s, input);
     if (s.found->worst.excess > 0 || s.part->count == 1) return;

@@ -32,6 +32,7 @@ typedef struct {
     bool (*strided_backward)(void *user, const double *x, const double *seed, double *gradient);
     gt_gradcheck_options options; /* valid, with rtol filled in; `order` only names the check */
     bool may_be_constant;         /* the function is known to use its inputs, even if no output ever moves */
+    double first_order_size;      /* at order 2, the largest size among the user's outputs; or 0 */
     double negligible;            /* agreement this close is evidence, however small the gradient is */
 } subject;
 

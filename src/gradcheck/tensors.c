@@ -1,5 +1,6 @@
 /* Checks a function of tensors, or a model in place. The second order is the same check, of a function that returns
  * the first one's gradients. */
+#include "base/context.h"
 #include "checker.h"
 
 #include <gradtape/gradtape.h>
@@ -38,6 +39,7 @@ typedef struct {
     gt_tensor result;    /* of the last call */
     gt_dtype dtype;      /* of every result */
     gt_dims shape;
+    double size;            /* the largest in the first result; only order 2 needs it */
     bool watching, reached; /* whether a backward pass reaches what f was lent */
     subject subject;
 } tensor_check;
@@ -140,23 +142,37 @@ static gt_tensor evaluate(tensor_check *t, const double *x) {
 
 /* ---- The subject */
 
-/* An error at a tentative point marks the edge of the domain. Returns whether the check can go on. */
-static bool survives(const tensor_check *t, bool tentative, double *results, int64_t count) {
-    if (tentative && !ok(t) && gt_error(t->ctx) != GT_ERROR_MEMORY) {
-        gt_clear_error(t->ctx);
-        for (int64_t i = 0; i < count; i++) {
-            results[i] = NAN;
-        }
+typedef void (*error_hook)(void *user, gt_status status, const char *message);
+
+/* An error at a tentative point only marks the edge of the domain, so on_error, which may abort, is not told. */
+static error_hook begin_attempt(const tensor_check *t, bool tentative) {
+    const error_hook on_error = t->ctx->error.on_error;
+    if (tentative) t->ctx->error.on_error = NULL;
+    return on_error;
+}
+
+/* Turns such an error into NaN results, unless memory ran out. Returns whether the check can go on. */
+static bool end_attempt(const tensor_check *t, bool tentative, error_hook on_error, double *results, int64_t count) {
+    t->ctx->error.on_error = on_error;
+    if (ok(t) || !tentative) return ok(t);
+    const gt_status status = gt_error(t->ctx);
+    char message[sizeof(gt_gradcheck_report){0}.message];
+    (void)snprintf(message, sizeof message, "%s", gt_error_message(t->ctx));
+    gt_clear_error(t->ctx);
+    if (status == GT_ERROR_MEMORY) gt_fail(t->ctx, status, "%s", message); /* again, now that on_error listens */
+    for (int64_t i = 0; i < count; i++) {
+        results[i] = NAN;
     }
     return ok(t);
 }
 
 static bool forward(void *user, const double *x, bool tentative, double *y) {
     tensor_check *t = user;
+    const error_hook on_error = begin_attempt(t, tentative);
     const gt_scope scope = gt_scope_begin(t->ctx);
     gt_read(evaluate(t, x), GT_F64, y, t->subject.outputs.size);
     gt_scope_end(scope);
-    return survives(t, tentative, y, t->subject.outputs.size);
+    return end_attempt(t, tentative, on_error, y, t->subject.outputs.size);
 }
 
 /* The same values, in every other element of a larger tensor. */
@@ -182,7 +198,9 @@ static bool backward_with(tensor_check *t, const double *x, const double *seed, 
 
 static bool backward(void *user, const double *x, bool tentative, const double *seed, double *gradient) {
     tensor_check *t = user;
-    return backward_with(t, x, seed, false, gradient) || survives(t, tentative, gradient, t->subject.inputs.size);
+    const error_hook on_error = begin_attempt(t, tentative);
+    (void)backward_with(t, x, seed, false, gradient);
+    return end_attempt(t, tentative, on_error, gradient, t->subject.inputs.size);
 }
 
 static bool strided_backward(void *user, const double *x, const double *seed, double *gradient) {
@@ -284,6 +302,7 @@ static bool make_first_call(tensor_check *t, outcome out) {
     if (gt_numel(y) == 0) {
         gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: nothing to check: the function's result is empty", t->caller);
     }
+    if (t->subject.options.order == 2) t->size = gt_item(gt_max(gt_abs(y), GT_ALL_AXES, false));
     int bypassed = -1;
     if (ok(t) && t->f) {
         const gt_tensor seed = random_seed(t);
@@ -331,6 +350,7 @@ static void raise_order(tensor_check *t) {
     copy_input(t, seed);
     if (ok(t)) add_input(t, t->count);
     s->may_be_constant = true;
+    s->first_order_size = isfinite(t->size) ? t->size : 0;
 }
 
 static void check(tensor_check *t, outcome out) {

@@ -13,8 +13,9 @@ enum {
     MAX_WINDOWS = 56
 };
 
-static const double CONFIDENCE = 7;    /* standard errors */
-static const double BEYOND_DOUBT = 30; /* a difference of fewer errors than this must also show beside the origin */
+static const double CONFIDENCE = 7;     /* standard errors */
+static const double BEYOND_DOUBT = 30;  /* a difference of fewer errors than this must also show beside the origin */
+static const double TINY_SHARE = 1e-11; /* what a difference in F64 can still resolve */
 
 typedef struct {
     double t, value;
@@ -147,12 +148,10 @@ static int best_window(const estimate *windows, int count) {
     return best;
 }
 
-/* How much the backward's result changes with its roundings. Scaling all inputs alike changes those, and keeps their
- * ties and zeros. Leaves the seed as it was, up to rounding. */
+/* How much the backward's result changes with its roundings. Leaves the seed as it was, up to rounding. */
 static double backward_noise(const trial *tr) {
     static const double seed_factors[] = {0.7, 0.9, 1.1, 1.3, 1};
     checker *c = tr->checker;
-    const int64_t inputs = c->subject->inputs.size;
     double noise = c->epsilon * fabs(tr->analytic);
     if (tr->end - tr->first == 1) { /* a one-hot seed can round the same way every time, where a full one does not */
         for (int64_t i = tr->along.first; i < tr->along.end; i++) {
@@ -165,13 +164,9 @@ static double backward_noise(const trial *tr) {
             c->seed[j] *= seed_factors[k] / applied;
         }
         applied = seed_factors[k];
-        for (int64_t i = 0; i < inputs; i++) {
-            c->point[i] = c->origin[i] * (1 - c->epsilon * (double)(k + 1));
-        }
-        gt__backward_at(c, (span){0}, 1);
+        gt__backward_shrunk(c, (int)(k * k) + 1);
         noise = fmax(noise, fabs(gt__analytic_slope(c, tr->along) / applied - tr->analytic));
     }
-    memcpy(c->point, c->origin, gt__bytes_of(GT_F64, inputs));
     return noise;
 }
 
@@ -220,9 +215,44 @@ static bool is_on_a_stair(const trial *tr, int window, double slope, double side
     return fabs(far.value - near.value - slope * (far.t - near.t)) >= difference * fabs(far.t) / 4;
 }
 
+/* How far a slope would move the outputs over an entry's whole range. */
+static double effect_of(const checker *c, int input, int64_t i, double slope) {
+    return isfinite(c->origin[i]) ? fabs(slope) * (c->found[input].spread + fabs(c->origin[i])) : 0;
+}
+
+static double largest_effect(const checker *c) {
+    double largest = c->subject->first_order_size;
+    for (int input = 0; input < c->subject->inputs.count; input++) {
+        const span all = whole(c, input);
+        for (int64_t i = all.first; i < all.end; i++) {
+            largest = fmax(largest, effect_of(c, input, i, c->plain_gradient[i]));
+        }
+    }
+    return largest;
+}
+
+/* Formulas lose the digits of their far tails, as 1 + erf(x) does. That is harmless where the difference is below one
+ * rounding of both a typical gradient and a typical output; or is negligible, and tiny beside the largest gradient. */
+static bool is_lost_among_others(const trial *tr, double difference) {
+    const checker *c = tr->checker;
+    int64_t i = tr->along.first; /* the entry that moves most */
+    for (int64_t k = i; k < tr->along.end; k++) {
+        if (fabs(c->direction[k]) > fabs(c->direction[i])) i = k;
+    }
+    const double slope = fabs(difference / c->direction[i]);
+    const double effect = effect_of(c, tr->along.input, i, slope);
+    if (slope < c->subject->negligible && effect < TINY_SHARE * largest_effect(c)) return true;
+    const layout *outputs = &c->subject->outputs;
+    const part *last = gt__part_at(outputs, tr->end - 1);
+    for (const part *p = gt__part_at(outputs, tr->first); p <= last; p++) {
+        if (effect >= c->epsilon * gt__typical_size(c->base, p)) return false;
+    }
+    return slope < c->epsilon * gt__typical_size(c->plain_gradient, part_of(c, tr->along.input));
+}
+
 /* Whether `analytic` is wrong. `numeric` becomes the best estimate, if there is one. */
 static bool is_wrong(trial *tr, estimate *numeric) {
-    if (tr->checker->subject->options.step > 0) return true;
+    if (tr->checker->subject->options.step > 0) return !is_lost_among_others(tr, tr->analytic - numeric->slope);
     estimate windows[MAX_WINDOWS];
     const int count = fit_windows(tr, windows);
     const int best = best_window(windows, count);
@@ -230,7 +260,7 @@ static bool is_wrong(trial *tr, estimate *numeric) {
     *numeric = windows[best];
     if (tr->checker->found[tr->along.input].is_only_noise && fabs(numeric->slope) <= numeric->error) return false;
     const double difference = tr->analytic - numeric->slope;
-    if (!(fabs(difference) > tr->tolerance + numeric->error)) return false;
+    if (!(fabs(difference) > tr->tolerance + numeric->error) || is_lost_among_others(tr, difference)) return false;
     for (int w = 0; w < count; w++) { /* any window that can tell the two apart may speak for the backward */
         const double allowed = tr->tolerance + windows[w].error;
         if (3 * windows[w].error < fabs(difference) && fabs(tr->analytic - windows[w].slope) <= allowed &&
