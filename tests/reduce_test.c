@@ -217,6 +217,19 @@ TEST_EACH(intermediates_may_leave_the_range_or_cancel, INSTRUCTION_SETS) {
     expect_exact(GT_REDUCE_PROD, GT_F32, VECTOR(0x1p-100, 0x1p-110), 0, VECTOR(0x1p-110, 0x1p-100));
 }
 
+TEST_EACH(a_long_product_may_wander_far_out_of_range, 2 * INSTRUCTION_SETS) {
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    if (!restart_on(_i / 2, 1)) return;
+    const gt_tensor up = gt_full(ctx, dtype, GT_DIMS(5001, 1), -0x1.fp126);
+    const gt_tensor line = gt_cat(TENSORS(up, gt_full(ctx, dtype, GT_DIMS(5001, 1), 0x1.08p-127)), 0);
+    const gt_tensor layouts[] = {line, gt_contiguous(gt_expand(line, GT_DIMS(-1, 9)))};
+    for (int i = 0; i < 2; i++) {
+        const gt_tensor product = gt_reduce(layouts[i], GT_REDUCE_PROD, GT_DIMS(0), false, 100);
+        const double exact = -100 * pow(0x1.fp-1 * 0x1.08p0, 5001);
+        expect_close(product, gt_full(ctx, dtype, gt_shape(product), exact), dtype == GT_F32 ? 1e-7 : 1e-11);
+    }
+}
+
 TEST(a_coefficient_may_bring_a_result_into_range) {
     const gt_tensor x = gt_full(ctx, GT_F32, GT_DIMS(4), 0x1p127);
     expect_values(gt_reduce(x, GT_REDUCE_SUM, GT_ALL_AXES, false, 0x1p-3), 0x1p126);

@@ -25,6 +25,8 @@ enum {
     ROWS_AT_ONCE = 2 * GROUP,
 };
 
+_Static_assert(MOST_TERMS / (GROUP * LANES) < DBL_MAX_EXP, "the product of a block's mantissas must be in range");
+
 /* ---- Loading */
 
 ALWAYS_INLINE vec load_adjacent(const stored *at) {
@@ -99,12 +101,19 @@ ALWAYS_INLINE vec combined(fold_pass pass, vec a, vec b) {
 
 /* Moves the power of two of each normal number into the exponent. */
 ALWAYS_INLINE vec mantissa_of(vec v, vec *exponent) {
+#if VECTOR_BYTES == 64
+    enum { ZERO_SUBNORMAL_OR_NOT_FINITE = 0xbf };
+    const lane_mask normal = _knot_mask8(_mm512_fpclass_pd_mask(v, ZERO_SUBNORMAL_OR_NOT_FINITE));
+    *exponent += _mm512_maskz_getexp_pd(normal, v);
+    return _mm512_mask_getmant_pd(v, normal, v, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_src);
+#else
     enum { FRACTION = DBL_MANT_DIG - 1, BIAS = DBL_MAX_EXP - 1 };
     const ivec normal = (magnitude(v) >= DBL_MIN) & (magnitude(v) <= DBL_MAX);
     const uvec field = (uvec)v & (uvec)splat(HUGE_VAL);
     const vec shifted = (vec)(field >> FRACTION | (uvec)splat(0x1p52)); /* 2^52 + the biased exponent */
     *exponent += only(normal, shifted - (0x1p52 + BIAS));
     return choose(normal, (vec)(((uvec)v ^ field) | (uvec)splat(1)), v);
+#endif
 }
 
 /* A group of floats cannot leave the range of doubles. */
@@ -215,8 +224,12 @@ ALWAYS_INLINE void fold_rows(fold_pass pass, const fold_block *b) {
         if (is_quick(pass, &r)) {
             for (; left >= (int64_t)GROUP * LANES; left -= (int64_t)GROUP * LANES) {
                 prefetch_next_page(r.x.at);
-                absorb(pass, &s, next_group(pass, &s, &r));
+                vec group = next_group(pass, &s, &r);
+                if (pass == PASS_PRODUCT) group = mantissa_of(group, &s.exponent);
+                s.total = combined(pass, s.total, group);
             }
+            /* A block's mantissas cannot overflow, so the loop's chain need not wait for this. */
+            if (pass == PASS_PRODUCT) s.total = mantissa_of(s.total, &s.exponent);
             for (; left >= LANES; left -= LANES) {
                 absorb(pass, &s, next_term(pass, &s, &r, true, LANES));
             }
