@@ -44,6 +44,13 @@ TEST(a_constant_channel_normalizes_to_zero) {
     expect_values(gt_layer_norm(huge, GT_DIMS(2), GT_NONE, GT_NONE, 1e-300), 0, 0);
 }
 
+TEST_EACH(a_group_of_one_has_no_gradient, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor x = gt_require_grad(noise(GT_F32, GT_DIMS(4, 5)));
+    const gt_tensor y = gt_group_norm(x, 5, noise(GT_F32, GT_DIMS(5)), GT_NONE, 1e-5);
+    expect_close(gradient_of_sum(gt_mul(y, noise(GT_F32, gt_shape(y))), x), gt_full(ctx, GT_F32, gt_shape(x), 0), 0);
+}
+
 TEST(running_statistics_at_the_ends_of_the_range) {
     const gt_tensor x = f32(gt_reshape(VECTOR(-3e19, 3e38, 7654321, 3e19, 3e38, 7654321.5), GT_DIMS(2, 3)));
     const gt_tensor mean = f32(VECTOR(0, 0, 0));
@@ -115,6 +122,9 @@ TEST(logsumexp_shares_its_gradient_at_any_offset) {
     expect_values(recorded_gradient(total(y), GT_NONE, x), 0.5, 0.5, 0.5, 0.5, 0.5, 0.5);
     expect_values(gradient_of_sum(y, x), 0.5, 0.5, 0.5, 0.5, 0.5, 0.5);
     ck_assert_double_eq_tol(gt_item(gt_logsumexp(f32(VECTOR(0, -30)), GT_ALL_AXES, false)) / exp(-30), 1, 1e-6);
+    const gt_tensor columns = gt_expand(f32(gt_unsqueeze(VECTOR(0, -30), 1)), GT_DIMS(2, 19));
+    expect_close(gt_scale(gt_logsumexp(columns, GT_DIMS(0), false), exp(30)), gt_full(ctx, GT_F32, GT_DIMS(19), 1),
+                 1e-6);
 }
 
 TEST_EACH(logsumexp_takes_any_axes_of_any_view, INSTRUCTION_SETS) {
@@ -137,6 +147,30 @@ TEST_EACH(logsumexp_takes_any_axes_of_any_view, INSTRUCTION_SETS) {
         name_case("view %d, set of axes %d", i / 16, i % 16);
         expect_close(gt_logsumexp(x, axes, false), gt_log(gt_sum(gt_exp(x), axes, false)), 1e-12);
         gt_scope_end(scope);
+    }
+}
+
+TEST_EACH(softmax_and_logsumexp_of_what_is_not_finite, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const struct {
+        double first, others, logsumexp, last_softmax;
+    } cases[] = {
+        {INFINITY, 1000, INFINITY, NAN},
+        {-INFINITY, -INFINITY, -INFINITY, NAN},
+        {3, -INFINITY, 3, 0},
+        {NAN, 0, NAN, NAN},
+        {NAN, INFINITY, NAN, NAN},
+        {NAN, -INFINITY, NAN, NAN},
+    };
+    for (int i = 0; i < 2 * 6; i++) {
+        const gt_tensor rest = gt_full(ctx, GT_F64, GT_DIMS(i % 2 ? 2 : 40), cases[i / 2].others);
+        const gt_tensor x =
+            gt_expand(gt_cat(TENSORS(VECTOR(cases[i / 2].first), rest), 0), GT_DIMS(9, gt_numel(rest) + 1));
+        const gt_tensor last = gt_full(ctx, GT_F64, GT_DIMS(9, 1), cases[i / 2].last_softmax);
+        name_case("%g, then %s of %g", cases[i / 2].first, tensor_text(rest), cases[i / 2].others);
+        expect_close(gt_logsumexp(x, GT_DIMS(1), false), gt_full(ctx, GT_F64, GT_DIMS(9), cases[i / 2].logsumexp), 0);
+        expect_close(gt_narrow(gt_softmax(x, 1), 1, -1, 1), last, 0);
+        expect_close(gt_narrow(gt_log_softmax(x, 1), 1, -1, 1), gt_log(last), 0);
     }
 }
 

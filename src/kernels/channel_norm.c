@@ -167,22 +167,23 @@ static moments conclude(const norm_job *n, int64_t channel, const statistics *s)
     return moments_of(s, n->plan.eps);
 }
 
+ALWAYS_INLINE vec sum_columns(const strip *s, vec center, bool squared) {
+    lane_sums sums = {0};
+    for (int64_t run = 0; run < s->b.runs; run++) {
+        add_term(&sums, deviation_at(s->b.x + run * s->b.step, s->width, 1, center, squared));
+    }
+    return lane_totals(&sums);
+}
+
 /* `measure` for a channel in each lane. */
 static void measure_columns(const norm_job *n, const strip *s, moments *found) {
     const double each = 1 / values_per_channel(&n->plan);
     const vec pivot = load(s->b.x, s->width);
-    lane_sums offsets = {0};
-    add_deviations(&offsets, s->b, 1, pivot, false);
-    const vec offset = lane_totals(&offsets);
-    vec mean = splat(0);
+    const vec offset = sum_columns(s, pivot, false) * (real)each;
+    const vec mean = pivot + offset;
+    const vec square = sum_columns(s, mean, true);
     for (int64_t lane = 0; lane < s->width; lane++) {
-        mean[lane] = with_mean(1, pivot[lane], (double)offset[lane] * each).mean;
-    }
-    lane_sums squares = {0};
-    add_deviations(&squares, s->b, 1, mean, true);
-    const vec square = lane_totals(&squares);
-    for (int64_t lane = 0; lane < s->width; lane++) {
-        statistics measured = with_mean(1, pivot[lane], (double)offset[lane] * each);
+        statistics measured = with_mean(1, mean[lane], pivot[lane], (double)offset[lane]);
         set_variance(&measured, (double)square[lane] * each);
         if (UNLIKELY(!is_sound(&measured, n->plan.eps))) {
             const block column = {.x = s->b.x + lane, .runs = s->b.runs, .step = s->b.step, .length = 1};

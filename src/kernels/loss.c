@@ -26,7 +26,7 @@ ALWAYS_INLINE vec share_for(vec x, vec t) { return choose(x > 0, t, 1 - t); }
 ALWAYS_INLINE vec bce_of(pair v) {
     const vec against = share_against(v.x, v.t);
     const vec size = magnitude(v.x);
-    return only(against != 0, against * (size * v.shrink)) + vec_log1p(vec_exp(-size)) * v.shrink;
+    return only(against != 0, against * (size * v.shrink)) + vec_log1p(small_exp(-size)) * v.shrink;
 }
 
 /* ---- Their mean. Items are elements. */
@@ -82,9 +82,8 @@ MAP(huber_gradient, 1) { map_three(row, huber_gradient_of); }
 
 /* sigmoid(x) - t. With e = exp(-|x|), that is (e * for - against) / (1 + e), and its negative for a positive x. */
 ALWAYS_INLINE vec bce_gradient_of(map_values v) {
-    const vec exponent = -magnitude(v.y);
-    const exp_parts e = exp_in_parts(exponent);
-    const vec slope = surplus(exponent, share_for(v.y, v.z), share_against(v.y, v.z)) / (1 + e.whole + e.rest);
+    const exp_parts e = exp_in_parts(-magnitude(v.y));
+    const vec slope = surplus(e, share_for(v.y, v.z), share_against(v.y, v.z)) / (1 + e.whole + e.rest);
     return v.x * v.p * choose(v.y > 0, -slope, slope);
 }
 MAP(bce_gradient, EXP_COST) { map_three(row, bce_gradient_of); }

@@ -25,19 +25,33 @@ typedef struct {
     double offset; /* of the mean from the pivot */
 } statistics;
 
-/* Sums x * scale - center, or its square. */
+/* x * scale - center, or its square. */
+ALWAYS_INLINE vec deviation_at(const real *x, int64_t left, real scale, vec center, bool squared) {
+    const vec deviation = trimmed(load(x, left) * scale - center, left);
+    return squared ? deviation * deviation : deviation;
+}
+
 ALWAYS_INLINE void add_deviations(lane_sums *sums, block b, real scale, vec center, bool squared) {
+    enum { AT_ONCE = 4 * LANES }; /* make one term, so that the sum waits for fewer additions */
     for (int64_t run = 0; run < b.runs; run++) {
         const real *x = b.x + run * b.step;
-        for (int64_t j = 0; j < b.length; j += LANES) {
-            const vec deviation = trimmed(load(x + j, b.length - j) * scale - center, b.length - j);
-            add_term(sums, squared ? deviation * deviation : deviation);
+        int64_t j = 0;
+        for (; j + AT_ONCE <= b.length; j += AT_ONCE) {
+            vec term = deviation_at(x + j, LANES, scale, center, squared);
+            UNROLLED
+            for (int k = LANES; k < AT_ONCE; k += LANES) {
+                term += deviation_at(x + j + k, LANES, scale, center, squared);
+            }
+            add_term(sums, term);
+        }
+        for (; j < b.length; j += LANES) {
+            add_term(sums, deviation_at(x + j, b.length - j, scale, center, squared));
         }
     }
 }
 
-ALWAYS_INLINE statistics with_mean(real scale, real pivot, double offset) {
-    const real mean = (real)((double)pivot + offset);
+/* `mean` is pivot + offset, rounded. */
+ALWAYS_INLINE statistics with_mean(real scale, real mean, real pivot, double offset) {
     return (statistics){.scale = scale, .mean = mean, .rest = (double)pivot - (double)mean + offset, .offset = offset};
 }
 
@@ -49,7 +63,8 @@ ALWAYS_INLINE statistics measure_from(block b, bool centered, double share, real
     if (centered) {
         lane_sums offsets = {0};
         add_deviations(&offsets, b, scale, splat(pivot), false);
-        s = with_mean(scale, pivot, grand_total(&offsets) * share);
+        const double offset = grand_total(&offsets) * share;
+        s = with_mean(scale, (real)((double)pivot + offset), pivot, offset);
     }
     lane_sums squares = {0};
     add_deviations(&squares, b, scale, splat(s.mean), true);

@@ -59,6 +59,7 @@ ALWAYS_INLINE void backward_row(const norm_job *n, int64_t row, double each, rea
     const real *x = n->x + row * length;
     const real *grad = n->grad + row * length;
     const real *weight = part_of(n, n->weight, row);
+    real *out = n->out ? n->out + row * length : NULL;
     real *sums = scratch ? scratch + group_of(n, row) * 2 * padded : NULL;
     const lane_moments m = in_all_lanes(n->saved[row]);
     lane_sums of_g = {0};
@@ -69,17 +70,17 @@ ALWAYS_INLINE void backward_row(const norm_job *n, int64_t row, double each, rea
         const vec g = weighted(incoming, weight, j, length - j);
         add_term(&of_g, g);
         add_term(&of_gh, g * h);
+        if (out) store(out + j, g, length - j); /* rounded as it was summed, so that g - mean(g) can be exactly 0 */
         if (!sums) continue;
         store(sums + j, load(sums + j, LANES) + incoming * h, LANES);
         store(sums + padded + j, load(sums + padded + j, LANES) + incoming, LANES);
     }
-    if (!n->out) return;
-    real *out = n->out + row * length;
+    if (!out) return;
     const vec mean_g = splat(n->plan.kind == NORM_BY_RMS ? 0 : (real)(grand_total(&of_g) * each));
     const vec mean_gh = splat((real)(grand_total(&of_gh) * each));
     for (int64_t j = 0; j < length; j += LANES) {
         const vec h = standardized(&m, load(x + j, length - j));
-        const vec g = weighted(load(grad + j, length - j), weight, j, length - j);
+        const vec g = load(out + j, length - j);
         store(out + j, input_gradient(&m, h, g, mean_g, mean_gh), length - j);
     }
 }

@@ -12,7 +12,7 @@ ALWAYS_INLINE void softmax_lines(lines l, bool or_zeros, const real *x, real *ou
     if (or_zeros) peak = only(peak != -(real)INFINITY, peak);
     lane_sums terms = {0};
     for (int64_t j = 0; j < l.end; j += l.step) {
-        const vec term = padded_at(l, j, vec_exp(padded_at(l, j, load_at(l, x, j) - peak, 0)), 0);
+        const vec term = term_at(l, x, j, peak, small_exp);
         store_at(l, out, j, term);
         add_term(&terms, term);
     }
@@ -27,7 +27,7 @@ ALWAYS_INLINE void log_softmax_lines(lines l, const real *x, real *out) {
     const vec peak = raised_peak(l, x, splat(-(real)INFINITY));
     excess_sums sums = {0};
     add_excess(&sums, l, x, peak);
-    const vec log_sum = log_of_sum(l, excess_of(l, &sums));
+    const vec log_sum = log_of_sum(l.is_row, excess_of(l, &sums));
     for (int64_t j = 0; j < l.end; j += l.step) {
         store_at(l, out, j, load_at(l, x, j) - peak - log_sum);
     }
@@ -53,7 +53,7 @@ ALWAYS_INLINE void log_softmax_backward_lines(lines l, const real *y, const real
     }
     const vec total = line_totals(l, &terms);
     for (int64_t j = 0; j < l.end; j += l.step) {
-        store_at(l, out, j, surplus(load_at(l, y, j), -total, -load_at(l, grad, j)));
+        store_at(l, out, j, surplus(exp_in_parts(load_at(l, y, j)), -total, -load_at(l, grad, j)));
     }
 }
 

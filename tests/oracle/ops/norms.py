@@ -34,7 +34,17 @@ def group_norm(c):
     groups = c.r.choice([n for n in range(1, x.shape[1] + 1) if x.shape[1] % n == 0])
     affine = [optional(c, x.shape[1:2], x) for _ in range(2)]
     handle = c.gt.group_norm(x.handle, groups, *map(c.handle, affine), eps)
-    c.apply("group_norm", lambda x, *a: torch.group_norm(x, groups, *with_weight(*a), eps), [x, *affine], handle=handle)
+
+    def run(x, weight, bias):
+        if all(t is None or (t.abs() < 1e4).all() for t in (x, weight)):
+            return torch.group_norm(x, groups, *with_weight(weight, bias), eps)
+        # PyTorch folds the mean into the bias, which cancels for a large x and is NaN for an infinite weight.
+        grouped = x.reshape(len(x), groups, -1)
+        y = F.layer_norm(grouped, grouped.shape[2:], eps=eps).reshape(x.shape).movedim(1, -1)
+        y = y if weight is None else y * weight
+        return (y if bias is None else y + bias).movedim(-1, 1)
+
+    c.apply("group_norm", run, [x, *affine], handle=handle)
 
 
 @op(2)
