@@ -215,6 +215,26 @@ TEST_EACH(a_tall_jacobian_goes_by_columns_where_it_can, 3) {
     ck_assert(!gt_requires_grad(jacobian));
 }
 
+static void once_more_backward(const gt_backward_args *args, gt_tensor *grads) {
+    grads[0] = counted_identity(args->grad, false);
+}
+
+TEST(a_recorded_tall_jacobian_takes_a_closure_that_records_a_first_order_op) {
+    const gt_tensor p = LEAF(2);
+    const gt_tensor t = gt_arange(ctx, GT_F64, 0, 10, 1);
+    const gt_tensor line = gt_mul(t, p);
+    const gt_closure closure = {
+        .backward = once_more_backward, .inputs = &line, .input_count = 1, .higher_order = true};
+    const gt_tensor y = gt_record(gt_clone(line), &closure);
+    expect_close(gt_jacobian(y, p, GT_CREATE_GRAPH), gt_unsqueeze(t, 1), 0);
+}
+
+TEST(an_infinite_slope_spoils_only_its_own_column_of_a_tall_jacobian) {
+    const gt_tensor p = LEAF(0, 4);
+    const gt_tensor y = gt_sum(gt_sqrt(gt_expand(p, GT_DIMS(10, 2))), GT_DIMS(1), false);
+    expect_close(gt_select(gt_jacobian(y, p, 0), 1, 1), gt_full(ctx, GT_F64, GT_DIMS(10), 0.25), 0);
+}
+
 TEST(a_jacobian_by_columns_can_be_differentiated) {
     const gt_tensor p = LEAF(2);
     const gt_tensor t = gt_arange(ctx, GT_F64, 0, 10, 1);

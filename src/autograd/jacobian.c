@@ -2,6 +2,7 @@
 #include "autograd/backward.h"
 #include "autograd/walk.h"
 #include "kernels/copy.h"
+#include "kernels/inspect.h"
 
 /* Zeros like t, with a 1 at this position if t has any elements. */
 static gt_tensor unit_vector(gt_context *ctx, const tensor *t, int64_t position) {
@@ -50,6 +51,18 @@ static gt_tensor by_columns(gt_context *ctx, gt_tensor output, gt_tensor input, 
     return gt_cast(stack_gradients(ctx, transposed_product, u, -1, flags | GT_ALLOW_UNUSED), tensor_of(input)->dtype);
 }
 
+/* The Jacobian by columns, or GT_NONE where rows may do better: columns need one more order of derivative, which a
+ * user's closure may not have, and 0 times an infinite slope is a NaN that would spread to other columns. */
+static gt_tensor try_columns(gt_context *ctx, gt_tensor output, gt_tensor input, unsigned flags) {
+    scope own;
+    open_scope(ctx, &own, is_recording(ctx));
+    const gt_tensor entries = by_columns(ctx, output, input, flags);
+    const bool is_usable = ok(ctx) && gt__first_not_finite(tensor_of(entries)) < 0;
+    const bool may_not_recur = status_of(ctx) == GT_ERROR_GRAPH || status_of(ctx) == GT_ERROR_NOT_FINITE;
+    if (may_not_recur && !ctx->error.announced) gt_clear_error(ctx);
+    return close_scope_with(ctx, &own, is_usable ? entries : GT_NONE);
+}
+
 /* A pass for a column costs about as much as one for a row, and there is a recorded pass before the first. */
 static bool are_columns_cheaper(const tensor *y, const tensor *x) {
     enum { COST_OF_RECORDING = 3 };
@@ -70,8 +83,8 @@ static gt_tensor jacobian(gt_context *ctx, gt_tensor users_output, gt_tensor use
     const gt_tensor input = gt__new_handle(ctx, value_of(users_input));
     const bool takes_columns =
         ok(ctx) && is_tracked(input) && are_columns_cheaper(y, x) && can_go_by_columns(ctx, output, input);
-    const gt_tensor entries =
-        takes_columns ? by_columns(ctx, output, input, flags) : stack_gradients(ctx, output, input, 0, flags);
+    const gt_tensor columns = takes_columns ? try_columns(ctx, output, input, flags) : GT_NONE;
+    const gt_tensor entries = is_none(columns) ? stack_gradients(ctx, output, input, 0, flags) : columns;
     return close_scope_with(ctx, &own, gt_reshape(entries, gt__dims(both.rank, both.shape)));
 }
 
