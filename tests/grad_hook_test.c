@@ -54,6 +54,19 @@ TEST(what_a_hook_computes_is_recorded) {
     expect_values(gradient_of_sum(slope, x), -2);
 }
 
+static gt_tensor square_with_hook(const gt_tensor *x, void *user) {
+    gt_add_grad_hook(x[0], watch, user, count_release);
+    return gt_mul(x[0], x[0]);
+}
+
+TEST(a_checkpointed_functions_hook_on_its_input_runs_once) {
+    static probe p = {.factor = 10};
+    const gt_tensor x = LEAF(3);
+    gt_backward(gt_checkpoint(square_with_hook, &x, 1, &p));
+    expect_values(gt_grad(x), 60);
+    ck_assert(p.calls == 1 && p.releases == 2);
+}
+
 TEST(a_hook_ends_with_its_node) {
     probe p = {0};
     const gt_scope scope = gt_scope_begin(ctx);

@@ -54,9 +54,8 @@ static gt_tensor recompute(const closure_args *args, gt_tensor *views) {
     return FAIL(ctx, GT_ERROR_GRAPH, "the function gave other values this time; was something that it uses changed?");
 }
 
-static void checkpoint_closure(const closure_args *args, gt_tensor *grads) {
+static void differentiate_second_run(const closure_args *args, gt_tensor *grads, unsigned flags) {
     gt_context *ctx = args->ctx;
-    const unsigned flags = is_recording(ctx) ? GT_ALLOW_UNUSED | GT_CREATE_GRAPH : GT_ALLOW_UNUSED;
     scope recorded;
     open_scope(ctx, &recorded, true);
     gt_tensor *views = gt__temporary(ctx, args->input_count, sizeof *views);
@@ -65,7 +64,7 @@ static void checkpoint_closure(const closure_args *args, gt_tensor *grads) {
     for (int i = 0; i < args->input_count && ok(ctx); i++) {
         if (args->needed[i]) views[needed++] = views[i];
     }
-    gt__gradients(ctx, result, args->grad, views, needed, views, flags);
+    gt__gradients(ctx, result, args->grad, views, needed, views, flags | GT_ALLOW_UNUSED);
     int next = 0;
     for (int i = 0; i < args->input_count && ok(ctx); i++) {
         if (args->needed[i]) grads[i] = escape(&recorded, views[next++]);
@@ -73,11 +72,26 @@ static void checkpoint_closure(const closure_args *args, gt_tensor *grads) {
     close_scope(ctx, &recorded);
 }
 
+static void checkpoint_closure(const closure_args *args, gt_tensor *grads) {
+    differentiate_second_run(args, grads, GT_CREATE_GRAPH);
+}
+
+static void checkpoint_fused(const closure_args *args, gt_tensor *grads) { differentiate_second_run(args, grads, 0); }
+
 static const op_definition checkpoint_op = {
     .name = "gt_checkpoint",
     .closure = checkpoint_closure,
+    .fused = checkpoint_fused,
     .traits = OP_HIDES_A_GRAPH,
 };
+
+/* The views outlive the first run. Any hooks that f put on them must not, as the second run adds them again. */
+static void drop_hooks_on(gt_context *ctx, const gt_tensor *views, int count) {
+    for (int i = 0; i < count; i++) {
+        node *n = is_none(views[i]) ? NULL : value_of(views[i]).node;
+        if (n) gt__drop_gradient_hooks(ctx, n);
+    }
+}
 
 static gt_tensor checkpoint(gt_context *ctx, gt_function f, const gt_tensor *inputs, int count, void *user) {
     if (!gt__check_each_optional(ctx, inputs, count, "tensors") || !gt__check_pointer(ctx, f, "the function")) {
@@ -88,6 +102,7 @@ static gt_tensor checkpoint(gt_context *ctx, gt_function f, const gt_tensor *inp
     const gt_tensor inner = run_fenced(ctx, &state, inputs, count, views);
     const gt_tensor result = gt_detach(inner); /* the graph that f built ends with this call */
     if (!ok(ctx) || !is_tracked(inner)) return result;
+    drop_hooks_on(ctx, views, count);
     state.digest = gt__digest(tensor_of(inner));
     const op_record record = {
         .op = &checkpoint_op,
