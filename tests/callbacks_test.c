@@ -247,3 +247,18 @@ TEST(many_hooks_that_call_back_need_no_stack) {
     gt_scope_end(scope);
     ck_assert_int_eq(calls, HOOKS);
 }
+
+static void release_later_backward(const gt_backward_args *args, gt_tensor *grads) {
+    grads[0] = gt_neg(args->grad);
+    gt_release_later(args->grad);
+    gt_release_later(grads[0]);
+}
+
+TEST(releasing_a_scoped_handle_later_ends_no_handle_that_reuses_its_slot) {
+    const gt_tensor x = LEAF(1, 2);
+    gt_tensor y = x;
+    for (int i = 0; i < 3; i++) {
+        y = gt_record(gt_neg(y), &(gt_closure){.backward = release_later_backward, .inputs = &y, .input_count = 1});
+    }
+    expect_values(gradient_of_sum(y, x), -1, -1);
+}

@@ -46,6 +46,8 @@ void gt__empty_scope(gt_context *ctx, scope *s) {
 void gt_release_later(gt_tensor t) {
     if (!is_live(t)) return;
     slot *s = slot_of(t);
+    /* A handle in an open scope is left to that scope, which could end it and reuse its slot before its turn came. */
+    if (s->owner->outer) return;
     gt_context *ctx = s->ctx;
     slot *first = NULL;
     if (!atomic_compare_exchange_strong(&s->next_released, &first, ctx->failure)) return;
