@@ -48,6 +48,7 @@ ALWAYS_INLINE node *attach(gt_context *ctx, gt_tensor result, gt_tensor stand_in
             saved[i] = (saved_value){0};
         }
     }
+    INVARIANT(n->refs == 1); /* the result's handle: a saved result holds none */
     slot_of(result)->value.node = n;
     return n;
 }
