@@ -150,6 +150,16 @@ TEST_EACH(without_features_only_the_biases_drive_it, CELLS) {
     expect_close(gradient_of_sum(y, w.bias_ih), gradient_of_sum(expected, w.bias_ih), 0);
 }
 
+/* The last pass writes over what forward kept, and the others must not. */
+TEST_EACH(a_retained_graph_gives_its_gradients_again, CELLS) {
+    const gt_recurrent_weights w = new_weights(_i, IN);
+    const gt_tensor x = leaf(GT_DIMS(STEPS, BATCH, IN));
+    const gt_tensor y = all_of(_i, layers[_i](x, w, (gt_recurrent_options){.lengths = INDICES(1, 5, 3)}));
+    const gt_tensor first = with_gradients(y, x, w, GT_RETAIN_GRAPH);
+    expect_close(with_gradients(y, x, w, 0), first, 0);
+    expect_error(gt_backward(total(y)), GT_ERROR_GRAPH, "GT_RETAIN_GRAPH");
+}
+
 TEST(lengths_may_be_refilled_before_backward) {
     const gt_recurrent_weights w = new_weights(GRU, IN);
     const gt_tensor x = leaf(GT_DIMS(STEPS, BATCH, IN));

@@ -18,9 +18,11 @@ typedef struct {
     recurrence form;
     const int64_t *lengths; /* may be NULL */
 
-    /* The right factor of each step's product, [depth, cols], as one strip of columns after another. */
-    real *packed;
+    matrix factor; /* the right one of each step's product */
     int64_t depth, cols;
+
+    /* The factor as one strip of columns after another, or NULL with the rest where packing would not pay. */
+    real *packed;
     int64_t *a_cols;          /* [depth] */
     int64_t *a_rows, *c_rows; /* [batch]; a thread uses the entries of its own samples */
 } time_loop;
@@ -40,8 +42,13 @@ static time_loop loop_over(gt_context *ctx, const tensor *gates, const tensor *l
 }
 
 static void pack_factor(gt_context *ctx, time_loop *loop, matrix factor, int64_t depth, int64_t cols) {
+    loop->factor = factor;
     loop->depth = depth;
     loop->cols = cols;
+    if (loop->steps == 1 && !loop->lengths) { /* as in generating text */
+        loop->base.scratch_bytes = multiply_scratch(depth);
+        return;
+    }
     loop->packed = gt__scratch(ctx, depth * round_up(cols, LANES), sizeof(real));
     loop->a_cols = gt__scratch(ctx, depth + 2 * loop->batch, sizeof(int64_t));
     if (!ok(ctx)) return;
@@ -66,9 +73,28 @@ static bool has_step(const time_loop *loop, int64_t sample, int64_t step) {
     return !loop->lengths || step < loop->lengths[sample];
 }
 
-/* Multiplies by the packed factor, for the samples that have this step. `whole` gives a, c and the bias, with a row for
- * each sample of the batch. */
+static void multiply_unpacked(const time_loop *loop, const span *share, const panel *whole) {
+    const product own = {
+        .m = share->end - share->begin,
+        .n = loop->cols,
+        .k = loop->depth,
+        .a = {.data = whole->a + share->begin * whole->a_step, .row_step = whole->a_step, .col_step = 1},
+        .b = loop->factor,
+        .bias = whole->bias,
+        .c = whole->c + share->begin * whole->c_step,
+        .c_step = whole->c_step,
+        .accumulate = whole->accumulate,
+    };
+    multiply(&own, share->scratch);
+}
+
+/* Multiplies by the factor, for the samples that have this step. `whole` gives a, c and the bias, with a row for each
+ * sample of the batch. */
 static void multiply_samples(const time_loop *loop, const span *share, int64_t step, const panel *whole) {
+    if (!loop->packed) {
+        multiply_unpacked(loop, share, whole);
+        return;
+    }
     int64_t *a_rows = loop->a_rows + share->begin;
     int64_t *c_rows = loop->c_rows + share->begin;
     panel strip = *whole;
@@ -137,13 +163,11 @@ static void step_forward(const forward_job *j, int64_t step, int64_t sample) {
         clear(rows.output, hidden);
         if (rows.previous) clear(rows.previous, hidden);
     } else if (rows.c) {
-        for (int64_t first = 0; first < hidden; first += LANES) {
-            lstm_forward(&rows, (units){.hidden = hidden, .first = first});
-        }
+        forward_pass(lstm_gates, &rows, hidden);
+        forward_pass(lstm_states, &rows, hidden);
     } else {
-        for (int64_t first = 0; first < hidden; first += LANES) {
-            gru_forward(&rows, (units){.hidden = hidden, .first = first});
-        }
+        forward_pass(gru_gates, &rows, hidden);
+        forward_pass(gru_states, &rows, hidden);
     }
 }
 
@@ -204,8 +228,8 @@ static void step_backward(const backward_job *j, int64_t step, int64_t sample) {
     const int64_t hidden = j->loop.hidden;
     const int64_t row = step * j->loop.batch + sample;
     const backward_rows rows = {
-        .grad_a = (real *)p->grad_a->data + row * p->grad_a->stride[0],
-        .grad_b = (real *)p->grad_b->data + row * p->grad_b->stride[0],
+        .grad_a = row_of(p->grad_a, row, j->loop.width),
+        .grad_b = row_of(p->grad_b, row, j->loop.width),
         .grad_h = row_of(p->grad_h0, sample, hidden),
         .grad_c = row_of(p->grad_c0, sample, hidden),
         .grad_output = j->grad + row * hidden,
@@ -230,9 +254,8 @@ static void step_backward(const backward_job *j, int64_t step, int64_t sample) {
 static void run_backward(const job *work, const span *share) {
     const backward_job *j = (const backward_job *)work;
     const time_loop *loop = &j->loop;
-    const tensor *grad_b = j->problem->grad_b;
     panel to_h = {
-        .a_step = grad_b->stride[0],
+        .a_step = loop->width,
         .c = (real *)j->problem->grad_h0->data,
         .c_step = loop->hidden,
         .accumulate = true,
@@ -242,7 +265,7 @@ static void run_backward(const job *work, const span *share) {
         for (int64_t sample = share->begin; sample < share->end; sample++) {
             step_backward(j, step, sample);
         }
-        to_h.a = (const real *)grad_b->data + step * loop->batch * to_h.a_step;
+        to_h.a = row_of(j->problem->grad_b, step * loop->batch, loop->width);
         multiply_samples(loop, share, step, &to_h);
     }
 }

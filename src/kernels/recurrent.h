@@ -38,7 +38,7 @@ DECLARE_VARIANTS(recurrent_kernel, recurrent);
 
 typedef struct {
     /* The gradients of weight_ih x + bias_ih and of weight_hh h + bias_hh, 0 past a sample's length. Each is
-     * [steps * batch, width], and may have gaps between its rows. For an LSTM they are one tensor. */
+     * [steps * batch, width]. For an LSTM they are one tensor. The first may be written over `gates`. */
     const tensor *grad_a, *grad_b;
     const tensor *grad_h0, *grad_c0; /* a GRU has only the first */
     const tensor *grad;              /* of `out` */

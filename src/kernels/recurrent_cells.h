@@ -45,30 +45,49 @@ ALWAYS_INLINE void finish_step(const forward_rows *rows, units u, vec h, vec inn
     write_units(rows->output, u, h);
 }
 
-ALWAYS_INLINE void lstm_forward(const forward_rows *rows, units u) {
-    const vec i = vec_sigmoid(before_activation(rows, INPUT_GATE, u));
-    const vec f = vec_sigmoid(before_activation(rows, FORGET_GATE, u));
-    const vec g = vec_tanh(before_activation(rows, CELL_GATE, u));
-    const vec o = vec_sigmoid(before_activation(rows, OUTPUT_GATE, u));
+/* A step is two passes over the row, as one long chain of dependent exponentials would leave the processor idle. */
+
+ALWAYS_INLINE void activate_by_sigmoid(const forward_rows *rows, int gate, units u) {
+    write_gate(rows->gates, gate, u, vec_sigmoid(before_activation(rows, gate, u)));
+}
+
+ALWAYS_INLINE void lstm_gates(const forward_rows *rows, units u) {
+    activate_by_sigmoid(rows, INPUT_GATE, u);
+    activate_by_sigmoid(rows, FORGET_GATE, u);
+    write_gate(rows->gates, CELL_GATE, u, vec_tanh(before_activation(rows, CELL_GATE, u)));
+    activate_by_sigmoid(rows, OUTPUT_GATE, u);
+}
+
+ALWAYS_INLINE void lstm_states(const forward_rows *rows, units u) {
+    const vec i = read_gate(rows->gates, INPUT_GATE, u);
+    const vec f = read_gate(rows->gates, FORGET_GATE, u);
+    const vec g = read_gate(rows->gates, CELL_GATE, u);
+    const vec o = read_gate(rows->gates, OUTPUT_GATE, u);
     const vec old_c = read_units(rows->c, u);
     const vec c = f * old_c + i * g;
-    write_gate(rows->gates, INPUT_GATE, u, i);
-    write_gate(rows->gates, FORGET_GATE, u, f);
-    write_gate(rows->gates, CELL_GATE, u, g);
-    write_gate(rows->gates, OUTPUT_GATE, u, o);
     write_units(rows->c, u, c);
     finish_step(rows, u, o * vec_tanh(c), old_c);
 }
 
-ALWAYS_INLINE void gru_forward(const forward_rows *rows, units u) {
-    const vec r = vec_sigmoid(before_activation(rows, RESET_GATE, u));
-    const vec z = vec_sigmoid(before_activation(rows, UPDATE_GATE, u));
+ALWAYS_INLINE void gru_gates(const forward_rows *rows, units u) {
+    activate_by_sigmoid(rows, RESET_GATE, u);
+    activate_by_sigmoid(rows, UPDATE_GATE, u);
+}
+
+ALWAYS_INLINE void gru_states(const forward_rows *rows, units u) {
+    const vec r = read_gate(rows->gates, RESET_GATE, u);
+    const vec z = read_gate(rows->gates, UPDATE_GATE, u);
     const vec b_n = read_gate(rows->b, NEW_GATE, u);
     const vec n = vec_tanh(read_gate(rows->gates, NEW_GATE, u) + r * b_n);
-    write_gate(rows->gates, RESET_GATE, u, r);
-    write_gate(rows->gates, UPDATE_GATE, u, z);
     write_gate(rows->gates, NEW_GATE, u, n);
     finish_step(rows, u, n + z * (read_units(rows->h, u) - n), b_n);
+}
+
+ALWAYS_INLINE void forward_pass(void (*formula)(const forward_rows *, units), const forward_rows *rows,
+                                int64_t hidden) {
+    for (int64_t first = 0; first < hidden; first += LANES) {
+        formula(rows, (units){.hidden = hidden, .first = first});
+    }
 }
 
 /* ---- Backward */

@@ -9,17 +9,6 @@
 /* [steps, batch, n] as [steps * batch, n]. */
 static gt_tensor as_rows(gt_tensor t) { return gt_flatten(t, 0, 1); }
 
-/* For the gradient of the gates. The products for the weights' gradients walk down its columns, and rows that lay a
- * power of two apart would evict each other from the cache. */
-static gt_tensor new_spaced_rows(gt_context *ctx, const tensor *gates) {
-    const int64_t rows = extent(gates, 0, 2);
-    const int64_t width = gates->shape[2];
-    const int64_t line = WIDEST_VECTOR_BYTES / size_of(gates->dtype);
-    const int64_t gap = width % (4 * line) == 0 ? line : 0;
-    const gt_tensor whole = gt__new(ctx, gates->dtype, 2, (const int64_t[]){rows, width + gap});
-    return gt__slice(ctx, whole, &(slice){.length = width, .step = 1, .axis = 1});
-}
-
 static void recurrent_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
     const gt_tensor *saved = args->saved;
@@ -27,8 +16,9 @@ static void recurrent_fused(const closure_args *args, gt_tensor *grads) {
     const bool is_lstm = form->cell == LSTM_CELL;
     const tensor *grad = tensor_of(args->grad);
     const tensor *gates = tensor_of(saved[KEPT_GATES]);
-    const gt_tensor grad_a = new_spaced_rows(ctx, gates);
-    const gt_tensor grad_b = is_lstm ? grad_a : new_spaced_rows(ctx, gates);
+    const bool is_last_use = is_unshared(view_of(saved[KEPT_GATES]));
+    const gt_tensor grad_a = as_rows(is_last_use ? saved[KEPT_GATES] : new_like(ctx, gates, gates->dtype));
+    const gt_tensor grad_b = is_lstm ? grad_a : as_rows(new_like(ctx, gates, gates->dtype));
     grads[FIRST_H] = gt__new(ctx, grad->dtype, 2, grad->shape + 1);
     if (is_lstm) grads[FIRST_C] = gt__new(ctx, grad->dtype, 2, grad->shape + 1);
     SOLVE(ctx, VARIANT_FOR(ctx, recurrent_backward, grad->dtype),

@@ -129,7 +129,7 @@ static void run_sample(const layer *l, int64_t sample, int64_t length) {
 
 static void check_layer(bool is_lstm, int64_t batch, int64_t hidden) {
     layer l = {
-        .steps = pick(2, MOST_STEPS), .batch = batch, .hidden = hidden, .is_lstm = is_lstm, .reverse = pick(0, 1)};
+        .steps = pick(1, MOST_STEPS), .batch = batch, .hidden = hidden, .is_lstm = is_lstm, .reverse = pick(0, 1)};
     name_case("%s of %s, %d steps of %d, hidden %d, reverse %d", is_lstm ? "lstm" : "gru", gt_dtype_name(dtype),
               (int)l.steps, (int)batch, (int)hidden, l.reverse);
     const int64_t width = width_of(&l);

@@ -49,5 +49,9 @@ def recurrent(c):
         *map(c.handle, states), lengths=c.handle(lengths), reverse=reverse, batch_first=batch_first
     )
     y = getattr(c.gt, name)(x.handle, RecurrentWeights(*map(c.handle, weights)), options)
-    for i in c.r.sample(range(1 + state_count), c.r.randint(1, 2)):
+    drawn = c.r.sample(range(1 + state_count), c.r.randint(1, 2))
+    # An unused h has the gradient 0, which a NaN spoils, while PyTorch leaves its last step out (docs/differences.md).
+    if drawn == [2] and np.isnan(c.gt.numpy(y.h)).any():
+        drawn.append(1)
+    for i in drawn:
         c.apply(name, lambda *a, i=i: run(*a)[i], [x, *weights, *states], handle=(y.output, y.h, y.c)[i])
