@@ -2,6 +2,7 @@
  * composed. F32 is held against F64 on the same inputs, and F64 against itself on inputs that are scaled exactly. */
 #include "support.h"
 
+#include <fenv.h>
 #include <float.h>
 
 enum { VALUE, FUSED, COMPOSED, OUTCOMES };
@@ -258,5 +259,22 @@ TEST_EACH(losses_in_f64_survive_a_sum_that_overflows, INSTRUCTION_SETS) {
     for (int i = 0; i < LENGTH(subjects); i++) {
         name_case("%s", subjects[i].name);
         expect_in_proportion(&subjects[i], gt_scale(x, 0x1p100), gt_scale(x, 0x1p1020), 0x1p920, 1);
+    }
+}
+
+TEST_EACH(any_rounding_mode_gives_nearly_the_same, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const int modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+    const gt_tensor x = gt_scale(noise(GT_F32, shapes[0]), 4);
+    for (int i = 0; i < LENGTH(others) * LENGTH(modes); i++) {
+        const subject *s = &others[i / LENGTH(modes)];
+        name_case("%s in rounding mode %d", s->name, i % LENGTH(modes));
+        const outcome nearest = outcome_of(s, x, GT_F32);
+        ck_assert_int_eq(fesetround(modes[i % LENGTH(modes)]), 0);
+        const outcome directed = outcome_of(s, x, GT_F32);
+        ck_assert_int_eq(fesetround(FE_TONEAREST), 0);
+        for (int k = 0; k < OUTCOMES; k++) {
+            expect_relative(outcome_names[k], directed.of[k], nearest.of[k], BY_LARGEST);
+        }
     }
 }

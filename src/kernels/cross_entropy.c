@@ -145,7 +145,7 @@ typedef struct {
     real *out;
 } backward_job;
 
-/* At most one class of a sample has a log_p above this, and exp_in_parts gives it a `whole` of 1. */
+/* At most one class of a sample has a log_p above this. */
 #define DOMINANT ((real)-0.25)
 
 /* The lane that holds the label's class, if any. */
@@ -176,7 +176,7 @@ ALWAYS_INLINE void sample_gradient(const term_arrays *a, int64_t sample, real fa
         const exp_parts p = exp_in_parts(logarithm);
         vec t = only(lane_of(label, j), splat(own));
         if (a->has_dense_part) t += dense_part(a, sample, j);
-        const vec most = choose(logarithm > DOMINANT, splat(others), p.whole * total - t);
+        const vec most = choose(logarithm > DOMINANT, (p.whole - 1) * total + others, p.whole * total - t);
         store(out + j, factor * (most + p.rest * total), a->classes - j);
     }
 }
