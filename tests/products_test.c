@@ -347,9 +347,39 @@ TEST(a_small_mask_may_be_refilled_before_backward) {
     const gt_tensor m = leaf(GT_F64, GT_DIMS(3, 2));
     const gt_tensor mask = VECTOR(0, -INFINITY, 1);
     const gt_tensor expected = gt_attention(m, m, m, (gt_attention_options){.mask = gt_clone(mask)});
-    const gt_tensor actual = gt_attention(m, m, m, (gt_attention_options){.mask = mask});
+    const gt_tensor actual = gt_attention_with(m, m, m, (gt_attention_with_options){.mask = mask});
     gt_copy(mask, VECTOR(5));
     expect_same(actual, expected, &m, 1);
+}
+
+/* _i says which of query, key, value and mask require a gradient. */
+TEST_EACH(what_no_gradient_has_as_a_factor_may_be_refilled, 16) {
+    enum { QUERY, KEY, VALUE, MASK, INPUTS, LENGTH = 9 };
+    gt_tensor x[INPUTS];
+    gt_tensor copies[INPUTS];
+    gt_tensor leaves[INPUTS];
+    int leaf_count = 0;
+    for (int i = 0; i < INPUTS; i++) {
+        x[i] = noise(GT_F64, GT_DIMS(LENGTH, i == MASK ? LENGTH : 2));
+        if (_i >> i & 1) leaves[leaf_count++] = gt_require_grad(x[i]);
+        copies[i] = gt_clone(x[i]);
+    }
+    const gt_tensor expected =
+        gt_attention(copies[QUERY], copies[KEY], copies[VALUE], (gt_attention_options){.mask = copies[MASK]});
+    const gt_tensor actual = gt_attention(x[QUERY], x[KEY], x[VALUE], (gt_attention_options){.mask = x[MASK]});
+    gt_copy(x[QUERY], VECTOR(5));
+    gt_copy(x[MASK], VECTOR(5));
+    if (!gt_requires_grad(x[QUERY])) gt_copy(x[KEY], VECTOR(5));
+    if (_i == 1 << VALUE) gt_copy(x[VALUE], VECTOR(5));
+    if (leaf_count > 0) expect_same(actual, expected, leaves, leaf_count);
+}
+
+TEST(attention_with_copies_no_large_mask) {
+    enum { LENGTH = 1024 };
+    const gt_tensor x = leaf(GT_F32, GT_DIMS(LENGTH, 8));
+    const gt_tensor mask = gt_full(ctx, GT_F32, GT_DIMS(LENGTH, LENGTH), 0);
+    gt_backward(total(gt_attention_with(x, x, x, (gt_attention_with_options){.mask = mask})));
+    ck_assert_uint_lt(peak_bytes(), (size_t)6 * MEGABYTE);
 }
 
 /* The weights would take 16 MB. */

@@ -381,11 +381,27 @@ TEST_EACH(reductions_make_no_copy, 4) {
         const bool takes_integers =
             kind == GT_REDUCE_SUM || (kind >= GT_REDUCE_MAX && kind <= GT_REDUCE_PROD) || kind >= ARGMAX;
         if (kind == GT_REDUCE_LOGSUMEXP || kind == CUMSUM || (_i > GT_F64 && !takes_integers)) continue;
+        const bool saves_a_copy = kind == GT_REDUCE_PROD || kind == VARIANCE;
+        const gt_scope scope = saves_a_copy ? gt_no_grad_begin(ctx) : gt_scope_begin(ctx);
         for (int i = 0; i < 4; i++) {
             gt_release(reduced(kind, views[i / 2], GT_DIMS(i % 2)));
         }
+        gt_scope_end(scope);
     }
     ck_assert_uint_le(peak(), before + SMALL_CHANGE);
+}
+
+TEST_EACH(a_variance_or_product_lets_its_input_be_refilled, 2) {
+    const unsigned flags = _i ? GT_CREATE_GRAPH : 0;
+    const gt_tensor x = LEAF(1, 2, 6);
+    const gt_tensor variance = gt_var(x, GT_ALL_AXES, false, 1);
+    const gt_tensor product = gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1);
+    gt_copy(x, VECTOR(5));
+    gt_tensor grad;
+    gt_gradients(variance, GT_NONE, &x, 1, &grad, flags);
+    expect_values(grad, -2, -1, 3);
+    gt_gradients(product, GT_NONE, &x, 1, &grad, flags);
+    expect_values(grad, 12, 6, 2);
 }
 
 TEST(an_expanded_axis_costs_one_element) {

@@ -20,9 +20,9 @@ typedef struct {
  * A key that a U8 mask or causality hides is as if absent, also in gradients, whatever it and its value hold. An
  * additive mask hides nothing in that sense: -inf plus NaN is NaN. Scores may exceed the dtype's range.
  *
- * The L x S weights are never stored, except by a backward pass with GT_CREATE_GRAPH. Backward reads the mask again, so
- * one that is larger than query and key together must not be written to before then. Dropout draws what gt_dropout
- * would for the weights. */
+ * The L x S weights are never stored, except by a backward pass with GT_CREATE_GRAPH. With a mask or dropout, the graph
+ * keeps a copy of the mask and of the query, so both may be written to before the backward pass. Dropout draws what
+ * gt_dropout would for the weights. */
 GT_API gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value, gt_attention_options options);
 
 typedef struct {
@@ -40,7 +40,8 @@ typedef struct {
     gt_reserved reserved;
 } gt_attention_with_options;
 
-/* gt_attention with grouped heads, or for a cache. */
+/* gt_attention with grouped heads, or for a cache. It copies only a mask that is no larger than query and key together,
+ * so no other input may be written to before the backward pass. */
 GT_API gt_tensor gt_attention_with(gt_tensor query, gt_tensor key, gt_tensor value, gt_attention_with_options options);
 
 typedef struct {

@@ -252,14 +252,36 @@ static attention_settings settings_of(const gt_attention_with_options *options, 
     };
 }
 
-/* The mask with at least two axes. Backward reads it again, and programs refill masks of padding before then, so one
- * that is no larger than query and key is copied. */
-static gt_tensor mask_to_keep(gt_context *ctx, const gt_tensor *x) {
-    if (is_none(x[MASK])) return GT_NONE;
-    const tensor *m = tensor_of(x[MASK]);
-    const gt_tensor mask = m->rank < 2 ? gt_reshape(x[MASK], GT_DIMS(1, m->count)) : x[MASK];
-    const bool small = m->count <= tensor_of(x[QUERY])->count + tensor_of(x[KEY])->count;
-    return small && records(ctx, x, ATTENTION_INPUTS) ? gt_clone(mask) : mask;
+/* A copy in which a constant's expanded axes take no memory. */
+static gt_tensor lean_copy(gt_context *ctx, gt_tensor x) {
+    if (!ok(ctx) || is_none(x)) return x;
+    if (is_tracked(x)) return gt_clone(x);
+    const tensor *t = tensor_of(x);
+    gt_tensor distinct = x;
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->stride[axis] == 0 && t->shape[axis] > 1) distinct = gt_narrow(distinct, axis, 0, 1);
+    }
+    return gt_expand(gt_clone(distinct), dims_of(t));
+}
+
+/* Backward reads every input again. Since 1.0.0, gt_attention with a mask or dropout lets a program first write to the
+ * mask, to the query, and to a key or value that no gradient's formula has as a factor. So those are copied. */
+static void copy_what_may_be_refilled(gt_context *ctx, gt_tensor *x, double dropout) {
+    const bool is_empty = !tensor_of(x[QUERY])->count || !tensor_of(x[KEY])->count || !tensor_of(x[VALUE])->count;
+    if (is_none(x[MASK]) && dropout == 0 && !is_empty) return;
+    const bool key_is_a_factor = is_tracked(x[QUERY]);
+    const bool value_is_a_factor = records(ctx, LIST(x[QUERY], x[KEY], x[MASK]));
+    x[QUERY] = lean_copy(ctx, x[QUERY]);
+    if (!key_is_a_factor) x[KEY] = lean_copy(ctx, x[KEY]);
+    if (!value_is_a_factor) x[VALUE] = lean_copy(ctx, x[VALUE]);
+    x[MASK] = lean_copy(ctx, x[MASK]);
+}
+
+/* Programs refill masks of padding before the backward pass, and those cost little. */
+static void copy_a_small_mask(gt_context *ctx, gt_tensor *x) {
+    if (is_none(x[MASK])) return;
+    const bool is_small = tensor_of(x[MASK])->count <= tensor_of(x[QUERY])->count + tensor_of(x[KEY])->count;
+    if (is_small) x[MASK] = lean_copy(ctx, x[MASK]);
 }
 
 /* [..., heads, rows, cols] as [..., groups, heads / groups, rows, cols]. One head stays one that stands for all. */
@@ -283,8 +305,10 @@ static gt_tensor attend_in_groups(gt_context *ctx, gt_tensor *x, int64_t groups,
     return gt_flatten(attend(ctx, x, settings), -4, -3);
 }
 
+typedef enum { COPIES_A_SMALL_MASK, COPIES_WHAT_MAY_BE_REFILLED } copying;
+
 static gt_tensor attention(gt_context *ctx, gt_tensor query, gt_tensor key, gt_tensor values,
-                           const gt_attention_with_options *options) {
+                           const gt_attention_with_options *options, copying copies) {
     gt_tensor x[] = {[QUERY] = query, [KEY] = key, [VALUE] = values, [MASK] = options->mask};
     const tensor *q = tensor_of(query);
     const tensor *k = tensor_of(key);
@@ -297,14 +321,22 @@ static gt_tensor attention(gt_context *ctx, gt_tensor query, gt_tensor key, gt_t
         return failed(ctx);
     }
     const attention_settings settings = settings_of(options, q, k);
-    x[MASK] = mask_to_keep(ctx, x);
+    const tensor *mask = tensor_or_null(x[MASK]);
+    if (mask && mask->rank < 2) x[MASK] = gt_reshape(x[MASK], GT_DIMS(1, mask->count));
+    if (records(ctx, x, ATTENTION_INPUTS)) {
+        if (copies == COPIES_A_SMALL_MASK) {
+            copy_a_small_mask(ctx, x);
+        } else {
+            copy_what_may_be_refilled(ctx, x, options->dropout);
+        }
+    }
     return groups > 0 ? attend_in_groups(ctx, x, groups, &settings) : attend(ctx, x, &settings);
 }
 
 gt_tensor gt_attention_with(gt_tensor query, gt_tensor key, gt_tensor values, gt_attention_with_options options) {
     call c;
     gt_context *ctx = ENTER(&c, query, key, values);
-    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &options) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &options, COPIES_A_SMALL_MASK) : GT_NONE);
 }
 
 gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor values, gt_attention_options options) {
@@ -316,5 +348,5 @@ gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor values, gt_atte
     };
     call c;
     gt_context *ctx = ENTER(&c, query, key, values);
-    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &all) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &all, COPIES_WHAT_MAY_BE_REFILLED) : GT_NONE);
 }

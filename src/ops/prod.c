@@ -58,5 +58,7 @@ static const op_definition prod_op = {.name = "gt_reduce", .closure = prod_closu
 
 gt_tensor gt__multiply_out(gt_context *ctx, gt_tensor x, const reduction *r) {
     const gt_tensor result = gt__folded(ctx, x, r, FOLD_TO_PRODUCT);
-    return gt__record(ctx, result, &(op_record){.op = &prod_op, INPUTS(x), SAVED(x), STATE(*r)});
+    if (!records(ctx, &x, 1)) return result;
+    const gt_tensor copy = gt_clone(x); /* so that x may be written to before the backward pass */
+    return gt__record(ctx, result, &(op_record){.op = &prod_op, INPUTS(x), SAVED(copy), STATE(*r)});
 }

@@ -1,5 +1,6 @@
 /* The variance. Its gradient is 2 (x - mean) / divisor. A mean is rounded to the size of x, which may be far more than
- * x's spread, so the mean is taken off twice: the second time from what the first has left. */
+ * x's spread, so the mean is taken off twice: the second time from what the first has left.
+ * That remainder is what a node saves, so x may be written to before the backward pass. */
 #include "kernels/fold_maps.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
@@ -10,33 +11,22 @@ static gt_tensor mean_of(gt_context *ctx, gt_tensor x, const reduction *r) {
     return gt__sum_over(ctx, x, r->axes, (double)terms_of(r), shape.count, shape.at);
 }
 
-static gt_tensor roughly_centred(const closure_args *args) {
-    const gt_tensor x = args->saved[0];
-    return gt_sub(x, mean_of(args->ctx, gt_detach(x), args->state));
-}
-
 static gt_tensor slope_of(const closure_args *args) {
     const reduction *r = args->state;
     return kept(scaled(args->grad, terms_of(r) == 0 ? 1 : 2 / r->divisor), r);
 }
 
 static void variance_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor rough = roughly_centred(args);
+    const gt_tensor rough = args->saved[0];
     const gt_tensor deviations = gt_sub(rough, mean_of(args->ctx, rough, args->state));
     grads[0] = gt_mul(deviations, slope_of(args));
 }
 
 static void variance_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
-    grads[0] = roughly_centred(args);
-    const gt_tensor rest = mean_of(ctx, grads[0], args->state);
-    const gt_tensor slope = slope_of(args);
-    SOLVE(ctx, gt__map,
-          &(map_problem){
-              .out = tensor_of(grads[0]),
-              .in = {tensor_of(grads[0]), tensor_of(rest), tensor_of(slope)},
-              .map = &gt__difference_times_map,
-          });
+    const gt_tensor rough = args->saved[0];
+    const gt_tensor rest = mean_of(ctx, rough, args->state);
+    grads[0] = apply_map(ctx, &gt__difference_times_map, LIST(rough, rest, slope_of(args)), NO_PARAMETERS);
 }
 
 static const op_definition variance_op = {.name = "gt_var", .closure = variance_closure, .fused = variance_fused};
@@ -48,7 +38,9 @@ static gt_tensor variance(gt_context *ctx, gt_tensor x, const gt_dims *given_axe
     reduction r = gt__reduction(t, axes, keepdims);
     r.divisor = fmax((double)terms_of(&r) - correction, 0);
     const gt_tensor result = gt__folded(ctx, x, &r, FOLD_TO_DEVIATIONS);
-    return gt__record(ctx, result, &(op_record){.op = &variance_op, INPUTS(x), SAVED(x), STATE(r)});
+    if (!records(ctx, &x, 1)) return result;
+    const gt_tensor rough = gt_sub(x, mean_of(ctx, gt_detach(x), &r));
+    return gt__record(ctx, result, &(op_record){.op = &variance_op, INPUTS(x), SAVED(rough), STATE(r)});
 }
 
 gt_tensor gt_var(gt_tensor x, gt_dims axes, bool keepdims, double correction) {
