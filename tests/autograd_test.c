@@ -179,6 +179,15 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_record(m, &(gt_closure){.state_size = SIZE_MAX}), GT_ERROR_ARGUMENT, "past the limit");
 }
 
+TEST(asking_for_mutable_data_counts_as_a_write) {
+    const gt_tensor x = LEAF(1, 2);
+    const gt_tensor y = total(gt_sin(x));
+    ck_assert_ptr_nonnull(gt_data(x, GT_F64));
+    ck_assert_int_eq(gt_backward_with(y, GT_NONE, GT_RETAIN_GRAPH), GT_OK);
+    ck_assert_ptr_nonnull(gt_mutable_data(x, GT_F64));
+    expect_error(gt_backward(y), GT_ERROR_GRAPH, "that gt_sin saved has been written to");
+}
+
 /* ---- Jacobians by rows and by columns */
 
 static int identity_calls;
