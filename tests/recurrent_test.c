@@ -93,6 +93,17 @@ TEST_EACH(nan_in_padding_reaches_nothing, 2 * CELLS) {
     gt_scope_end(scope);
 }
 
+/* It only saturates a gate, while times the zeros that stand for padding it would be NaN. */
+TEST_EACH(an_infinite_weight_does_not_meet_the_padding, CELLS) {
+    const gt_recurrent_weights w = new_weights(_i, IN);
+    *(double *)gt_mutable_data(w.weight_ih, GT_F64) = INFINITY;
+    const gt_tensor x = noise(GT_F64, GT_DIMS(STEPS, BATCH, IN));
+    const gt_tensor y = total(layers[_i](x, w, (gt_recurrent_options){.lengths = INDICES(2, 5, 0)}).h);
+    const gt_tensor composed = recorded_gradient(y, GT_NONE, w.weight_hh);
+    ck_assert(isfinite(gt_item(total(composed))));
+    expect_close(composed, gradient_of_sum(y, w.weight_hh), 1e-12);
+}
+
 TEST_EACH(final_states_continue_a_sequence, CELLS) {
     const gt_recurrent_weights w = new_weights(_i, IN);
     const gt_tensor x = leaf(GT_DIMS(STEPS, BATCH, IN));

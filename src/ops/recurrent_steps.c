@@ -1,5 +1,4 @@
 /* An LSTM or a GRU in ordinary ops, a step at a time, for derivatives of higher order. */
-#include "ops/map.h"
 #include "ops/recurrent.h"
 
 gt_tensor gt__within_lengths(gt_context *ctx, gt_tensor lengths, int64_t steps) {
@@ -32,6 +31,11 @@ static states gru_step(gt_tensor a, gt_tensor b, states old) {
     return (states){.h = gt_add(n, gt_mul(z, gt_sub(old.h, n)))};
 }
 
+/* Without lengths, `has_step` is GT_NONE. */
+static gt_tensor if_has_step(gt_tensor has_step, gt_tensor t, gt_tensor otherwise) {
+    return is_none(has_step) ? t : gt_where(has_step, t, otherwise);
+}
+
 /* The op's result, of this dtype and shape. */
 static gt_tensor unrolled(gt_context *ctx, const gt_tensor *x, recurrence form, const tensor *like) {
     const int64_t entries = like->shape[0];
@@ -39,23 +43,21 @@ static gt_tensor unrolled(gt_context *ctx, const gt_tensor *x, recurrence form, 
     const bool is_lstm = form.cell == LSTM_CELL;
     const gt_tensor all_a = gt_linear(x[SEQUENCE], x[WEIGHT_IH], x[BIAS_IH]);
     const gt_tensor within = is_none(x[LENGTHS]) ? GT_NONE : gt__within_lengths(ctx, x[LENGTHS], steps);
-    const gt_tensor zero = zeros(ctx, like->dtype, 2, like->shape + 1);
-    states now = {.h = is_none(x[FIRST_H]) ? zero : x[FIRST_H], .c = is_none(x[FIRST_C]) ? zero : x[FIRST_C]};
+    const gt_tensor zero = zeros(ctx, like->dtype, 0, NULL);
+    const gt_tensor blank = zeros(ctx, like->dtype, 2, like->shape + 1);
+    states now = {.h = is_none(x[FIRST_H]) ? blank : x[FIRST_H], .c = is_none(x[FIRST_C]) ? blank : x[FIRST_C]};
     gt_tensor *out = gt__temporary(ctx, entries, sizeof *out);
     for (int64_t turn = 0; turn < steps && ok(ctx); turn++) {
         const int64_t step = form.reverse ? steps - 1 - turn : turn;
-        const gt_tensor a = entry_of(ctx, all_a, step);
-        const gt_tensor b = gt_linear(now.h, x[WEIGHT_HH], x[BIAS_HH]);
+        const gt_tensor has_step = is_none(within) ? GT_NONE : entry_of(ctx, within, step);
+        /* A sample without this step runs it on zeros, so that its gradient of 0 meets nothing that is not finite. */
+        const gt_tensor a = if_has_step(has_step, entry_of(ctx, all_a, step), zero);
+        const gt_tensor h = if_has_step(has_step, now.h, zero);
+        const gt_tensor b = if_has_step(has_step, gt_linear(h, x[WEIGHT_HH], x[BIAS_HH]), zero);
         const states next = is_lstm ? lstm_step(a, b, now) : gru_step(a, b, now);
-        if (is_none(within)) {
-            out[step] = next.h;
-            now = next;
-        } else {
-            const gt_tensor has_step = entry_of(ctx, within, step);
-            out[step] = only_where(has_step, next.h);
-            now.h = gt_where(has_step, next.h, now.h);
-            if (is_lstm) now.c = gt_where(has_step, next.c, now.c);
-        }
+        out[step] = if_has_step(has_step, next.h, zero);
+        now.h = if_has_step(has_step, next.h, now.h);
+        if (is_lstm) now.c = if_has_step(has_step, next.c, now.c);
     }
     if (!ok(ctx)) return failed(ctx);
     out[steps] = now.h;

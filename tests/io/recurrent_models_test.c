@@ -41,7 +41,7 @@ static gt_tensor checked_loss(gt_tensor result, const char *name) {
 }
 
 static void expect_gradients_of_parameters(void) {
-    ck_assert_int_eq(gt_params_count(params), 4 * RUNS);
+    ck_assert_int_eq(gt_params_count(params), (int64_t)4 * RUNS);
     for (int i = 0; i < gt_params_count(params); i++) {
         const gt_params_entry entry = gt_params_at(params, i);
         char name[GT_MAX_NAME];

@@ -24,7 +24,7 @@ def one_direction(name, x, weights, states, lengths, reverse):
     return output, *(s[-1, packed.unsorted_indices] for s in final)
 
 
-@op(2)
+@op(1)
 def recurrent(c):
     name, gates, state_count = c.r.choice([("lstm", 4, 2), ("gru", 3, 1)])
     x, hidden = c.pick(2, 3, filled=True), c.r.choice([1, 2, 3, 5, 17])
