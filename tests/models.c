@@ -7,22 +7,28 @@ static gt_tensor within(const model *m, gt_dims shape, double bound) {
     return gt_uniform(m->ctx, m->dtype, shape, -bound, bound);
 }
 
-static gt_tensor labels(const model *m, gt_dims shape, double classes) {
+gt_tensor random_labels(const model *m, gt_dims shape, double classes) {
     return gt_uniform(m->ctx, GT_I64, shape, 0, classes);
 }
 
-static void add_param(model *m, gt_tensor t) { m->params[m->count++] = gt_require_grad(t); }
+void add_param(model *m, gt_tensor t) { m->params[m->count++] = gt_require_grad(t); }
 
-/* A weight and a bias, as PyTorch draws them. */
-static void add_layer(model *m, gt_dims shape) {
+static double bound_for(gt_dims weight) {
     double fan_in = 1;
-    for (int axis = 1; axis < shape.count; axis++)
-        fan_in *= (double)shape.at[axis];
-    add_param(m, within(m, shape, 1 / sqrt(fan_in)));
-    add_param(m, within(m, GT_DIMS(shape.at[0]), 1 / sqrt(fan_in)));
+    for (int axis = 1; axis < weight.count; axis++) {
+        fan_in *= (double)weight.at[axis];
+    }
+    return 1 / sqrt(fan_in);
 }
 
-static void add_norm(model *m, int64_t width) {
+void add_weight(model *m, gt_dims shape) { add_param(m, within(m, shape, bound_for(shape))); }
+
+void add_layer(model *m, gt_dims shape) {
+    add_weight(m, shape);
+    add_param(m, within(m, GT_DIMS(shape.at[0]), bound_for(shape)));
+}
+
+void add_norm(model *m, int64_t width) {
     add_param(m, gt_full(m->ctx, m->dtype, GT_DIMS(width), 1));
     add_param(m, gt_full(m->ctx, m->dtype, GT_DIMS(width), 0));
 }
@@ -57,7 +63,7 @@ void build_mlp(model *m) {
     add_layer(m, GT_DIMS(128, 784));
     add_layer(m, GT_DIMS(10, 128));
     m->x = within(m, GT_DIMS(m->batch, 784), 2);
-    m->y = labels(m, GT_DIMS(m->batch), 10);
+    m->y = random_labels(m, GT_DIMS(m->batch), 10);
     use_adam(m, mlp_loss);
 }
 
@@ -82,7 +88,7 @@ void build_cnn(model *m) {
     }
     add_layer(m, GT_DIMS(10, 64));
     m->x = within(m, GT_DIMS(m->batch, 1, m->length, m->length), 2);
-    m->y = labels(m, GT_DIMS(m->batch), 10);
+    m->y = random_labels(m, GT_DIMS(m->batch), 10);
     use_adam(m, cnn_loss);
 }
 
@@ -108,7 +114,7 @@ void build_gru(model *m) {
     add_layer(m, GT_DIMS(192, 64));
     add_layer(m, GT_DIMS(10, 64));
     m->x = within(m, GT_DIMS(m->length, m->batch, 32), 2);
-    m->y = labels(m, GT_DIMS(m->batch), 10);
+    m->y = random_labels(m, GT_DIMS(m->batch), 10);
     use_adam(m, gru_loss);
 }
 
@@ -144,8 +150,8 @@ void build_transformer(model *m) {
     }
     add_norm(m, 64);
     add_layer(m, GT_DIMS(96, 64));
-    m->x = labels(m, GT_DIMS(m->batch, m->length), 96);
-    m->y = labels(m, GT_DIMS(m->batch * m->length), 96);
+    m->x = random_labels(m, GT_DIMS(m->batch, m->length), 96);
+    m->y = random_labels(m, GT_DIMS(m->batch * m->length), 96);
     use_adam(m, transformer_loss);
 }
 

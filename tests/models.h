@@ -4,7 +4,7 @@
 
 #include <gradtape/gradtape.h>
 
-enum { MAX_PARAMS = 40 };
+enum { MAX_PARAMS = 48 };
 
 typedef struct model {
     gt_context *ctx;
@@ -13,6 +13,8 @@ typedef struct model {
     bool batch_norm;       /* in the CNN's blocks */
     gt_tensor params[MAX_PARAMS], x, y;
     int count;
+    gt_tensor buffers[MAX_PARAMS]; /* tensors that are not trained */
+    int buffer_count;
     gt_tensor (*loss)(const struct model *m);
     gt_optimizer *optimizer;
 } model;
@@ -23,6 +25,13 @@ void build_mlp(model *m);
 void build_cnn(model *m);
 void build_gru(model *m);
 void build_transformer(model *m);
+
+/* For building a model. Weights and biases are drawn as PyTorch draws them. */
+void add_param(model *m, gt_tensor t);
+void add_weight(model *m, gt_dims shape);
+void add_layer(model *m, gt_dims shape); /* a weight and a bias */
+void add_norm(model *m, int64_t width);  /* ones and zeros */
+gt_tensor random_labels(const model *m, gt_dims shape, double classes);
 
 /* Zero-grad, forward, backward and update; returns the loss. */
 double train_step(const model *m);

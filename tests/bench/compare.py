@@ -5,11 +5,12 @@ The peers run in the Python that GRADTAPE_PYTHON names, or else in this one.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -24,6 +25,15 @@ MODELS = {
     "cnn": 64 * (2 * 784 * 9 * 16 + 3 * (196 * 144 * 32 + 49 * 288 * 64 + 640)),
     "gru": 64 * 16 * 192 * (2 * 32 + 3 * 64) + 3 * 16 * 640,
     "transformer": 3 * (1024 * (2 * 64 * (192 + 64 + 512) + 64 * 96) + 2 * ATTENTION),
+    "resnet": 32 * (2 * 1024 * 27 * 16 + 3 * (1024 * 18 * 16 * 16 + 256 * 32 * (160 + 288) + 64 * 64 * (320 + 576))),
+    "mobilenet": 16 * (2 * 1024 * 27 * 16 + 3 * (1024 * 64 * 57 + 256 * (64 * 33 + 96 * 81) + 64 * 96 * 41)),
+    "tcn": 16 * 256 * 3 * 32 * 32 * (2 + 3 * 3),
+    "lstm": 64 * 32 * 512 * (2 * 32 + 3 * 128),
+    "llama": 3 * (1024 * 128 * (2 * (4 * 128 + 3 * 352) + 512) + 2 * 16 * (256 * 257 // 2) * 32 * 2),
+    "pinn": 3 * 1024 * 12 * 32 * 32,  # the two recorded gradients make four products of each hidden layer's one
+    "vae": 128 * 256 * (2 * 784 + 3 * (32 + 16 + 784)),
+    "recommender": 3 * 256 * 32,
+    "online": 64 * (2 * 16 + 3 * (64 + 4)),
 }
 ROOF_MULTIPLY_ADDS = 12 * 2**24
 
@@ -40,6 +50,36 @@ OPS = {
     "unbind_stack": 16,
 }
 ROOF_MIB = 16
+
+# PyTorch's figure is the fastest of these forms.
+TORCH_FORMS = {
+    "cnn": ["cnn", "cnn_channels_last"],
+    "resnet": ["resnet:contiguous", "resnet:channels_last"],
+    "mobilenet": ["mobilenet:contiguous", "mobilenet:channels_last"],
+    "recommender": ["recommender:dense", "recommender:sparse"],
+}
+JAX_MODELS = ["tiny_mlp", "mlp", "cnn", "gru", "transformer"]
+RELEASE_FORMS = {"lstm": "lstm_from_ops"}
+
+# What "NAME*10" makes ten times as large.
+TENFOLD = {
+    "scalar_chain": "a chain of scalar ops: its length",
+    "tiny_mlp": "the tiny MLP: its batch",
+    "mlp": "the MLP: its batch",
+    "cnn": "the CNN: its batch",
+    "gru": "the GRU: its steps",
+    "transformer": "the transformer: its batch",
+    "many_parameters": "making an optimizer, and clipping: from 1,000 parameters",
+    "lookups": "one-row lookups in a table of 10,000 rows: from 20 of them",
+    "strided_lookup": "64 rows of a table with narrowed columns: the table, which the memory includes",
+    "masked_attention": "attention with a mask: its length, from 128, for 100 times the arithmetic",
+    "dropped_attention": "attention with dropout: likewise",
+    "threaded_conv": "a 3×3 convolution of 256 channels: the threads asked for, on one core",
+    "broadcast_product": "one matrix times a batch of columns: the batch",
+    "byte_sum": "a sum of U8: its elements, which the memory includes",
+    "expanded_scalar": "sum and argmax of an expanded scalar: its length",
+    "long_history": "a gradient beside a long chain: the chain, which the memory includes",
+}
 
 # KIND:VARIANT:NUMBERS. The numbers are the input's N, C, H, W, then a window's size and stride (or an axis), then a
 # convolution's groups and output channels. Padding is half the window. For linear they are rows, inputs and outputs.
@@ -145,20 +185,19 @@ class Bench:
                 turns["roof"] = (sides[0][0], "multiply_adds" if name in MODELS else "memory_pass")
             for threads, (ours, torch, jax) in enumerate(sides, 1):
                 turns[f"ours{threads}"] = (ours, name)
-                turns[f"torch{threads}"] = (torch, name)
-                turns[f"layout{threads}"] = (torch if name == "cnn" else None, "cnn_channels_last")
-                turns[f"jax{threads}"] = (jax if name in MODELS else None, name)
+                turns |= {f"torch{threads} {form}": (torch, form) for form in TORCH_FORMS.get(name, [name])}
+                turns[f"jax{threads}"] = (jax if name in JAX_MODELS else None, name)
             t = self.medians(turns)
             cells = []
             for threads in (1, 2):
                 time, by_jax = t[f"ours{threads}"], t.get(f"jax{threads}")
-                by_torch = min((t[key] for key in (f"torch{threads}", f"layout{threads}") if key in t), default=None)
+                by_torch = min((t[key] for key in t if key.startswith(f"torch{threads}")), default=None)
                 peers = [duration(by_torch), ratio(by_torch, time), duration(by_jax), ratio(by_jax, time)]
                 cells.append([name, duration(time), *peers])
             work = MODELS[name] / ROOF_MULTIPLY_ADDS if name in MODELS else OPS.get(name, 0) / ROOF_MIB
             share = f"{work * t['roof'] / t['ours1']:.0%} {'FMA' if name in MODELS else 'memory'}" if work else ""
             ours, torch, _ = sides[0]
-            their_peak = torch.ask(f"peak/{name}")[0] if torch and name in MODELS else None
+            their_peak = torch.ask(f"peak/{TORCH_FORMS.get(name, [name])[0]}")[0] if torch and name in MODELS else None
             row(*cells[0], share, mebibytes(ours.ask(name)[1]), mebibytes(their_peak))
             second.append([*cells[1], ratio(t["ours1"], t["ours2"])])
         heading("Two threads", *columns, "Over our one thread")
@@ -181,11 +220,12 @@ class Bench:
             hog.process.kill()
 
     def scaling(self, names: Sequence[str]) -> None:
-        heading("Ten times the batch, or the length for gru and scalar_chain", "Workload", "Time", "Memory")
+        heading("Ten times the size", "Work: what grows", "Time", "Memory")
         ours = self.ours(1)
         for name in names:
             t = self.medians({"once": (ours, name), "tenfold": (ours, f"{name}*10")})
-            row(name, f"{t['tenfold'] / t['once']:.1f}×", f"{ours.ask(f'{name}*10')[1] / ours.ask(name)[1]:.1f}×")
+            memory = ours.ask(f"{name}*10")[1] / ours.ask(name)[1]
+            row(TENFOLD.get(name, name), f"{t['tenfold'] / t['once']:.1f}×", f"{memory:.1f}×")
 
     def sweep(self, names: Sequence[str]) -> None:
         heading("Neighbouring shapes, one thread", "Case", "gradtape", "PyTorch", "ratio")
@@ -193,6 +233,27 @@ class Bench:
         for name in names:
             t = self.medians({"ours": (ours, name), "torch": (torch, name)})
             row(f"`{name}`", duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
+
+    def op_table(self, names: Sequence[str]) -> None:
+        """Every row of the tests' op table, so that no op escapes."""
+        build = Path(self.program).resolve().parents[2]
+        names = names or [entry["name"] for entry in json.loads(subprocess.check_output([build / "tests/op_dump"]))]
+        heading("The op table, one thread", "Row", "Small", "PyTorch", "ratio", "Medium", "PyTorch", "ratio")
+        seconds = str(float(self.seconds) / 5)  # there are many rows, and their steps are short
+        ours = Runner([build / "tests/bench/rows", "1", seconds], CORES[:1])
+        torch = Runner([PYTHON, HERE / "rows_peer.py", build, seconds], CORES[:1])
+        leads: dict[str, dict[str, float]] = {"small": {}, "medium": {}}
+        for name in names:
+            cells = []
+            for size, lead in leads.items():
+                t = self.medians({"ours": (ours, f"{name}:{size}"), "torch": (torch, f"{name}:{size}")})
+                lead[name] = t["torch"] / t["ours"]
+                cells += [duration(t["ours"]), duration(t["torch"]), ratio(t["torch"], t["ours"])]
+            row(f"`{name}`", *cells)
+        for size, lead in leads.items():
+            behind = ", ".join(f"`{name}`" for name in lead if lead[name] < 1) or "none"
+            print(f"\nAt the {size} size, the geometric mean is {statistics.geometric_mean(lead.values()):.2f}×.")
+            print(f"Behind PyTorch: {behind}.")
 
     def release(self, names: Sequence[str]) -> None:
         """One program is timed on both libraries; the loader takes the release's from LD_LIBRARY_PATH."""
@@ -205,7 +266,8 @@ class Bench:
         ours, theirs = self.ours(1), Runner([self.program, "1", self.seconds], CORES[:1], **swapped)
         speedups = {}
         for name in names:
-            pairs = [(ours.ask(name)[0], theirs.ask(name)[0]) for _ in range(max(self.rounds, 2))]
+            old_form = RELEASE_FORMS.get(name, name)
+            pairs = [(ours.ask(name)[0], theirs.ask(old_form)[0]) for _ in range(max(self.rounds, 2))]
             # Of each round's own ratio, as the machine's speed drifts between rounds.
             low, speedups[name], high = statistics.quantiles([old / new for new, old in pairs], method="inclusive")
             times = [duration(statistics.median(side)) for side in zip(*pairs, strict=True)]
@@ -216,10 +278,11 @@ class Bench:
 
 
 def main() -> None:
-    tables = {
+    tables: dict[str, tuple[Callable[[Bench, Sequence[str]], None], list[str]]] = {
         "workloads": (Bench.workloads, ["scalar_chain", *MODELS, *OPS]),
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
-        "scaling": (Bench.scaling, ["scalar_chain", *MODELS]),
+        "scaling": (Bench.scaling, [*TENFOLD]),
+        "ops": (Bench.op_table, []),
         "sweep": (Bench.sweep, SWEEP),
         "release": (Bench.release, ["scalar_chain", *MODELS, *OPS, *SWEEP]),
     }

@@ -1,4 +1,5 @@
-#include "roofs.h"
+/* What one core can do at best, with the instruction set that the context uses. */
+#include "workload.h"
 
 #include <string.h>
 
@@ -37,20 +38,31 @@ __attribute__((target("avx512f"))) static void avx512_chains(void) { chains(16);
 #define avx512_chains() chains(4)
 #endif
 
-void run_multiply_adds(const gt_context *ctx) {
-    if (strcmp(gt_instruction_set(ctx), "avx512") == 0)
+/* 2^24 * 12 multiply-adds of floats, in registers. */
+static void run_multiply_adds(const workload *w) {
+    const char *instruction_set = gt_instruction_set(w->model.ctx);
+    if (strcmp(instruction_set, "avx512") == 0) {
         avx512_chains();
-    else if (strcmp(gt_instruction_set(ctx), "avx2") == 0)
+    } else if (strcmp(instruction_set, "avx2") == 0) {
         avx2_chains();
-    else
+    } else {
         chains(4);
+    }
 }
 
-void run_memory_pass(const gt_context *ctx) {
-    static char from[PASS_BYTES], to[PASS_BYTES];
-    (void)ctx;
+/* Reads 8 MiB and writes 8 MiB, as the op workloads must at least. */
+static void run_memory_pass(const workload *w) {
+    static char from[PASS_BYTES];
+    static char to[PASS_BYTES];
+    (void)w;
     if (!from[0]) memset(from, 1, sizeof from);
     __asm__ volatile("" : : "r"(from), "r"(to) : "memory");
     opaque = memchr(from, 0, sizeof from) ? 0 : 0.5F;
     memset(to, 1, sizeof to);
+}
+
+bool prepare_roof(workload *w, const request *r) {
+    if (strcmp(r->kind, "multiply_adds") == 0) w->step = run_multiply_adds;
+    if (strcmp(r->kind, "memory_pass") == 0) w->step = run_memory_pass;
+    return w->step != NULL;
 }

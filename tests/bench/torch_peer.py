@@ -13,6 +13,7 @@ import argparse
 import itertools
 import sys
 
+import models_peer
 import torch
 import torch.nn.functional as F
 from timing import median_microseconds
@@ -157,6 +158,12 @@ WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, cnn_chann
 }
 
 
+def step_of(name, compiled=False):
+    if name in models_peer.WORKLOADS:
+        return models_peer.WORKLOADS[name]()
+    return sweep_case(name) if ":" in name else WORKLOADS[name](compiled)
+
+
 def sweep_case(name):
     kind, variant, numbers = name.split(":")
     torch.set_default_dtype(torch.float64 if "f64" in variant else torch.float32)
@@ -190,7 +197,7 @@ def sweep_case(name):
 def peak_bytes(name):
     """The most that PyTorch's allocator holds while the model is built and takes three steps."""
     with torch.profiler.profile(profile_memory=True) as profile:
-        step = WORKLOADS[name](False)
+        step = step_of(name)
         for _ in range(3):
             step()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
@@ -212,9 +219,7 @@ def main():
         if name.startswith("peak/"):
             figure = peak_bytes(name.removeprefix("peak/"))
         else:
-            figure = median_microseconds(
-                sweep_case(name) if ":" in name else WORKLOADS[name](args.compile), args.seconds
-            )
+            figure = median_microseconds(step_of(name, args.compile), args.seconds)
         print(f"{name} {figure:.1f}", flush=True)
 
 

@@ -1,0 +1,38 @@
+/* What the benchmark times. bench.c has the timing, and each of its programs defines `prepare`. */
+#ifndef BENCH_WORKLOAD_H
+#define BENCH_WORKLOAD_H
+
+#include "../models.h"
+
+enum { MAX_NUMBERS = 8 };
+
+typedef struct workload {
+    model model; /* an op's inputs are its params, and its seed is y */
+    int64_t n[MAX_NUMBERS];
+    gt_tensor (*op)(const struct workload *w);
+    void (*step)(const struct workload *w);
+} workload;
+
+/* A workload's name is "KIND", "KIND*TIMES" or "KIND:VARIANT:N,N,...". */
+typedef struct {
+    char kind[64];
+    char variant[64];
+    int64_t times; /* how much larger than usual; at least 1 */
+    int64_t numbers[MAX_NUMBERS];
+    int number_count;
+    int threads;
+} request;
+
+/* Fills in a workload that has only its context. False if nothing is of that kind. */
+bool prepare(workload *w, const request *r);
+
+/* The families of the main program. */
+bool prepare_model(workload *w, const request *r);
+bool prepare_op(workload *w, const request *r);
+bool prepare_cost(workload *w, const request *r);
+bool prepare_roof(workload *w, const request *r);
+
+/* Makes a step of w->op: forward and, if the result has a gradient, backward with a random seed. */
+void use_op(workload *w, gt_tensor (*op)(const workload *w));
+
+#endif
