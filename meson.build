@@ -19,6 +19,10 @@ strict_math_args = cc.get_supported_arguments(
 if get_option('c_args').contains('-Ofast') # only then, as clang-tidy refuses it
   strict_math_args += cc.get_supported_arguments('-fno-allow-store-data-races')
 endif
+# The x87 unit keeps extra digits, which breaks the kernels' rounding, and GCC will not mix its scalars with vectors.
+if host_machine.cpu_family() == 'x86'
+  strict_math_args += ['-msse2', '-mfpmath=sse']
+endif
 
 # Linking with those flags would add crtfastmath.o, which turns on flush-to-zero in any process that loads us.
 # Only a later -O undoes -Ofast.
