@@ -91,3 +91,11 @@ TEST(matrices_in_their_corners) {
     gt_copy(gt_diagonal(m, 0, 0, 1), VECTOR(7));
     expect_values(gt_roll(m, GT_DIMS(INT64_MIN + 1), GT_DIMS(0)), 3, 7, 7, NAN);
 }
+
+TEST(diagonals_share_one_gradient) {
+    enum { SIDE = 512, BYTES = 4 * SIDE * SIDE };
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SIDE, SIDE), 1));
+    gt_backward(gt_add(total(gt_diagonal(x, 0, 0, 1)), total(gt_diagonal(x, 1, 0, 1))));
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, 2 * BYTES + BYTES / 2);
+    expect_values(total(gt_grad(x)), 2 * SIDE - 1);
+}

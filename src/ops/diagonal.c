@@ -1,4 +1,5 @@
 /* Diagonals and triangles of matrices. */
+#include "kernels/arithmetic.h"
 #include "kernels/copy.h"
 #include "ops/map.h"
 
@@ -26,6 +27,12 @@ static int64_t lay_out_diagonal(const tensor *t, const diagonal_state *d, layout
     return first_row * t->stride[d->row_axis] + first_col * t->stride[d->col_axis];
 }
 
+/* The result points into `l`. */
+static tensor diagonal_of(const tensor *t, const diagonal_state *d, layout *l) {
+    const int64_t start = lay_out_diagonal(t, d, l);
+    return gt__tensor_at(t->dtype, t->data + start * size_of(t->dtype), l);
+}
+
 static void embed_closure(const closure_args *args, gt_tensor *grads) {
     const diagonal_state *d = args->state;
     grads[0] = gt_diagonal(args->grad, d->offset, d->row_axis, d->col_axis);
@@ -38,10 +45,8 @@ static gt_tensor embed(gt_context *ctx, gt_tensor x, const diagonal_state *d) {
     if (!ok(ctx)) return failed(ctx);
     const gt_tensor whole = zeros(ctx, tensor_of(x)->dtype, d->whole.count, d->whole.at);
     if (!ok(ctx)) return whole;
-    const tensor *t = tensor_of(whole);
     layout l;
-    const int64_t start = lay_out_diagonal(t, d, &l);
-    const tensor diagonal = gt__tensor_at(t->dtype, t->data + start * size_of(t->dtype), &l);
+    const tensor diagonal = diagonal_of(tensor_of(whole), d, &l);
     SOLVE(ctx, gt__copy, &(copy_problem){.out = &diagonal, .x = tensor_of(x)});
     return gt__record(ctx, whole, &(op_record){.op = &embed_op, INPUTS(x), STATE(*d)});
 }
@@ -50,7 +55,18 @@ static void diagonal_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = embed(args->ctx, args->grad, args->state);
 }
 
-static const op_definition diagonal_op = {.name = "gt_diagonal", .closure = diagonal_closure};
+static void add_diagonal_gradient(const closure_args *args, const tensor *sum) {
+    layout l;
+    const tensor diagonal = diagonal_of(sum, args->state, &l);
+    SOLVE(args->ctx, gt__map,
+          &(map_problem){.out = &diagonal, .in = {&diagonal, tensor_of(args->grad)}, .map = &gt__add_map});
+}
+
+static const op_definition diagonal_op = {
+    .name = "gt_diagonal",
+    .closure = diagonal_closure,
+    .add_gradient = add_diagonal_gradient,
+};
 
 static gt_tensor diagonal(gt_context *ctx, gt_tensor x, int64_t offset, int row_axis, int col_axis) {
     const tensor *t = tensor_of(x);
