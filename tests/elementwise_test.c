@@ -134,3 +134,45 @@ TEST(a_broadcast_factor_s_gradient_is_summed_as_it_is_made) {
     ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, BYTES + BYTES / 4);
     expect_close(gt_grad(row), gt_full(ctx, GT_F32, GT_DIMS(SIDE), 3 * SIDE), 0);
 }
+
+static gt_tensor the_smaller_by_where(gt_tensor a, gt_tensor b) { return gt_where(gt_lt(a, b), a, b); }
+
+static gt_tensor (*const broadcasting_ops[])(gt_tensor, gt_tensor) = {
+    gt_sub, gt_div, gt_pow, gt_maximum, gt_minimum, gt_remainder, gt_atan2, the_smaller_by_where,
+};
+enum { BROADCASTING_OPS = sizeof broadcasting_ops / sizeof *broadcasting_ops };
+
+static gt_tensor positive_leaf(gt_dtype dtype, gt_dims shape) {
+    return gt_require_grad(gt_uniform(ctx, dtype, shape, 1, 2));
+}
+
+/* The result takes 8 MB, a mask 2 MB, and a slab's intermediate results a quarter of a megabyte each. */
+TEST_EACH(a_broadcast_operand_s_gradient_is_never_of_the_result_s_size, BROADCASTING_OPS) {
+    enum { LENGTH = 1024, BYTES = 8 * LENGTH * LENGTH };
+    restart((gt_options){.threads = 1}, NULL);
+    const gt_tensor row = positive_leaf(GT_F32, GT_DIMS(LENGTH));
+    const gt_tensor column = positive_leaf(GT_F32, GT_DIMS(2 * LENGTH, 1));
+    gt_backward(total(broadcasting_ops[_i](row, column)));
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, 2 * (size_t)BYTES);
+}
+
+/* A recorded pass makes each gradient whole, and then sums it. */
+TEST_EACH(gradients_in_slabs_agree_with_whole_ones, BROADCASTING_OPS) {
+    restart((gt_options){.threads = 1}, NULL);
+    const gt_dims shapes[][2] = {
+        {GT_DIMS(1, 3, 1, 101), GT_DIMS(457, 1)},
+        {GT_DIMS(2, 67001), GT_NO_DIMS},
+        {GT_DIMS(331), GT_DIMS(211, 331)},
+    };
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        const gt_tensor x[] = {positive_leaf(GT_F64, shapes[i][0]), positive_leaf(GT_F64, shapes[i][1])};
+        const gt_tensor y = broadcasting_ops[_i](x[0], x[1]);
+        const gt_tensor seed = gt_uniform(ctx, GT_F64, gt_shape(y), 1, 2);
+        gt_tensor whole[2];
+        gt_tensor in_slabs[2];
+        gt_gradients(y, seed, x, 2, whole, GT_CREATE_GRAPH);
+        gt_gradients(y, seed, x, 2, in_slabs, 0);
+        expect_close(in_slabs[0], whole[0], 1e-11);
+        expect_close(in_slabs[1], whole[1], 1e-11);
+    }
+}

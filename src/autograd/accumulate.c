@@ -14,19 +14,8 @@ void gt__replace_waiting(gt_context *ctx, visit *v, gt_tensor grad) {
     gt__drop_value(ctx, &old);
 }
 
-/* Sums a gradient over the axes along which the node's result was broadcast. */
-static gt_tensor undo_broadcasting(gt_context *ctx, gt_tensor grad, const node *n) {
-    const tensor *g = tensor_of(grad);
-    const int new_axes = g->rank - n->rank;
-    axis_set axes = 0;
-    for (int axis = 0; axis < g->rank; axis++) {
-        if (axis < new_axes || shape_of(n)[axis - new_axes] != g->shape[axis]) axes |= only_axis(axis);
-    }
-    return gt__sum_over(ctx, grad, axes, 1, n->rank, shape_of(n));
-}
-
 void gt__accumulate(gt_context *ctx, visit *v, gt_tensor grad) {
-    if (!has_shape(tensor_of(grad), v->node->rank, shape_of(v->node))) grad = undo_broadcasting(ctx, grad, v->node);
+    grad = sum_to(ctx, grad, v->node->rank, shape_of(v->node));
     if (!ok(ctx) || try_accumulating_in_place(ctx, v, value_of(grad))) return;
     gt__replace_waiting(ctx, v, gt_add(gt__new_handle(ctx, v->grad.value), grad));
 }

@@ -27,7 +27,9 @@ gt_tensor gt_add_scalar(gt_tensor x, double addend) {
 
 static void sub_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = args->grad;
-    if (args->needed[1]) grads[1] = gt_neg(args->grad);
+    if (!args->needed[1]) return;
+    const node *b = args->inputs[1];
+    grads[1] = gt_neg(sum_to(args->ctx, args->grad, b->rank, shape_of(b)));
 }
 
 static const binary_op sub_op = {
@@ -105,7 +107,7 @@ static void div_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op div_op = {
-    .op = {.name = "gt_div", .closure = div_closure},
+    .op = {.name = "gt_div", .closure = div_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__div_map,
     .reads_for_a = OPERAND_B,
     .reads_for_b = BOTH_OPERANDS,
@@ -128,7 +130,7 @@ static void share_gradient(const closure_args *args, gt_tensor *grads, gt_tensor
 static void maximum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_lt); }
 
 static const binary_op maximum_op = {
-    .op = {.name = "gt_maximum", .closure = maximum_closure},
+    .op = {.name = "gt_maximum", .closure = maximum_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__maximum_map,
     .integers = &gt__integer_maximum_map,
     .reads_for_a = BOTH_OPERANDS,
@@ -140,7 +142,7 @@ gt_tensor gt_maximum(gt_tensor a, gt_tensor b) { return gt__binary(&maximum_op, 
 static void minimum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_gt); }
 
 static const binary_op minimum_op = {
-    .op = {.name = "gt_minimum", .closure = minimum_closure},
+    .op = {.name = "gt_minimum", .closure = minimum_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__minimum_map,
     .integers = &gt__integer_minimum_map,
     .reads_for_a = BOTH_OPERANDS,

@@ -43,7 +43,7 @@ static void where_closure(const closure_args *args, gt_tensor *grads) {
     if (args->needed[1]) grads[1] = gt_where(condition, zero, args->grad);
 }
 
-static const op_definition where_op = {.name = "gt_where", .closure = where_closure};
+static const op_definition where_op = {.name = "gt_where", .closure = where_closure, .fused = gt__sum_in_slabs};
 
 static bool check_mask(gt_context *ctx, gt_tensor mask, const char *what) {
     const gt_dtype dtype = tensor_of(mask)->dtype;

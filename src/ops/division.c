@@ -18,7 +18,7 @@ static void remainder_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op remainder_op = {
-    .op = {.name = "gt_remainder", .closure = remainder_closure},
+    .op = {.name = "gt_remainder", .closure = remainder_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__remainder_map,
     .integers = &gt__remainder_map,
     .reads_for_b = BOTH_OPERANDS,

@@ -203,7 +203,7 @@ static void atan2_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op atan2_op = {
-    .op = {.name = "gt_atan2", .closure = atan2_closure},
+    .op = {.name = "gt_atan2", .closure = atan2_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__atan2_map,
     .reads_for_a = BOTH_OPERANDS,
     .reads_for_b = BOTH_OPERANDS,

@@ -58,6 +58,10 @@ typedef struct {
 /* The whole of a public function. */
 gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b);
 
+/* The `fused` of any elementwise op of two inputs. It runs the op's closure, but makes no gradient of the result's size
+ * for an operand that was broadcast. */
+closure_function gt__sum_in_slabs;
+
 /* ---- Short forms for closures */
 
 /* The closure of an op that is constant in pieces: zeros for each input. */

@@ -4,6 +4,7 @@ core_sources += files(
   'arithmetic.c',
   'attention.c',
   'batch_norm.c',
+  'broadcast.c',
   'compare.c',
   'conv.c',
   'copy.c',

@@ -97,7 +97,7 @@ static void pow_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op pow_op = {
-    .op = {.name = "gt_pow", .closure = pow_closure},
+    .op = {.name = "gt_pow", .closure = pow_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__pow_map,
     .reads_for_a = BOTH_OPERANDS,
     .reads_for_b = BOTH_OPERANDS,

@@ -108,6 +108,17 @@ gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divis
     return scaled_sum(ctx, x, axes, divisor, 1, rank, shape);
 }
 
+gt_tensor gt__undo_broadcasting(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape) {
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    const int new_axes = t->rank - rank;
+    axis_set axes = 0;
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (axis < new_axes || shape[axis - new_axes] != t->shape[axis]) axes |= only_axis(axis);
+    }
+    return gt__sum_over(ctx, x, axes, 1, rank, shape);
+}
+
 gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int rank, const int64_t *shape) {
     if (!ok(ctx)) return failed(ctx);
     const tensor *x = tensor_of(a);

@@ -7,6 +7,14 @@
 /* Sums an F32 or F64 tensor over the axes and divides, into any shape with the right number of elements. Recorded. */
 gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, int rank, const int64_t *shape);
 
+/* x summed over the axes along which `shape` broadcasts to x's shape. Recorded. */
+gt_tensor gt__undo_broadcasting(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape);
+
+/* The same, but x itself if it has that shape. */
+static inline gt_tensor sum_to(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape) {
+    return has_shape(tensor_of(x), rank, shape) ? x : gt__undo_broadcasting(ctx, x, rank, shape);
+}
+
 /* a * b summed down to `shape`, which broadcasts to the product's shape. The product is never stored. Both have one
  * dtype, F32 or F64, and they broadcast. Not recorded. */
 gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int rank, const int64_t *shape);
