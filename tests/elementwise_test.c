@@ -151,7 +151,7 @@ TEST_EACH(a_broadcast_operand_s_gradient_is_never_of_the_result_s_size, BROADCAS
     enum { LENGTH = 1024, BYTES = 8 * LENGTH * LENGTH };
     restart((gt_options){.threads = 1}, NULL);
     const gt_tensor row = positive_leaf(GT_F32, GT_DIMS(LENGTH));
-    const gt_tensor column = positive_leaf(GT_F32, GT_DIMS(2 * LENGTH, 1));
+    const gt_tensor column = positive_leaf(GT_F32, GT_DIMS((int64_t)2 * LENGTH, 1));
     gt_backward(total(broadcasting_ops[_i](row, column)));
     ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, 2 * (size_t)BYTES);
 }

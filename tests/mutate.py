@@ -33,7 +33,7 @@ PLANTED = [
     ("autograd/walk.c", "a->node->number > b->node->number", "a->node->number < b->node->number", "training"),
     ("ops/activation.c", "one_minus(squared(y))", "one_minus(squared(gt_detach(y)))", "ops"),
     ("ops/activation.c", "gt_scale(cubic, 3)", "gt_scale(cubic, 2)", "ops"),
-    ("ops/arithmetic.c", "grads[1] = gt_neg(args->grad)", "grads[1] = args->grad", "ops"),
+    ("ops/arithmetic.c", "gt_neg(sum_to(", "(sum_to(", "ops"),
     ("ops/arithmetic.c", "gt_scale(args->grad, 0.5)", "args->grad", "elementwise"),
     ("ops/attention.c", "return hides_keys(args) ?", "return false ?", "products"),
     ("ops/batch_norm.c", "slope), r), -0.5)", "slope), r), 0.5)", "norms"),
