@@ -85,6 +85,39 @@ TEST(kept_tensors_outlast_scopes_and_leave_nothing) {
     ck_assert_uint_eq(live_bytes(), before);
 }
 
+TEST(a_local_kept_tensor_can_be_returned) {
+    auto fourth_power = [](gt_tensor x) {
+        gt::kept state = x;
+        state *= state;
+        state *= state;
+        return state;
+    };
+    const gt_tensor x = leaf({2});
+    ck_assert(gt::gradcheck(fourth_power, {x}).passed);
+    ck_assert(gt::gradcheck_model([&] { return fourth_power(x); }, {{"x", x}}).passed);
+    gt_tensor escaped{};
+    {
+        const gt::kept local = gt::checkpoint(fourth_power, {x});
+        const gt::no_grad off(ctx);
+        escaped = off.escape(local);
+    }
+    expect_close(gradient_of_sum(escaped, x), values({32}), 0);
+    gt::add_grad_hook(x, [](gt_tensor) { return gt::kept(); });
+    gt::add_grad_hook(x, fourth_power);
+    expect_close(gradient_of_sum(3 * x, x), values({81}), 0);
+}
+
+TEST(compound_operators_take_kept_tensors) {
+    gt::kept state = values({3});
+    {
+        const gt::scope scope(ctx);
+        state += state;
+        state -= 1;
+        state /= values({2});
+    }
+    expect_close(state, values({2.5}), 0);
+}
+
 TEST(operators_take_tensors_and_numbers) {
     const gt_tensor a = values({1, 6});
     const gt_tensor b = values({4, 3});

@@ -42,33 +42,6 @@ class context {
     std::unique_ptr<gt_context, void (*)(gt_context *)> ctx_;
 };
 
-// Ends the handles that are made while it lives.
-class scope {
-  public:
-    explicit scope(gt_context *ctx) noexcept : scope_(gt_scope_begin(ctx)) {}
-    scope(const scope &) = delete;
-    scope &operator=(const scope &) = delete;
-    ~scope() { gt_scope_end(scope_); }
-
-    // Hands t to the scope around this one: `return scope.escape(result);`
-    gt_tensor escape(gt_tensor t) const noexcept { return gt_escape(scope_, t); }
-
-  protected:
-    explicit scope(gt_scope begun) noexcept : scope_(begun) {}
-
-  private:
-    gt_scope scope_;
-};
-
-// Scopes in which recording is off, and on again.
-struct no_grad : scope {
-    explicit no_grad(gt_context *ctx) noexcept : scope(gt_no_grad_begin(ctx)) {}
-};
-
-struct enable_grad : scope {
-    explicit enable_grad(gt_context *ctx) noexcept : scope(gt_enable_grad_begin(ctx)) {}
-};
-
 // Owns a handle that is in no scope, for members and for state that outlasts a step. It converts to that handle, which
 // ends when it is assigned to or destroyed. A copy is another handle to the same tensor.
 class kept {
@@ -88,6 +61,49 @@ class kept {
 
   private:
     gt_tensor handle_{};
+};
+
+namespace detail {
+
+// A handle for the caller. A gt::kept may end before the caller reads it, so it gives a view in the innermost scope.
+inline gt_tensor returned(gt_tensor t) noexcept { return t; }
+
+inline gt_tensor returned(const kept &t) noexcept {
+    if (gt_is_none(t)) return GT_NONE;
+    const gt_scope recording = gt_enable_grad_begin(gt_context_of(t));
+    return gt_scope_return(recording, gt_expand(t, gt_shape(t)));
+}
+
+} // namespace detail
+
+// Ends the handles that are made while it lives.
+class scope {
+  public:
+    explicit scope(gt_context *ctx) noexcept : scope_(gt_scope_begin(ctx)) {}
+    scope(const scope &) = delete;
+    scope &operator=(const scope &) = delete;
+    ~scope() { gt_scope_end(scope_); }
+
+    // Hands t to the scope around this one: `return scope.escape(result);`
+    gt_tensor escape(gt_tensor t) const noexcept { return gt_escape(scope_, t); }
+
+    // The same with a view of t, which has its history and outlasts it.
+    gt_tensor escape(const kept &t) const noexcept { return escape(detail::returned(t)); }
+
+  protected:
+    explicit scope(gt_scope begun) noexcept : scope_(begun) {}
+
+  private:
+    gt_scope scope_;
+};
+
+// Scopes in which recording is off, and on again.
+struct no_grad : scope {
+    explicit no_grad(gt_context *ctx) noexcept : scope(gt_no_grad_begin(ctx)) {}
+};
+
+struct enable_grad : scope {
+    explicit enable_grad(gt_context *ctx) noexcept : scope(gt_enable_grad_begin(ctx)) {}
 };
 
 // ---- Operators
@@ -140,6 +156,11 @@ template <typename Operand> gt_tensor &operator+=(gt_tensor &x, const Operand &y
 template <typename Operand> gt_tensor &operator-=(gt_tensor &x, const Operand &y) noexcept { return x = x - y; }
 template <typename Operand> gt_tensor &operator*=(gt_tensor &x, const Operand &y) noexcept { return x = x * y; }
 template <typename Operand> gt_tensor &operator/=(gt_tensor &x, const Operand &y) noexcept { return x = x / y; }
+
+template <typename Operand> kept &operator+=(kept &x, const Operand &y) noexcept { return x = x + y; }
+template <typename Operand> kept &operator-=(kept &x, const Operand &y) noexcept { return x = x - y; }
+template <typename Operand> kept &operator*=(kept &x, const Operand &y) noexcept { return x = x * y; }
+template <typename Operand> kept &operator/=(kept &x, const Operand &y) noexcept { return x = x / y; }
 
 } // namespace operators
 
@@ -282,7 +303,7 @@ template <typename F> struct function {
     static gt_tensor call(const gt_tensor *inputs, void *user) noexcept {
         function &self = *static_cast<function *>(user);
         gt_tensor result{};
-        carry(self.ctx, [&] { result = self.f(inputs); });
+        carry(self.ctx, [&] { result = detail::returned(self.f(inputs)); });
         return result;
     }
 
@@ -307,7 +328,7 @@ template <typename F> struct hook {
             if constexpr (std::is_void_v<decltype(f(grad))>) {
                 f(grad);
             } else {
-                replacement = f(grad);
+                replacement = detail::returned(f(grad));
             }
         });
         return replacement;
@@ -332,7 +353,7 @@ template <typename Check> gt_gradcheck_report run_check(gt_context *ctx, Check c
 
 // Turns f(x0, x1, ...) into f(x).
 template <typename F, std::size_t... I> auto on_array(F f, std::index_sequence<I...>) {
-    return [f = std::move(f)](const gt_tensor *x) mutable -> gt_tensor { return f(x[I]...); };
+    return [f = std::move(f)](const gt_tensor *x) mutable { return f(x[I]...); };
 }
 
 } // namespace callbacks
@@ -367,7 +388,7 @@ gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradch
 template <typename F>
 gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors,
                                     const gt_gradcheck_options &options = {}, gt_gradcheck_details *details = nullptr) {
-    auto f = [&loss](const gt_tensor *) -> gt_tensor { return loss(); };
+    auto f = [&loss](const gt_tensor *) { return loss(); };
     using function = callbacks::function<decltype(f)>;
     function checked{f, nullptr};
     for (const gt_named &named : tensors) {
