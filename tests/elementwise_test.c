@@ -51,6 +51,8 @@ TEST(division_rounds_down) {
     /* 1 / 0.1 rounds up to 10. */
     expect_values(gt_floor_divide(VECTOR(1, -1, 1, -1), VECTOR(0.1, 0.1, 0, INFINITY)), 9, -10, INFINITY, -1);
     expect_values(gt_remainder(VECTOR(-1, 5, 1), VECTOR(3, INFINITY, 0)), 2, 5, NAN);
+    const gt_tensor zeros = gt_floor_divide(VECTOR(-1, 1, -0.0, 0), VECTOR(-3, 3, 1, -1));
+    expect_values(gt_div(VECTOR(1), zeros), INFINITY, INFINITY, -INFINITY, -INFINITY);
 }
 
 TEST_EACH(whole_numbers, INSTRUCTION_SETS) {
@@ -74,6 +76,16 @@ TEST(the_derivatives_of_lgamma) {
     }
     expect_values(gt_digamma(VECTOR(0, -0.0, -2, INFINITY, -INFINITY, NAN)), -INFINITY, INFINITY, NAN, INFINITY, NAN,
                   NAN);
+}
+
+TEST(the_curvature_of_asin_keeps_its_digits_near_zero) {
+    const gt_tensor x = LEAF(1e-20, -1e-9);
+    const gt_tensor of_asin = gradient_of_sum(recorded_gradient(total(gt_asin(x)), GT_NONE, x), x);
+    const gt_tensor of_acos = gradient_of_sum(recorded_gradient(total(gt_acos(x)), GT_NONE, x), x);
+    expect_values(gt_div(of_asin, x), 1, 1);
+    expect_values(gt_div(of_acos, x), -1, -1);
+    const gt_tensor ends = LEAF(1, -1);
+    expect_values(gradient_of_sum(recorded_gradient(total(gt_asin(ends)), GT_NONE, ends), ends), INFINITY, -INFINITY);
 }
 
 TEST(the_angle_of_the_origin_has_no_gradient) {

@@ -20,7 +20,7 @@ static double divide_reals(double a, double b, wanted_part wanted) {
     const double rest = fmod(a, b);
     const bool rounds_down = rest != 0 && (rest < 0) != (b < 0);
     if (wanted == REMAINDER) return rounds_down ? rest + b : rest;
-    return round((a - rest) / b) - rounds_down;
+    return copysign(round((a - rest) / b) - rounds_down, a / b); /* a quotient of 0 has a sign too */
 }
 
 static void divide_row(const map_row *row, wanted_part wanted) {

@@ -145,12 +145,24 @@ static const unary_op tan_op = {
 
 gt_tensor gt_tan(gt_tensor x) { return gt__unary(&tan_op, x, NO_PARAMETERS); }
 
-/* 1 / sqrt(1 - x^2), without the cancellation near 1. */
-static gt_tensor slope_of_asin(gt_tensor x) { return gt_rsqrt(gt_mul(one_minus(x), gt_add_scalar(x, 1))); }
+static void one_minus_square_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt_mul(args->grad, gt_scale(x, -2));
+}
+
+static const op_definition one_minus_square_op = {.name = "gt_asin", .closure = one_minus_square_closure};
+
+/* 1 / sqrt(1 - x^2). The product (1 - x) (1 + x) does not cancel near 1. Its derivative by the product rule would
+ * cancel near 0, so it is recorded as one op. */
+static gt_tensor slope_of_asin(gt_context *ctx, gt_tensor x) {
+    const gt_tensor plain = gt_detach(x);
+    const gt_tensor product = gt_mul(one_minus(plain), gt_add_scalar(plain, 1));
+    return gt_rsqrt(gt__record(ctx, product, &(op_record){.op = &one_minus_square_op, INPUTS(x), SAVED(x)}));
+}
 
 static void asin_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, slope_of_asin(x));
+    grads[0] = gt_mul(args->grad, slope_of_asin(args->ctx, x));
 }
 
 static const unary_op asin_op = {
@@ -163,7 +175,7 @@ gt_tensor gt_asin(gt_tensor x) { return gt__unary(&asin_op, x, NO_PARAMETERS); }
 
 static void acos_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, gt_neg(slope_of_asin(x)));
+    grads[0] = gt_mul(args->grad, gt_neg(slope_of_asin(args->ctx, x)));
 }
 
 static const unary_op acos_op = {
