@@ -336,6 +336,9 @@ TEST(errors_name_the_batch_entry_and_the_pivot) {
     expect_error(gt_cholesky(spoiled(70, 50, 2, 2)), GT_ERROR_ARGUMENT,
                  "gt_cholesky: the matrix at batch entry [1, 2] is not positive definite: pivot 50 is -3");
     expect_error(gt_cholesky(spoiled(70, 41, 3, NAN)), GT_ERROR_ARGUMENT, "[1, 2] is not positive definite: pivot 41");
+    expect_error(gt_cholesky(MATRIX(2, 1, 1, 1, 1)), GT_ERROR_ARGUMENT, "is 0; if rounding is the cause, add a little");
+    expect_error(gt_cholesky(MATRIX(2, 1, 0, NAN, 1)), GT_ERROR_ARGUMENT, "nan; look for a NaN");
+    expect_error(gt_cholesky(MATRIX(2, 1, 0, INFINITY, 1)), GT_ERROR_ARGUMENT, "-inf; look for a NaN, an infinity");
     expect_error(gt_solve(a, b), GT_ERROR_ARGUMENT, "gt_solve: the matrix at batch entry [1, 2] is singular: pivot 50");
     expect_error(gt_inverse(a), GT_ERROR_ARGUMENT,
                  "gt_inverse: the matrix at batch entry [1, 2] is singular: pivot 50");

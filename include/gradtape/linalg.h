@@ -46,7 +46,8 @@ GT_API gt_tensor gt_solve_triangular(gt_tensor a, gt_tensor b, gt_triangular_opt
 GT_API gt_tensor gt_inverse(gt_tensor a);
 
 /* log |det a|, of shape [...]. Unless `sign` is NULL it gets the determinant's sign, 1, -1 or 0, which has no history.
- * A singular matrix is no error here: it gives -inf and a sign of 0, and its gradient is not finite. */
+ * A singular matrix is no error here: it gives -inf and a sign of 0, and its gradient is not finite.
+ * A matrix with a NaN gives NaN and a sign of 0. */
 GT_API gt_tensor gt_slogdet(gt_tensor a, gt_tensor *sign);
 
 GT_END_DECLS

@@ -38,10 +38,11 @@ static void factor_on_lapack(gt_tensor u, int64_t first_pivot) {
         const matrix m = matrix_at(first, &blocks, entry);
         const int64_t bad = factor_block(m, blocks.rows, room);
         if (bad == blocks.rows) continue;
-        gt_fail(ctx, GT_ERROR_ARGUMENT,
-                "gt_cholesky: %s is not positive definite: pivot %" PRId64
-                " is %g; if rounding is the cause, add a little to the diagonal",
-                gt__entry_name(&blocks, entry).text, first_pivot + bad, *at(m, bad, bad));
+        const double pivot = *at(m, bad, bad);
+        const char *advice = isfinite(pivot) ? "if rounding is the cause, add a little to the diagonal"
+                                             : "look for a NaN, an infinity or a huge value in it";
+        gt_fail(ctx, GT_ERROR_ARGUMENT, "gt_cholesky: %s is not positive definite: pivot %" PRId64 " is %g; %s",
+                gt__entry_name(&blocks, entry).text, first_pivot + bad, pivot, advice);
         return;
     }
 }
