@@ -128,6 +128,21 @@ TEST(batch_norm_counts_each_training_batch_once) {
     expect_values(bn.running_mean, 0.2);
 }
 
+TEST(recurrent_layers_are_found_again) {
+    params = gt_params_new(ctx, GT_F64);
+    gt_params_gru(params, 2, 3, 0, GT_LAYER_NO_BIAS, "rnn7");
+    const gt_recurrent_weights added = gt_params_gru(params, 2, 3, 1, GT_LAYER_REVERSE, "rnn7");
+    const gt_recurrent_weights found = gt_params_recurrent(params, 1, GT_LAYER_REVERSE, "rnn%d", 7);
+    expect_close(found.weight_ih, added.weight_ih, 0);
+    expect_close(found.weight_hh, added.weight_hh, 0);
+    expect_close(found.bias_ih, added.bias_ih, 0);
+    expect_close(found.bias_hh, added.bias_hh, 0);
+    ck_assert(gt_is_none(gt_params_recurrent(params, 0, 0, "rnn7").bias_hh));
+    expect_error(gt_params_recurrent(params, 1, 0, "rnn7"), GT_ERROR_ARGUMENT,
+                 "gt_params_recurrent: the set has no tensor 'rnn7.weight_ih_l1'");
+    expect_error(gt_params_layer(params, "rnn7"), GT_ERROR_ARGUMENT, "is recurrent; gt_params_recurrent finds it");
+}
+
 TEST(a_large_set_finds_every_name) {
     enum { COUNT = 3000 };
     params = gt_params_new(ctx, GT_F32);
@@ -147,9 +162,9 @@ TEST(patterns) {
     static const struct {
         const char *pattern, *frozen;
     } cases[] = {
-        {"a", "xxx.."},      {"a.", "xxx.."},      {"a.1", "x.x.."},          {"a.1*", "xxx.."},
-        {"*.bias", "xx..."}, {"*bias", "xx..x"},   {"*norm*|bias", "...xx"},  {"a.*.weight", "..x.."},
-        {"*", "xxxxx"},      {"*.norm2", "...x."}, {"zzz|a.1.bias", "x...."}, {NULL, "xxxxx"},
+        {"a", "xxx.."},      {"a.", "xxx.."},      {"a.1", "x.x.."},         {"a.1*", "xxx.."},
+        {"*.bias", "xx..."}, {"*bias", "xx..x"},   {"*norm*|bias", "...xx"}, {"a.*.weight", "..x.."},
+        {"*", "xxxxx"},      {"*.norm2", "...x."}, {"z*|a.1.bias", "x...."}, {NULL, "xxxxx"},
     };
     params = gt_params_new(ctx, GT_F64);
     for (int i = 0; i < 5; i++) {
@@ -165,6 +180,9 @@ TEST(patterns) {
         gt_params_thaw(params, cases[c].pattern);
     }
     expect_error(gt_params_freeze(params, "a.1.b"), GT_ERROR_ARGUMENT, "no parameter matches 'a.1.b'");
+    expect_error(gt_params_freeze(params, "a|typo|*"), GT_ERROR_ARGUMENT, "no parameter matches 'typo'");
+    expect_error(gt_params_freeze(params, "y*|z*"), GT_ERROR_ARGUMENT, "no parameter matches 'y*|z*'");
+    ck_assert_int_eq(gt_params_numel(params), 5);
     expect_error(gt_params_freeze(params, ""), GT_ERROR_ARGUMENT, "no parameter matches");
 }
 
@@ -383,7 +401,7 @@ TEST(handles_outlive_scopes_and_being_released) {
     ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, live);
 }
 
-enum { CALLS = 16 };
+enum { CALLS = 17 };
 
 static void call_number(int number, gt_params *set) {
     switch (number) {
@@ -402,6 +420,7 @@ static void call_number(int number, gt_params *set) {
     case 12: gt_params_zero_grad(set); break;
     case 13: ck_assert(isnan(gt_params_clip_grad_norm(set, 1))); break;
     case 14: ck_assert(gt_params_copy(set, set) != GT_OK); break;
+    case 15: ck_assert(gt_is_failed(gt_params_recurrent(set, 0, 0, "w").bias_hh)); break;
     default: ck_assert(gt_params_read(set, GT_F32, NULL, 0) != GT_OK); break;
     }
 }

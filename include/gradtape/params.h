@@ -10,7 +10,8 @@
  * Names are made as by printf, and have 1 to GT_MAX_NAME bytes. A pattern matches a name if it equals the name, or
  * its start up to a dot: "layers.1" matches "layers.1.bias", but not "layers.10.bias". In it, `*` stands for any text,
  * and `|` separates alternatives, as in "*.bias|*norm*". NULL matches every name. A tied tensor is matched by any of
- * its names. A pattern that selects nothing is GT_ERROR_ARGUMENT.
+ * its names. A pattern that selects nothing is GT_ERROR_ARGUMENT, and so is one alternative that does, unless it has
+ * a `*`.
  *
  * The handles that these functions return belong to the set, and last as long as it does, whatever scope is open.
  * A call that fails changes nothing. Every call accepts NULL, the result of a failed gt_params_new, and then fails.
@@ -103,6 +104,10 @@ GT_API bool gt_params_has(gt_params *params, const char *name, ...) GT_PRINTF(2,
 
 /* Those of "NAME.weight", "NAME.bias" and the rest that the set has. It must have at least one. */
 GT_API gt_layer gt_params_layer(gt_params *params, const char *name, ...) GT_PRINTF(2, 3);
+
+/* What gt_params_lstm or gt_params_gru added. Biases that the set lacks are GT_NONE. Takes GT_LAYER_REVERSE. */
+GT_API gt_recurrent_weights gt_params_recurrent(gt_params *params, int layer, unsigned flags, const char *name, ...)
+    GT_PRINTF(4, 5);
 
 typedef struct {
     const char *name; /* lasts as long as the set; "" on an error */

@@ -41,14 +41,16 @@ GT_API gt_status gt_save_params(const char *path, gt_params *params);
 /* Loads by name, as from a PyTorch state_dict. A difference that is not allowed is GT_ERROR_SHAPE for another shape,
  * and otherwise GT_ERROR_FORMAT; the message counts and names them. These are no differences: a missing
  * num_batches_tracked, as in PyTorch, and what gt_save_training adds. A tied tensor needs only one of its names in the
- * file. If the file has several, their values must be equal. */
+ * file. If the file has several, their values must be equal. A file with none of the set's names is
+ * GT_ERROR_FORMAT, whatever the options allow. */
 GT_API gt_status gt_load_params(const char *path, gt_params *params, const gt_load_options *options);
 
 /* The same from NumPy's .npz. */
 GT_API gt_status gt_load_params_npz(const char *path, gt_params *params, const gt_load_options *options);
 
 /* The same with all that a resumed run needs: also gt_optimizer_state, unless `optimizer` is NULL, and
- * gt_random_state. The file must have all of that state, whatever the options allow. */
+ * gt_random_state. The file must have all of that state, and none for further parameters, whatever the options allow.
+ */
 GT_API gt_status gt_save_training(const char *path, gt_params *params, gt_optimizer *optimizer);
 GT_API gt_status gt_load_training(const char *path, gt_params *params, gt_optimizer *optimizer,
                                   const gt_load_options *options);

@@ -2,6 +2,7 @@
 #include "io/params.h"
 #include "params/pattern.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -38,8 +39,8 @@ static void add_difference(load *l, difference d) {
 
 /* ---- Matching names */
 
-static const entry *expect(load *l, const char *name_in_file) {
-    const entry *e = gt__find_entry(l->archive, name_in_file);
+static const entry *expect(load *l, const char *stored) {
+    const entry *e = gt__find_entry(l->archive, stored);
     if (e) l->is_expected[e - l->archive->entries] = true;
     return e;
 }
@@ -48,12 +49,15 @@ static bool is_wanted(const load *l, const char *name) {
     return starts_with(name, l->options.set_prefix) && !is_skipped(l, name);
 }
 
-static void match_member(load *l, int index) {
+static const char *name_in_file(const load *l, const char *wanted) {
+    return gt__joined(l->file, l->options.file_prefix, wanted + strlen(l->options.set_prefix));
+}
+
+/* Whether the file has this name of the set, in any shape. */
+static bool try_to_match(load *l, int index) {
     const gt_named *target = &l->model.tensors[index];
-    if (!is_wanted(l, target->name)) return;
-    const char *rest = target->name + strlen(l->options.set_prefix);
-    const entry *e = expect(l, gt__joined(l->file, l->options.file_prefix, rest));
-    if (!e) return;
+    const entry *e = expect(l, name_in_file(l, target->name));
+    if (!e) return false;
     l->is_settled[l->model.first[index]] = true;
     if (gt__entry_fit(e, target->tensor) == ENTRY_OF_OTHER_SHAPE) {
         add_difference(l, (difference){
@@ -65,6 +69,7 @@ static void match_member(load *l, int index) {
     } else {
         l->sources[index] = e;
     }
+    return true;
 }
 
 /* Old files and converted ones have no counts of batches, and PyTorch loads them too. */
@@ -81,30 +86,43 @@ static void find_missing(load *l) {
     }
 }
 
-/* With an optimizer, more state than it has means that it is not the one that was saved. */
-static bool is_unused_training_state(const char *name, bool has_optimizer) {
-    return strcmp(name, "random.state") == 0 || (!has_optimizer && starts_with(name, "optimizer."));
+static bool is_training_state(const char *name) {
+    return strcmp(name, "random.state") == 0 || starts_with(name, "optimizer.");
 }
 
-static void find_unexpected(load *l, bool has_optimizer) {
+static void find_unexpected(load *l) {
     for (int64_t i = 0; i < l->archive->count && is_ok(l->file); i++) {
         const char *stored = l->archive->entries[i].name;
-        if (l->is_expected[i] || !starts_with(stored, l->options.file_prefix)) continue;
-        if (is_unused_training_state(stored, has_optimizer)) continue;
+        if (l->is_expected[i] || !starts_with(stored, l->options.file_prefix) || is_training_state(stored)) continue;
         const char *name = gt__joined(l->file, l->options.set_prefix, stored + strlen(l->options.file_prefix));
         if (!is_skipped(l, name)) add_difference(l, (difference){.name = name, .kind = GT_LOAD_UNEXPECTED});
     }
 }
 
-static void match_names(load *l, bool has_optimizer) {
-    bool any_wanted = false;
+/* A load that finds no name at all is a mistake, whatever differences are allowed. */
+static void match_members(load *l) {
+    const char *first_wanted = NULL;
+    bool any_found = false;
     for (int i = 0; i < l->model.set_count && is_ok(l->file); i++) {
-        any_wanted = any_wanted || is_wanted(l, l->model.tensors[i].name);
-        match_member(l, i);
+        const char *name = l->model.tensors[i].name;
+        if (!is_wanted(l, name)) continue;
+        if (!first_wanted) first_wanted = name;
+        if (try_to_match(l, i)) any_found = true;
     }
-    if (!any_wanted && l->model.set_count > 0) {
+    if (any_found || l->model.set_count == 0) return;
+    if (!first_wanted) {
         gt__file_error(l->file, GT_ERROR_ARGUMENT, "set_prefix and skip leave no tensor of the set to load");
+    } else if (l->archive->count == 0) {
+        gt__file_error(l->file, GT_ERROR_FORMAT, "it holds no tensors");
+    } else {
+        gt__file_error(l->file, GT_ERROR_FORMAT,
+                       "it has none of the wanted names, such as '%.200s', but others, such as '%.200s'; file_prefix "
+                       "and set_prefix in gt_load_options can rename them",
+                       name_in_file(l, first_wanted), l->archive->entries[0].name);
     }
+}
+
+static void match_training_state(load *l) {
     for (int i = l->model.set_count; i < l->model.count; i++) {
         l->sources[i] = expect(l, l->model.tensors[i].name);
         if (l->sources[i]) continue;
@@ -112,8 +130,27 @@ static void match_names(load *l, bool has_optimizer) {
                        "it lacks '%s', so it is not of this training; gt_load_params loads the weights alone",
                        l->model.tensors[i].name);
     }
+}
+
+/* State goes by number. If some is left over, another optimizer was saved, and its numbers mean other parameters. */
+static void refuse_leftover_state(const load *l) {
+    for (int64_t i = 0; i < l->archive->count; i++) {
+        const char *stored = l->archive->entries[i].name;
+        if (l->is_expected[i] || !starts_with(stored, "optimizer.")) continue;
+        if (!isdigit((unsigned char)stored[strlen("optimizer.")])) continue;
+        gt__file_error(l->file, GT_ERROR_FORMAT,
+                       "the optimizer has no '%.200s', so it is not like the one that was saved; gt_load_params loads "
+                       "the weights alone",
+                       stored);
+    }
+}
+
+static void match_names(load *l, bool has_optimizer) {
+    match_members(l);
+    match_training_state(l);
+    if (has_optimizer) refuse_leftover_state(l);
     find_missing(l);
-    find_unexpected(l, has_optimizer);
+    find_unexpected(l);
 }
 
 /* ---- Refusing differences */

@@ -39,6 +39,10 @@ model_list gt__list_model(file *f, const model_parts *parts) {
     for (int i = list.set_count; i < count; i++) {
         list.tensors[i].name = gt__joined(f, list.tensors[i].name, "");
         list.first[i] = i;
+        if (gt_params_has(parts->params, "%s", list.tensors[i].name)) {
+            gt__file_error(f, GT_ERROR_ARGUMENT, "the set's '%s' has a name that the state of training needs",
+                           list.tensors[i].name);
+        }
     }
     gt__check_named(f, list.tensors, count);
     return list;

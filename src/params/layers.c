@@ -174,13 +174,28 @@ gt_layer gt_params_embedding(gt_params *params, int64_t count, int64_t width, co
     return finish(&b, (gt_layer){.weight = add_field(&b, "weight", table, false)});
 }
 
-static gt_tensor add_recurrent_field(const builder *b, const char *kind, int layer, gt_dims shape, int64_t hidden) {
-    char field[sizeof "weight_ih_l-2147483648_reverse"];
-    (void)snprintf(field, sizeof field, "%s_l%d%s", kind, layer, b->flags & GT_LAYER_REVERSE ? "_reverse" : "");
-    return add_field(b, field, uniform(b, shape, (double)hidden), false);
+typedef struct {
+    char text[sizeof "weight_ih_l-2147483648_reverse"];
+} field_text;
+
+static field_text recurrent_field(const builder *b, const char *kind, int layer) {
+    field_text field;
+    const char *direction = b->flags & GT_LAYER_REVERSE ? "_reverse" : "";
+    (void)snprintf(field.text, sizeof field.text, "%s_l%d%s", kind, layer, direction);
+    return field;
 }
 
-static gt_recurrent_weights finish_recurrent(builder *b, int gates, int64_t in, int64_t hidden, int layer) {
+static gt_tensor add_recurrent_field(const builder *b, const char *kind, int layer, gt_dims shape, int64_t hidden) {
+    return add_field(b, recurrent_field(b, kind, layer).text, uniform(b, shape, (double)hidden), false);
+}
+
+static gt_recurrent_weights finish_recurrent(builder *b, gt_recurrent_weights weights) {
+    if (end_layer(b)) return weights;
+    const gt_tensor t = failed(b->ctx);
+    return (gt_recurrent_weights){.weight_ih = t, .weight_hh = t, .bias_ih = t, .bias_hh = t};
+}
+
+static gt_recurrent_weights add_recurrent(const builder *b, int gates, int64_t in, int64_t hidden, int layer) {
     if (layer < 0) gt__report(b->ctx, GT_ERROR_ARGUMENT, "layers are numbered from 0, so there is no layer %d", layer);
     const int64_t rows = hidden < 0 ? hidden : saturating_product(gates, hidden);
     gt_recurrent_weights weights = {0};
@@ -190,9 +205,7 @@ static gt_recurrent_weights finish_recurrent(builder *b, int gates, int64_t in, 
         weights.bias_ih = add_recurrent_field(b, "bias_ih", layer, GT_DIMS(rows), hidden);
         weights.bias_hh = add_recurrent_field(b, "bias_hh", layer, GT_DIMS(rows), hidden);
     }
-    if (end_layer(b)) return weights;
-    const gt_tensor t = failed(b->ctx);
-    return (gt_recurrent_weights){.weight_ih = t, .weight_hh = t, .bias_ih = t, .bias_hh = t};
+    return weights;
 }
 
 gt_recurrent_weights gt_params_lstm(gt_params *params, int64_t in, int64_t hidden, int layer, unsigned flags,
@@ -200,7 +213,7 @@ gt_recurrent_weights gt_params_lstm(gt_params *params, int64_t in, int64_t hidde
     builder b;
     begin_layer(&b, __func__, params, flags, GT_LAYER_NO_BIAS | GT_LAYER_REVERSE);
     FORMAT_NAME(b.ctx, &b.name, name);
-    return finish_recurrent(&b, LSTM_GATES, in, hidden, layer);
+    return finish_recurrent(&b, add_recurrent(&b, LSTM_GATES, in, hidden, layer));
 }
 
 gt_recurrent_weights gt_params_gru(gt_params *params, int64_t in, int64_t hidden, int layer, unsigned flags,
@@ -208,7 +221,7 @@ gt_recurrent_weights gt_params_gru(gt_params *params, int64_t in, int64_t hidden
     builder b;
     begin_layer(&b, __func__, params, flags, GT_LAYER_NO_BIAS | GT_LAYER_REVERSE);
     FORMAT_NAME(b.ctx, &b.name, name);
-    return finish_recurrent(&b, GRU_GATES, in, hidden, layer);
+    return finish_recurrent(&b, add_recurrent(&b, GRU_GATES, in, hidden, layer));
 }
 
 /* ---- Finding a layer again */
@@ -231,6 +244,9 @@ static gt_layer find_layer(gt_params *set, const name_text *name) {
     };
     if (is_none(layer.weight) && is_none(layer.bias) && is_none(layer.running_mean) && is_none(layer.running_var) &&
         is_none(layer.num_batches_tracked)) {
+        if (!is_none(find_field(set, name, "weight_ih_l0"))) {
+            gt__report(set->ctx, GT_ERROR_ARGUMENT, "'%s' is recurrent; gt_params_recurrent finds it", name->text);
+        }
         gt__report(set->ctx, GT_ERROR_ARGUMENT, "the set has no layer '%s'; gt_params_print lists the names",
                    name->text);
     }
@@ -242,4 +258,24 @@ gt_layer gt_params_layer(gt_params *params, const char *name, ...) {
     begin_layer(&b, __func__, params, 0, 0);
     FORMAT_NAME(b.ctx, &b.name, name);
     return finish(&b, ok(b.ctx) ? find_layer(params, &b.name) : failed_layer(b.ctx));
+}
+
+static gt_tensor find_recurrent_weight(const builder *b, const char *kind, int layer) {
+    name_text name;
+    gt__join_names(b->ctx, &name, &b->name, recurrent_field(b, kind, layer).text);
+    return gt_params_get(b->set, "%s", name.text);
+}
+
+gt_recurrent_weights gt_params_recurrent(gt_params *params, int layer, unsigned flags, const char *name, ...) {
+    builder b;
+    begin_layer(&b, __func__, params, flags, GT_LAYER_REVERSE);
+    FORMAT_NAME(b.ctx, &b.name, name);
+    gt_recurrent_weights weights = {0};
+    if (ok(b.ctx)) {
+        weights.weight_ih = find_recurrent_weight(&b, "weight_ih", layer);
+        weights.weight_hh = find_recurrent_weight(&b, "weight_hh", layer);
+        weights.bias_ih = find_field(params, &b.name, recurrent_field(&b, "bias_ih", layer).text);
+        weights.bias_hh = find_field(params, &b.name, recurrent_field(&b, "bias_hh", layer).text);
+    }
+    return finish_recurrent(&b, weights);
 }

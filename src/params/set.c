@@ -147,7 +147,37 @@ gt_tensor gt__lend(gt_context *ctx, member *m) {
     return m->lent;
 }
 
+/* ---- Patterns */
+
+enum { PATTERN_SHOWN = 300 };
+
+static void report_no_match(gt_context *ctx, const char *pattern, size_t length) {
+    gt__report(ctx, GT_ERROR_ARGUMENT, "no parameter matches '%.*s'; gt_params_print lists the names",
+               (int)min64((int64_t)length, PATTERN_SHOWN), pattern);
+}
+
+static bool any_parameter_matches(const gt_params *set, const char *alternative, size_t length) {
+    for (int i = 0; i < set->count; i++) {
+        const member *m = &set->members[i];
+        if (!m->is_buffer && alternative_matches(alternative, length, name_of(m))) return true;
+    }
+    return false;
+}
+
+/* An alternative with a star may find nothing, so that "*.bias|*norm*" suits any model. One without is misspelt. */
+static void check_plain_alternatives(const gt_params *set, const char *pattern) {
+    while (pattern && ok(set->ctx)) {
+        const size_t length = strcspn(pattern, "|");
+        if (!memchr(pattern, '*', length) && !any_parameter_matches(set, pattern, length)) {
+            report_no_match(set->ctx, pattern, length);
+        }
+        pattern = pattern[length] == '|' ? pattern + length + 1 : NULL;
+    }
+}
+
 const bool *gt__select_parameters(const gt_params *set, const char *pattern) {
+    if (!pattern) pattern = "*";
+    check_plain_alternatives(set, pattern);
     bool *selected = gt__temporary(set->ctx, set->count, sizeof *selected);
     if (!ok(set->ctx)) return NULL;
     bool found = false;
@@ -159,8 +189,7 @@ const bool *gt__select_parameters(const gt_params *set, const char *pattern) {
         found = true;
     }
     if (found) return selected;
-    gt__report(set->ctx, GT_ERROR_ARGUMENT, "no parameter matches '%.300s'; gt_params_print lists the names",
-               pattern ? pattern : "*");
+    report_no_match(set->ctx, pattern, strlen(pattern));
     return NULL;
 }
 

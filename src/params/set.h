@@ -60,7 +60,7 @@ void gt__truncate_set(gt_params *set, int count);
 gt_tensor gt__lend(gt_context *ctx, member *m);
 
 /* For each member, whether it is the first name of a parameter that the pattern matches. The array ends with the
- * innermost scope. NULL, and a report, if there is no such parameter. */
+ * innermost scope. NULL, and a report, if the pattern, or a name in it, matches no parameter. */
 const bool *gt__select_parameters(const gt_params *set, const char *pattern);
 
 /* ---- Making names; see names.c */

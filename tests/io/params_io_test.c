@@ -67,7 +67,10 @@ TEST(training_resumes_with_the_same_bits) {
     expect_close(values_of(resumed), saved, 0);
     gt_load_training(PATH, resumed, NULL, NULL);
     gt_optimizer *smaller = gt_params_adam(resumed, "body", gt_adam_defaults(1));
-    expect_error(gt_load_training(PATH, resumed, smaller, NULL), GT_ERROR_FORMAT, "12 unexpected ('optimizer.2.");
+    expect_error(gt_load_training(PATH, resumed, smaller, NULL), GT_ERROR_FORMAT, "has no 'optimizer.2.");
+    const gt_load_options lenient = {.allow = GT_LOAD_PARTIAL, .file_prefix = "body.", .set_prefix = "body."};
+    expect_error(gt_load_training(PATH, resumed, smaller, &lenient), GT_ERROR_FORMAT,
+                 "not like the one that was saved");
     gt_save_params(PATH, params);
     expect_error(gt_load_training(PATH, resumed, fresh, &(gt_load_options){.allow = GT_LOAD_PARTIAL}), GT_ERROR_FORMAT,
                  "lacks 'random.state'");
@@ -112,6 +115,11 @@ TEST(prefixes_rename) {
     ck_assert_str_eq(told, "encoder.x 2;");
     expect_values(values_of(params), 0, 1, 0, 7);
     expect_error(load(params, (gt_load_options){.set_prefix = "typo."}), GT_ERROR_ARGUMENT, "leave no tensor");
+    expect_error(load(params, (gt_load_options){.file_prefix = "modul.", .allow = GT_LOAD_PARTIAL}), GT_ERROR_FORMAT,
+                 "none of the wanted names, such as 'modul.encoder.w', but others, such as '");
+    FILE *empty = fopen(PATH, "wb");
+    ck_assert(fwrite("\2\0\0\0\0\0\0\0{}", 10, 1, empty) == 1 && fclose(empty) == 0);
+    expect_error(load(params, (gt_load_options){.allow = GT_LOAD_PARTIAL}), GT_ERROR_FORMAT, "it holds no tensors");
     empty_folder();
 }
 
@@ -142,6 +150,8 @@ TEST(tied_weights) {
     load(tied, (gt_load_options){.skip = "emb"});
     expect_values(w, 5);
 
+    gt_params_add(tied, w, "random.state");
+    expect_error(gt_save_training(PATH, tied, NULL), GT_ERROR_ARGUMENT, "a name that the state of training needs");
     gt_params_add(tied, w, "\xff");
     expect_error(gt_save_params(PATH, tied), GT_ERROR_ARGUMENT, "must be UTF-8");
     empty_folder();
