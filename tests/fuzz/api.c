@@ -16,6 +16,7 @@ static struct {
     gt_tensor handles[HANDLES], leaf; /* the newest that `tensor` made */
     gt_scope scopes[FEW];
     gt_optimizer *optimizers[FEW];
+    gt_params *sets[2];
     unsigned newest;
     int steps, calls, depth, hooks;
     int refusal; /* counts down to the allocation that fails */
@@ -49,7 +50,7 @@ double real(void) {
     return flag() ? ONE_OF(values) : values[0];
 }
 
-static gt_context *context(void) { return rarely() ? flag() ? world.contexts[1] : NULL : world.contexts[0]; }
+gt_context *context(void) { return rarely() ? flag() ? world.contexts[1] : NULL : world.contexts[0]; }
 gt_dtype dtype(void) { return (gt_dtype)(rarely() ? byte() : (byte() + 1) % 4); }
 static unsigned flags(void) { return rarely() ? byte() : byte() % 8; }
 
@@ -349,12 +350,95 @@ static void optimize(void) {
     if (flag()) gt_optimizer_step(*optimizer);
 }
 
+/* ---- Parameter sets. Names are few, so that they collide and are found. */
+
+static const char *name(void) {
+    static const char *const names[] = {"a", "b", "a.weight", "a.bias", "a.running_mean", "b.bias_hh_l0", "", "%n"};
+    return ONE_OF(names);
+}
+
+static const char *pattern(void) {
+    static const char *const patterns[] = {NULL, "*", "a", "b.", "*.bias|*_l0", "a|b", "|", "**a*"};
+    return ONE_OF(patterns);
+}
+
+static gt_params *set(void) {
+    gt_params **chosen = &ONE_OF(world.sets);
+    if (!*chosen || rarely()) *chosen = gt_params_new(context(), flag() ? GT_F64 : dtype());
+    return *chosen;
+}
+
+static unsigned layer_flags(void) { return flag() ? flags() : 0; }
+
+static void build_set(void) {
+    gt_params *params = set();
+    const int width = rarely() ? (int)byte() + 8 : 0; /* pads the name, perhaps past GT_MAX_NAME */
+    const int64_t in = integer();
+    const int64_t out = integer();
+    switch (byte() % 10) {
+    case 0: put(gt_params_add(params, tensor(), "%*s", width, name())); break;
+    case 1: put(gt_params_add_buffer(params, tensor(), "%*s", width, name())); break;
+    case 2: put(gt_params_linear(params, in, out, layer_flags(), "%*s", width, name()).weight); break;
+    case 3: put(gt_params_conv(params, in, out, dims(), integer(), layer_flags(), "%s", name()).weight); break;
+    case 4: put(gt_params_conv_transpose(params, in, out, dims(), integer(), layer_flags(), NULL).weight); break;
+    case 5: put(gt_params_norm(params, dims(), layer_flags(), "%s", name()).weight); break;
+    case 6: put(gt_params_batch_norm(params, in, layer_flags(), "%*s", width, name()).running_var); break;
+    case 7: put(gt_params_embedding(params, in, out, "%s", name()).weight); break;
+    case 8: put(gt_params_lstm(params, in, out, axis(), layer_flags(), "%*s", width, name()).weight_hh); break;
+    default: put(gt_params_gru(params, in, out, axis(), layer_flags(), "%s", name()).weight_ih); break;
+    }
+}
+
+static void use_flat_array(gt_params *params) {
+    static double values[MOST_ELEMENTS];
+    const int64_t size = rarely() ? -1 : gt_params_numel(params);
+    if (size > MOST_ELEMENTS) return;
+    void *array = rarely() ? NULL : values;
+    if (flag()) {
+        (flag() ? gt_params_read : gt_params_read_grads)(params, dtype(), array, size);
+    } else {
+        (flag() ? gt_params_write : gt_params_write_grads)(params, dtype(), array, size);
+    }
+}
+
+/* `user` is the context. */
+static gt_tensor loss(void *user) {
+    if (++world.calls > MOST_CALLS) return gt_fail(user, GT_ERROR_ARGUMENT, "enough");
+    misbehave(user);
+    return gt_sum(flag() ? tensor() : gt_params_at(set(), 0).tensor, GT_ALL_AXES, false);
+}
+
+static void use_set(void) {
+    gt_params *params = set();
+    gt_optimizer **optimizer = &ONE_OF(world.optimizers);
+    switch (byte() % 16) {
+    case 0: put(gt_params_has(params, "%s", name()) ? GT_NONE : gt_params_get(params, "%s", name())); break;
+    case 1: use(gt_params_at(params, flag() ? axis() : gt_params_count(params) - 1).tensor); break;
+    case 2: use(gt_apply_batch_norm(tensor(), gt_params_layer(params, "%s", name()), flag())); break;
+    case 3: put(gt_params_recurrent(params, axis(), layer_flags(), "%s", name()).bias_hh); break;
+    case 4: gt_params_print(rarely() ? NULL : sink, params); break;
+    case 5: (flag() ? gt_params_freeze : gt_params_thaw)(params, pattern()); break;
+    case 6: *optimizer = gt_params_sgd(params, pattern(), (gt_sgd_options){.lr = real(), .momentum = real()}); break;
+    case 7: *optimizer = gt_params_adam(params, pattern(), gt_adam_defaults(real())); break;
+    case 8: (flag() ? gt_optimizer_set_lr_scale : gt_optimizer_set_weight_decay)(*optimizer, pattern(), real()); break;
+    case 9: gt_params_zero_grad(params); break;
+    case 10: gt_params_clip_grad_norm(params, real()); break;
+    case 11: gt_params_copy(params, set()); break;
+    case 12: gt_params_blend(params, set(), real()); break;
+    case 13: use_flat_array(params); break;
+    case 14:
+        if (gt_params_numel(params) < 32) gt_params_gradcheck(params, loss, gt_params_context(params), NULL, NULL);
+        break;
+    default: gt_params_free(params); break;
+    }
+}
+
 static void step(void) {
     if (++world.steps > MOST_STEPS) return;
     const unsigned b = byte();
     for (int i = 0; i < 2 && b < 224; i++)
         gt_clear_error(world.contexts[i]);
-    switch (b % 14) {
+    switch (b % 16) {
     case 0:
     case 1: put(create()); break;
     case 2: use(table_row()); break;
@@ -367,6 +451,8 @@ static void step(void) {
     case 9: walk(tensor()); break;
     case 10: touch(); break;
     case 11: optimize(); break;
+    case 12: build_set(); break;
+    case 13: use_set(); break;
     default: manage(); break;
     }
 }
@@ -379,6 +465,7 @@ static void end_context(int i) {
     memset(world.handles, 0, sizeof world.handles);
     memset(world.scopes, 0, sizeof world.scopes);
     memset(world.optimizers, 0, sizeof world.optimizers);
+    memset(world.sets, 0, sizeof world.sets);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

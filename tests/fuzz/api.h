@@ -17,6 +17,7 @@ bool rarely(void);
 int64_t integer(void);
 int axis(void);
 double real(void);
+gt_context *context(void);
 gt_dtype dtype(void);
 gt_tensor tensor(void);
 gt_tensor optional(void);
