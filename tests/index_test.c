@@ -49,6 +49,124 @@ TEST(lookups_share_one_gradient) {
     expect_values(gt_narrow(gt_mean(gt_grad(table), GT_DIMS(1), false), 0, 0, 4), 10, 10, 10, 0);
 }
 
+/* ---- Gradients that stay lists of rows. They must act as whole ones, which gt_gradients always gives. */
+
+enum { TABLE_ROWS = 1024, TABLE_WIDTH = 19 };
+
+static gt_tensor new_table(void) { return gt_require_grad(noise(GT_F64, GT_DIMS(TABLE_ROWS, TABLE_WIDTH))); }
+
+static gt_tensor loss_of_rows(gt_tensor table) {
+    const gt_tensor repeated = gt_embedding(table, gt_reshape(INDICES(7, 1023, 7, 0, 7, 500), GT_DIMS(2, 3)));
+    const gt_tensor single = gt_index_select(table, 0, INDICES(500));
+    return gt_add(total(gt_sin(repeated)), total(gt_mul(single, single)));
+}
+
+TEST(plain_sgd_costs_only_the_rows_that_were_looked_up) {
+    const gt_tensor table = new_table();
+    gt_optimizer *sgd = gt_sgd_new(&table, 1, (gt_sgd_options){.lr = 0.5});
+    const size_t before = gt_memory_usage(ctx).live_bytes;
+    gt_backward(loss_of_rows(table));
+    gt_backward(loss_of_rows(table));
+    gt_clip_grad_norm(&table, 1, 1);
+    gt_optimizer_step(sgd);
+    ck_assert(gt_has_grad(table));
+    ck_assert_uint_le(gt_memory_usage(ctx).live_bytes, before + sizeof(double) * TABLE_ROWS * TABLE_WIDTH / 4);
+}
+
+TEST_EACH(every_optimizer_takes_listed_rows_as_whole_ones, 4) {
+    const gt_sgd_options options[] = {{.lr = 0.3}, {.lr = 0.3, .momentum = 0.9}, {.lr = 0.3, .weight_decay = 0.1}};
+    const gt_tensor listed = new_table();
+    const gt_tensor tables[] = {listed, gt_require_grad(gt_clone(gt_detach(listed)))};
+    for (int whole = 0; whole < 2; whole++) {
+        const gt_tensor *table = &tables[whole];
+        gt_optimizer *optimizer =
+            _i < 3 ? gt_sgd_new(table, 1, options[_i]) : gt_adam_new(table, 1, gt_adam_defaults(1));
+        for (int step = 0; step < 2; step++) {
+            gt_optimizer_zero_grad(optimizer);
+            if (whole) {
+                gt_set_grad(*table, gradient_of_sum(loss_of_rows(*table), *table));
+            } else {
+                gt_backward(loss_of_rows(*table));
+            }
+            gt_optimizer_step(optimizer);
+        }
+    }
+    expect_close(tables[0], tables[1], 0);
+}
+
+static gt_tensor loss_of_all(gt_tensor table) { return total(gt_cos(table)); }
+static gt_tensor loss_of_both(gt_tensor table) { return gt_add(loss_of_all(table), loss_of_rows(table)); }
+
+static gt_tensor loss_of_many_rows(gt_tensor table) {
+    gt_tensor loss = loss_of_rows(table);
+    for (int i = 0; i < TABLE_ROWS / 4; i++) {
+        loss = gt_add(loss, total(gt_sin(gt_embedding(table, INDICES(3 * i)))));
+    }
+    return loss;
+}
+
+TEST_EACH(listed_rows_add_up_with_any_other_gradient, 16) {
+    gt_tensor (*const losses[])(gt_tensor table) = {loss_of_rows, loss_of_all, loss_of_both, loss_of_many_rows};
+    const gt_tensor table = new_table();
+    gt_backward(losses[_i / 4](table));
+    gt_backward(losses[_i % 4](table));
+    const gt_tensor both = gt_add(losses[_i / 4](table), losses[_i % 4](table));
+    expect_close(gt_grad(table), gradient_of_sum(both, table), 1e-14);
+}
+
+static gt_tensor doubled(gt_tensor grad, void *user) {
+    (void)user;
+    return gt_scale(grad, 2);
+}
+
+TEST(listed_rows_are_whole_to_whatever_reads_them) {
+    const gt_tensor table = new_table();
+    const gt_tensor expected = gradient_of_sum(loss_of_rows(table), table);
+    gt_params *set = gt_params_new(ctx, GT_F64);
+    gt_params_add(set, table, "table");
+    gt_backward(loss_of_rows(table));
+    const gt_tensor flat = gt_empty(ctx, GT_F64, gt_shape(table));
+    gt_params_read_grads(set, GT_F64, gt_mutable_data(flat, GT_F64), gt_numel(flat));
+    expect_close(flat, expected, 0);
+
+    gt_zero_grad(table);
+    gt_backward(gt_scale(loss_of_rows(table), NAN));
+    gt_clip_grad_norm(&table, 1, 1);
+    ck_assert(isnan(gt_item(gt_narrow(gt_flatten(gt_grad(table), 0, 1), 0, TABLE_WIDTH, 1))));
+
+    gt_zero_grad(table);
+    gt_add_grad_hook(table, doubled, NULL, NULL);
+    gt_backward(loss_of_rows(table));
+    expect_close(gt_grad(table), gt_scale(expected, 2), 0);
+}
+
+TEST(listed_rows_outlast_their_index) {
+    const gt_tensor table = new_table();
+    int64_t row = 5;
+    const gt_tensor index = gt_wrap(ctx, GT_I64, GT_DIMS(1), &row, NULL, NULL);
+    gt_backward(total(gt_embedding(table, index)));
+    row = 6;
+    expect_values(gt_sum(gt_narrow(gt_grad(table), 0, 5, 2), GT_DIMS(1), false), TABLE_WIDTH, 0);
+    gt_zero_grad(table);
+    const gt_tensor loss = total(gt_embedding(table, index));
+    row = TABLE_ROWS;
+    expect_error(gt_backward(loss), GT_ERROR_ARGUMENT, "index 1024");
+}
+
+static gt_tensor swept_table;
+
+static void prepare_table(void) { swept_table = new_table(); }
+
+static gt_tensor list_rows_twice(void) {
+    gt_zero_grad(swept_table);
+    gt_backward(loss_of_rows(swept_table));
+    gt_backward(loss_of_rows(swept_table));
+    gt_backward(loss_of_both(swept_table));
+    return gt_grad(swept_table);
+}
+
+TEST(listing_rows_survives_each_failed_allocation) { fail_each_allocation(prepare_table, list_rows_twice, NULL); }
+
 TEST(a_lookup_leaves_a_shared_gradient_alone) {
     const gt_tensor x = LEAF(1, 2, 3);
     const gt_tensor other = LEAF(1, 2, 3);

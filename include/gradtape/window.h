@@ -71,9 +71,10 @@ typedef struct {
 } gt_interpolate_options;
 
 /* Resizes each plane. Along an axis, let `step` be 1 / scale_factor, or without one length / size. Then element i of
- * the result is read from x at:
- * - nearest: i * step, computed in float as PyTorch does, and rounded down;
- * - linear: (i + 0.5) * step - 0.5, kept inside the axis;
+ * the result is read from x at this place:
+ *
+ * - nearest: i * step, computed in float as PyTorch does, and rounded down.
+ * - linear: (i + 0.5) * step - 0.5, kept inside the axis.
  * - linear with align_corners: i * (length - 1) / (size - 1).
  *
  * An axis that keeps its length is left as it is, and nearest takes i / 2 where the length doubles. Shrinking does not

@@ -5,6 +5,7 @@
 
 #include "autograd/walk.h"
 #include "kernels/arithmetic.h"
+#include "kernels/run_map.h"
 
 /* Takes new references to `grad`. It keeps its history only in a pass that is being recorded. */
 ALWAYS_INLINE waiting_gradient start_waiting(const gt_context *ctx, value grad) {
@@ -27,7 +28,7 @@ ALWAYS_INLINE bool try_accumulating_in_place(gt_context *ctx, visit *v, value gr
         return true;
     }
     if (is_recording(ctx) || !is_unshared(sum)) return false;
-    SOLVE(ctx, gt__map,
+    SOLVE(ctx, run_map,
           &(map_problem){.out = &sum->tensor, .in = {&sum->tensor, &grad.view->tensor}, .map = &gt__add_map});
     return true;
 }

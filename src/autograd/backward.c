@@ -2,7 +2,9 @@
 #include "autograd/backward.h"
 
 #include "autograd/accumulate.h"
+#include "autograd/lookups.h"
 #include "autograd/pass.h"
+#include "core/leaf.h"
 
 enum { MAX_NESTING = 64 }; /* of passes, which each take some of the stack */
 
@@ -39,18 +41,44 @@ static void end_pass(pass *p, scope *s) {
 
 /* ---- Into the leaves */
 
+/* Adds the leaf's earlier gradient to the visit's, and gives the sum the form that a leaf keeps. */
+static void complete_gradient(gt_context *ctx, visit *v) {
+    const leaf_state *leaf = leaf_state_of(v->node);
+    if (v->lookups && leaf->rows.view && gt__may_list_rows(v, leaf->rows.view->tensor.count)) {
+        const gt_tensor rows = gt__new_handle(ctx, leaf->rows);
+        const gt_tensor old = gt__new_handle(ctx, leaf->grad);
+        if (ok(ctx)) gt__list_rows(ctx, v, rows, old);
+    } else if (gradient_of(leaf)) {
+        if (v->lookups) gt__spread_rows(ctx, v);
+        gt__make_gradient_whole(ctx, v->node);
+        const gt_tensor old = gt__new_handle(ctx, leaf->grad);
+        if (ok(ctx)) gt__accumulate(ctx, v, old);
+    }
+    if (v->lookups) {
+        gt__merge_rows(ctx, v);
+    } else {
+        gt__unshare(ctx, v);
+    }
+}
+
+static void store_gradient(gt_context *ctx, visit *v) {
+    leaf_state *leaf = leaf_state_of(v->node);
+    if (v->lookups) {
+        replace_gradient(ctx, leaf, held(v->lookups->grad.value));
+        leaf->rows = held(v->lookups->rows);
+    } else {
+        replace_gradient(ctx, leaf, v->grad.value);
+        v->grad.value = (value){0};
+    }
+}
+
 /* Every new gradient is complete before the first one replaces an old one, which cannot fail. */
 static void update_leaves(gt_context *ctx, visit *leaves) {
     for (visit *v = leaves; v && ok(ctx); v = v->next) {
-        const leaf_state *leaf = leaf_state_of(v->node);
-        const gt_tensor old = gradient_of(leaf) ? gt__new_handle(ctx, leaf->grad) : GT_NONE;
-        if (is_live(old)) gt__accumulate(ctx, v, old);
-        gt__unshare(ctx, v);
+        complete_gradient(ctx, v);
     }
     for (visit *v = leaves; v && ok(ctx); v = v->next) {
-        if (v->node->frozen) continue; /* a closure has ended its last handle */
-        replace_gradient(ctx, leaf_state_of(v->node), v->grad.value);
-        v->grad.value = (value){0};
+        if (!v->node->frozen) store_gradient(ctx, v); /* a closure may have ended its last handle */
     }
 }
 

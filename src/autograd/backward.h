@@ -6,7 +6,7 @@
 
 /* The context of a function's output or, if that has none to report to, of its inputs. */
 static inline gt_context *context_of_graph(gt_tensor output, const gt_tensor *inputs, int count) {
-    return output.slot ? context_of(output) : gt__context_among(inputs, count);
+    return output.slot ? context_of(output) : context_among(inputs, count);
 }
 
 /* `output` is live, and if it has no history it is a constant, which depends on no input. The rest is checked. The

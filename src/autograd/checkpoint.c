@@ -117,6 +117,6 @@ static gt_tensor checkpoint(gt_context *ctx, gt_function f, const gt_tensor *inp
 
 gt_tensor gt_checkpoint(gt_function f, const gt_tensor *inputs, int count, void *user) {
     call c;
-    gt_context *ctx = enter(&c, __func__, gt__context_among(inputs, count));
+    gt_context *ctx = enter(&c, __func__, context_among(inputs, count));
     return gt__leave(&c, ok(ctx) ? checkpoint(ctx, f, inputs, count, user) : GT_NONE);
 }

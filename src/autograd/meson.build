@@ -1,4 +1,4 @@
 core_sources += files(
-  'accumulate.c', 'backward.c', 'checkpoint.c', 'functional.c', 'grad_hook.c', 'graphviz.c', 'jacobian.c', 'pass.c',
-  'walk.c',
+  'accumulate.c', 'backward.c', 'checkpoint.c', 'functional.c', 'grad_hook.c', 'graphviz.c', 'jacobian.c', 'lookups.c',
+  'pass.c', 'walk.c',
 )

@@ -1,6 +1,7 @@
 #include "autograd/pass.h"
 
 #include "autograd/accumulate.h"
+#include "autograd/lookups.h"
 #include "core/call.h"
 #include "core/make.h"
 
@@ -112,7 +113,13 @@ ALWAYS_INLINE gt_tensor unpack_gradient(gt_context *ctx, visit *v) {
 
 static void add_to_input_in_place(pass *p, const node *n, const closure_args *args) {
     visit *input = visit_for(p, inputs_of(n)[0]);
-    if (input) gt__unshare(args->ctx, input);
+    if (!input) return;
+    const bool ends_in_leaf = !p->selective && has_trait(input->node, OP_IS_LEAF);
+    if (ends_in_leaf && has_trait(n, OP_LOOKS_UP_ROWS) && gt__may_list_rows(input, tensor_of(args->saved[0])->count)) {
+        gt__list_rows(args->ctx, input, args->saved[0], args->grad);
+        return;
+    }
+    gt__unshare(args->ctx, input);
     if (ok(args->ctx)) n->op->add_gradient(args, &input->grad.value.view->tensor);
 }
 
@@ -225,9 +232,10 @@ void gt__run_pass(pass *p, node *root, gt_tensor seed) {
     while (w->heap && ok(ctx)) {
         visit *v = gt__pop(w);
         if (v->pieces) gt__join_pieces(ctx, v);
+        if (UNLIKELY(v->lookups) && (v->grad.value.view || v->node->hooks)) gt__spread_rows(ctx, v);
         const bool has_gradient = v->grad.value.view != NULL;
         const bool is_asked_for = p->selective ? v->is_target : has_trait(v->node, OP_IS_LEAF);
-        v->is_target = has_gradient && is_asked_for;
+        v->is_target = is_asked_for && (has_gradient || v->lookups);
         if (has_gradient) take_turn(p, v);
         if (turn.slots) gt__empty_scope(ctx, &turn);
         if (v->is_target) {

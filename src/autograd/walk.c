@@ -70,12 +70,24 @@ void gt__drop_pieces(gt_context *ctx, visit *v) {
     v->piece_elements = 0;
 }
 
+void gt__drop_lookups(gt_context *ctx, visit *v) {
+    while (v->lookups) {
+        lookup *first = v->lookups;
+        v->lookups = first->next;
+        gt__drop_value(ctx, &first->rows);
+        gt__drop_value(ctx, &first->grad.value);
+        give_block(ctx, first, class_of(sizeof *first));
+    }
+    v->listed_rows = 0;
+}
+
 void gt__end_visit(walk *w, visit *v) {
     node *n = v->node;
     INVARIANT(n->visit == v); /* a walk inside another one ends first */
     n->visit = v->outer;
     if (v->grad.value.view) gt__drop_value(w->ctx, &v->grad.value);
     if (v->pieces) gt__drop_pieces(w->ctx, v);
+    if (v->lookups) gt__drop_lookups(w->ctx, v);
     give_block(w->ctx, v, class_of(sizeof *v));
     drop_node(w->ctx, n);
 }

@@ -18,6 +18,13 @@ typedef struct piece {
     struct piece *next;
 } piece;
 
+/* The gradient of some rows of a leaf. */
+typedef struct lookup {
+    value rows; /* referenced; an I64 vector that nothing else can see */
+    waiting_gradient grad;
+    struct lookup *next;
+} lookup;
+
 typedef struct walk walk;
 
 /* What a walk knows of one node. */
@@ -28,7 +35,8 @@ typedef struct visit {
     struct visit *child, *next; /* in the heap; `next` also links the finished ones */
     waiting_gradient grad;      /* the sum so far; may be empty */
     piece *pieces;              /* owned; not yet in `grad` */
-    int64_t piece_elements;
+    lookup *lookups;            /* likewise, the last one first */
+    int64_t piece_elements, listed_rows;
     int piece_count;
     bool is_target; /* its gradient is asked for */
 } visit;
@@ -66,6 +74,7 @@ static inline visit *take_finished(walk *w) {
 }
 
 void gt__drop_pieces(gt_context *ctx, visit *v);
+void gt__drop_lookups(gt_context *ctx, visit *v);
 
 /* Ends a visit that is in neither the heap nor the list. */
 void gt__end_visit(walk *w, visit *v);

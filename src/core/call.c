@@ -4,21 +4,8 @@
 
 /* ---- Entering */
 
-gt_context *gt__context_among(const gt_tensor *tensors, int64_t count) {
-    for (int64_t i = 0; tensors && i < count; i++) {
-        if (tensors[i].slot) return context_of(tensors[i]);
-    }
-    return NULL;
-}
-
 gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count) {
-    gt_context *ctx = enter(c, function, gt__context_among(operands, count));
-    if (UNLIKELY(!ctx)) return NULL;
-    c->computes = true;
-    for (int64_t i = 0; i < count; i++) {
-        if (UNLIKELY(!is_live_in(ctx, operands[i]))) gt__check(ctx, operands[i]);
-    }
-    return ctx;
+    return enter_op(c, function, operands, count);
 }
 
 /* ---- Calling back */
@@ -89,24 +76,7 @@ void gt__run_pending(gt_context *ctx) {
 
 /* ---- Leaving */
 
-ALWAYS_INLINE void return_to_caller(const call *c) {
-    gt_context *ctx = c->ctx;
-    if (!c->outermost) return;
-    INVARIANT(!ctx->scratch);
-    if (UNLIKELY(atomic_load_explicit(&ctx->has_pending, memory_order_relaxed))) gt__run_pending(ctx);
-    ctx->function = NULL;
-}
-
-gt_tensor gt__leave(call *c, gt_tensor result) {
-    gt_context *ctx = c->ctx;
-    if (UNLIKELY(!ctx)) return failed(NULL);
-    if (UNLIKELY(ctx->anomaly_mode) && ok(ctx) && c->computes && c->outermost) passes_anomaly_mode(ctx, result, NULL);
-    if (UNLIKELY(!ok(ctx))) result = failed(ctx);
-    INVARIANT(!ok(ctx) || is_live_in(ctx, result));
-    close_scope_with(ctx, &c->scope, result);
-    return_to_caller(c);
-    return result;
-}
+gt_tensor gt__leave(call *c, gt_tensor result) { return leave(c, result); }
 
 gt_status gt__leave_with(call *c, gt_tensor *results, int64_t count) {
     gt_context *ctx = c->ctx;

@@ -39,7 +39,12 @@ ALWAYS_INLINE gt_context *enter(call *c, const char *function, gt_context *ctx) 
 }
 
 /* The first context that these tensors have, if any. `tensors` may be NULL. */
-gt_context *gt__context_among(const gt_tensor *tensors, int64_t count);
+ALWAYS_INLINE gt_context *context_among(const gt_tensor *tensors, int64_t count) {
+    for (int64_t i = 0; tensors && i < count; i++) {
+        if (tensors[i].slot) return context_of(tensors[i]);
+    }
+    return NULL;
+}
 
 /* Enters the context of an op's operands, and checks that each is a live handle of it. */
 gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count);
@@ -87,6 +92,37 @@ bool gt__check_finite(gt_context *ctx, const tensor *t, const char *what, const 
 /* For an op that must know before it leaves whether its result will be refused. */
 static inline bool passes_anomaly_mode(gt_context *ctx, gt_tensor result, const char *op) {
     return !ctx->anomaly_mode || ctx->tape.passes > 0 || gt__check_finite(ctx, tensor_of(result), "result", op);
+}
+
+/* ---- The bodies of gt__enter_op and gt__leave. Elementwise ops inline them, as a scalar op is little else. */
+
+ALWAYS_INLINE gt_context *enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count) {
+    gt_context *ctx = enter(c, function, context_among(operands, count));
+    if (UNLIKELY(!ctx)) return NULL;
+    c->computes = true;
+    for (int64_t i = 0; i < count; i++) {
+        if (UNLIKELY(!is_live_in(ctx, operands[i]))) gt__check(ctx, operands[i]);
+    }
+    return ctx;
+}
+
+ALWAYS_INLINE void return_to_caller(const call *c) {
+    gt_context *ctx = c->ctx;
+    if (!c->outermost) return;
+    INVARIANT(!ctx->scratch);
+    if (UNLIKELY(atomic_load_explicit(&ctx->has_pending, memory_order_relaxed))) gt__run_pending(ctx);
+    ctx->function = NULL;
+}
+
+ALWAYS_INLINE gt_tensor leave(call *c, gt_tensor result) {
+    gt_context *ctx = c->ctx;
+    if (UNLIKELY(!ctx)) return failed(NULL);
+    if (UNLIKELY(ctx->anomaly_mode) && ok(ctx) && c->computes && c->outermost) passes_anomaly_mode(ctx, result, NULL);
+    if (UNLIKELY(!ok(ctx))) result = failed(ctx);
+    INVARIANT(!ok(ctx) || is_live_in(ctx, result));
+    close_scope_with(ctx, &c->scope, result);
+    return_to_caller(c);
+    return result;
 }
 
 #endif

@@ -7,8 +7,7 @@ enum { MAX_STATE_SIZE = 1 << 30 };
 
 /* The state of such a node. The user's state and the op's name follow it. */
 typedef struct {
-    hook release;     /* comes first: see OP_HAS_HOOK */
-    op_definition op; /* each node has its own */
+    hook release; /* comes first: see OP_HAS_HOOK */
     void (*backward)(const gt_backward_args *args, gt_tensor *input_grads);
     max_align_t users_state[];
 } custom_state;
@@ -27,6 +26,10 @@ static void custom_closure(const closure_args *args, gt_tensor *grads) {
     custom->backward(&users_args, grads);
     gt__end_callback(args->ctx, &guard, grads, args->input_count);
 }
+
+/* Their nodes bear the names that users gave. */
+static const op_definition first_order_op = {.closure = custom_closure, .traits = OP_HAS_HOOK | OP_IS_FIRST_ORDER};
+static const op_definition higher_order_op = {.closure = custom_closure, .traits = OP_HAS_HOOK};
 
 static bool check_closure(gt_context *ctx, const gt_closure *c) {
     if (c->state_size > MAX_STATE_SIZE) {
@@ -49,12 +52,8 @@ static bool is_among_inputs(gt_tensor t, const gt_closure *c) {
 static bool attach_closure(gt_context *ctx, gt_tensor recorded, gt_tensor result, const gt_closure *c,
                            const char *name) {
     const size_t name_size = strlen(name) + 1;
-    const op_definition op = {
-        .closure = custom_closure,
-        .traits = c->higher_order ? OP_HAS_HOOK : OP_HAS_HOOK | OP_IS_FIRST_ORDER,
-    };
     const op_record record = {
-        .op = &op,
+        .op = c->higher_order ? &higher_order_op : &first_order_op,
         .inputs = c->inputs,
         .input_count = c->input_count,
         .saved = c->saved,
@@ -62,17 +61,14 @@ static bool attach_closure(gt_context *ctx, gt_tensor recorded, gt_tensor result
         .state_size = sizeof(custom_state) + c->state_size + name_size,
     };
     /* A result that is also an input is saved as that input, with its history. */
-    node *n = gt__attach_node(ctx, recorded, is_among_inputs(result, c) ? recorded : result, &record);
+    node *n = attach_node(ctx, recorded, is_among_inputs(result, c) ? recorded : result, &record);
     if (!n) return false;
     custom_state *custom = state_of(n);
     char *users_state = (char *)custom->users_state;
     if (c->state_size > 0) memcpy(users_state, c->state, c->state_size);
     custom->release = (hook){.release = c->release, .user = users_state, .block = n, .bin = n->bin};
     custom->backward = c->backward;
-    custom->op = op;
-    custom->op.name = memcpy(users_state + c->state_size, name, name_size);
-    n->op = &custom->op;
-    n->name = custom->op.name;
+    n->name = memcpy(users_state + c->state_size, name, name_size);
     return true;
 }
 
@@ -90,7 +86,7 @@ static gt_tensor record_closure(gt_context *ctx, gt_tensor result, const gt_clos
 
 gt_tensor gt_record(gt_tensor result, const gt_closure *closure) {
     gt_context *ctx = context_of(result);
-    if (!ctx && closure) ctx = gt__context_among(closure->inputs, closure->input_count);
+    if (!ctx && closure) ctx = context_among(closure->inputs, closure->input_count);
     call c;
     bool attached = false;
     enter(&c, __func__, ctx);

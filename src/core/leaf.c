@@ -3,6 +3,7 @@
 
 #include "core/call.h"
 #include "core/make.h"
+#include "kernels/index.h"
 
 static bool check_unrecorded(gt_context *ctx, gt_tensor t, const char *advice) {
     const node *history = value_of(t).node;
@@ -77,9 +78,24 @@ static leaf_state *active_leaf(gt_context *ctx, gt_tensor t) {
     return NULL;
 }
 
+void gt__make_gradient_whole(gt_context *ctx, const node *leaf) {
+    leaf_state *state = leaf_state_of(leaf);
+    if (!state->rows.view) return;
+    const gt_tensor whole = gt__new(ctx, (gt_dtype)leaf->dtype, leaf->rank, shape_of(leaf));
+    SOLVE(ctx, gt__scatter,
+          &(index_problem){
+              .out = tensor_of(whole),
+              .from = &state->grad.view->tensor,
+              .index = &state->rows.view->tensor,
+              .how = BY_ROWS,
+          });
+    if (ok(ctx)) replace_gradient(ctx, state, held(value_of(whole)));
+}
+
 static gt_tensor grad_of(gt_context *ctx, gt_tensor t) {
     leaf_state *leaf = gt__check(ctx, t) ? active_leaf(ctx, t) : NULL;
-    if (!leaf) return failed(ctx);
+    if (leaf) gt__make_gradient_whole(ctx, history_of(t));
+    if (!ok(ctx)) return failed(ctx);
     if (!leaf->grad.view) {
         const gt_tensor placeholder = gt__filled(ctx, new_like(ctx, tensor_of(t), tensor_of(t)->dtype), 0);
         if (!ok(ctx)) return failed(ctx);

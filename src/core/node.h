@@ -50,7 +50,10 @@ struct node {
 };
 
 typedef struct {
-    value grad;
+    value grad; /* contiguous */
+    /* Usually empty. Otherwise the gradient is 0 but in these rows, an I64 vector, and `grad` has one row for each.
+     * Where a row is listed again, its later entries hold zeros. */
+    value rows;
     bool placeholder;   /* `grad` is zeros that gt_grad handed out, which count as a gradient once written to */
     int listed_at;      /* where gt__check_distinct last saw it */
     uint64_t first_use; /* no living node with a lower number has this leaf as an input */
@@ -146,7 +149,7 @@ static inline leaf_state *leaf_state_of(const node *leaf) {
     return state_of(leaf);
 }
 
-/* The leaf's gradient, which is contiguous, or NULL. */
+/* The leaf's gradient, or NULL. It is only some rows of it if leaf->rows says so; see gt__make_gradient_whole. */
 static inline view *gradient_of(const leaf_state *leaf) {
     view *grad = leaf->grad.view;
     const bool untouched_zeros = grad && leaf->placeholder && grad->storage->version == 0;
@@ -157,6 +160,7 @@ static inline view *gradient_of(const leaf_state *leaf) {
 static inline void replace_gradient(gt_context *ctx, leaf_state *leaf, value grad) {
     INVARIANT(!grad.view || grad.view->tensor.contiguous);
     if (leaf->grad.view) gt__drop_value(ctx, &leaf->grad);
+    if (leaf->rows.view) gt__drop_value(ctx, &leaf->rows);
     leaf->grad = grad;
     leaf->placeholder = false;
 }

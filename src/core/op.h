@@ -29,6 +29,7 @@ typedef enum {
     OP_IS_FIRST_ORDER = 1 << 3,  /* its closure cannot be differentiated */
     OP_HIDES_A_GRAPH = 1 << 4,   /* its closure runs other ops' closures, which may be of first order */
     OP_HAS_HOOK = 1 << 5,        /* its state starts with a `hook`, which is queued when the node ends */
+    OP_LOOKS_UP_ROWS = 1 << 6,   /* it has add_gradient, and saves the index of its input's first axis */
 } op_trait;
 
 struct op_definition {

@@ -62,6 +62,9 @@ MAP(sigmoid, 4) { map_one(row, sigmoid_of); }
 ALWAYS_INLINE vec sigmoid_backward_of(map_values v) { return v.x * (1 - v.y) * v.y; }
 MAP(sigmoid_backward, 1) { map_two(row, sigmoid_backward_of); }
 
+ALWAYS_INLINE vec product_of_three_of(map_values v) { return v.x * v.y * v.z * v.p; }
+MAP(product_of_three, 1) { map_three(row, product_of_three_of); }
+
 ALWAYS_INLINE vec elu_of(map_values v) { return choose(v.x > 0, v.x, v.p * vec_expm1(smaller(splat(0), v.x))); }
 MAP(elu, 6) { map_rounding_to_nearest(row, 1, elu_of); }
 

@@ -12,6 +12,7 @@ extern const map gt__hardsigmoid_map, gt__hardsigmoid_backward_map;
 extern const map gt__hardswish_map, gt__hardswish_backward_map;
 extern const map gt__tanh_map, gt__tanh_backward_map;
 extern const map gt__sigmoid_map, gt__sigmoid_backward_map;
+extern const map gt__product_of_three_map; /* x * y * z * p, for the higher orders of those two */
 extern const map gt__elu_map, gt__elu_backward_map;
 extern const map gt__softplus_map, gt__softplus_backward_map; /* x itself above p */
 extern const map gt__silu_map, gt__silu_backward_map;

@@ -226,3 +226,32 @@ void gt__scatter(gt_context *ctx, const index_problem *p) {
         gt__fill(ctx, &(fill_problem){.out = p->out});
     }
 }
+
+/* A hash table, at most half full, holds the first place of each value so far. */
+void gt__first_places(gt_context *ctx, const first_places_problem *p) {
+    enum { EMPTY = -1 };
+    const uint64_t golden_ratio = 0x9E3779B97F4A7C15; /* of 2^64; a product's high bits are well mixed */
+    const int64_t *index = (const int64_t *)p->index->data;
+    int bits = 1;
+    while (((int64_t)1 << bits) < 2 * p->index->count) {
+        bits++;
+    }
+    const int64_t size = (int64_t)1 << bits;
+    int64_t *places = gt__scratch(ctx, size, sizeof *places);
+    if (!places) return;
+    for (int64_t i = 0; i < size; i++) {
+        places[i] = EMPTY;
+    }
+    for (int64_t i = 0; i < p->index->count; i++) {
+        if (index[i] < 0 || index[i] >= p->length) {
+            report_bad_index(ctx, p->index, p->length);
+            return;
+        }
+        int64_t at = (int64_t)((uint64_t)index[i] * golden_ratio >> (64 - bits));
+        while (places[at] != EMPTY && index[places[at]] != index[i]) {
+            at = (at + 1) & (size - 1);
+        }
+        if (places[at] == EMPTY) places[at] = i;
+        ((int64_t *)p->out->data)[i] = places[at];
+    }
+}

@@ -17,6 +17,8 @@ typedef struct {
     bool last_wins; /* of the entries of a plane that have one index, only the last takes part */
 } indexing;
 
+#define BY_ROWS ((indexing){.form = INDEXES_SLICES, .axis = 0})
+
 /* An index out of range is reported. */
 typedef struct {
     const tensor *out;
@@ -31,5 +33,14 @@ void gt__gather(gt_context *ctx, const index_problem *p);
 
 /* `out` is the table, and `from` the list. */
 void gt__scatter(gt_context *ctx, const index_problem *p);
+
+/* out[i] is the first place at which the index has its value at i. One that is out of range is reported. */
+typedef struct {
+    const tensor *out;
+    const tensor *index; /* a contiguous I64 vector, as `out` is */
+    int64_t length;      /* of the indexed axis */
+} first_places_problem;
+
+void gt__first_places(gt_context *ctx, const first_places_problem *p);
 
 #endif

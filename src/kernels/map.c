@@ -1,4 +1,4 @@
-#include "kernels/map.h"
+#include "kernels/run_map.h"
 
 #include "kernels/copy.h"
 
@@ -34,7 +34,8 @@ static bool suits_vectors(const tensor *t) {
     return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
 }
 
-NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p, map_row_function *function) {
+void gt__map_any_strides(gt_context *ctx, map_problem problem, map_row_function *function) {
+    const map_problem *p = &problem;
     if (p->out->count == 0) return;
     const tensor *operands[MAX_OPERANDS] = {p->out};
     tensor copies[MAX_MAP_INPUTS];
@@ -56,29 +57,4 @@ NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p, 
     gt__loop(ctx, &body.base, operands, 1 + inputs);
 }
 
-/* Whether t, which may be NULL, can be read as one row of `count` elements. */
-ALWAYS_INLINE bool is_one_row(const tensor *t, int64_t count) {
-    return !t || t->count == 1 || (t->contiguous && t->count == count);
-}
-
-void gt__map(gt_context *ctx, const map_problem *p) {
-    const tensor *out = p->out;
-    const tensor *x = p->in[0];
-    const tensor *y = p->in[1];
-    const tensor *z = p->in[2];
-    map_row_function *function = p->map->plain ? p->map->plain : p->map->variants[variant_for(ctx, x->dtype)];
-    const int64_t count = out->count;
-    if (!is_small(out) || !out->contiguous || !is_one_row(x, count) || !is_one_row(y, count) || !is_one_row(z, count)) {
-        map_any_strides(ctx, p, function);
-        return;
-    }
-    const map_row row = {
-        .count = count,
-        .out = out->data,
-        .in = {x->data, y ? y->data : NULL, z ? z->data : NULL},
-        .adjacent = {x->count > 1, y && y->count > 1, z && z->count > 1},
-        .dtype = x->dtype,
-        .parameters = p->parameters,
-    };
-    function(&row);
-}
+void gt__map(gt_context *ctx, const map_problem *p) { run_map(ctx, p); }

@@ -50,9 +50,8 @@ ALWAYS_INLINE void step_sgd(const sgd_step *s, int64_t j, int64_t left) {
     store(s->param + j, w - s->rate * g, left);
 }
 
-static void run_sgd(const job *work, const span *share) {
-    const sgd_problem *p = ((const sgd_job *)work)->problem;
-    const sgd_step s = {
+ALWAYS_INLINE sgd_step sgd_step_of(const sgd_problem *p) {
+    return (sgd_step){
         .param = (real *)p->param->data,
         .velocity = p->velocity ? (real *)p->velocity->data : NULL,
         .grad = (const real *)p->grad->data,
@@ -63,6 +62,10 @@ static void run_sgd(const job *work, const span *share) {
         .decays = p->weight_decay != 0,
         .nesterov = p->nesterov,
     };
+}
+
+static void run_sgd(const job *work, const span *share) {
+    const sgd_step s = sgd_step_of(((const sgd_job *)work)->problem);
     const int64_t end = share->end;
     int64_t j = share->begin;
     for (; j + LANES <= end; j += LANES) {
@@ -71,7 +74,26 @@ static void run_sgd(const job *work, const span *share) {
     if (j < end) step_sgd(&s, j, end - j);
 }
 
+/* On one thread, as a row may be listed twice. */
+static void step_rows(const sgd_problem *p) {
+    INVARIANT(!p->velocity && p->weight_decay == 0);
+    const int64_t *rows = (const int64_t *)p->rows->data;
+    const int64_t width = extent(p->param, 1, p->param->rank);
+    sgd_step s = sgd_step_of(p);
+    for (int64_t i = 0; i < p->rows->count; i++) {
+        s.param = (real *)p->param->data + rows[i] * width;
+        s.grad = (const real *)p->grad->data + i * width;
+        for (int64_t j = 0; j < width; j += LANES) {
+            step_sgd(&s, j, width - j);
+        }
+    }
+}
+
 void VARIANT(sgd)(gt_context *ctx, const sgd_problem *p) {
+    if (p->rows) {
+        step_rows(p);
+        return;
+    }
     const int64_t count = p->param->count;
     const sgd_job work = {.base = {.run = run_sgd, .items = count, .cost = (double)count}, .problem = p};
     gt__run_job(ctx, &work.base);

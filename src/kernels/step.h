@@ -12,6 +12,7 @@ typedef struct {
     const tensor *param;
     const tensor *velocity; /* NULL without momentum */
     const tensor *grad, *lr;
+    const tensor *rows; /* optional, without momentum and decay: `grad` is of just these rows, which are in range */
     double lr_scale, weight_decay, momentum;
     bool nesterov;
 } sgd_problem;

@@ -108,9 +108,52 @@ gt_tensor gt_hardswish(gt_tensor x) { return gt__unary(&hardswish_op, x, NO_PARA
 
 /* ---- Built on exp */
 
+/* The gradients of tanh and sigmoid are ops of their own, as differential equations are solved through two and three
+ * orders of them. Each is g times a quadratic in y, so the higher orders need only products of three. */
+
+static gt_tensor product_of_three(gt_context *ctx, gt_tensor a, gt_tensor b, gt_tensor c, double factor);
+
+static void product_of_three_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor *x = args->saved;
+    for (int i = 0; i < 3; i++) {
+        if (!args->needed[i]) continue;
+        grads[i] = product_of_three(args->ctx, args->grad, x[(i + 1) % 3], x[(i + 2) % 3], parameters_of(args).p);
+    }
+}
+
+static const op_definition product_of_three_op = {.name = "gt_mul", .closure = product_of_three_closure};
+
+static gt_tensor product_of_three(gt_context *ctx, gt_tensor a, gt_tensor b, gt_tensor c, double factor) {
+    const map_parameters parameters = {.p = factor};
+    const gt_tensor product = apply_map(ctx, &gt__product_of_three_map, LIST(a, b, c), parameters);
+    return gt__record(ctx, product,
+                      &(op_record){.op = &product_of_three_op, INPUTS(a, b, c), SAVED(a, b, c), STATE(parameters)});
+}
+
+/* g * q(y), where the slope of q is -2 (y - peak). */
+typedef struct {
+    binary_op base;
+    double peak;
+} quadratic_gradient_op;
+
+static void quadratic_gradient_closure(const closure_args *args, gt_tensor *grads) {
+    const quadratic_gradient_op *op = (const quadratic_gradient_op *)args->op;
+    const gt_tensor g = args->saved[0];
+    const gt_tensor y = args->saved[1];
+    if (args->needed[0]) grads[0] = gt__binary(&op->base, args->grad, y);
+    if (!args->needed[1]) return;
+    grads[1] = product_of_three(args->ctx, args->grad, g, op->peak == 0 ? y : gt_add_scalar(y, -op->peak), -2);
+}
+
+static const quadratic_gradient_op tanh_gradient_op = {
+    .base = {.op = {.name = "gt_tanh", .closure = quadratic_gradient_closure},
+             .forward = &gt__tanh_backward_map,
+             .reads_for_a = OPERAND_B,
+             .reads_for_b = BOTH_OPERANDS},
+};
+
 static void tanh_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor y = args->saved[0];
-    grads[0] = gt_mul(args->grad, one_minus(squared(y)));
+    grads[0] = gt__binary(&tanh_gradient_op.base, args->grad, args->saved[0]);
 }
 
 static const unary_op tanh_op = {
@@ -122,9 +165,16 @@ static const unary_op tanh_op = {
 
 gt_tensor gt_tanh(gt_tensor x) { return gt__unary(&tanh_op, x, NO_PARAMETERS); }
 
+static const quadratic_gradient_op sigmoid_gradient_op = {
+    .base = {.op = {.name = "gt_sigmoid", .closure = quadratic_gradient_closure},
+             .forward = &gt__sigmoid_backward_map,
+             .reads_for_a = OPERAND_B,
+             .reads_for_b = BOTH_OPERANDS},
+    .peak = 0.5,
+};
+
 static void sigmoid_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor y = args->saved[0];
-    grads[0] = gt_mul(gt_mul(args->grad, one_minus(y)), y);
+    grads[0] = gt__binary(&sigmoid_gradient_op.base, args->grad, args->saved[0]);
 }
 
 static const unary_op sigmoid_op = {

@@ -40,6 +40,13 @@ static const op_definition index_select_op = {
     .add_gradient = add_lookup_gradient,
 };
 
+static const op_definition row_lookup_op = {
+    .name = "gt_index_select",
+    .closure = gather_closure,
+    .add_gradient = add_lookup_gradient,
+    .traits = OP_LOOKS_UP_ROWS,
+};
+
 static const op_definition gather_op = {
     .name = "gt_gather",
     .closure = gather_closure,
@@ -74,7 +81,8 @@ static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, index
     const gt_tensor list = new_result(ctx, table, index, shape);
     SOLVE(ctx, gt__gather,
           &(index_problem){.out = tensor_of(list), .from = tensor_of(table), .index = tensor_of(index), .how = how});
-    return record(ctx, gather_ops[how.form], list, table, index, how);
+    const bool takes_rows = how.form == INDEXES_SLICES && how.axis == 0;
+    return record(ctx, takes_rows ? &row_lookup_op : gather_ops[how.form], list, table, index, how);
 }
 
 static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape) {
@@ -108,7 +116,7 @@ static gt_tensor embedding(gt_context *ctx, gt_tensor table, gt_tensor index) {
     gt_dims shape = dims_of(tensor_of(index));
     if (!gt__check_rank(ctx, shape.count + 1)) return failed(ctx);
     shape.at[shape.count++] = t->shape[1];
-    return gather(ctx, table, index, (indexing){.form = INDEXES_SLICES, .axis = 0}, &shape);
+    return gather(ctx, table, index, BY_ROWS, &shape);
 }
 
 gt_tensor gt_embedding(gt_tensor table, gt_tensor index) {

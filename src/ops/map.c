@@ -1,5 +1,7 @@
 #include "ops/map.h"
 
+#include "kernels/run_map.h"
+
 /* A new tensor of the shape that the inputs broadcast to. */
 NEVER_INLINE static gt_tensor new_broadcast(gt_context *ctx, gt_dtype dtype, const gt_tensor *inputs, int count) {
     gt_dims shape = dims_of(tensor_of(inputs[0]));
@@ -27,7 +29,7 @@ ALWAYS_INLINE gt_tensor map_to(gt_context *ctx, gt_dtype dtype, const map *m, co
     const gt_tensor result = like_first ? new_like(ctx, first, dtype) : new_broadcast(ctx, dtype, inputs, count);
     if (!ok(ctx)) return result;
     problem.out = tensor_of(result);
-    SOLVE(ctx, gt__map, &problem);
+    SOLVE(ctx, run_map, &problem);
     return result;
 }
 
@@ -42,7 +44,7 @@ gt_tensor gt__map_gradient(const closure_args *args, const map *m, gt_tensor oth
     if (!ok(ctx)) return failed(ctx);
     const tensor *grad = tensor_of(args->grad);
     if (!is_unshared(view_of(args->grad))) return map_to(ctx, grad->dtype, m, LIST(args->grad, other), parameters);
-    SOLVE(ctx, gt__map,
+    SOLVE(ctx, run_map,
           &(map_problem){.out = grad, .in = {grad, tensor_of(other)}, .map = m, .parameters = parameters});
     return args->grad;
 }
@@ -91,13 +93,13 @@ ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, 
         .saved_count = op->saves == SAVES_NOTHING ? 0 : 1,
         STATE(parameters),
     };
-    return gt__record(ctx, y, &record);
+    return record_due(ctx, y, &record);
 }
 
 gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
     call c;
-    gt_context *ctx = gt__enter_op(&c, op->op.name, &x, 1);
-    return gt__leave(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
+    gt_context *ctx = enter_op(&c, op->op.name, &x, 1);
+    return leave(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
 }
 
 /* ---- Ops of two tensors */
@@ -111,12 +113,12 @@ ALWAYS_INLINE gt_tensor binary(gt_context *ctx, const binary_op *op, gt_tensor a
     if (!records(ctx, LIST(a, b))) return result;
     const unsigned read = (is_tracked(a) ? op->reads_for_a : 0) | (is_tracked(b) ? op->reads_for_b : 0);
     const gt_tensor saved[] = {read & OPERAND_A ? a : GT_NONE, read & OPERAND_B ? b : GT_NONE};
-    return gt__record(ctx, result,
+    return record_due(ctx, result,
                       &(op_record){.op = &op->op, INPUTS(a, b), .saved = saved, .saved_count = read ? 2 : 0});
 }
 
 gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) {
     call c;
-    gt_context *ctx = gt__enter_op(&c, op->op.name, LIST(a, b));
-    return gt__leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
+    gt_context *ctx = enter_op(&c, op->op.name, LIST(a, b));
+    return leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
 }

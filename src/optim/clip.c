@@ -57,6 +57,9 @@ double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, d
         scale = shrink;
         scaled_norm = joint_norm(ctx, params, count, scale);
     }
+    for (int i = 0; isnan(scaled_norm) && i < count && ok(ctx); i++) {
+        gt__make_gradient_whole(ctx, view_of(params[i])->leaf); /* its zeros become NaN too */
+    }
     if (!ok(ctx)) return NAN;
 
     const double divisor = scaled_norm + norm_offset * scale;

@@ -140,12 +140,14 @@ static const tensor *written(gt_tensor t) {
 static void apply_rule(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
     const update_rule *rule = &optimizer->rule;
     const tensor *grad = &gradient_of(leaf_of(e))->tensor;
+    const view *rows = leaf_of(e)->rows.view;
     if (rule->kind == SGD) {
         SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype),
               &(sgd_problem){.param = param,
                              .velocity = written(e->state[VELOCITY]),
                              .grad = grad,
                              .lr = tensor_of(optimizer->lr),
+                             .rows = rows ? &rows->tensor : NULL,
                              .lr_scale = e->lr_scale,
                              .weight_decay = e->weight_decay,
                              .momentum = rule->sgd.momentum,
@@ -180,6 +182,11 @@ static void update(gt_context *ctx, const gt_optimizer *optimizer, const optimiz
     SOLVE(ctx, gt__copy, &(copy_problem){.out = param, .x = staged});
 }
 
+/* Whether the step leaves alone the elements whose gradient is 0. */
+static bool skips_zeros(const update_rule *rule, const optimizer_entry *e) {
+    return rule->kind == SGD && rule->sgd.momentum == 0 && e->weight_decay == 0;
+}
+
 gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     call c;
     gt_context *ctx = gt__enter_optimizer(&c, __func__, optimizer);
@@ -187,6 +194,9 @@ gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         optimizer_entry *e = &optimizer->entries[i];
         const tensor *param = tensor_of(e->param);
+        if (leaf_of(e)->rows.view && !skips_zeros(&optimizer->rule, e)) {
+            gt__make_gradient_whole(ctx, view_of(e->param)->leaf);
+        }
         if (!param->contiguous && gradient_of(leaf_of(e))) e->staged = new_like(ctx, param, param->dtype);
     }
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {

@@ -47,9 +47,10 @@ int64_t gt_params_numel(gt_params *params) {
 
 typedef enum { VALUES, GRADIENTS } contents;
 
-/* NULL for a gradient that is absent. */
+/* NULL for a gradient that is absent. It may fail. */
 static const tensor *held_by(gt_tensor parameter, contents what) {
     if (what == VALUES) return tensor_of(parameter);
+    gt__make_gradient_whole(context_of(parameter), view_of(parameter)->leaf);
     const view *grad = gradient_of(leaf_state_of(view_of(parameter)->leaf));
     return grad ? &grad->tensor : NULL;
 }
