@@ -136,17 +136,25 @@ typedef struct {
     double peak;
 } quadratic_gradient_op;
 
-static void quadratic_gradient_closure(const closure_args *args, gt_tensor *grads) {
-    const quadratic_gradient_op *op = (const quadratic_gradient_op *)args->op;
-    const gt_tensor g = args->saved[0];
+static gt_tensor gradient_through_y(const closure_args *args) {
+    const double peak = ((const quadratic_gradient_op *)args->op)->peak;
     const gt_tensor y = args->saved[1];
-    if (args->needed[0]) grads[0] = gt__binary(&op->base, args->grad, y);
-    if (!args->needed[1]) return;
-    grads[1] = product_of_three(args->ctx, args->grad, g, op->peak == 0 ? y : gt_add_scalar(y, -op->peak), -2);
+    return product_of_three(args->ctx, args->grad, args->saved[0], peak == 0 ? y : gt_add_scalar(y, -peak), -2);
+}
+
+static void quadratic_gradient_closure(const closure_args *args, gt_tensor *grads) {
+    if (args->needed[1]) grads[1] = gradient_through_y(args);
+    if (args->needed[0]) grads[0] = gt__binary((const binary_op *)args->op, args->grad, args->saved[1]);
+}
+
+static void quadratic_gradient_fused(const closure_args *args, gt_tensor *grads) {
+    const map *forward = ((const binary_op *)args->op)->forward;
+    if (args->needed[1]) grads[1] = gradient_through_y(args);
+    if (args->needed[0]) grads[0] = gt__map_gradient(args, forward, args->saved[1], NO_PARAMETERS);
 }
 
 static const quadratic_gradient_op tanh_gradient_op = {
-    .base = {.op = {.name = "gt_tanh", .closure = quadratic_gradient_closure},
+    .base = {.op = {.name = "gt_tanh", .closure = quadratic_gradient_closure, .fused = quadratic_gradient_fused},
              .forward = &gt__tanh_backward_map,
              .reads_for_a = OPERAND_B,
              .reads_for_b = BOTH_OPERANDS},
@@ -166,7 +174,7 @@ static const unary_op tanh_op = {
 gt_tensor gt_tanh(gt_tensor x) { return gt__unary(&tanh_op, x, NO_PARAMETERS); }
 
 static const quadratic_gradient_op sigmoid_gradient_op = {
-    .base = {.op = {.name = "gt_sigmoid", .closure = quadratic_gradient_closure},
+    .base = {.op = {.name = "gt_sigmoid", .closure = quadratic_gradient_closure, .fused = quadratic_gradient_fused},
              .forward = &gt__sigmoid_backward_map,
              .reads_for_a = OPERAND_B,
              .reads_for_b = BOTH_OPERANDS},
