@@ -42,6 +42,7 @@ vector_kernels += files(
   'max_pool.c',
   'moments.c',
   'multiply.c',
+  'multiply_thin.c',
   'norm.c',
   'padding.c',
   'patches.c',

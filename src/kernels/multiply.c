@@ -3,7 +3,7 @@
 #include "kernels/multiply.h"
 
 #include "kernels/copy_matrix.h"
-#include "kernels/sum.h"
+#include "kernels/multiply_thin.h"
 
 enum {
     TILE_ROWS = 6,
@@ -16,7 +16,6 @@ enum {
     TILE_COLS = TILE_VECTORS * LANES,
     DEPTH = 128,   /* steps of k at a time, so that b's share stays in the first-level cache */
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
-    THIN_SIDE = 2,
 };
 
 /* ---- A tile: `rows` rows of c from row i on, each of `vectors` vectors. Both counts are constants. */
@@ -144,23 +143,6 @@ void multiply_panel(const panel *p) {
     }
 }
 
-/* For a thin c whose operands both run along k, where tiles would spend their time on transposing b. */
-static void multiply_by_dots(const product *p) {
-    const real *bias = p->bias;
-    for (int64_t i = 0; i < p->m; i++) {
-        const real *a = (const real *)p->a.data + i * p->a.row_step;
-        real *c = (real *)p->c + i * p->c_step;
-        for (int64_t j = 0; j < p->n; j++) {
-            const real *b = (const real *)p->b.data + j * p->b.col_step;
-            lane_sums sum = {0};
-            for (int64_t l = 0; l < p->k; l += LANES) {
-                add_term(&sum, load(a + l, p->k - l) * load(b + l, p->k - l));
-            }
-            c[j] = (real)grand_total(&sum) + (bias ? bias[j] : 0) + (p->accumulate ? c[j] : 0);
-        }
-    }
-}
-
 int64_t multiply_scratch(int64_t k) { return min64(k, DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t)); }
 
 /* Points a strip to its share of b: in place where that is as quick, else as a padded copy in `packed`. */
@@ -178,10 +160,7 @@ ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
 
 void multiply(const product *p, char *scratch) {
     INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
-    if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
-        multiply_by_dots(p);
-        return;
-    }
+    if (try_multiplying_thin(p)) return;
     const int64_t depth = min64(p->k, DEPTH);
     real *packed = (real *)scratch;
     int64_t *a_cols = (int64_t *)(packed + depth * TILE_COLS);

@@ -2,7 +2,7 @@
 #include "kernels/batch.h"
 #include "kernels/blis.h"
 #include "kernels/copy.h"
-#include "kernels/multiply.h"
+#include "kernels/multiply_thin.h"
 #include "kernels/sum.h"
 
 enum {
@@ -274,6 +274,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     j.base.cost = (double)p->out->count * (depth / PRODUCTS_PER_COST + 1);
     j.base.scratch_bytes = multiply_scratch(j.first.k);
     if (!j.kept && !j.summed && j.base.cost < SMALLEST_PART) { /* too small to be shared out */
+        if (!ok(ctx) || try_multiplying_thin(&j.first)) return;
         char *scratch = gt__scratch(ctx, j.base.scratch_bytes, 1);
         if (scratch) multiply(&j.first, scratch);
         return;
