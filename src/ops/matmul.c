@@ -20,6 +20,11 @@ typedef struct {
 
 static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, const node *wanted);
 
+/* The backward pass sums the rows. A single one needs no sum, and no copy if nothing else can write to it. */
+static gt_tensor bias_gradient(gt_tensor grad) {
+    return rows_of(tensor_of(grad)) == 1 && is_unshared(view_of(grad)) ? gt_squeeze(grad, 0) : grad;
+}
+
 /* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
  * two of a, b and c have their own matrices, so these products have the same batch. */
 static void multiply_closure(const closure_args *args, gt_tensor *grads) {
@@ -36,7 +41,7 @@ static void multiply_closure(const closure_args *args, gt_tensor *grads) {
         grads[1] = b.transposed ? multiply(ctx, flip(grad), a, GT_NONE, args->inputs[1])
                                 : multiply(ctx, flip(a), grad, GT_NONE, args->inputs[1]);
     }
-    grads[2] = args->grad;
+    if (args->needed[2]) grads[2] = bias_gradient(args->grad);
 }
 
 static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_closure};
