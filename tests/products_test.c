@@ -71,6 +71,23 @@ TEST_EACH(products_broadcast_along_any_axes, 2) {
     }
 }
 
+/* The lengths lie around whole vectors, groups of dot products and runs of a sum. */
+TEST_EACH(thin_layers_match_their_formula, 2) {
+    const gt_dtype dtype = _i ? GT_F64 : GT_F32;
+    const gt_dims sizes[] = {GT_DIMS(1, 16, 64), GT_DIMS(1, 65, 7),  GT_DIMS(1, 531, 3), GT_DIMS(2, 33, 9),
+                             GT_DIMS(9, 33, 2),  GT_DIMS(7, 300, 1), GT_DIMS(5, 1, 83),  GT_DIMS(1, 128, 129)};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        const int64_t *size = sizes[i].at; /* rows, inputs and outputs */
+        const gt_tensor x = leaf(dtype, GT_DIMS(size[0], size[1]));
+        const gt_tensor weight = leaf(dtype, GT_DIMS(size[2], size[1]));
+        const gt_tensor bias = leaf(dtype, GT_DIMS(size[2]));
+        name_case("linear of %s and %s", tensor_text(x), tensor_text(weight));
+        const gt_tensor expected = gt_add(plain_matmul(x, flipped(weight)), bias);
+        expect_same(gt_linear(x, weight, bias), expected, TENSORS(x, weight, bias));
+        expect_same(gt_tanh(gt_linear(x, weight, bias)), gt_tanh(expected), TENSORS(x, weight, bias));
+    }
+}
+
 TEST(an_operand_broadcast_to_no_products_has_a_gradient_of_zero) {
     const gt_tensor a = leaf(GT_F64, GT_DIMS(1, 2));
     expect_values(gradient_of_sum(gt_matmul(a, noise(GT_F64, GT_DIMS(0, 2, 3))), a), 0, 0);
