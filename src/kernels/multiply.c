@@ -36,13 +36,29 @@ ALWAYS_INLINE void start_tile(const panel *p, int rows, int vectors, tile_sums s
     }
 }
 
-/* Rows past m repeat the last one. */
+/* Where the rows of a tile start in a or in c. Rows past m repeat the last one. */
+ALWAYS_INLINE void find_rows(const int64_t *table, int64_t step, int64_t i, int64_t m, int rows, int64_t *offsets) {
+    if (LIKELY(!table && i + rows <= m)) {
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            offsets[r] = r == 0 ? i * step : offsets[r - 1] + step;
+        }
+        return;
+    }
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        const int64_t row = min64(i + r, m - 1);
+        offsets[r] = table ? table[row] : row * step;
+    }
+}
+
 ALWAYS_INLINE void add_products(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+    int64_t offsets[TILE_ROWS];
+    find_rows(p->a_rows, p->a_step, i, p->m, rows, offsets);
     const real *a[TILE_ROWS];
     UNROLLED
     for (int r = 0; r < rows; r++) {
-        const int64_t row = i + min64(r, p->m - i - 1);
-        a[r] = p->a + (p->a_rows ? p->a_rows[row] : row * p->a_step);
+        a[r] = p->a + offsets[r];
     }
     const real *b = p->b;
     const int64_t b_step = p->b_step;
@@ -65,22 +81,35 @@ ALWAYS_INLINE void add_products(const panel *p, int64_t i, int rows, int vectors
     }
 }
 
-ALWAYS_INLINE void store_tile(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+/* The first m rows and n columns. A row is finished before the next is read, as the rows of a table may overlap. */
+ALWAYS_INLINE void store_rows(const panel *p, const int64_t *offsets, int64_t m, int64_t n, int rows, int vectors,
+                              tile_sums sums) {
     const panel own = *p; /* the compiler must assume that a store changes *p */
     UNROLLED
     for (int r = 0; r < rows; r++) {
-        if (r >= own.m - i) break;
-        real *c = own.c + (own.c_rows ? own.c_rows[i + r] : (i + r) * own.c_step);
+        if (r >= m) break;
+        real *c = own.c + offsets[r];
         if (own.accumulate) {
             UNROLLED
             for (int64_t v = 0; v < vectors; v++) {
-                sums[r][v] += load(c + v * LANES, left_at(own.n, v, vectors));
+                sums[r][v] += load(c + v * LANES, left_at(n, v, vectors));
             }
         }
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
-            store(c + v * LANES, sums[r][v], left_at(own.n, v, vectors));
+            store(c + v * LANES, sums[r][v], left_at(n, v, vectors));
         }
+    }
+}
+
+ALWAYS_INLINE void store_tile(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+    int64_t offsets[TILE_ROWS];
+    find_rows(p->c_rows, p->c_step, i, p->m, rows, offsets);
+    const int64_t cols = (int64_t)vectors * LANES;
+    if (rows > 1 && p->m - i >= rows && p->n == cols) { /* a full tile needs no tests of its edges */
+        store_rows(p, offsets, rows, cols, rows, vectors, sums);
+    } else {
+        store_rows(p, offsets, p->m - i, p->n, rows, vectors, sums);
     }
 }
 

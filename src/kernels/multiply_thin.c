@@ -110,25 +110,30 @@ static void multiply_by_dots(const product *p) {
 
 /* ---- Multiples of b's rows */
 
-/* This many vectors of row i of c from column j on, where the last has `left` elements. */
+ALWAYS_INLINE void add_row(const real *row, int vectors, int64_t left, vec *sums) {
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++) {
+        sums[v] += load(row + v * LANES, left);
+    }
+}
+
+/* This many vectors of row i of c from column j on. Only a single one can be short. */
 ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int64_t depth, int vectors, int64_t left) {
     const real *a = (const real *)p->a.data + i * p->a.row_step;
     const real *b = (const real *)p->b.data + j;
     real *c = (real *)p->c + i * p->c_step + j;
-    vec sums[ROW_VECTORS];
-    UNROLLED
-    for (int64_t v = 0; v < vectors; v++) {
-        sums[v] = p->bias ? load((const real *)p->bias + j + v * LANES, left) : splat(0);
-    }
+    vec sums[ROW_VECTORS] = {0};
+    if (p->bias) add_row((const real *)p->bias + j, vectors, left, sums);
     for (int64_t l = 0; l < depth; l++) {
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
             sums[v] += a[l * p->a.col_step] * load(b + l * p->b.row_step + v * LANES, left);
         }
     }
+    if (p->accumulate) add_row(c, vectors, left, sums);
     UNROLLED
     for (int64_t v = 0; v < vectors; v++) {
-        store(c + v * LANES, p->accumulate ? sums[v] + load(c + v * LANES, left) : sums[v], left);
+        store(c + v * LANES, sums[v], left);
     }
 }
 
