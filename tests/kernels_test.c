@@ -140,6 +140,13 @@ static gt_tensor plain_conv(gt_tensor x, gt_tensor w, gt_conv_options o, gt_dims
     return sum;
 }
 
+static void expect_plain_conv(gt_tensor x, gt_tensor w, gt_conv_options o) {
+    const gt_tensor y = gt_conv(x, w, GT_NONE, o);
+    name_case("conv of %s and %s", tensor_text(x), tensor_text(w));
+    expect_close(with_gradients(y, TENSORS(x, w)), with_gradients(plain_conv(x, w, o, gt_shape(y)), TENSORS(x, w)),
+                 tolerance(gt_dtype_of(x)));
+}
+
 TEST_EACH(convolutions_of_many_shapes, 6) {
     if (!restart_on(_i / 2, 2)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);
@@ -150,12 +157,32 @@ TEST_EACH(convolutions_of_many_shapes, 6) {
                                    GT_DIMS(pick(1, 2), pick(1, 2)), pick(1, depthwise ? 20 : 2)};
         const int64_t in = depthwise ? 1 : pick(1, 24), out = depthwise ? 1 : pick(1, round % 5 ? 20 : 70);
         const gt_tensor x = leaf(dtype, GT_DIMS(pick(1, 3), in * o.groups, pick(5, 13), pick(5, 13)));
-        const gt_tensor w = leaf(dtype, GT_DIMS(out * o.groups, in, pick(1, 3), pick(1, 3))),
-                        y = gt_conv(x, w, GT_NONE, o);
-        name_case("conv of %s and %s", tensor_text(x), tensor_text(w));
-        expect_close(with_gradients(y, TENSORS(x, w)), with_gradients(plain_conv(x, w, o, gt_shape(y)), TENSORS(x, w)),
-                     tolerance(dtype));
+        const gt_tensor w = leaf(dtype, GT_DIMS(out * o.groups, in, pick(1, 3), pick(1, 3)));
+        expect_plain_conv(x, w, o);
         gt_scope_end(scope);
+    }
+}
+
+TEST_EACH(depthwise_3_by_3_convolutions_at_every_edge, 6) {
+    if (!restart_on(_i / 2, 2)) return;
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    for (int64_t stride = 1; stride <= 2; stride++) {
+        for (int64_t width = 1; width <= 34 * stride; width++) {
+            const gt_scope scope = gt_scope_begin(ctx);
+            const int64_t height = width % 8 == 3 ? pick(17, 35) : pick(1, 4);
+            const gt_conv_options o = {GT_DIMS(stride, stride), GT_DIMS(1, 1), GT_DIMS(1, 1), 2};
+            expect_plain_conv(leaf(dtype, GT_DIMS(2, 2, height, width)), leaf(dtype, GT_DIMS(2, 1, 3, 3)), o);
+            gt_scope_end(scope);
+        }
+    }
+}
+
+TEST_EACH(pointwise_convolutions_to_fewer_channels, 6) {
+    if (!restart_on(_i / 2, 2)) return;
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    for (int64_t groups = 1; groups <= 3; groups++) {
+        const gt_conv_options o = {GT_DIMS(1, 1), GT_DIMS(0, 0), GT_DIMS(1, 1), groups};
+        expect_plain_conv(leaf(dtype, GT_DIMS(2, 47 * groups, 5, 7)), leaf(dtype, GT_DIMS(5 * groups, 47, 1, 1)), o);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Norms in which a whole plane has one weight: group norm and batch norm. */
 #include "kernels/norm_job.h"
+#include "kernels/prefetch.h"
 
 /* ---- Passes over a block with one weight in each lane. The other arrays are laid out as the block is. */
 
@@ -8,6 +9,8 @@ static void write_result(block b, const lane_moments *given, vec weight, vec bia
     for (int64_t run = 0; run < b.runs; run++) {
         for (int64_t j = 0; j < b.length; j += LANES) {
             const int64_t at = run * b.step + j;
+            fetch_ahead(b.x + at, b.length);
+            fetch_ahead(out + at, b.step);
             store(out + at, standardized(&m, load(b.x + at, b.length - j)) * weight + bias, b.length - j);
         }
     }
@@ -21,6 +24,8 @@ ALWAYS_INLINE void add_gradients(gradient_sums *sums, block b, const lane_moment
     for (int64_t run = 0; run < b.runs; run++) {
         for (int64_t j = 0; j < b.length; j += LANES) {
             const int64_t at = run * b.step + j;
+            fetch_ahead(b.x + at, b.step);
+            fetch_ahead(grad + at, b.step);
             const vec incoming = load(grad + at, b.length - j);
             add_term(&sums->of_grad, incoming);
             add_term(&sums->of_grad_h, incoming * trimmed(standardized(m, load(b.x + at, b.length - j)), b.length - j));
@@ -34,6 +39,9 @@ static void write_gradient(block b, const lane_moments *given, const real *grad,
     for (int64_t run = 0; run < b.runs; run++) {
         for (int64_t j = 0; j < b.length; j += LANES) {
             const int64_t at = run * b.step + j;
+            fetch_ahead(b.x + at, b.length);
+            fetch_ahead(grad + at, b.length);
+            fetch_ahead(out + at, b.step);
             const vec h = standardized(&m, load(b.x + at, b.length - j));
             const vec g = load(grad + at, b.length - j) * weight;
             store(out + at, input_gradient(&m, h, g, mean_g, mean_gh), b.length - j);

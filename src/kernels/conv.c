@@ -68,13 +68,18 @@ void add_up_partials(gt_context *ctx, const conv_arrays *c, const real *partials
 
 /* ---- The choice of method */
 
-/* Whether each window is the one pixel under it, and a plane fills vectors well enough for them to run along it. */
-static bool suits_pointwise(const geometry *g) {
-    enum { FEWEST_VECTORS = 3 };
+/* Whether each window is the one pixel under it. */
+static bool is_pointwise(const geometry *g) {
     for (int axis = 0; axis < PLANE_RANK; axis++) {
         if (g->size[axis] != 1 || g->stride[axis] != 1 || g->padding[axis] != 0) return false;
         if (g->in[axis] != g->out[axis]) return false; /* as with output padding */
     }
+    return true;
+}
+
+/* Whether a plane fills vectors well enough for them to run along it. */
+static bool fills_vectors(const geometry *g) {
+    enum { FEWEST_VECTORS = 3 };
     return volume(g->in) % LANES == 0 || volume(g->in) >= FEWEST_VECTORS * (int64_t)LANES;
 }
 
@@ -92,6 +97,10 @@ static double speed_along_rows(const conv_arrays *c) {
 
 static double lanes_used_by(int64_t channels) { return (double)channels / (double)round_up(channels, LANES); }
 
+static double speed_of_patches(int64_t channels) {
+    return (channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(channels);
+}
+
 static double speed_across_channels(const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
     if (is_depthwise(s)) return SPEED_OF_BUNDLES * lanes_used_by(s->samples * s->groups);
@@ -100,11 +109,13 @@ static double speed_across_channels(const conv_arrays *c) {
         const double busy = (double)s->out_channels / (double)(s->out_channels + PRODUCTS_LOST_PER_SUM);
         return SPEED_OF_PATCHES * busy * lanes_used_by(taps_side_by_side(c->g) * s->in_channels);
     }
-    return (s->out_channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(s->out_channels);
+    return speed_of_patches(s->out_channels);
 }
 
-/* By rows, the input's gradient multiplies weights by zeros that are no part of the convolution. */
-static bool is_finite_weight(const conv_arrays *c) {
+/* Along rows, the input's gradient multiplies weights by zeros that are no part of the convolution, so they must be
+ * finite. */
+static bool may_go_along_rows(const conv_arrays *c) {
+    if (c->wanted != CONV_INPUT) return true;
     const int64_t count = weight_count(c);
     vec zeros = splat(0);
     for (int64_t j = 0; j < count; j += LANES) {
@@ -113,10 +124,19 @@ static bool is_finite_weight(const conv_arrays *c) {
     return across(zeros, plus) == 0;
 }
 
+static bool suits_exchange(const conv_arrays *c) {
+    const double speed = speed_of_patches(c->sizes->in_channels);
+    return speed > speed_across_channels(c) && speed > speed_along_rows(c);
+}
+
 static conv_method *choose_method(const conv_arrays *c) {
     const bool wants_weight = c->wanted == CONV_WEIGHT;
-    if (!wants_weight && !is_depthwise(c->sizes) && suits_pointwise(c->g)) return convolve_pointwise;
-    if (speed_along_rows(c) > speed_across_channels(c) && (c->wanted != CONV_INPUT || is_finite_weight(c)))
+    if (is_pointwise(c->g) && !is_depthwise(c->sizes)) {
+        if (!wants_weight && fills_vectors(c->g)) return convolve_pointwise;
+        if (wants_weight && suits_exchange(c)) return weight_by_exchange;
+    }
+    if (suits_stencil(c) && may_go_along_rows(c)) return convolve_by_stencil;
+    if (speed_along_rows(c) > speed_across_channels(c) && may_go_along_rows(c))
         return wants_weight ? weight_by_rows : convolve_by_rows;
     if (is_depthwise(c->sizes)) return convolve_depthwise;
     if (wants_weight) return weight_by_patches;

@@ -4,6 +4,7 @@
  *     conv_rows.c   few channels and a stride of 1, with vectors along the rows
  *     pointwise.c   windows of one pixel, as plain matrix products
  *     depthwise.c   one channel in each group, with vectors across planes
+ *     stencil.c     the same with 3 by 3 windows, with vectors along the rows
  *
  * Tables and packed weights are shared by all threads. A thread's own scratch holds at most the sample that it works on
  * and a tile of the result. */
@@ -31,8 +32,10 @@ typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 #define weight_by_patches VARIANT(weight_by_patches)
 #define convolve_by_rows VARIANT(convolve_by_rows)
 #define weight_by_rows VARIANT(weight_by_rows)
+#define weight_by_exchange VARIANT(weight_by_exchange)
 conv_method convolve_depthwise;
 conv_method convolve_pointwise; /* not for a wanted weight */
+conv_method weight_by_exchange; /* for windows of one pixel */
 conv_method output_by_patches;
 conv_method input_by_patches;
 conv_method weight_by_patches;
@@ -42,6 +45,11 @@ conv_method weight_by_rows;
 /* The fraction of their vectors' lanes that the last two would use; 0 where they do not apply. */
 #define lanes_used_by_rows VARIANT(lanes_used_by_rows)
 double lanes_used_by_rows(const conv_arrays *c);
+
+#define suits_stencil VARIANT(suits_stencil)
+#define convolve_by_stencil VARIANT(convolve_by_stencil)
+bool suits_stencil(const conv_arrays *c);
+conv_method convolve_by_stencil;
 
 /* ---- One group's part of each array */
 

@@ -55,5 +55,6 @@ vector_kernels += files(
   'rope.c',
   'row_norm.c',
   'softmax.c',
+  'stencil.c',
   'step.c',
 )

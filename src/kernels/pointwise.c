@@ -4,6 +4,7 @@
  *     input [in, pixels] = weight^T [in, out] output [out, pixels] */
 #include "kernels/conv_methods.h"
 
+#include "kernels/copy_matrix.h"
 #include "kernels/multiply.h"
 
 enum { PIXELS_PER_BAND = 256 };
@@ -57,4 +58,25 @@ void convolve_pointwise(gt_context *ctx, const conv_arrays *c) {
         .scratch_bytes = multiply_scratch(max64(s->in_channels, s->out_channels)),
     };
     gt__run_job(ctx, &p.base);
+}
+
+/* With input and output exchanged, the weight's gradient is its own transpose, and vectors run across the inputs. */
+void weight_by_exchange(gt_context *ctx, const conv_arrays *c) {
+    const conv_sizes *s = c->sizes;
+    conv_sizes sizes = *s;
+    sizes.in_channels = s->out_channels;
+    sizes.out_channels = s->in_channels;
+    const conv_arrays exchanged = {
+        .sizes = &sizes,
+        .g = c->g,
+        .input = c->output,
+        .weight = gt__scratch(ctx, weight_count(c), sizeof(real)),
+        .output = c->input,
+        .wanted = CONV_WEIGHT,
+    };
+    if (ok(ctx)) weight_by_patches(ctx, &exchanged);
+    for (int64_t group = 0; ok(ctx) && group < s->groups; group++) {
+        const matrix from = {.data = weight_of(&exchanged, group), .row_step = 1, .col_step = s->out_channels};
+        copy_matrix(s->out_channels, s->in_channels, &from, weight_of(c, group), s->in_channels, false);
+    }
 }
