@@ -55,6 +55,78 @@ TEST(division_rounds_down) {
     expect_values(gt_div(VECTOR(1), zeros), INFINITY, INFINITY, -INFINITY, -INFINITY);
 }
 
+static double element(gt_tensor vector, int64_t i) { return gt_item(gt_select(vector, 0, i)); }
+
+static void expect_same(gt_dtype dtype, double actual, double exact) {
+    const double expected = dtype == GT_F32 ? (double)(float)exact : exact;
+    if (actual == expected && !signbit(actual) == !signbit(expected)) return;
+    fail_case("%.17g is not %.17g", actual, expected);
+}
+
+/* Dividends that are nearly multiples of their divisors, with quotients up to and past the last exact whole number. */
+TEST_EACH(division_agrees_with_fmod, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1)) return;
+    enum { COUNT = 301 };
+    const gt_dtype dtype = _i % 2 ? GT_F64 : GT_F32;
+    const gt_tensor b = noise(dtype, GT_DIMS(COUNT));
+    const gt_tensor sizes = gt_exp(gt_arange(ctx, dtype, 0, COUNT / 8.0, 1 / 8.0));
+    const gt_tensor a = gt_mul(b, gt_round(gt_mul(sizes, noise(dtype, GT_DIMS(COUNT)))));
+    const gt_tensor quotients = gt_floor_divide(a, b);
+    const gt_tensor remainders = gt_remainder(a, b);
+    for (int64_t i = 0; i < COUNT; i++) {
+        const double x = element(a, i);
+        const double y = element(b, i);
+        const double rest = fmod(x, y);
+        const bool rounds_down = rest != 0 && (rest < 0) != (y < 0);
+        name_case("%.17g by %.17g", x, y);
+        expect_same(dtype, element(remainders, i), rounds_down ? rest + y : rest);
+        if (fabs(x / y) > 0x1p50) continue; /* where the formula below is itself inexact */
+        expect_same(dtype, element(quotients, i), copysign(round((x - rest) / y) - rounds_down, x / y));
+    }
+}
+
+TEST_EACH(lgamma_of_floats_is_exact_near_its_zeros, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor corners = VECTOR(1, 2, 1 + 0x1p-23, 2 - 0x1p-23, 1.001, 1e-30, 1e30, -2.5, 0.3, 9.99, 10);
+    const gt_tensor x = gt_cast(append(corners, gt_arange(ctx, GT_F64, 0.01, 30, 0.37)), GT_F32);
+    const gt_tensor results = gt_lgamma(x);
+    for (int64_t i = 0; i < gt_size(x, 0); i++) {
+        const double exact = lgamma(element(x, i));
+        ck_assert_double_le(fabs(element(results, i) - exact), 0x1p-23 * fabs(exact));
+    }
+    expect_values(gt_lgamma(gt_cast(VECTOR(0, -1, INFINITY, NAN), GT_F32)), INFINITY, INFINITY, INFINITY, NAN);
+}
+
+TEST_EACH(whole_powers_keep_the_sign_of_the_base, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor x = VECTOR(-2, 2, -0.0, -INFINITY, NAN);
+    expect_values(gt_pow_scalar(x, 4), 16, 16, 0, INFINITY, NAN);
+    expect_values(gt_pow_scalar(x, -3), -0.125, 0.125, -INFINITY, 0, NAN);
+    expect_values(gt_pow_scalar(x, 0), 1, 1, 1, 1, 1);
+    expect_values(gt_pow_scalar(VECTOR(-2, -1, -0.5), INFINITY), INFINITY, 1, 0);
+}
+
+/* Both go through buffers. The same work with the long axis last, and without gaps, does not. */
+TEST_EACH(short_rows_and_gaps_give_the_same_results, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 2)) return;
+    for (int64_t cols = 2; cols <= 7; cols++) {
+        const gt_dtype dtype = cols % 2 ? GT_F32 : GT_F64;
+        const gt_tensor mask = gt_uniform(ctx, GT_U8, GT_DIMS(2, 1001, 1), 0, 2);
+        const gt_tensor row = noise(dtype, GT_DIMS(2, 1, cols));
+        const gt_tensor x = gt_require_grad(noise(dtype, GT_DIMS(2, 1001, cols + 1)));
+        const gt_tensor operands[] = {mask, row, gt_narrow(x, 2, 1, cols)};
+        gt_tensor turned[3];
+        for (int i = 0; i < 3; i++) {
+            turned[i] = gt_clone(gt_transpose(operands[i], 1, 2));
+        }
+        const gt_tensor result = gt_where(operands[0], operands[1], operands[2]);
+        expect_close(result, gt_transpose(gt_where(turned[0], turned[1], turned[2]), 1, 2), 0);
+        const gt_tensor twice = gt_add(gt_slice(x, 1, 0, 1001, 2), gt_slice(x, 1, 1000, INT64_MIN, -2));
+        const gt_tensor columns = gt_add(gt_select(x, 2, 0), gt_select(x, 2, 0));
+        expect_values(total(gradient_of_sum(gt_add(total(twice), total(columns)), x)), 2004 * (cols + 1) + 4004);
+    }
+}
+
 TEST_EACH(whole_numbers, INSTRUCTION_SETS) {
     if (!restart_on(_i, 1)) return;
     expect_values(gt_round(VECTOR(-2.5, -0.5, 0.49999999999999994, 1.5, 2.5, 1e300, NAN)), -2, 0, 0, 2, 2, 1e300, NAN);

@@ -185,6 +185,18 @@ TEST(topk_keeps_little_more_than_k) {
 
 /* ---- Sorting */
 
+/* Runs of adjacent floats are passed over at once. A NaN or a tie in one must still count as it does in a sort. */
+TEST_EACH(topk_of_a_long_row_starts_its_sort, 4) {
+    const bool descending = _i % 2;
+    const gt_tensor levels = gt_round(gt_normal(ctx, GT_F64, GT_DIMS(700), 0, 4));
+    const gt_tensor x = gt_cast(append(append(levels, VECTOR(NAN, -INFINITY)), levels), _i / 2 ? GT_F64 : GT_F32);
+    gt_tensor order;
+    gt_tensor first;
+    gt_sort(x, 0, descending, &order);
+    gt_topk(x, 5, 0, descending, &first);
+    expect_close(first, gt_narrow(order, 0, 0, 5), 0);
+}
+
 TEST_EACH(nan_is_largest_and_the_zeros_are_equal, 2) {
     const gt_tensor x = gt_cast(VECTOR(-NAN, 0, INFINITY, -0.0, NAN, -INFINITY, 0, -1e-40), (gt_dtype)_i);
     gt_tensor indices;

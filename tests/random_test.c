@@ -38,6 +38,29 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_multinomial(gt_unsqueeze(m, 0), 1, true), GT_ERROR_SHAPE, "[C] or [N, C]");
 }
 
+/* The polar method on the same stream, a point at a time. */
+TEST_EACH(many_normal_draws_follow_the_stream, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    enum { COUNT = 501 };
+    double expected[COUNT + 1];
+    for (int done = 0; done < COUNT;) {
+        const double x = gt_item(gt_uniform(ctx, GT_F64, GT_NO_DIMS, -1, 1));
+        const double y = gt_item(gt_uniform(ctx, GT_F64, GT_NO_DIMS, -1, 1));
+        const double square = x * x + y * y;
+        if (square >= 1) continue;
+        expected[done++] = x * sqrt(-2 * log(square) / square);
+        expected[done++] = y * sqrt(-2 * log(square) / square);
+    }
+    const double next = gt_item(gt_uniform(ctx, GT_F64, GT_NO_DIMS, 0, 1));
+    for (int wide = 0; wide < 2; wide++) {
+        const gt_dtype dtype = wide ? GT_F64 : GT_F32;
+        (void)restart_on(_i, 1);
+        expect_close(gt_normal(ctx, dtype, GT_DIMS(COUNT), 0, 1), vector_of(dtype, expected, COUNT),
+                     wide ? 1e-13 : 2e-7);
+        expect_values(gt_uniform(ctx, GT_F64, GT_DIMS(1), 0, 1), next);
+    }
+}
+
 /* The values are those of release 1.0.0. */
 TEST_EACH(a_seed_keeps_its_draws, INSTRUCTION_SETS) {
     if (!restart_on(_i, 2)) return;

@@ -17,6 +17,17 @@ TEST(casts_saturate) {
     expect_values(gt_cast(x, GT_U8), 255, 44, 0, 255);
 }
 
+TEST_EACH(casts_saturate_amid_whole_vectors, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1)) return;
+    const gt_tensor ordinary = gt_arange(ctx, GT_F64, -20.5, 20, 1);
+    const gt_tensor x = append(append(ordinary, VECTOR(0x1p31, NAN, -1e30, 0x1p63)), ordinary);
+    const gt_tensor adjacent = gt_cast(x, _i % 2 ? GT_F64 : GT_F32);
+    const gt_tensor apart = gt_select(gt_stack(TENSORS(adjacent, adjacent), 1), 1, 0);
+    expect_close(gt_cast(adjacent, GT_I64), gt_cast(apart, GT_I64), 0);
+    expect_close(gt_cast(adjacent, GT_U8), gt_cast(apart, GT_U8), 0);
+    expect_values(gt_narrow(gt_cast(adjacent, GT_I64), 0, 40, 5), 19, 0x1p31, 0, -0x1p63, 0x1p63);
+}
+
 TEST(unbind_s_backward_is_linear_in_memory) {
     enum { SLICES = 500 };
     const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(SLICES, 1000), 1));

@@ -4,7 +4,7 @@
 
 /* ---- Passes over a block with one weight in each lane. The other arrays are laid out as the block is. */
 
-static void write_result(block b, const lane_moments *given, vec weight, vec bias, real *out) {
+ALWAYS_INLINE void write_result(block b, const lane_moments *given, vec weight, vec bias, real *out) {
     const lane_moments m = *given; /* a copy that stores cannot alias */
     for (int64_t run = 0; run < b.runs; run++) {
         for (int64_t j = 0; j < b.length; j += LANES) {
@@ -33,8 +33,8 @@ ALWAYS_INLINE void add_gradients(gradient_sums *sums, block b, const lane_moment
     }
 }
 
-static void write_gradient(block b, const lane_moments *given, const real *grad, vec weight, vec mean_g, vec mean_gh,
-                           real *out) {
+ALWAYS_INLINE void write_gradient(block b, const lane_moments *given, const real *grad, vec weight, vec mean_g,
+                                  vec mean_gh, real *out) {
     const lane_moments m = *given;
     for (int64_t run = 0; run < b.runs; run++) {
         for (int64_t j = 0; j < b.length; j += LANES) {

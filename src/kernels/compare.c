@@ -14,7 +14,12 @@ ALWAYS_INLINE ivec load_mask(const char *from, int64_t left) {
             mask[lane] = (uint8_t)from[lane];
         }
     }
-    return __builtin_convertvector(mask, ivec) != 0;
+    ivec widened;
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) { /* GCC 12 makes scalar code of __builtin_convertvector here */
+        widened[lane] = mask[lane];
+    }
+    return widened != 0;
 }
 
 ALWAYS_INLINE void store_mask(char *to, ivec holds, int64_t left) {

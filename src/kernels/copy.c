@@ -12,12 +12,13 @@ ALWAYS_INLINE void convert_between(const loop_block *b, gt_dtype to, gt_dtype fr
     for (int64_t i = 0; i < b->rows; i++) {
         char *target = b->data[0] + i * b->row_step[0];
         const char *source = b->data[1] + i * b->row_step[1];
-        if (to_step == size_of(to) && from_step == size_of(from)) {
+        if (!is_real(to) && !is_real(from) && to_step == size_of(to) && from_step == size_of(from)) {
 #pragma omp simd
             for (int64_t j = 0; j < cols; j++) {
                 convert_element(to, target + j * size_of(to), from, source + j * size_of(from));
             }
         } else {
+#pragma GCC unroll 4
             for (int64_t j = 0; j < cols; j++) {
                 convert_element(to, target + j * to_step, from, source + j * from_step);
             }
@@ -51,6 +52,8 @@ typedef struct {
 static void apply_copy(const loop_body *body, const loop_block *b) { ((const copy_body *)body)->copy(b); }
 
 static block_copy *choose_copy(const gt_context *ctx, gt_dtype to, gt_dtype from) {
+    if (to != from && is_real(to)) return VARIANT_FOR(ctx, convert_rows, to);
+    if (to != from && is_real(from)) return VARIANT_FOR(ctx, convert_rows, from);
     if (to != from || to == GT_U8) return gt__convert_block;
     return VARIANT_FOR(ctx, copy_block, to == GT_F32 ? GT_F32 : GT_F64); /* it only moves bits, so I64 goes as F64 */
 }

@@ -38,4 +38,7 @@ typedef void block_copy(const loop_block *b);
 block_copy gt__convert_block;
 DECLARE_VARIANTS(block_copy, copy_block);
 
+/* Between two dtypes. The variant is the output's if that is a float, and else the input's. */
+DECLARE_VARIANTS(block_copy, convert_rows);
+
 #endif

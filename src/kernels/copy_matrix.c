@@ -114,6 +114,20 @@ ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64
     }
 }
 
+#define MIRRORED(lane, unused) (LANES - 1 - (lane))
+
+/* to[j] = from[-j] */
+static void copy_reversed(int64_t count, const real *from, real *to) {
+    int64_t j = 0;
+    for (; j + LANES <= count; j += LANES) {
+        const vec v = load(from - j - (LANES - 1), LANES);
+        store(to + j, SHUFFLE(v, v, MIRRORED, 0), LANES);
+    }
+    for (; j < count; j++) {
+        to[j] = from[-j];
+    }
+}
+
 void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded) {
     const real *x = from->data;
     const int64_t step = cols == 1 ? 1 : from->col_step;
@@ -127,6 +141,10 @@ void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64
     } else {
         for (int64_t i = 0; i < rows; i++) {
             if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
+            if (step == -1) {
+                copy_reversed(cols, x + i * row_step, to + i * to_step);
+                continue;
+            }
             for (int64_t j = 0; j < cols; j++) {
                 to[i * to_step + j] = x[i * row_step + j * step];
             }

@@ -2,8 +2,6 @@
 
 #include "kernels/element.h"
 
-#include <math.h>
-
 typedef enum { QUOTIENT, REMAINDER } wanted_part;
 
 static int64_t divide_integers(int64_t a, int64_t b, wanted_part wanted) {
@@ -14,15 +12,6 @@ static int64_t divide_integers(int64_t a, int64_t b, wanted_part wanted) {
     return rounds_down ? a % b + b : a % b;
 }
 
-/* From fmod, which is exact: floor(a / b) would be one too high where the quotient rounds up to a whole number. */
-static double divide_reals(double a, double b, wanted_part wanted) {
-    if (b == 0 && wanted == QUOTIENT) return a / b;
-    const double rest = fmod(a, b);
-    const bool rounds_down = rest != 0 && (rest < 0) != (b < 0);
-    if (wanted == REMAINDER) return rounds_down ? rest + b : rest;
-    return copysign(round((a - rest) / b) - rounds_down, a / b); /* a quotient of 0 has a sign too */
-}
-
 static void divide_row(const map_row *row, wanted_part wanted) {
     const gt_dtype dtype = row->dtype;
     const int64_t size = size_of(dtype);
@@ -30,19 +19,15 @@ static void divide_row(const map_row *row, wanted_part wanted) {
         const char *a = row->in[0] + (row->adjacent[0] ? j * size : 0);
         const char *b = row->in[1] + (row->adjacent[1] ? j * size : 0);
         char *out = row->out + j * size;
-        if (is_real(dtype)) {
-            put_real(dtype, out, divide_reals(get_real(dtype, a), get_real(dtype, b), wanted));
-        } else {
-            put_integer(dtype, out, divide_integers(get_integer(dtype, a), get_integer(dtype, b), wanted));
-        }
+        put_integer(dtype, out, divide_integers(get_integer(dtype, a), get_integer(dtype, b), wanted));
     }
 }
 
 static void floor_divide_row(const map_row *row) { divide_row(row, QUOTIENT); }
-const map gt__floor_divide_map = {.plain = floor_divide_row, .cost = 40};
+const map gt__integer_floor_divide_map = {.plain = floor_divide_row, .cost = 40};
 
 static void remainder_row(const map_row *row) { divide_row(row, REMAINDER); }
-const map gt__remainder_map = {.plain = remainder_row, .cost = 40};
+const map gt__integer_remainder_map = {.plain = remainder_row, .cost = 40};
 
 void gt__check_divisors(gt_context *ctx, const divisor_check *p) {
     const tensor *t = p->divisors;

@@ -4,8 +4,10 @@
 
 #include "kernels/map.h"
 
-/* Each serves all four dtypes. An integer divisor of 0 gives 0. */
 extern const map gt__floor_divide_map, gt__remainder_map;
+
+/* A divisor of 0 gives 0. */
+extern const map gt__integer_floor_divide_map, gt__integer_remainder_map;
 
 /* Reports an integer divisor of 0. */
 typedef struct {

@@ -18,16 +18,15 @@ ALWAYS_INLINE real extreme_of(const real *x, int64_t length, real best, vec (*pi
     return across(pick(even, odd), pick);
 }
 
-/* These two give `length` if there is none. */
-static int64_t find_number(const real *x, int64_t length, real wanted) {
+/* These two give `length` if there is none. The lane is found without a branch, which could not be predicted. */
+ALWAYS_INLINE int64_t find_number(const real *x, int64_t length, real wanted) {
     int64_t j = 0;
     while (j + LANES < length && !in_any_lane(load(x + j, LANES) == wanted)) {
         j += LANES;
     }
-    while (j < length && x[j] != wanted) {
-        j++;
-    }
-    return j;
+    const ivec matches = load(x + j, length - j) == wanted;
+    const real lane = across(choose(matches, (vec){EACH_LANE(PARTNER, 0)}, splat((int)LANES)), smaller);
+    return min64(j + (int64_t)lane, length);
 }
 
 static int64_t find_nan(const real *x, int64_t length, bool last) {
@@ -39,7 +38,7 @@ static int64_t find_nan(const real *x, int64_t length, bool last) {
 }
 
 /* The position so far is infinite until an earlier block has found one. */
-static double position_in(const fold_block *b, const real *x, real wanted, double so_far) {
+ALWAYS_INLINE double position_in(const fold_block *b, const real *x, real wanted, double so_far) {
     const bool looks_for_nan = isnan(wanted);
     if (!isinf(so_far) && !(looks_for_nan && b->last_nan)) return so_far;
     const int64_t found = looks_for_nan ? find_nan(x, b->terms, b->last_nan) : find_number(x, b->terms, wanted);

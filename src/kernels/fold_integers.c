@@ -18,16 +18,33 @@ ALWAYS_INLINE int64_t term_of(fold_pass pass, gt_dtype dtype, const fold_block *
     return x == b->state.origins[result].whole ? b->first_position + term : INT64_MAX;
 }
 
+/* Result i's total with all its terms. They are combined in pairs first, as each step waits for the one before it. */
+ALWAYS_INLINE int64_t fold_row(fold_pass pass, gt_dtype dtype, const fold_block *b, int64_t i, int64_t total) {
+    enum { GROUP = 4 };
+    int64_t term = 0;
+    if (pass == PASS_POSITION) {
+        for (; term < b->terms && total == INT64_MAX; term++) {
+            total = term_of(pass, dtype, b, i, term);
+        }
+        return total;
+    }
+    for (; term + GROUP <= b->terms; term += GROUP) {
+        const int64_t low = combined(pass, term_of(pass, dtype, b, i, term), term_of(pass, dtype, b, i, term + 1));
+        const int64_t high = combined(pass, term_of(pass, dtype, b, i, term + 2), term_of(pass, dtype, b, i, term + 3));
+        total = combined(pass, total, combined(pass, low, high));
+    }
+    for (; term < b->terms; term++) {
+        total = combined(pass, total, term_of(pass, dtype, b, i, term));
+    }
+    return total;
+}
+
 ALWAYS_INLINE void fold_by(fold_pass pass, gt_dtype dtype, const fold_block *shared) {
     const fold_block b = *shared; /* a copy that stores cannot alias */
     fold_value *totals = b.state.totals;
     if (suits_rows(&b)) {
         for (int64_t i = 0; i < b.results; i++) {
-            int64_t total = totals[i].whole;
-            for (int64_t term = 0; term < b.terms; term++) {
-                total = combined(pass, total, term_of(pass, dtype, &b, i, term));
-            }
-            totals[i].whole = total;
+            totals[i].whole = fold_row(pass, dtype, &b, i, totals[i].whole);
         }
         return;
     }

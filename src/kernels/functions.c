@@ -1,6 +1,5 @@
 #include "kernels/functions.h"
 
-#include "kernels/gamma.h"
 #include "kernels/map_loop.h"
 
 /* ---- Signs and whole numbers */
@@ -63,6 +62,3 @@ MAP(atan2, 12) { map_rounding_to_nearest(row, 2, atan2_of); }
 
 ALWAYS_INLINE vec erf_of(map_values v) { return vec_erf(v.x); }
 MAP(erf, 6) { map_rounding_to_nearest(row, 1, erf_of); }
-
-MAP(lgamma, 200) { map_in_doubles(row, gt__log_gamma); }
-MAP(polygamma, 200) { map_in_doubles(row, gt__polygamma); }

@@ -9,6 +9,7 @@
 
 enum { LIST, TABLE, INDEX }; /* operands of the axes */
 
+enum { SHORT_LINE = 16 };
 enum { ELEMENT_COST = 8 }; /* where each has an index of its own */
 
 typedef enum { TAKE, TAKE_LAST, ADD, SET } transfer;
@@ -110,6 +111,34 @@ ALWAYS_INLINE bool move_item(const index_job *j, gt_dtype dtype, offsets start, 
     }
 }
 
+/* Short items of one line each: choosing a loop for every one would cost more than it does. */
+ALWAYS_INLINE bool move_lines(const index_job *shared, gt_dtype dtype, transfer how, const span *share) {
+    const index_job j = *shared; /* a copy that stores cannot alias */
+    const line_axis next = innermost_axis(j.others);
+    for (int64_t item = share->begin; item < share->end;) {
+        const int64_t count = min64(next.length - item % next.length, share->end - item);
+        const offsets start = locate_from(j.others, 0, item);
+        for (int64_t i = 0; i < count; i++) {
+            if (!move_elements(&j, dtype, how, moved(start, &next, i), j.along, (line_axis){.length = 1}, NULL)) {
+                return false;
+            }
+        }
+        item += count;
+    }
+    return true;
+}
+
+static void move_short_lines(const job *work, const span *share) {
+    const index_job *j = (const index_job *)work;
+    bool in_range;
+    if (j->dtype == GT_F32) {
+        in_range = j->how == TAKE ? move_lines(j, GT_F32, TAKE, share) : move_lines(j, GT_F32, ADD, share);
+    } else {
+        in_range = j->how == TAKE ? move_lines(j, GT_F64, TAKE, share) : move_lines(j, GT_F64, ADD, share);
+    }
+    if (!in_range) *j->out_of_range = true;
+}
+
 static void move_items(const job *work, const span *share) {
     const index_job *j = (const index_job *)work;
     char **taken = (char **)share->scratch;
@@ -170,7 +199,8 @@ static void report_bad_index(gt_context *ctx, const tensor *index, int64_t lengt
 /* Clearing each item's part of the table just before it is written keeps that part in the cache. */
 static void plan_clearing(gt_context *ctx, index_job *j, const tensor *table) {
     const int64_t per_item = j->table_length * j->across.length;
-    if (per_item * j->base.items == table->count && j->along.step.of[TABLE] == j->across.length) {
+    const bool items_tile_it = per_item * j->base.items == table->count && j->along.step.of[TABLE] == j->across.length;
+    if (items_tile_it && j->base.run == move_items) {
         j->bytes_to_clear = per_item * size_of(table->dtype);
         j->base.cost += (double)table->count;
     } else {
@@ -208,6 +238,8 @@ static void move(gt_context *ctx, const index_problem *p, const tensor *given_li
     };
     j.base.items = others.count / j.across.length;
     j.base.cost = (double)list.count * (moves_rows(&j) ? 2 : ELEMENT_COST);
+    const bool has_short_lines = !has_columns && j.along.length <= SHORT_LINE;
+    if (has_short_lines && is_real(j.dtype) && (how == TAKE || how == ADD)) j.base.run = move_short_lines;
     if (how == TAKE_LAST) j.base.scratch_bytes = j.table_length * (int64_t)sizeof(char *);
     if ((how == ADD || how == SET) && !p->accumulates) plan_clearing(ctx, &j, &table);
     gt__run_job(ctx, &j.base);

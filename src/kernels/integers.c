@@ -4,24 +4,39 @@
 
 typedef int64_t integer_formula(int64_t x, int64_t y);
 
-/* Each dtype is a constant where this is inlined, so that the compiler can vectorize it. */
-ALWAYS_INLINE void map_typed(const map_row *shared, gt_dtype in, gt_dtype out, integer_formula *formula) {
-    const map_row row = *shared; /* a copy that stores cannot alias */
-    const int64_t size = size_of(in);
-    const int64_t first_x = get_integer(in, row.in[0]);
-    const int64_t first_y = get_integer(in, row.in[1]);
-    if (row.adjacent[0] && row.adjacent[1]) {
+/* With a step of 0, that input is one element. */
+ALWAYS_INLINE void map_stepping(const map_row *row, gt_dtype in, gt_dtype out, int64_t x_step, int64_t y_step,
+                                integer_formula *formula) {
+    const int64_t first_x = get_integer(in, row->in[0]);
+    const int64_t first_y = get_integer(in, row->in[1]);
+    if (in == GT_U8) {
 #pragma omp simd
-        for (int64_t j = 0; j < row.count; j++) {
-            const int64_t x = get_integer(in, row.in[0] + j * size);
-            put_integer(out, row.out + j * size_of(out), formula(x, get_integer(in, row.in[1] + j * size)));
+        for (int64_t j = 0; j < row->count; j++) {
+            const int64_t x = x_step ? get_integer(in, row->in[0] + j) : first_x;
+            const int64_t y = y_step ? get_integer(in, row->in[1] + j) : first_y;
+            put_integer(out, row->out + j, formula(x, y));
         }
         return;
     }
-    for (int64_t j = 0; j < row.count; j++) {
-        const int64_t x = row.adjacent[0] ? get_integer(in, row.in[0] + j * size) : first_x;
-        const int64_t y = row.adjacent[1] ? get_integer(in, row.in[1] + j * size) : first_y;
-        put_integer(out, row.out + j * size_of(out), formula(x, y));
+    /* The baseline's vectors can neither compare nor multiply 64 bits. */
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < row->count; j++) {
+        const int64_t x = x_step ? get_integer(in, row->in[0] + j * x_step) : first_x;
+        const int64_t y = y_step ? get_integer(in, row->in[1] + j * y_step) : first_y;
+        put_integer(out, row->out + j * size_of(out), formula(x, y));
+    }
+}
+
+/* Dtypes and steps are constants where this is inlined, so that the compiler can vectorize it. */
+ALWAYS_INLINE void map_typed(const map_row *shared, gt_dtype in, gt_dtype out, integer_formula *formula) {
+    const map_row row = *shared; /* a copy that stores cannot alias */
+    const int64_t size = size_of(in);
+    if (row.adjacent[0] && row.adjacent[1]) {
+        map_stepping(&row, in, out, size, size, formula);
+    } else if (row.adjacent[0]) {
+        map_stepping(&row, in, out, size, 0, formula);
+    } else {
+        map_stepping(&row, in, out, 0, row.adjacent[1] ? size : 0, formula);
     }
 }
 
@@ -90,12 +105,23 @@ ALWAYS_INLINE int64_t is_at_most(int64_t x, int64_t y) { return x <= y; }
 static void at_most_row(const map_row *row) { map_pairs(row, GT_U8, is_at_most); }
 const map gt__integer_at_most_map = {.plain = at_most_row, .cost = 2};
 
+/* With a mask of bits, as a branch on the condition could not be predicted. */
+ALWAYS_INLINE void select_typed(const map_row *shared, gt_dtype dtype) {
+    const map_row row = *shared; /* a copy that stores cannot alias */
+    const int64_t size = size_of(dtype);
+    for (int64_t j = 0; j < row.count; j++) {
+        const int64_t x = get_integer(dtype, row.in[0] + j * size * row.adjacent[0]);
+        const int64_t y = get_integer(dtype, row.in[1] + j * size * row.adjacent[1]);
+        const int64_t mask = -(int64_t)(row.in[2][j * row.adjacent[2]] != 0);
+        put_integer(dtype, row.out + j * size, (x & mask) | (y & ~mask));
+    }
+}
+
 static void select_row(const map_row *row) {
-    const int64_t size = size_of(row->dtype);
-    for (int64_t j = 0; j < row->count; j++) {
-        const int chosen = row->in[2][row->adjacent[2] ? j : 0] ? 0 : 1;
-        const char *source = row->in[chosen] + (row->adjacent[chosen] ? j * size : 0);
-        put_integer(row->dtype, row->out + j * size, get_integer(row->dtype, source));
+    if (row->dtype == GT_U8) {
+        select_typed(row, GT_U8);
+    } else {
+        select_typed(row, GT_I64);
     }
 }
 const map gt__integer_select_map = {.plain = select_row, .cost = 4};

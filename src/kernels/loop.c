@@ -1,7 +1,9 @@
 #include "kernels/loop.h"
 
-enum { COLUMNS, ROWS };                   /* the first two axes of a loop, which run from the innermost */
-enum { MAX_LOOP_RANK = GT_MAX_RANK + 1 }; /* it may gain one of length 1 */
+#include "kernels/loop_buffers.h"
+
+enum { COLUMNS, ROWS }; /* the first two axes of a loop, which run from the innermost */
+enum { SHORT_ROW = 6, MANY_ROWS = 16 };
 
 typedef struct {
     int64_t length;
@@ -14,6 +16,7 @@ typedef struct {
     loop_block first;
     int operands, rank;
     loop_axis *axes;
+    bool buffered;
 } loop;
 
 static int64_t element_size(const loop *l, int operand) { return size_of(l->first.dtype[operand]); }
@@ -86,16 +89,19 @@ static bool has_adjacent_columns(const loop *l) {
 static void order_axes(loop *l) {
     if (l->rank == 0) add_unit_axis(l);
     bring_adjacent_axis(l, 0, COLUMNS);
-    if (!has_adjacent_columns(l)) {
-        bring_adjacent_axis(l, 1, ROWS); /* so that a copy sees a transposition */
-        if (!l->body->any_steps) {       /* then its rows have one element each */
-            add_unit_axis(l);
-            for (int axis = l->rank - 1; axis > COLUMNS; axis--) {
-                swap_axes(l, axis, axis - 1);
-            }
-        }
-    }
+    const bool has_gaps = !has_adjacent_columns(l);
+    if (has_gaps) bring_adjacent_axis(l, 1, ROWS); /* so that a copy sees a transposition */
     if (l->rank == 1) add_unit_axis(l);
+    const bool has_short_rows = l->axes[COLUMNS].length <= SHORT_ROW && l->axes[ROWS].length >= MANY_ROWS;
+    l->buffered = !l->body->any_steps && (has_gaps || has_short_rows);
+}
+
+ALWAYS_INLINE void apply(const loop *l, const loop_block *b) {
+    if (l->buffered) {
+        gt__apply_buffered(l->body, b, l->operands);
+    } else {
+        l->body->apply(l->body, b);
+    }
 }
 
 static void locate(const loop *l, int64_t element, int64_t *index) {
@@ -120,7 +126,7 @@ static void run_loop(const job *work, const span *share) {
     const loop *l = (const loop *)work;
     const int64_t cols = l->axes[COLUMNS].length;
     loop_block b = l->first;
-    int64_t index[MAX_LOOP_RANK] = {0};
+    int64_t index[GT_MAX_RANK] = {0};
     if (share->begin > 0) locate(l, share->begin, index);
     for (int64_t left = share->end - share->begin; left > 0; left -= b.rows * b.cols) {
         for (int i = 0; i < l->operands; i++) {
@@ -132,7 +138,7 @@ static void run_loop(const job *work, const span *share) {
         b.cols = min64(cols - index[COLUMNS], left);
         b.rows = b.cols == cols ? l->axes[ROWS].length - index[ROWS] : 1;
         if (b.rows * b.cols > left) b.rows = left / b.cols;
-        l->body->apply(l->body, &b);
+        apply(l, &b);
         advance(l, b.rows, index);
     }
 }
@@ -141,7 +147,7 @@ void gt__loop(gt_context *ctx, const loop_body *body, const tensor *const *opera
     const tensor *out = operands[0];
     if (!ok(ctx) || out->count == 0) return;
     INVARIANT(count >= 2 && count <= MAX_OPERANDS);
-    loop_axis axes[MAX_LOOP_RANK]; /* apart from the loop, as they are too large to zero for every op */
+    loop_axis axes[GT_MAX_RANK]; /* apart from the loop, as they are too large to zero for every op */
     loop l = {
         .base = {.run = run_loop, .items = out->count, .cost = (double)out->count * body->cost},
         .body = body,
@@ -166,5 +172,5 @@ void gt__loop(gt_context *ctx, const loop_body *body, const tensor *const *opera
     }
     l.first.cols = axes[COLUMNS].length;
     l.first.rows = axes[ROWS].length;
-    body->apply(body, &l.first);
+    apply(&l, &l.first);
 }

@@ -6,7 +6,29 @@ ALWAYS_INLINE vec pow_of(map_values v) { return vec_pow(v.x, v.y); }
 MAP(pow, 16) { map_rounding_to_nearest(row, 2, pow_of); }
 
 ALWAYS_INLINE vec pow_scalar_of(map_values v) { return vec_pow(v.x, v.p); }
-MAP(pow_scalar, 16) { map_rounding_to_nearest(row, 1, pow_scalar_of); }
+
+/* The C library's vector form takes negative bases one at a time. q has the sign bit if the exponent is odd. */
+ALWAYS_INLINE vec whole_power_of(map_values v) {
+    return (vec)((ivec)vec_pow(magnitude(v.x), v.p) | ((ivec)v.x & (ivec)v.q));
+}
+
+MAP(pow_scalar, 16) {
+    const real exponent = (real)row->parameters.p;
+    if (exponent != LIBM(floor)(exponent)) {
+        map_rounding_to_nearest(row, 1, pow_scalar_of);
+        return;
+    }
+    map_row with_sign = *row;
+    with_sign.parameters.q = exponent / 2 == LIBM(floor)(exponent / 2) ? 0.0 : -0.0;
+    map_rounding_to_nearest(&with_sign, 1, whole_power_of);
+}
+
+/* p is the exponent, 0 or -0. */
+ALWAYS_INLINE vec zeroth_power_of(map_values v) { return v.p + 1; }
+MAP(zeroth_power, 1) { map_one(row, zeroth_power_of); }
+
+ALWAYS_INLINE vec zeroth_power_backward_of(map_values v) { return magnitude(v.p); }
+MAP(zeroth_power_backward, 1) { map_one(row, zeroth_power_backward_of); }
 
 ALWAYS_INLINE vec square_of(map_values v) { return v.x * v.x; }
 MAP(square, 1) { map_one(row, square_of); }

@@ -4,6 +4,7 @@
 
 #include "kernels/map.h"
 
+extern const map gt__zeroth_power_map, gt__zeroth_power_backward_map;
 extern const map gt__pow_map;
 extern const map gt__pow_scalar_map; /* x^p */
 extern const map gt__square_map, gt__square_backward_map;

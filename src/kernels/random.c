@@ -33,24 +33,6 @@ void gt__draw_uniform(gt_context *ctx, const uniform_problem *p) {
     ctx->random = state;
 }
 
-/* Marsaglia's polar method: a point in the unit disc gives two draws. */
-void gt__draw_normal(gt_context *ctx, const normal_problem *p) {
-    const tensor out = *p->out;
-    uint64_t state = ctx->random;
-    int64_t done = 0;
-    while (done < out.count) {
-        const double x = 2 * next_unit(&state) - 1;
-        const double y = 2 * next_unit(&state) - 1;
-        const double radius_squared = x * x + y * y;
-        if (radius_squared >= 1 || radius_squared == 0) continue;
-        const double factor = p->std * sqrt(-2 * log(radius_squared) / radius_squared);
-        put_real(out.dtype, element_at(&out, done), p->mean + x * factor);
-        if (done + 1 < out.count) put_real(out.dtype, element_at(&out, done + 1), p->mean + y * factor);
-        done += 2;
-    }
-    ctx->random = state;
-}
-
 /* Each number joins at a random place, and the one that was there moves to the end. */
 void gt__draw_permutation(gt_context *ctx, const permutation_problem *p) {
     int64_t *order = (int64_t *)p->out->data;

@@ -17,7 +17,8 @@ typedef struct {
     double mean, std;
 } normal_problem;
 
-void gt__draw_normal(gt_context *ctx, const normal_problem *p);
+typedef void normal_kernel(gt_context *ctx, const normal_problem *p);
+DECLARE_VARIANTS(normal_kernel, draw_normal);
 
 typedef struct {
     const tensor *out; /* I64 [count] */

@@ -7,16 +7,15 @@
 /* ---- The formulas */
 
 /* exp(x - peak) / sum(exp(x - peak)) */
-ALWAYS_INLINE void softmax_lines(lines l, bool or_zeros, const real *x, real *out) {
-    vec peak = raised_peak(l, x, splat(-(real)INFINITY));
-    if (or_zeros) peak = only(peak != -(real)INFINITY, peak);
+ALWAYS_INLINE void softmax_lines(lines l, const real *x, real *out) {
+    const vec peak = raised_peak(l, x, splat(-(real)INFINITY));
     lane_sums terms = {0};
     for (int64_t j = 0; j < l.end; j += l.step) {
         const vec term = term_at(l, x, j, peak, small_exp);
         store_at(l, out, j, term);
         add_term(&terms, term);
     }
-    const vec factor = 1 / larger(splat(1), line_totals(l, &terms)); /* the only sum below 1 is that of zeros */
+    const vec factor = 1 / line_totals(l, &terms);
     for (int64_t j = 0; j < l.end; j += l.step) {
         store_at(l, out, j, load_at(l, out, j) * factor);
     }
@@ -63,7 +62,7 @@ void softmax_row(softmax_form form, int64_t length, const real *x, real *out) {
     if (form == LOG_SOFTMAX) {
         log_softmax_lines(one_row(length), x, out);
     } else {
-        softmax_lines(one_row(length), form == SOFTMAX_OR_ZEROS, x, out);
+        softmax_lines(one_row(length), x, out);
     }
 }
 
@@ -89,7 +88,7 @@ ALWAYS_INLINE void solve_columns(softmax_form form, lines l, const real *x, cons
     } else if (form == LOG_SOFTMAX) {
         log_softmax_lines(l, x, out);
     } else {
-        softmax_lines(l, form == SOFTMAX_OR_ZEROS, x, out);
+        softmax_lines(l, x, out);
     }
 }
 

@@ -4,11 +4,7 @@
 
 #include "kernels/map.h"
 
-typedef enum {
-    SOFTMAX,
-    SOFTMAX_OR_ZEROS, /* zeros, and not NaN, where all are -inf */
-    LOG_SOFTMAX,
-} softmax_form;
+typedef enum { SOFTMAX, LOG_SOFTMAX } softmax_form;
 
 enum { FEWEST_SOFTMAX_COLUMNS = 8 }; /* fewer side by side would leave most lanes of a vector idle */
 

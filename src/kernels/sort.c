@@ -16,6 +16,7 @@ enum {
     KEY_BITS = 64,
     FEW_ENTRIES = 48, /* up to which insertion is quicker than sorting by digits */
     LEAST_SPARE = 4,  /* room in the buffer past the first k */
+    RUN = 16,         /* of adjacent floats, which are passed over at once if none can be wanted */
     ELEMENT_COST = 16,
 };
 
@@ -110,6 +111,22 @@ static void sort_entries(workspace *w, int64_t sorted, int64_t count) {
     }
 }
 
+/* Whether a whole run comes after `last`, or ties with it. False if there is a NaN. */
+ALWAYS_INLINE bool all_lose(gt_dtype dtype, const char *run, const char *last, bool descending) {
+    const double sign = descending ? 1 : -1;
+    const double bound = sign * get_real(dtype, last);
+    int losers = 0;
+#pragma omp simd reduction(+ : losers)
+    for (int j = 0; j < RUN; j++) {
+        if (dtype == GT_F32) {
+            losers += (float)sign * ((const float *)run)[j] <= (float)bound;
+        } else {
+            losers += sign * ((const double *)run)[j] <= bound;
+        }
+    }
+    return losers == RUN;
+}
+
 ALWAYS_INLINE void sort_line(const sort_job *s, gt_dtype dtype, offsets start, workspace *w) {
     const sort_problem *p = s->p;
     const int64_t size = size_of(dtype);
@@ -123,10 +140,16 @@ ALWAYS_INLINE void sort_line(const sort_job *s, gt_dtype dtype, offsets start, w
     sort_entries(w, 0, s->capacity);
     for (int64_t i = s->capacity; i < length;) {
         const uint64_t to_beat = w->entries[s->wanted - 1].key;
+        const char *last = x + w->entries[s->wanted - 1].position * step;
         int64_t count = s->wanted;
-        for (; i < length && count < s->capacity; i++) {
-            const uint64_t key = key_of(dtype, x + i * step) ^ flip;
-            if (UNLIKELY(key < to_beat)) w->entries[count++] = (entry){.key = key, .position = i};
+        while (i < length && count < s->capacity) {
+            const int64_t end = min64(i + RUN, length);
+            const bool is_run = is_real(dtype) && step == size && end - i == RUN;
+            if (is_run && all_lose(dtype, x + i * size, last, p->descending)) i = end;
+            for (; i < end && count < s->capacity; i++) {
+                const uint64_t key = key_of(dtype, x + i * step) ^ flip;
+                if (UNLIKELY(key < to_beat)) w->entries[count++] = (entry){.key = key, .position = i};
+            }
         }
         sort_entries(w, s->wanted, count);
     }

@@ -6,7 +6,7 @@
 static const binary_op floor_divide_op = {
     .op = {.name = "gt_floor_divide", .closure = gt__flat_closure},
     .forward = &gt__floor_divide_map,
-    .integers = &gt__floor_divide_map,
+    .integers = &gt__integer_floor_divide_map,
 };
 
 /* The remainder is a - b * floor(a / b). */
@@ -20,7 +20,7 @@ static void remainder_closure(const closure_args *args, gt_tensor *grads) {
 static const binary_op remainder_op = {
     .op = {.name = "gt_remainder", .closure = remainder_closure, .fused = gt__sum_in_slabs},
     .forward = &gt__remainder_map,
-    .integers = &gt__remainder_map,
+    .integers = &gt__integer_remainder_map,
     .reads_for_b = BOTH_OPERANDS,
 };
 

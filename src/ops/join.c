@@ -41,7 +41,7 @@ gt_tensor gt__join(gt_context *ctx, int rank, const int64_t *shape, const gt_ten
     const gt_tensor result = gt__new(ctx, tensor_of(pieces[0])->dtype, rank, shape);
     if (adds) gt__filled(ctx, result, 0);
     for (int i = 0; i < count && ok(ctx); i++) {
-        put_piece(ctx, tensor_of(result), &parts[i], tensor_of(pieces[i]), adds);
+        put_piece(ctx, tensor_of(result), &parts[i], tensor_of(pieces[i]), adds && i > 0);
     }
     const op_record record = {
         .op = &join_op,

@@ -56,6 +56,7 @@ static const struct {
     {2, {FUSED_POW_SCALAR, .forward = &gt__square_map, .backward = &gt__square_backward_map}},
     {3, {FUSED_POW_SCALAR, .forward = &gt__cube_map, .backward = &gt__cube_backward_map}},
     {1, {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT}, .forward = &gt__scale_map}},
+    {0, {FUSED_POW_SCALAR, .forward = &gt__zeroth_power_map, .backward = &gt__zeroth_power_backward_map}},
     {0.5, {POW_SCALAR, .forward = &gt__sqrt_map}},
     {-0.5, {POW_SCALAR, .forward = &gt__rsqrt_map}},
     {-1, {POW_SCALAR, .forward = &gt__reciprocal_map}},

@@ -40,7 +40,8 @@ static gt_tensor normal(gt_context *ctx, gt_tensor fresh, double mean, double st
         !check_number(ctx, dtype, "std", std, 0)) {
         return failed(ctx);
     }
-    SOLVE(ctx, gt__draw_normal, &(normal_problem){.out = tensor_of(fresh), .mean = mean, .std = std});
+    SOLVE(ctx, VARIANT_FOR(ctx, draw_normal, tensor_of(fresh)->dtype),
+          &(normal_problem){.out = tensor_of(fresh), .mean = mean, .std = std});
     return fresh;
 }
 
