@@ -9,22 +9,44 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from timing import median_microseconds
+from torch.utils.checkpoint import checkpoint
 
 sys.path.append(str(Path(__file__).parents[1] / "oracle"))
 from table import MEDIUM, SMALL, Row, read_table  # noqa: E402
 
+# A row's own form is chosen to be exact. Where that is not how PyTorch does the same work, this one is timed.
+NATIVE_FORMS: dict[str, Callable[..., torch.Tensor]] = {
+    "lgamma": torch.lgamma,
+    "digamma": torch.digamma,
+    "hardsigmoid": F.hardsigmoid,
+    "embedding": lambda x, i: F.embedding(i, x),
+    "cast": lambda x: x.double().float(),
+    "unbind": lambda x: torch.mul(*x.unbind(1)[::2]),
+    "split": lambda x: torch.mul(*x.split((1, 3), -1)),
+    "reduce_prod": lambda x: 1.5 * x.flatten(0, 1).prod(0),
+    "checkpoint": lambda x, w, b: checkpoint(F.layer_norm, x, w.shape, w, b, use_reentrant=False),
+}
+
+
+def as_timed(t: torch.Tensor) -> torch.Tensor:
+    """PyTorch's masks are bool, so it is not charged for converting them."""
+    if t.is_floating_point():
+        return t.float().requires_grad_()
+    return t.bool() if t.dtype == torch.uint8 else t
+
 
 def step_of(row: Row, size: int) -> Callable[[], None]:
-    drawn = [description.draw() for description in row.inputs[size]]
-    inputs = [t.float().requires_grad_() if t.is_floating_point() else t for t in drawn]
-    result = row.function(*inputs, *row.parameters)
+    function = NATIVE_FORMS.get(row.name, row.function)
+    inputs = [as_timed(description.draw()) for description in row.inputs[size]]
+    result = function(*inputs, *row.parameters)
     seed = torch.randn(result.shape, dtype=result.dtype) if result.requires_grad else None
 
     def step() -> None:
         for t in inputs:
             t.grad = None
-        result = row.function(*inputs, *row.parameters)
+        result = function(*inputs, *row.parameters)
         if seed is not None:
             result.backward(seed)
 

@@ -31,6 +31,12 @@ ELEMENTWISE(ge, gt_ge(x[0], x[1]), x[0] >= x[1], "torch.ge", INPUTS(BROADCAST_PA
 
 ELEMENTWISE(pow, gt_pow(x[0], x[1]), pow(x[0], x[1]), "torch.pow", INPUTS({POSITIVE(MATRIX)}, {REAL(COLUMNS)}))
 
+/* Points in space, each with its own weight, and the same scale for each coordinate. */
+OP(short_last_axis, "lambda x, w, s: x * w * s",
+   INPUTS({REAL(SIZED(4, 320, 100000), 3)}, {REAL(SIZED(4, 320, 100000), 1)}, {REAL(3)})) {
+    return gt_mul(temporary(gt_mul(x[0], x[1])), x[2]);
+}
+
 OP(mul_scalars, "torch.mul", INPUTS({REAL_SCALAR}, {REAL_SCALAR})) { return gt_mul(x[0], x[1]); }
 
 OP(integer_arithmetic, "lambda a, b: torch.minimum(torch.maximum(a * b - b, a + 1), b * 3)",

@@ -46,11 +46,17 @@ OP(integer_reductions, "lambda x: x.sum(1) + x.amax(1) - x.cumsum(0).argmin(1)",
                                    temporary(gt_argmin(temporary(gt_cumsum(x[0], 0)), 1, false)))));
 }
 
+OP(byte_sum, "torch.sum", INPUTS({MASK(MATRIX)})) { return gt_sum(x[0], GT_ALL_AXES, false); }
+
 OP(var, "lambda x: x.var((0, 2), keepdim=True)", INPUTS({REAL(BLOCK)})) { return gt_var(x[0], GT_DIMS(0, 2), true, 1); }
 
 OP(argmax, "lambda x: x.argmax(1)", INPUTS({REAL(BLOCK)})) { return gt_argmax(x[0], 1, false); }
 
 OP(argmin, "lambda x: x.argmin(-1, True)", INPUTS({REAL(BLOCK)})) { return gt_argmin(x[0], -1, true); }
+
+OP(argmax_of_classes, "lambda x: x.argmax(1)", INPUTS({REAL(SIZED(3, 100, 30000), 10)})) {
+    return gt_argmax(x[0], 1, false);
+}
 
 OP(cumsum, "lambda x: x.cumsum(1)", INPUTS({REAL(BLOCK)})) { return gt_cumsum(x[0], 1); }
 

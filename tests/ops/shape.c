@@ -37,6 +37,11 @@ OP(cast, "lambda x: x.clone()", INPUTS({REAL(BLOCK)})) {
 
 OP(cast_to_integers, "lambda x: x.long()", INPUTS({REAL(BLOCK)})) { return gt_cast(x[0], GT_I64); }
 
+OP(cast_from_bytes, "lambda x: x * (x > 0).to(x.dtype)", INPUTS({REAL(BLOCK)})) {
+    const gt_tensor mask = temporary(gt_gt(x[0], temporary(gt_scalar_like(x[0], 0))));
+    return gt_mul(x[0], temporary(gt_cast(mask, gt_dtype_of(x[0]))));
+}
+
 OP(pad, "lambda x: F.pad(x, (-1, 2, 1, 0), value=0.5)", INPUTS({REAL(BLOCK)})) {
     return gt_pad(x[0], GT_DIMS(1, -1), GT_DIMS(0, 2), 0.5);
 }
@@ -107,4 +112,9 @@ OP(triu, "lambda x: x.triu(1)", INPUTS({REAL(BLOCK)})) { return gt_triu(x[0], 1)
 OP(eye, "lambda x: x + torch.eye(*x.shape, dtype=x.dtype)", INPUTS({REAL(MATRIX)})) {
     const gt_dims shape = gt_shape(x[0]);
     return gt_add(x[0], temporary(gt_eye(gt_context_of(x[0]), gt_dtype_of(x[0]), shape.at[0], shape.at[1])));
+}
+
+/* With no spread the result is known, and the draws cost the same. */
+OP(normal, "lambda x: x + torch.normal(1.5, 0, x.shape, dtype=x.dtype)", INPUTS({REAL(MATRIX)})) {
+    return gt_add(x[0], temporary(gt_normal(gt_context_of(x[0]), gt_dtype_of(x[0]), gt_shape(x[0]), 1.5, 0)));
 }
