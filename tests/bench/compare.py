@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times gradtape, PyTorch and JAX in turns, and prints the tables of docs/performance.md.
+"""Times gradtape and its peers in turns, and prints tables. docs/performance.md gives the method.
 
 The peers run in the Python that GRADTAPE_PYTHON names, or else in this one.
 """
@@ -13,9 +13,29 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from chart import Lead, chart
+
 HERE = Path(__file__).parent
 PYTHON = os.environ.get("GRADTAPE_PYTHON", sys.executable)
 CORES = sorted(os.sched_getaffinity(0))
+
+IN_WORDS = {
+    "scalar_chain": "a chain of 3,000 scalar ops",
+    "tiny_mlp": "tiny MLP, batch 32",
+    "online": "small MLP, one sample a step",
+    "mlp": "MLP on 784 inputs",
+    "vae": "variational autoencoder",
+    "pinn": "PINN, second derivatives",
+    "recommender": "two embedding tables, SGD",
+    "gru": "GRU written from ops",
+    "lstm": "LSTM",
+    "tcn": "dilated 1-D convolutions",
+    "cnn": "small CNN",
+    "resnet": "ResNet-8",
+    "mobilenet": "MobileNet blocks",
+    "transformer": "transformer, 64 tokens",
+    "llama": "Llama blocks, 256 tokens",
+}
 
 # The multiply-adds of a step's products. A layer has three, but none for the gradient of the data.
 ATTENTION = 16 * 4 * (64 * 65 // 2) * 16 * 2
@@ -53,12 +73,11 @@ ROOF_MIB = 16
 
 # PyTorch's figure is the fastest of these forms.
 TORCH_FORMS = {
-    "cnn": ["cnn", "cnn_channels_last"],
+    "cnn": ["cnn:contiguous", "cnn:channels_last"],
     "resnet": ["resnet:contiguous", "resnet:channels_last"],
     "mobilenet": ["mobilenet:contiguous", "mobilenet:channels_last"],
     "recommender": ["recommender:dense", "recommender:sparse"],
 }
-JAX_MODELS = ["tiny_mlp", "mlp", "cnn", "gru", "transformer"]
 RELEASE_FORMS = {"lstm": "lstm_from_ops"}
 
 # What "NAME*10" makes ten times as large.
@@ -100,6 +119,25 @@ SWEEP = """
 """.split()
 
 
+def in_words(case: str) -> str:
+    """A case of the sweep."""
+    kind, variant, numbers = case.split(":")
+    n = numbers.split(",")
+    if kind in IN_WORDS:
+        words = IN_WORDS[kind]
+    elif kind == "linear":
+        words = f"linear layer, {n[0]} rows, {n[1]} to {n[2]}"
+    else:
+        words = f"{kind.replace('_', ' ')} of [{', '.join(n[:4])}]"
+        if len(n) == 5:
+            words += f" along axis {n[4]}"
+        if len(n) > 5:
+            words += f", {n[4]}×{n[4]}, stride {n[5]}"
+        if len(n) > 6:
+            words += f", to {n[7]} channels" + (f" in {n[6]} groups" if n[6] != "1" else "")
+    return words + {"f32": "", "f64": ", F64", "transposed": ", transposed"}[variant]
+
+
 class Runner:
     """A process that answers each workload's name with a line of figures."""
 
@@ -123,6 +161,18 @@ class Runner:
 
 def is_installed(module: str) -> bool:
     return subprocess.run([PYTHON, "-c", f"import {module}"], capture_output=True, check=False).returncode == 0
+
+
+def build_libtorch_peer(folder: Path) -> Path:
+    """conda-forge's PyTorch puts libtorch's headers and libraries under the Python's prefix."""
+    source, program = HERE / "libtorch_peer.cpp", folder / "libtorch_peer"
+    if program.exists() and program.stat().st_mtime > source.stat().st_mtime:
+        return program
+    prefix = subprocess.check_output([PYTHON, "-c", "import sys; print(sys.prefix)"], text=True).strip()
+    flags = [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"]
+    flags += [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    subprocess.run(["c++", "-std=c++17", "-O2", source, "-o", program, *flags, "-ltorch_cpu", "-lc10"], check=True)
+    return program
 
 
 def duration(microseconds: float | None) -> str:
@@ -150,8 +200,8 @@ def heading(title: str, *columns: str) -> None:
 
 
 class Bench:
-    def __init__(self, program: str, seconds: float, rounds: int) -> None:
-        self.program, self.seconds, self.rounds = program, str(seconds), rounds
+    def __init__(self, program: str, seconds: float, rounds: int, chart_path: Path | None) -> None:
+        self.program, self.seconds, self.rounds, self.chart_path = program, str(seconds), rounds, chart_path
         self.has_torch, self.has_jax = is_installed("torch"), is_installed("jax")
         if not (self.has_torch and self.has_jax):
             print("A peer is missing. For both: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax")
@@ -164,6 +214,11 @@ class Bench:
         options = ["--threads", str(threads), "--seconds", self.seconds, "-"]
         return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if self.has_torch else None
 
+    def libtorch(self, threads: int) -> Runner | None:
+        if not self.has_torch:
+            return None
+        return Runner([build_libtorch_peer(Path(self.program).parent), str(threads), self.seconds], CORES[:threads])
+
     def jax(self, threads: int) -> Runner | None:
         return Runner([PYTHON, HERE / "jax_peer.py", self.seconds, "-"], CORES[:threads]) if self.has_jax else None
 
@@ -174,38 +229,47 @@ class Bench:
         ]
         return {key: statistics.median(times[key] for times in rounds) for key in rounds[0]}
 
-    def workloads(self, names: Sequence[str]) -> None:
-        sides = [(self.ours(threads), self.torch(threads), self.jax(threads)) for threads in (1, 2)]
-        second = []
-        columns = ("Workload", "gradtape", "PyTorch", "ratio", "JAX", "ratio")
-        heading("One thread", *columns, "Share of the roof", "Peak MiB", "PyTorch's")
+    def models(self, names: Sequence[str], threads: int = 1) -> list[Lead]:
+        ours = self.ours(threads)
+        peers = {"PyTorch": self.torch(threads), "libtorch": self.libtorch(threads), "JAX": self.jax(threads)}
+        columns = ["Workload", "gradtape", *peers, "Lead over PyTorch", "over the fastest", "Share of the FMA roof"]
+        heading(f"Models, {'one thread' if threads == 1 else 'two threads'}", *columns, "Peak MiB", "PyTorch's")
+        leads = []
         for name in names:
-            turns: dict[str, tuple[Runner | None, str]] = {}
-            if name in MODELS or name in OPS:
-                turns["roof"] = (sides[0][0], "multiply_adds" if name in MODELS else "memory_pass")
-            for threads, (ours, torch, jax) in enumerate(sides, 1):
-                turns[f"ours{threads}"] = (ours, name)
-                turns |= {f"torch{threads} {form}": (torch, form) for form in TORCH_FORMS.get(name, [name])}
-                turns[f"jax{threads}"] = (jax if name in JAX_MODELS else None, name)
+            turns: dict[str, tuple[Runner | None, str]] = {"ours": (ours, name), "roof": (ours, "multiply_adds")}
+            for peer, runner in peers.items():
+                forms = [name] if peer == "JAX" else TORCH_FORMS.get(name, [name])
+                turns |= {f"{peer} {form}": (runner, form) for form in forms}
             t = self.medians(turns)
-            cells = []
-            for threads in (1, 2):
-                time, by_jax = t[f"ours{threads}"], t.get(f"jax{threads}")
-                by_torch = min((t[key] for key in t if key.startswith(f"torch{threads}")), default=None)
-                peers = [duration(by_torch), ratio(by_torch, time), duration(by_jax), ratio(by_jax, time)]
-                cells.append([name, duration(time), *peers])
-            work = MODELS[name] / ROOF_MULTIPLY_ADDS if name in MODELS else OPS.get(name, 0) / ROOF_MIB
-            share = f"{work * t['roof'] / t['ours1']:.0%} {'FMA' if name in MODELS else 'memory'}" if work else ""
-            ours, torch, _ = sides[0]
-            their_peak = torch.ask(f"peak/{TORCH_FORMS.get(name, [name])[0]}")[0] if torch and name in MODELS else None
-            row(*cells[0], share, mebibytes(ours.ask(name)[1]), mebibytes(their_peak))
-            second.append([*cells[1], ratio(t["ours1"], t["ours2"])])
-        heading("Two threads", *columns, "Over our one thread")
-        for line in second:
-            row(*line)
-        flops = 2 * ROOF_MULTIPLY_ADDS / sides[0][0].ask("multiply_adds")[0] / 1e3
-        bandwidth = ROOF_MIB * 2**20 / sides[0][0].ask("memory_pass")[0] / 1e3
-        print(f"\nRoofs of one core: {flops:.0f} GFLOP/s in F32, and {bandwidth:.0f} GB/s over {ROOF_MIB} MiB.")
+            best = {peer: min(t[key] for key in t if key.startswith(peer)) for peer, runner in peers.items() if runner}
+            title, time = IN_WORDS.get(name, name), t["ours"]
+            if best:
+                fastest = min(best, key=lambda peer: best[peer])
+                leads.append(Lead(title, fastest, best[fastest] / time))
+            share = MODELS.get(name, 0) / ROOF_MULTIPLY_ADDS * t["roof"] / threads / time
+            times = [duration(best.get(peer)) for peer in peers]
+            ratios = [ratio(best.get("PyTorch"), time), ratio(min(best.values(), default=None), time)]
+            torch = peers["PyTorch"]
+            peaks = [ours.ask(name)[1], torch.ask(f"peak/{TORCH_FORMS.get(name, [name])[-1]}")[0] if torch else None]
+            row(title, duration(time), *times, *ratios, f"{share:.0%}", *map(mebibytes, peaks))
+        print(f"\nThe roof of one core is {2 * ROOF_MULTIPLY_ADDS / ours.ask('multiply_adds')[0] / 1e3:.0f} GFLOP/s.")
+        return leads
+
+    def one_thread(self, names: Sequence[str]) -> None:
+        leads = self.models(names)
+        if self.chart_path:
+            self.chart_path.write_text(chart(leads), encoding="utf-8")
+
+    def two_threads(self, names: Sequence[str]) -> None:
+        self.models(names, 2)
+
+    def large_ops(self, names: Sequence[str]) -> None:
+        heading("Ops on 8 MiB, one thread", "Op", "gradtape", "PyTorch", "ratio", "Share of the memory roof")
+        ours, torch = self.ours(1), self.torch(1)
+        for name in names:
+            t = self.medians({"ours": (ours, name), "torch": (torch, name), "roof": (ours, "memory_pass")})
+            share = OPS[name] / ROOF_MIB * t["roof"] / t["ours"]
+            row(name, duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]), f"{share:.0%}")
 
     def busy(self, names: Sequence[str]) -> None:
         heading("Two cores, one kept busy by another process (means)", "Workload", "One thread", "Two", "ratio")
@@ -232,7 +296,7 @@ class Bench:
         ours, torch = self.ours(1), self.torch(1)
         for name in names:
             t = self.medians({"ours": (ours, name), "torch": (torch, name)})
-            row(f"`{name}`", duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
+            row(in_words(name), duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
 
     def op_table(self, names: Sequence[str]) -> None:
         """Every row of the tests' op table, so that no op escapes."""
@@ -279,7 +343,9 @@ class Bench:
 
 def main() -> None:
     tables: dict[str, tuple[Callable[[Bench, Sequence[str]], None], list[str]]] = {
-        "workloads": (Bench.workloads, ["scalar_chain", *MODELS, *OPS]),
+        "workloads": (Bench.one_thread, [*IN_WORDS]),
+        "threads": (Bench.two_threads, [*IN_WORDS]),
+        "large": (Bench.large_ops, [*OPS]),
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
         "scaling": (Bench.scaling, [*TENFOLD]),
         "ops": (Bench.op_table, []),
@@ -292,8 +358,9 @@ def main() -> None:
     parser.add_argument("--table", choices=tables, help="print only this one; release is printed only when asked for")
     parser.add_argument("--seconds", type=float, default=0.05, help="of one turn")
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--chart", type=Path, help="where to draw the table of workloads, as SVG")
     args = parser.parse_intermixed_args()
-    bench = Bench(args.program, args.seconds, args.rounds)
+    bench = Bench(args.program, args.seconds, args.rounds, args.chart)
     for table in [args.table or "workloads"] if args.table or args.names else [t for t in tables if t != "release"]:
         run, names = tables[table]
         run(bench, args.names or names)

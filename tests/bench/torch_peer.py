@@ -80,11 +80,6 @@ def cnn(compiled, memory_format=torch.contiguous_format):
     return training_step(model, lambda: F.cross_entropy(model(x), y), adam, compiled)
 
 
-def cnn_channels_last(compiled):
-    """PyTorch's faster layout: the peer's figure for `cnn` is the better of the two."""
-    return cnn(compiled, torch.channels_last)
-
-
 def gru(compiled):
     """A GRU cell written from ops, over 64 time steps taken with unbind."""
     model = nn.ModuleList([nn.Linear(32, 192), nn.Linear(64, 192), nn.Linear(64, 10)])
@@ -145,7 +140,9 @@ def op(function, shape=(32, 64, 32, 32)):
     return build
 
 
-WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, cnn_channels_last, gru, transformer)} | {
+WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, gru, transformer)} | {
+    "cnn:contiguous": cnn,
+    "cnn:channels_last": lambda compiled: cnn(compiled, torch.channels_last),
     "mean_0_2_3": op(lambda x: x.mean((0, 2, 3))),
     "mean_1": op(lambda x: x.mean(1)),
     "logsumexp_3": op(lambda x: x.logsumexp(3)),
@@ -161,7 +158,7 @@ WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, cnn_chann
 def step_of(name, compiled=False):
     if name in models_peer.WORKLOADS:
         return models_peer.WORKLOADS[name]()
-    return sweep_case(name) if ":" in name else WORKLOADS[name](compiled)
+    return WORKLOADS[name](compiled) if name in WORKLOADS else sweep_case(name)
 
 
 def sweep_case(name):
