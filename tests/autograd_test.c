@@ -65,7 +65,7 @@ TEST(checkpoints_trade_time_for_memory) {
         restart((gt_options){.threads = 1}, NULL);
         gt_tensor x[] = {noise(GT_F32, GT_DIMS(256, 32)),
                          gt_require_grad(gt_kaiming_normal(ctx, GT_F32, GT_DIMS(32, 32), 1))};
-        for (int i = 0; i < 8; i++) {
+        for (int i = 0; i < 12; i++) {
             const gt_scope scope = gt_scope_begin(ctx);
             x[0] = gt_scope_return(scope, checkpointed ? gt_checkpoint(block, x, 2, NULL) : block(x, NULL));
         }
@@ -74,7 +74,7 @@ TEST(checkpoints_trade_time_for_memory) {
         gt_read(gt_grad(x[1]), GT_F64, grads[checkpointed], gt_numel(x[1]));
     }
     expect_close(vector_of(GT_F64, grads[1], 32 * 32), vector_of(GT_F64, grads[0], 32 * 32), 1e-4);
-    printf("peak bytes of 64 layers: %zu, and %zu with checkpoints\n", peaks[0], peaks[1]);
+    printf("peak bytes of 96 layers: %zu, and %zu with checkpoints\n", peaks[0], peaks[1]);
     fflush(stdout);
     ck_assert_uint_lt(4 * peaks[1], peaks[0]);
 }

@@ -61,6 +61,20 @@ TEST_EACH(many_normal_draws_follow_the_stream, INSTRUCTION_SETS) {
     }
 }
 
+/* Lengths on both sides of the ends of the mask's rows and blocks. */
+TEST_EACH(dropout_takes_the_same_elements_from_the_gradient, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 2)) return;
+    const int64_t lengths[] = {0, 1, 63, 65, 2047, 2048, 2049, 70001};
+    for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
+        const gt_dtype dtype = i % 2 ? GT_F32 : GT_F64;
+        const gt_tensor x = gt_require_grad(gt_full(ctx, dtype, GT_DIMS(lengths[i]), 1));
+        const gt_tensor seed = noise(dtype, GT_DIMS(lengths[i]));
+        const gt_tensor factors = gt_dropout(x, 0.3, true);
+        gt_backward_with(factors, seed, 0);
+        expect_close(gt_grad(x), gt_mul(seed, factors), 0);
+    }
+}
+
 /* The values are those of release 1.0.0. */
 TEST_EACH(a_seed_keeps_its_draws, INSTRUCTION_SETS) {
     if (!restart_on(_i, 2)) return;

@@ -1,33 +1,73 @@
-/* Dropout's factors. Element i takes draw i, so the loop vectorizes and can be shared among threads. */
+/* Dropout. Element i takes draw i, so the loop vectorizes and can be shared among threads.
+ * A block's elements are rows of COLUMNS. Its mask has a word for each column, and there a bit for each row. */
+#include "kernels/copy.h"
 #include "kernels/random.h"
 #include "kernels/stream.h"
 #include "kernels/vector.h"
 
+enum { ROWS = 32, COLUMNS = DROPOUT_BLOCK / ROWS };
+
 typedef struct {
-    job base; /* items: elements */
+    job base; /* items: blocks */
     real *out;
+    uint32_t *mask;
+    const real *x;
+    int64_t count;
+    real factor;
+    bool draws;
     uint64_t state;
-    double probability;
+    int64_t least_kept; /* of the draws, in steps of the least one above 0 */
 } dropout_job;
 
-static void run_dropout(const job *work, const span *share) {
-    const dropout_job d = *(const dropout_job *)work;
-    const real kept = d.probability < 1 ? (real)(1 / (1 - d.probability)) : 0;
+ALWAYS_INLINE void draw_row(const dropout_job *d, int64_t first, int64_t length, uint32_t bit, uint32_t *words) {
 #pragma omp simd
-    for (int64_t i = share->begin; i < share->end; i++) {
-        d.out[i] = unit_at(d.state, i) >= d.probability ? kept : 0;
+    for (int64_t j = 0; j < length; j++) {
+        uint64_t state = skipped(d->state, first + j);
+        const int64_t draw = (int64_t)(next_bits(&state) >> (64 - UNIT_BITS));
+        words[j] |= draw >= d->least_kept ? bit : 0;
     }
 }
 
-void VARIANT(draw_dropout)(gt_context *ctx, const dropout_problem *p) {
+ALWAYS_INLINE void mask_row(const dropout_job *d, int64_t first, int64_t length, uint32_t bit, const uint32_t *words) {
+    const real factor = d->factor;
+#pragma omp simd
+    for (int64_t j = 0; j < length; j++) {
+        d->out[first + j] = d->x[first + j] * ((real)((words[j] & bit) != 0) * factor);
+    }
+}
+
+static void run_dropout(const job *work, const span *share) {
+    const dropout_job d = *(const dropout_job *)work;
+    for (int64_t block = share->begin; block < share->end; block++) {
+        uint32_t *words = d.mask + block * COLUMNS;
+        if (d.draws) memset(words, 0, COLUMNS * sizeof *words);
+        for (int64_t row = 0; row < ROWS; row++) {
+            const int64_t first = block * DROPOUT_BLOCK + row * COLUMNS;
+            const int64_t length = min64(COLUMNS, d.count - first);
+            if (length <= 0) break;
+            if (d.draws) draw_row(&d, first, length, (uint32_t)1 << row, words);
+            mask_row(&d, first, length, (uint32_t)1 << row, words);
+        }
+    }
+}
+
+void VARIANT(dropout)(gt_context *ctx, const dropout_problem *p) {
     enum { COST_OF_A_DRAW = 4 };
+    INVARIANT(!p->drawn != !p->kept);
     const int64_t count = p->out->count;
+    const double cost = (p->drawn ? COST_OF_A_DRAW : 1) * (double)count;
     const dropout_job d = {
-        .base = {.run = run_dropout, .items = count, .cost = COST_OF_A_DRAW * (double)count},
+        .base = {.run = run_dropout, .items = ceil_div(count, DROPOUT_BLOCK), .cost = cost},
         .out = (real *)p->out->data,
+        .mask = (uint32_t *)(p->drawn ? p->drawn : p->kept)->data,
+        .x = gt__dense(ctx, p->x),
+        .count = count,
+        .factor = p->probability < 1 ? (real)(1 / (1 - p->probability)) : 0,
+        .draws = p->drawn != NULL,
         .state = ctx->random,
-        .probability = p->probability,
+        .least_kept = (int64_t)ceil(p->probability * (double)((int64_t)1 << UNIT_BITS)),
     };
+    if (!ok(ctx) || count == 0) return;
     gt__run_job(ctx, &d.base);
-    ctx->random = skipped(ctx->random, count);
+    if (d.draws) ctx->random = skipped(ctx->random, count);
 }

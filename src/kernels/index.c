@@ -37,6 +37,7 @@ ALWAYS_INLINE bool move_elements(const index_job *j, gt_dtype dtype, transfer ho
     char *list = j->list + start.of[LIST] * size;
     char *table = j->table + start.of[TABLE] * size;
     const int64_t *index = j->index + start.of[INDEX];
+#pragma GCC unroll 2
     for (int64_t i = 0; i < along.length; i++) {
         for (int64_t col = 0; col < across.length; col++) {
             const int64_t row = index[i * along.step.of[INDEX] + col * across.step.of[INDEX]];

@@ -21,9 +21,9 @@ typedef struct {
 /* The first maximum stays, and the last NaN. */
 ALWAYS_INLINE void challenge(leader *best, vec x, ivec index) {
 #if VECTOR_BYTES == 64 /* compilers do not keep a vector of comparisons in a mask register */
-    const lane_mask wins = COMPARE(x, best->value, _CMP_GT_OQ) | COMPARE(x, x, _CMP_UNORD_Q);
-    best->value = X86(mask_mov)(best->value, wins, x);
-    best->index = (ivec)X86(mask_mov)((vec)best->index, wins, (vec)index);
+    const lane_mask loses = COMPARE(x, best->value, _CMP_NGT_UQ) & COMPARE(x, x, _CMP_ORD_Q);
+    best->value = X86(mask_mov)(x, loses, best->value);
+    best->index = (ivec)X86(mask_mov)((vec)index, loses, (vec)best->index);
 #else
     const ivec wins = (x > best->value) | is_nan(x);
     best->value = choose(wins, x, best->value);
@@ -123,29 +123,25 @@ static bool pairs_off(const geometry *g) {
 
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 
-/* The rows of a plane under one output row's windows. */
-typedef struct {
-    int64_t first; /* the offset of the first tap */
-    int64_t slices, slice_step;
-    int64_t rows, row_step;
-} rows_under;
-
-/* A vector of windows, or the `left` that remain. */
-ALWAYS_INLINE leader pool_pairs(const real *plane, const rows_under *under, int64_t left) {
-    const uvec evens = {EACH_LANE(EVERY_OTHER, 0)};
-    leader best = {.value = splat(-(real)INFINITY), .index = (ivec)(evens + (lane_bits)under->first)};
-    for (int64_t i = 0; i < under->slices; i++) {
-        for (int64_t j = 0; j < under->rows; j++) {
-            const int64_t at = under->first + i * under->slice_step + j * under->row_step;
-            const vec low = load(plane + at, 2 * left);
-            const vec high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
-            prefetch_next_page(plane + at);
-            prefetch_next_page(plane + at + LANES);
-            challenge(&best, SHUFFLE(low, high, EVERY_OTHER, 0), (ivec)(evens + (lane_bits)at));
-            challenge(&best, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)(evens + (lane_bits)at + 1));
-        }
-    }
+/* The leaders in the row that starts at `at`, for a vector of windows or the `left` that remain. */
+ALWAYS_INLINE leader pool_pairs(const real *plane, int64_t at, int64_t left) {
+    const uvec evens = (uvec){EACH_LANE(EVERY_OTHER, 0)} + (lane_bits)at;
+    const vec low = load(plane + at, 2 * left);
+    const vec high = 2 * left > LANES ? load(plane + at + LANES, 2 * left - LANES) : low;
+    prefetch_next_page(plane + at);
+    prefetch_next_page(plane + at + LANES);
+    leader best = {.value = SHUFFLE(low, high, EVERY_OTHER, 0), .index = (ivec)evens};
+    challenge(&best, SHUFFLE(low, high, EVERY_OTHER, 1), (ivec)(evens + 1));
     return best;
+}
+
+/* Rows `first` to `end` - 1 of those that are `step` apart from `at` on. */
+ALWAYS_INLINE void challenge_with_rows(leader *best, const real *plane, int64_t at, int64_t step, int64_t first,
+                                       int64_t end, int64_t left) {
+    for (int64_t j = first; j < end; j++) {
+        const leader of_row = pool_pairs(plane, at + j * step, left);
+        challenge(best, of_row.value, of_row.index);
+    }
 }
 
 /* A vector of the output's columns from `column` on, in one slice of a plane. Its loop needs all the registers. */
@@ -154,18 +150,23 @@ NEVER_INLINE static void pool_strip(const window_map *map, const tap_range *dept
     const geometry g = *map->g;
     const tap_range *heights = map->ranges[HEIGHT_AXIS];
     const int64_t left = g.out[WIDTH_AXIS] - column;
+    const int64_t row_step = g.dilation[HEIGHT_AXIS] * g.in[WIDTH_AXIS];
+    const int64_t slice_step = g.dilation[DEPTH_AXIS] * g.in[HEIGHT_AXIS] * g.in[WIDTH_AXIS];
+    const tap_range slices = *depth;
     for (int64_t row = 0; row < g.out[HEIGHT_AXIS]; row++) {
         const tap_range *height = &heights[row];
-        const rows_under under = {
-            .first = row_at(&g, depth, depth->first, height, height->first) + 2 * column,
-            .slices = depth->end - depth->first,
-            .slice_step = g.dilation[DEPTH_AXIS] * g.in[HEIGHT_AXIS] * g.in[WIDTH_AXIS],
-            .rows = height->end - height->first,
-            .row_step = g.dilation[HEIGHT_AXIS] * g.in[WIDTH_AXIS],
-        };
-        const leader best = pool_pairs(plane, &under, left);
+        const int64_t rows = height->end - height->first;
+        const int64_t at = row_at(&g, &slices, slices.first, height, height->first) + 2 * column;
+        leader best = pool_pairs(plane, at, left);
+        challenge_with_rows(&best, plane, at, row_step, 1, rows, left);
+        for (int64_t i = 1; UNLIKELY(i < slices.end - slices.first); i++) {
+            challenge_with_rows(&best, plane, at + i * slice_step, row_step, 0, rows, left);
+        }
+        prefetch_next_page(out + row * g.out[WIDTH_AXIS]);
         store(out + row * g.out[WIDTH_AXIS], best.value, left);
-        if (indices) store_indices(indices + row * g.out[WIDTH_AXIS], best.index, left);
+        if (!indices) continue;
+        prefetch_next_page(indices + row * g.out[WIDTH_AXIS]);
+        store_indices(indices + row * g.out[WIDTH_AXIS], best.index, left);
     }
 }
 

@@ -1,7 +1,5 @@
 #include "kernels/padding.h"
 
-#include "kernels/copy_matrix.h"
-
 /* Of a grid of points that are `step` apart. */
 static void list_offsets(const geometry *g, const int64_t *count, const int64_t *step, int64_t unit, int64_t *offsets) {
     for (int64_t i = 0; i < count[DEPTH_AXIS]; i++) {
@@ -28,16 +26,29 @@ void list_patch(const geometry *g, int64_t channels, int64_t unit, int64_t *offs
     }
 }
 
+/* The processor does not fetch ahead of loads of less than a vector. */
+ALWAYS_INLINE void copy_rows(const real *from, int64_t rows, int64_t columns, real *to, int64_t to_step) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t j = 0; j < columns; j += LANES) {
+            prefetch_next_page(from + j);
+            store(to + row * to_step + j, load(from + j, columns - j), columns - j);
+        }
+        from += columns;
+    }
+}
+
 void copy_into_border(const geometry *g, const real *planes, int64_t channels, real *room) {
     const int64_t rows = g->in[HEIGHT_AXIS];
     const int64_t columns = g->in[WIDTH_AXIS];
+    const int64_t plane = volume(g->in);
+    const int64_t padded_plane = padded_volume(g);
+    const int64_t padded_row = padded_length(g, WIDTH_AXIS);
     for (int64_t slice = 0; slice < g->in[DEPTH_AXIS]; slice++) {
         real *interior = room + start_of_row(g, slice, 0);
         for (int64_t channel = 0; channel < channels; channel++) {
-            const real *source = planes + channel * volume(g->in) + slice * rows * columns;
-            const matrix from = {.data = source, .row_step = columns, .col_step = 1};
-            copy_matrix(rows, columns, &from, interior + channel * padded_volume(g), padded_length(g, WIDTH_AXIS),
-                        false);
+            const real *from = planes + channel * plane + slice * rows * columns;
+            real *to = interior + channel * padded_plane;
+            copy_rows(from, rows, columns, to, padded_row);
         }
     }
 }

@@ -35,13 +35,21 @@ typedef struct {
 
 void gt__draw_multinomial(gt_context *ctx, const multinomial_problem *p);
 
-/* 0 with this probability, and else 1 / (1 - probability). */
+/* Dropout's mask is U8, with a bit for each element of whole blocks, in an order that only the kernel knows. */
+enum { DROPOUT_BLOCK = 2048 };
+
+static inline int64_t dropout_mask_bytes(int64_t count) { return round_up(count, DROPOUT_BLOCK) / 8; }
+
+/* x times 0 with this probability, and else times 1 / (1 - probability). It has one of the two masks. */
 typedef struct {
     const tensor *out;
+    const tensor *drawn; /* gets the elements that new draws keep */
+    const tensor *kept;  /* as drawn before */
+    const tensor *x;
     double probability;
 } dropout_problem;
 
 typedef void dropout_kernel(gt_context *ctx, const dropout_problem *p);
-DECLARE_VARIANTS(dropout_kernel, draw_dropout);
+DECLARE_VARIANTS(dropout_kernel, dropout);
 
 #endif

@@ -42,7 +42,30 @@ static void pad_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = pad_constant(args->ctx, args->grad, &opposite, 0);
 }
 
-static const op_definition pad_op = {.name = "gt_pad", .closure = pad_closure};
+static bool crops(const padding *p) {
+    for (int axis = 0; axis < p->before.count; axis++) {
+        if (p->before.at[axis] < 0 || p->after.at[axis] < 0) return true;
+    }
+    return false;
+}
+
+/* Where nothing was cropped, the gradient is a view. */
+static void pad_fused(const closure_args *args, gt_tensor *grads) {
+    const padding *p = args->state;
+    if (crops(p)) {
+        pad_closure(args, grads);
+        return;
+    }
+    grads[0] = args->grad;
+    for (int axis = 0; axis < p->before.count; axis++) {
+        if (p->before.at[axis] == 0 && p->after.at[axis] == 0) continue;
+        const slice part = {
+            .start = p->before.at[axis], .length = shape_of(args->inputs[0])[axis], .step = 1, .axis = axis};
+        grads[0] = gt__slice(args->ctx, grads[0], &part);
+    }
+}
+
+static const op_definition pad_op = {.name = "gt_pad", .closure = pad_closure, .fused = pad_fused};
 
 /* What is left of t when each amount, times `sign`, is cut off where it is above 0. */
 static tensor inner_part(const tensor *t, const padding *p, int sign, layout *l) {

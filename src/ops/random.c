@@ -122,15 +122,36 @@ gt_tensor gt_multinomial(gt_tensor weights, int64_t count, bool replacement) {
 
 /* ---- Dropout */
 
+static gt_tensor record_dropout(gt_context *ctx, gt_tensor result, gt_tensor x, gt_tensor kept, double p);
+
+/* The gradient loses the same elements. */
+static void dropout_closure(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    const double p = *(const double *)args->state;
+    const tensor *grad = tensor_of(args->grad);
+    const gt_tensor kept = args->saved[0];
+    const gt_tensor result = new_like(ctx, grad, grad->dtype);
+    SOLVE(ctx, VARIANT_FOR(ctx, dropout, grad->dtype),
+          &(dropout_problem){.out = tensor_of(result), .kept = tensor_of(kept), .x = grad, .probability = p});
+    grads[0] = record_dropout(ctx, result, args->grad, kept, p);
+}
+
+static const op_definition dropout_op = {.name = "gt_dropout", .closure = dropout_closure};
+
+static gt_tensor record_dropout(gt_context *ctx, gt_tensor result, gt_tensor x, gt_tensor kept, double p) {
+    return gt__record(ctx, result, &(op_record){.op = &dropout_op, INPUTS(x), SAVED(kept), STATE(p)});
+}
+
 static gt_tensor dropout(gt_context *ctx, gt_tensor x, double p, bool training) {
     const tensor *t = tensor_of(x);
     if (!gt__check_real(ctx, t->dtype) || !gt__check_range(ctx, "p", p, 0, 1)) return failed(ctx);
     if (!training || p == 0) return gt_contiguous(x);
     const uint64_t before = ctx->random;
-    const gt_tensor factors = new_like(ctx, t, t->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, draw_dropout, t->dtype),
-          &(dropout_problem){.out = tensor_of(factors), .probability = p});
-    const gt_tensor result = gt_mul(x, factors);
+    const gt_tensor kept = gt__new(ctx, GT_U8, 1, (const int64_t[]){dropout_mask_bytes(t->count)});
+    const gt_tensor thinned = new_like(ctx, t, t->dtype);
+    SOLVE(ctx, VARIANT_FOR(ctx, dropout, t->dtype),
+          &(dropout_problem){.out = tensor_of(thinned), .drawn = tensor_of(kept), .x = t, .probability = p});
+    const gt_tensor result = record_dropout(ctx, thinned, x, kept, p);
     if (!ok(ctx)) ctx->random = before;
     return result;
 }
