@@ -177,6 +177,16 @@ TEST_EACH(depthwise_3_by_3_convolutions_at_every_edge, 6) {
     }
 }
 
+/* The top left tap of the first row of windows is in the padding, and never meets the last row of the input. */
+TEST(an_infinite_depthwise_weight_reaches_only_what_it_meets) {
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1, 1, 4, 32), 1));
+    const gt_tensor w = gt_cast(gt_reshape(VECTOR(INFINITY, 1, 1, 1, 1, 1, 1, 1, 1), GT_DIMS(1, 1, 3, 3)), GT_F32);
+    const gt_tensor y = gt_conv(x, w, GT_NONE, (gt_conv_options){.stride = GT_DIMS(2), .padding = GT_DIMS(1)});
+    gt_backward(total(y));
+    expect_values(total(gt_narrow(y, 2, 0, 1)), 4 + 15 * 6);
+    expect_values(total(gt_narrow(gt_grad(x), 2, 3, 1)), 2 + 15 * 3);
+}
+
 TEST_EACH(pointwise_convolutions_to_fewer_channels, 6) {
     if (!restart_on(_i / 2, 2)) return;
     const gt_dtype dtype = (gt_dtype)(_i % 2);

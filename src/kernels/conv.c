@@ -112,10 +112,8 @@ static double speed_across_channels(const conv_arrays *c) {
     return speed_of_patches(s->out_channels);
 }
 
-/* Along rows, the input's gradient multiplies weights by zeros that are no part of the convolution, so they must be
- * finite. */
-static bool may_go_along_rows(const conv_arrays *c) {
-    if (c->wanted != CONV_INPUT) return true;
+/* By rows and by stencil, weights are multiplied by zeros that the other methods leave out. */
+static bool is_finite_weight(const conv_arrays *c) {
     const int64_t count = weight_count(c);
     vec zeros = splat(0);
     for (int64_t j = 0; j < count; j += LANES) {
@@ -135,8 +133,8 @@ static conv_method *choose_method(const conv_arrays *c) {
         if (!wants_weight && fills_vectors(c->g)) return convolve_pointwise;
         if (wants_weight && suits_exchange(c)) return weight_by_exchange;
     }
-    if (suits_stencil(c) && may_go_along_rows(c)) return convolve_by_stencil;
-    if (speed_along_rows(c) > speed_across_channels(c) && may_go_along_rows(c))
+    if (suits_stencil(c) && (wants_weight || is_finite_weight(c))) return convolve_by_stencil;
+    if (speed_along_rows(c) > speed_across_channels(c) && (c->wanted != CONV_INPUT || is_finite_weight(c)))
         return wants_weight ? weight_by_rows : convolve_by_rows;
     if (is_depthwise(c->sizes)) return convolve_depthwise;
     if (wants_weight) return weight_by_patches;
