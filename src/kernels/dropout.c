@@ -5,12 +5,12 @@
 #include "kernels/stream.h"
 #include "kernels/vector.h"
 
-enum { ROWS = 32, COLUMNS = DROPOUT_BLOCK / ROWS };
+enum { ROWS = KERNEL_BITS, COLUMNS = DROPOUT_BLOCK / ROWS };
 
 typedef struct {
     job base; /* items: blocks */
     real *out;
-    uint32_t *mask;
+    lane_bits *mask;
     const real *x;
     int64_t count;
     real factor;
@@ -19,7 +19,7 @@ typedef struct {
     int64_t least_kept; /* of the draws, in steps of the least one above 0 */
 } dropout_job;
 
-ALWAYS_INLINE void draw_row(const dropout_job *d, int64_t first, int64_t length, uint32_t bit, uint32_t *words) {
+ALWAYS_INLINE void draw_row(const dropout_job *d, int64_t first, int64_t length, lane_bits bit, lane_bits *words) {
 #pragma omp simd
     for (int64_t j = 0; j < length; j++) {
         uint64_t state = skipped(d->state, first + j);
@@ -28,25 +28,27 @@ ALWAYS_INLINE void draw_row(const dropout_job *d, int64_t first, int64_t length,
     }
 }
 
-ALWAYS_INLINE void mask_row(const dropout_job *d, int64_t first, int64_t length, uint32_t bit, const uint32_t *words) {
-    const real factor = d->factor;
-#pragma omp simd
-    for (int64_t j = 0; j < length; j++) {
-        d->out[first + j] = d->x[first + j] * ((real)((words[j] & bit) != 0) * factor);
+ALWAYS_INLINE void mask_row(const dropout_job *d, int64_t first, int64_t length, lane_bits bit,
+                            const lane_bits *words) {
+    for (int64_t j = 0; j < length; j += LANES) {
+        uvec bits;
+        memcpy(&bits, words + j, sizeof bits);
+        const vec factors = only((bits & bit) != 0, splat(d->factor));
+        store(d->out + first + j, load(d->x + first + j, length - j) * factors, length - j);
     }
 }
 
 static void run_dropout(const job *work, const span *share) {
     const dropout_job d = *(const dropout_job *)work;
     for (int64_t block = share->begin; block < share->end; block++) {
-        uint32_t *words = d.mask + block * COLUMNS;
+        lane_bits *words = d.mask + block * COLUMNS;
         if (d.draws) memset(words, 0, COLUMNS * sizeof *words);
         for (int64_t row = 0; row < ROWS; row++) {
             const int64_t first = block * DROPOUT_BLOCK + row * COLUMNS;
             const int64_t length = min64(COLUMNS, d.count - first);
             if (length <= 0) break;
-            if (d.draws) draw_row(&d, first, length, (uint32_t)1 << row, words);
-            mask_row(&d, first, length, (uint32_t)1 << row, words);
+            if (d.draws) draw_row(&d, first, length, (lane_bits)1 << row, words);
+            mask_row(&d, first, length, (lane_bits)1 << row, words);
         }
     }
 }
@@ -59,7 +61,7 @@ void VARIANT(dropout)(gt_context *ctx, const dropout_problem *p) {
     const dropout_job d = {
         .base = {.run = run_dropout, .items = ceil_div(count, DROPOUT_BLOCK), .cost = cost},
         .out = (real *)p->out->data,
-        .mask = (uint32_t *)(p->drawn ? p->drawn : p->kept)->data,
+        .mask = (lane_bits *)(p->drawn ? p->drawn : p->kept)->data,
         .x = gt__dense(ctx, p->x),
         .count = count,
         .factor = p->probability < 1 ? (real)(1 / (1 - p->probability)) : 0,
