@@ -16,6 +16,8 @@ enum {
     TILE_COLS = TILE_VECTORS * LANES,
     DEPTH = 128,   /* steps of k at a time, so that b's share stays in the first-level cache */
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
+    BAND_ROWS = 216,
+    LARGE_SIDE = 512, /* in smaller products, packing b for each band costs more than bands gain */
 };
 
 /* ---- A tile: `rows` rows of c from row i on, each of `vectors` vectors. Both counts are constants. */
@@ -187,9 +189,7 @@ ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
     }
 }
 
-void multiply(const product *p, char *scratch) {
-    INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
-    if (try_multiplying_thin(p)) return;
+static void multiply_band(const product *p, char *scratch) {
     const int64_t depth = min64(p->k, DEPTH);
     real *packed = (real *)scratch;
     int64_t *a_cols = (int64_t *)(packed + depth * TILE_COLS);
@@ -209,5 +209,24 @@ void multiply(const product *p, char *scratch) {
             strip.accumulate = p->accumulate || l > 0;
             multiply_strip(&strip);
         }
+    }
+}
+
+/* A large product goes in bands of rows, whose share of a stays in the second-level cache from one strip to the next.
+ */
+void multiply(const product *p, char *scratch) {
+    INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
+    if (try_multiplying_thin(p)) return;
+    if (min64(p->m, min64(p->n, p->k)) < LARGE_SIDE) {
+        multiply_band(p, scratch);
+        return;
+    }
+    const int64_t rows = round_up(ceil_div(p->m, ceil_div(p->m, BAND_ROWS)), TILE_ROWS);
+    product band = *p;
+    for (int64_t i = 0; i < p->m; i += rows) {
+        band.m = min64(rows, p->m - i);
+        band.a = submatrix(p->a, i, 0);
+        band.c = (real *)p->c + i * p->c_step;
+        multiply_band(&band, scratch);
     }
 }
