@@ -57,7 +57,7 @@ MAP(at_most, 1) { compare(row, is_at_most); }
 MAP(select, 1) {
     const map_row r = *row;
     const map_values first = first_values(&r, 2);
-    const ivec first_condition = splat(*r.in[2] != 0) != 0;
+    const ivec first_condition = splat((real)(*r.in[2] != 0)) != 0;
     for (int64_t j = 0; j < r.count; j += LANES) {
         const int64_t left = r.count - j;
         const map_values v = values_at(&r, 2, first, j, left);

@@ -28,7 +28,7 @@ ALWAYS_INLINE void truncate_row(gt_dtype to, char *target, const real *source, i
 }
 
 void VARIANT(convert_rows)(const loop_block *b) {
-    const gt_dtype other_real = REAL_DTYPE == GT_F32 ? GT_F64 : GT_F32;
+    const gt_dtype other_real = KERNEL_BITS == 32 ? GT_F64 : GT_F32;
     const gt_dtype to = b->dtype[0];
     const gt_dtype from = b->dtype[1];
     if (b->col_step[0] != size_of(to) || b->col_step[1] != size_of(from)) {

@@ -26,7 +26,7 @@ typedef struct {
 typedef void map_row_function(const map_row *row);
 
 typedef struct {
-    map_row_function *variants[VARIANT_COUNT]; /* for F32 and F64; see map_loop.h */
+    map_row_function *variants[VARIANT_COUNT]; /* for F32 and F64, or for U8 and I64; see map_loop.h */
     map_row_function *plain;                   /* in their place: one that is compiled once, and looks at the dtype */
     double cost;                               /* of an element; a simple pass is 1 */
 } map;
