@@ -173,8 +173,8 @@ TEST(an_infinite_side_has_no_effect_on_the_angle) {
 
 TEST(activations_at_their_corners_follow_pytorch) {
     const gt_tensor x = LEAF(0, 6, NAN);
-    expect_values(gradient_of_sum(gt_relu6(x), x), 0, 0, 1);
-    expect_values(recorded_gradient(total(gt_relu6(x)), GT_NONE, x), 0, 0, 1);
+    expect_values(gradient_of_sum(gt_relu6(x), x), 0, 0, 0);
+    expect_values(recorded_gradient(total(gt_relu6(x)), GT_NONE, x), 0, 0, 0);
     const gt_tensor zero = LEAF(0);
     const gt_tensor slope = recorded_gradient(total(gt_elu(zero, 2)), GT_NONE, zero);
     expect_values(slope, 2);

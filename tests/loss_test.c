@@ -54,6 +54,14 @@ TEST(a_logit_of_minus_infinity_rules_its_class_out) {
     expect_values(gt_cross_entropy_with(x, INDICES(0), (gt_cross_entropy_options){.label_smoothing = 0.1}), INFINITY);
 }
 
+TEST(an_ignored_samples_infinite_gradient_spoils_no_second_derivative) {
+    const gt_tensor logits = gt_require_grad(noise(GT_F64, GT_DIMS(2, 3)));
+    const gt_cross_entropy_options options = {.per_sample = true, .ignored_labels = GT_DIMS(2)};
+    const gt_tensor losses = gt_cross_entropy_with(logits, INDICES(2, 0), options);
+    const gt_tensor slope = recorded_gradient(losses, VECTOR(INFINITY, 1), logits);
+    expect_values(gt_select(gradient_of_sum(gt_mul(slope, slope), logits), 0, 0), 0, 0, 0);
+}
+
 TEST(ignored_samples_may_hold_anything) {
     const gt_cross_entropy_options options = {.ignored_labels = GT_DIMS(-100), .label_smoothing = 0.5};
     const gt_tensor x = gt_require_grad(pairs(VECTOR(NAN, INFINITY, 0, 0)));

@@ -257,8 +257,9 @@ static void add_summary(text t, const checker *c, const gt_gradcheck_details *to
     add(t, "%s: ", gt__title(c->subject));
     if (standing_of(f) == INPUT_RIGHT) {
         add(t, "passed: %" PRId64 " %s", totals->entries, totals->entries == 1 ? "entry" : "entries");
-        if (totals->sensitivity > 0)
+        if (totals->sensitivity > 0) {
             add(t, "; an error of %.3g%% in one entry would have shown", 100 * totals->sensitivity);
+        }
         add_skipped(t, totals->kinks, totals->unjudged);
         return;
     }

@@ -227,8 +227,9 @@ bool gt__read_npy_header(npy_source *source, bool must_be_supported, npy_header 
     unsigned char prefix[LONGEST_PREFIX];
     int64_t start = 0;
     int64_t length = 0;
-    if (!source->read_next(source, prefix, sizeof prefix) || !parse_prefix(source, prefix, &start, &length))
+    if (!source->read_next(source, prefix, sizeof prefix) || !parse_prefix(source, prefix, &start, &length)) {
         return false;
+    }
 
     /* `text` is all that comes before the data. In version 1, the prefix has the dict's first bytes. */
     const int64_t end = start + length < LONGEST_PREFIX ? LONGEST_PREFIX : start + length;

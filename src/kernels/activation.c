@@ -19,7 +19,7 @@ MAP(relu, 1) { map_one(row, relu_of); }
 ALWAYS_INLINE vec relu_backward_of(map_values v) { return only(~(v.y <= 0), v.x); }
 MAP(relu_backward, 1) { map_two(row, relu_backward_of); }
 
-ALWAYS_INLINE vec relu6_backward_of(map_values v) { return only(~((v.y <= v.p) | (v.y >= v.q)), v.x); }
+ALWAYS_INLINE vec relu6_backward_of(map_values v) { return only((v.y > v.p) & (v.y < v.q), v.x); }
 MAP(relu6_backward, 1) { map_two(row, relu6_backward_of); }
 
 ALWAYS_INLINE vec leaky_relu_of(map_values v) { return choose(v.x > 0, v.x, v.x * v.p); }

@@ -47,7 +47,7 @@ gt_tensor gt_relu(gt_tensor x) { return gt__unary(&relu_op, x, NO_PARAMETERS); }
 static void relu6_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor y = args->saved[0];
     const map_parameters bounds = parameters_of(args);
-    grads[0] = gt_masked_fill(args->grad, gt_add(is_at_most(y, bounds.p), is_at_least(y, bounds.q)), 0);
+    grads[0] = only_where(gt_mul(is_above(y, bounds.p), is_below(y, bounds.q)), args->grad);
 }
 
 static const unary_op relu6_op = {

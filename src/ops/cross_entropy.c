@@ -52,9 +52,9 @@ static void set_target_gradients(const closure_args *args, gt_tensor *grads) {
     }
 }
 
-static gt_tensor logits_gradient(const closure_args *args, gt_tensor q) {
+static gt_tensor logits_gradient(const closure_args *args, gt_tensor of_scores, gt_tensor q) {
     const gt_tensor t = weighted(args, smoothed(args, q));
-    return gt__log_softmax_gradient(gt_mul(score_gradient(args), t), args->saved[LOG_P], 1);
+    return gt__log_softmax_gradient(gt_mul(of_scores, t), args->saved[LOG_P], 1);
 }
 
 static void cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
@@ -62,14 +62,16 @@ static void cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
     if (!args->needed[LOGITS]) return;
     const gt_tensor targets = args->saved[TARGETS];
     if (is_real(tensor_of(targets)->dtype)) {
-        grads[LOGITS] = logits_gradient(args, targets);
+        grads[LOGITS] = logits_gradient(args, score_gradient(args), targets);
         return;
     }
     const tensor *log_p = tensor_of(args->saved[LOG_P]);
     const gt_tensor labels = gt_unsqueeze(targets, 1);
     const gt_tensor one_hot = gt_eq(labels, gt_arange(args->ctx, GT_I64, 0, (double)log_p->shape[1], 1));
     const gt_tensor counts = gt_ne(labels, gt_scalar_like(labels, IGNORED_CLASS));
-    grads[LOGITS] = only_where(counts, logits_gradient(args, gt_cast(one_hot, log_p->dtype)));
+    /* An ignored sample's gradient and its logits may both be anything, so it is masked on the way in and out. */
+    const gt_tensor of_scores = only_where(counts, score_gradient(args));
+    grads[LOGITS] = only_where(counts, logits_gradient(args, of_scores, gt_cast(one_hot, log_p->dtype)));
 }
 
 static void cross_entropy_fused(const closure_args *args, gt_tensor *grads) {

@@ -30,8 +30,9 @@ static gt_tensor resample(gt_context *ctx, gt_tensor x, const resampling *how) {
 
 static bool check_mode(gt_context *ctx, const gt_interpolate_options *options) {
     if (options->mode == GT_INTERPOLATE_LINEAR) return true;
-    if (options->mode != GT_INTERPOLATE_NEAREST)
+    if (options->mode != GT_INTERPOLATE_NEAREST) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_interpolate_mode", (int)options->mode);
+    }
     return !options->align_corners || REJECT(ctx, GT_ERROR_ARGUMENT, "align_corners needs GT_INTERPOLATE_LINEAR");
 }
 

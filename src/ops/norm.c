@@ -47,8 +47,9 @@ static void norm_closure(const closure_args *args, gt_tensor *grads) {
     if (args->needed[NORM_WEIGHT]) {
         grads[NORM_WEIGHT] = gt_reshape(gt_sum(gt_mul(grad, h), GT_DIMS(SAMPLES, PLANE), false), parameters);
     }
-    if (args->needed[NORM_BIAS])
+    if (args->needed[NORM_BIAS]) {
         grads[NORM_BIAS] = gt_reshape(gt_sum(grad, GT_DIMS(SAMPLES, PLANE), false), parameters);
+    }
     if (!args->needed[NORM_X]) return;
 
     const gt_tensor scale = gt_narrow(plain.moments, -1, MOMENT_SCALE, 1);

@@ -146,8 +146,9 @@ static void split(gt_context *ctx, gt_tensor x, int given_axis, const int64_t *l
                   int64_t count) {
     const tensor *t = tensor_of(x);
     const int axis = gt__axis(ctx, given_axis, t->rank);
-    if (!ok(ctx) || !gt__check_array(ctx, parts, count, "parts") || !check_lengths(ctx, t, axis, lengths, count))
+    if (!ok(ctx) || !gt__check_array(ctx, parts, count, "parts") || !check_lengths(ctx, t, axis, lengths, count)) {
         return;
+    }
     slice part = {.step = 1, .axis = axis};
     for (int64_t i = 0; i < count && ok(ctx); i++) {
         part.length = lengths ? lengths[i] : t->shape[axis] / count;

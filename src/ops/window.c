@@ -25,8 +25,9 @@ gt_dims gt__planes_shape(int64_t first, int64_t second, int rank, const int64_t 
 
 bool gt__check_planes(gt_context *ctx, const tensor *x) {
     if (!gt__check_real(ctx, x->dtype)) return false;
-    if (spatial_rank(x) < 1 || spatial_rank(x) > PLANE_RANK)
+    if (spatial_rank(x) < 1 || spatial_rank(x) > PLANE_RANK) {
         return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C] and 1 to 3 spatial axes, not %s", SHAPE(x));
+    }
     int64_t extents[PLANE_RANK];
     gt__plane_of(x, extents);
     return gt__check_plane(ctx, spatial_rank(x), extents);

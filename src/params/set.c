@@ -87,8 +87,9 @@ static void make_room_for_one(gt_params *set) {
 static bool check_new_member(const gt_params *set, const char *name, gt_tensor t, bool is_buffer) {
     gt_context *ctx = set->ctx;
     if (name[0] == '\0') return REJECT(ctx, GT_ERROR_ARGUMENT, "a tensor of a set needs a name");
-    if (gt__find_member(set, name) != NO_MEMBER)
+    if (gt__find_member(set, name) != NO_MEMBER) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "the set already has '%s'", name);
+    }
     if (value_of(t).node) {
         return REJECT(ctx, GT_ERROR_GRAPH, "'%s' is the recorded result of %s; gt_detach drops its history", name,
                       value_of(t).node->name);

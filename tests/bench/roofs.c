@@ -18,16 +18,19 @@ static inline __attribute__((always_inline)) void chains(int lanes) {
     wide b[CHAINS];
     widest c[CHAINS];
 #pragma GCC unroll 12
-    for (int i = 0; i < CHAINS; i++)
+    for (int i = 0; i < CHAINS; i++) {
         a[i] = (narrow){opaque}, b[i] = (wide){opaque}, c[i] = (widest){opaque};
+    }
     for (int step = 0; step < PER_CHAIN / lanes; step++) {
 #pragma GCC unroll 12
-        for (int i = 0; i < CHAINS; i++)
+        for (int i = 0; i < CHAINS; i++) {
             a[i] = a[i] * factor + factor, b[i] = b[i] * factor + factor, c[i] = c[i] * factor + factor;
+        }
     }
 #pragma GCC unroll 12
-    for (int i = 0; i < CHAINS; i++)
+    for (int i = 0; i < CHAINS; i++) {
         opaque = (lanes == 4 ? a[i][0] : lanes == 8 ? b[i][0] : c[i][0]) / 2;
+    }
 }
 
 #ifdef __x86_64__

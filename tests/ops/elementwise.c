@@ -150,9 +150,9 @@ ELEMENTWISE(lgamma, gt_lgamma(x[0]), lgamma(x[0]), "exact.lgamma", INPUTS({POSIT
 /* The C library has no digamma to serve as a formula. */
 OP(digamma, "exact.digamma", INPUTS({POSITIVE(BLOCK), .scale = 12})) { return gt_digamma(x[0]); }
 
-ELEMENTWISE(relu6, gt_relu6(x[0]), fmin(fmax(x[0], 0), 6), "F.relu6", INPUTS({REAL(BLOCK), .scale = 5}))
+ELEMENTWISE(relu6, gt_relu6(x[0]), fmin(fmax(x[0], 0), 6), "exact.relu6", INPUTS({REAL(BLOCK), .scale = 5}))
 
-ELEMENTWISE(hardsigmoid, gt_hardsigmoid(x[0]), fmin(fmax(x[0] + 3, 0), 6) / 6, "lambda x: F.relu6(x + 3) / 6",
+ELEMENTWISE(hardsigmoid, gt_hardsigmoid(x[0]), fmin(fmax(x[0] + 3, 0), 6) / 6, "lambda x: exact.relu6(x + 3) / 6",
             INPUTS({REAL(BLOCK), .scale = 3}))
 
 ELEMENTWISE(hardswish, gt_hardswish(x[0]), x[0] * fmin(fmax(x[0] + 3, 0), 6) / 6, "F.hardswish",

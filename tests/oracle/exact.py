@@ -1,4 +1,4 @@
-"""Stand-ins for PyTorch functions whose derivatives are too coarse to judge ours by."""
+"""Stand-ins for PyTorch functions whose derivatives are too coarse, or too unsteady, to judge ours by."""
 
 import torch
 
@@ -9,6 +9,11 @@ def trigamma(x: torch.Tensor) -> torch.Tensor:
     """torch.polygamma(1, x) cuts its series short, and is off by up to 5e-10 near 0. Further out it is exact."""
     wide = x.double()
     return (torch.polygamma(1, wide + SHIFT) + sum((wide + k) ** -2 for k in range(SHIFT))).to(x.dtype)
+
+
+def relu6(x: torch.Tensor) -> torch.Tensor:
+    """At a NaN, F.relu6 stops the gradient in its vector loop, and passes it on in that loop's tail."""
+    return torch.where((x > 0) & (x < 6), x, x.detach().clamp(0, 6))
 
 
 def with_derivative(function, derivative):
