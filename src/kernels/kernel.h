@@ -42,7 +42,7 @@ static inline int variant_for(const gt_context *ctx, gt_dtype dtype) {
 /* In a family's header: declares a function of this type in every variant. Its file defines it as VARIANT(name). */
 #define DECLARE_VARIANTS(function_type, name)                                                                          \
     function_type EACH_VARIANT(name);                                                                                  \
-    __attribute__((unused)) static function_type *const name##_variants[] = {EACH_VARIANT(name)}
+    __attribute__((unused)) static __typeof__(function_type) *const name##_variants[] = {EACH_VARIANT(name)}
 
 /* The variant to run, as in SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), &problem). */
 #define VARIANT_FOR(ctx, name, dtype) name##_variants[variant_for(ctx, dtype)]
