@@ -6,6 +6,7 @@ import random
 import sys
 import warnings
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -187,11 +188,15 @@ class Case:
             expected = expected.byte()
         value = Value(handle, actual, holding(expected, actual) if expected.shape == actual.shape else None, op, f)
         value.operands = self.operands = operands
-        self.compare("values", op, actual, expected, actual.dtype, lambda: f(*twins(operands, self.shaken(operands))))
+
+        def rerun(shakes):
+            return f(*twins(operands, self.new_twins(operands, shakes)))
+
+        self.compare("values", op, actual, expected, actual.dtype, rerun)
         self.values.append(value)
         return value
 
-    def compare(self, level, what, actual, expected, precision, shaken):
+    def compare(self, level, what, actual, expected, precision, rerun):
         expected = numpy_of(expected)
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
             raise Disagreement(f"{what}: {level} {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
@@ -207,8 +212,12 @@ class Case:
                 return
             for excused, reason in self.known_differences(level, what, actual, expected):
                 wrong = self.excuse(level, wrong, excused, reason)
+            if wrong.any() and precision == F32:
+                exact = numpy_of(rerun(shakes=False))
+                bound = TOLERANCE[F32] * (1 + abs(exact).max(where=np.isfinite(exact), initial=0))
+                wrong = self.excuse(level, wrong, abs(actual - exact) <= bound, "agrees with PyTorch's F64")
             if wrong.any():
-                reruns = np.array([numpy_of(shaken()) for _ in range(32)])
+                reruns = np.array([numpy_of(rerun(shakes=True)) for _ in range(32)])
                 moves = abs(reruns - expected)
                 unstable = (error <= 4 * moves.max(where=np.isfinite(moves), initial=0)) & finite
                 unstable |= (np.isfinite(reruns) != finite).any(0)
@@ -264,11 +273,11 @@ class Case:
         noise = 4 * np.finfo(precision).eps * np.sin(np.frexp(a)[0].astype(F64) * self.phase)
         return np.where(2 * a == np.round(2 * a), a, a * (1 + noise)).astype(a.dtype)
 
-    def shaken(self, values, precision=None):
-        """New twins of `values`, at times in F64. With a precision, they form a graph again."""
-        self.phase, table, widens = self.r.uniform(1e8, 1e9), {}, self.chance(0.3)
+    def new_twins(self, values, shakes, precision=None):
+        """Shaken and at times in F64, or else just in F64. With a precision, they form a graph again."""
+        self.phase, table, widens = self.r.uniform(1e8, 1e9), {}, self.chance(0.3) or not shakes
         for v in filter(None, values):
-            a = self.shake(v.array, precision or v.dtype)
+            a = self.shake(v.array, precision or v.dtype) if shakes else v.array.copy()
             a = a.astype(F64) if widens and a.dtype == F32 else a
             if v.f and precision:
                 table[v] = holding(v.f(*twins(v.operands, table)).to(TORCH_DTYPES[a.dtype]), a)
@@ -319,11 +328,11 @@ class Case:
             for grads in results:
                 for i, grad in enumerate(grads):
 
-                    def shaken(i=i):
-                        with RandomRounding(self.rng, precision):
-                            return reference(order, self.shaken(self.values, precision))[i]
+                    def rerun(shakes, i=i):
+                        with RandomRounding(self.rng, precision) if shakes else nullcontext():
+                            return reference(order, self.new_twins(self.values, shakes, precision))[i]
 
-                    self.compare(level, ops, self.gt.numpy(grad), expected[i], precision, shaken)
+                    self.compare(level, ops, self.gt.numpy(grad), expected[i], precision, rerun)
             self.notes.add(f"compared {level}")
 
         # Fused kernels serve the plain pass, and differentiable ops the recorded one.
