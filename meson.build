@@ -81,6 +81,7 @@ subdir('packaging')
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
 endif
-if get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
+tests_option = get_option('tests').require(not get_option('native'), error_message: 'they compare every instruction set')
+if tests_option.disable_auto_if(meson.is_subproject()).allowed()
   subdir('tests')
 endif

@@ -1,4 +1,5 @@
 /* Draws from the random stream of a context, which gt_options.seed starts. They do not depend on the thread count.
+ * The last bits of normal draws may depend on the instruction set.
  * A parameter that is not finite or is out of its range is GT_ERROR_ARGUMENT. */
 #ifndef GRADTAPE_RANDOM_H
 #define GRADTAPE_RANDOM_H
