@@ -81,7 +81,7 @@ subdir('packaging')
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
 endif
-tests_option = get_option('tests').require(not get_option('native'), error_message: 'they compare every instruction set')
+tests_option = get_option('tests').require(get_option('instruction_sets') == 'all', error_message: 'they compare every instruction set')
 if tests_option.disable_auto_if(meson.is_subproject()).allowed()
   subdir('tests')
 endif

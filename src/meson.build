@@ -12,17 +12,17 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
   instruction_sets += {'avx2': avx2, 'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl']}
 endif
-if get_option('native')
-  native_set = 'baseline'
+if get_option('instruction_sets') != 'all'
+  only_set = 'baseline'
   foreach isa, macros : {'avx2': ['__AVX2__', '__FMA__'], 'avx512': ['__AVX512DQ__', '__AVX512VL__']}
-    supported = isa in instruction_sets
+    supported = isa in instruction_sets and get_option('instruction_sets') == 'native'
     foreach macro : macros
       supported = supported and cc.get_define(macro, args: '-march=native') != ''
     endforeach
-    native_set = supported ? isa : native_set
+    only_set = supported ? isa : only_set
   endforeach
-  instruction_sets = {'baseline': instruction_sets[native_set]}
-  library_args += '-DNATIVE_SET="@0@"'.format(native_set)
+  instruction_sets = {'baseline': instruction_sets[only_set]}
+  library_args += '-DONLY_SET="@0@"'.format(only_set)
 endif
 
 # Six copies make size count: no callback runs inside a kernel, so nothing unwinds through one.

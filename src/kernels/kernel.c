@@ -7,14 +7,14 @@
 
 /* ---- Variants */
 
-#ifdef NATIVE_SET /* the name of the only one, which takes the baseline's place */
-static const char *const instruction_set_names[] = {NATIVE_SET};
+#ifdef ONLY_SET /* the name of the only one, which takes the baseline's place */
+static const char *const instruction_set_names[] = {ONLY_SET};
 #else
 static const char *const instruction_set_names[] = {"baseline", "avx2", "avx512"};
 #endif
 
 static int widest_supported(void) {
-#if defined(__x86_64__) && !defined(NATIVE_SET)
+#if defined(__x86_64__) && !defined(ONLY_SET)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return BASELINE;
     const bool has_avx512 =
         __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

@@ -21,7 +21,7 @@
 
 /* ---- Variants. A file that includes vector.h is compiled for F32 and for F64, on each instruction set. */
 
-#if defined(__x86_64__) && !defined(NATIVE_SET)
+#if defined(__x86_64__) && !defined(ONLY_SET)
 enum { BASELINE, AVX2, AVX512, INSTRUCTION_SETS };
 #define EACH_VARIANT(name)                                                                                             \
     gt__##name##_baseline_f32, gt__##name##_baseline_f64, gt__##name##_avx2_f32, gt__##name##_avx2_f64,                \
