@@ -66,22 +66,24 @@ endif
 
 # The suites that are more than one file.
 suite_sources = {
-  'gradcheck_kernel': files('gradcheck_kernel_test.c') + zoo_sources,
   'loops': files(
     'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
     'kernels/recurrent.c', 'kernels/windows.c',
   ),
 }
 
+# They are slow under an emulator, and have little to do with the processor.
+long_suites = ['gradcheck', 'gradcheck_kernel', 'memory']
+
 foreach suite : suites
   program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
     c_args: test_args,
-    link_with: support,
+    link_with: suite == 'gradcheck_kernel' ? [support, zoo] : support,
     dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : op_dependencies),
   )
   # A search for leaks at the exit of each of this suite's tests would take most of its time; one at the end does as well.
   one_process = suite == 'ops' and get_option('b_sanitize').contains('address')
-  test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [])
+  test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [], suite: suite in long_suites ? ['long'] : [])
 endforeach
 
 # It has the library's objects, so that the linker can put its own functions between them and BLIS.
