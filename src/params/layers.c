@@ -144,26 +144,6 @@ gt_layer gt_params_batch_norm(gt_params *params, int64_t channels, unsigned flag
     return finish(&b, layer);
 }
 
-/* One more than the count, which is checked here so that writing it back cannot fail. */
-static gt_tensor next_count(gt_context *ctx, gt_tensor count) {
-    const bool valid = gt__check(ctx, count) && gt__check_writable(ctx, count) &&
-                       gt__check_like(ctx, tensor_of(count), GT_I64, 0, NULL, "num_batches_tracked");
-    return valid ? gt_add(count, gt_scalar_like(count, 1)) : failed(ctx);
-}
-
-gt_tensor gt_apply_batch_norm(gt_tensor x, gt_layer layer, bool training) {
-    const double momentum = 0.1;
-    const double eps = 1e-5;
-    call c;
-    gt_context *ctx = ENTER(&c, x);
-    const bool counts = ok(ctx) && training && !is_none(layer.num_batches_tracked) && !ctx->tape.recomputing;
-    const gt_tensor count = counts ? next_count(ctx, layer.num_batches_tracked) : GT_NONE;
-    const gt_tensor result =
-        gt_batch_norm(x, layer.running_mean, layer.running_var, layer.weight, layer.bias, training, momentum, eps);
-    if (counts) gt_copy(layer.num_batches_tracked, count);
-    return gt__leave(&c, result);
-}
-
 /* ---- Embeddings and recurrent layers */
 
 gt_layer gt_params_embedding(gt_params *params, int64_t count, int64_t width, const char *name, ...) {

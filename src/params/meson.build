@@ -1,6 +1,8 @@
 core_sources += files(
+  'batch_norm.c',
   'blend.c',
   'flat.c',
+  'gradcheck.c',
   'layers.c',
   'names.c',
   'set.c',
