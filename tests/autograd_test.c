@@ -1,4 +1,5 @@
 /* The backward pass, checkpoints, the functional forms and the debugging aids. */
+#include "own_exp.h"
 #include "support.h"
 
 TEST(shared_and_repeated_paths) {
@@ -84,38 +85,6 @@ static gt_tensor times_user(const gt_tensor *x, void *user) { return gt_mul(x[0]
 TEST(a_checkpoint_refuses_hidden_parameters) {
     gt_tensor w = LEAF(2);
     expect_error(gt_checkpoint(times_user, TENSORS(LEAF(1)), &w), GT_ERROR_GRAPH, "not one of its inputs");
-}
-
-typedef enum { RIGHT, NOTHING, WRONG_SHAPE, WRONG_DTYPE, NESTS, ENDS_SCOPE, FREES } conduct;
-
-typedef struct {
-    conduct conduct;
-    int *releases;
-    gt_scope outer;
-} own_state;
-
-static void own_backward(const gt_backward_args *args, gt_tensor *grads) {
-    const own_state *state = args->state;
-    switch (state->conduct) {
-    case RIGHT: grads[0] = gt_mul(args->grad, gt_detach(args->saved[0])); break;
-    case NOTHING: break;
-    case WRONG_SHAPE: grads[0] = VECTOR(1, 2, 3); break;
-    case WRONG_DTYPE: grads[0] = gt_cast(args->grad, GT_F32); break;
-    case NESTS: gt_backward(args->saved[0]); break;
-    case ENDS_SCOPE: gt_scope_end(state->outer); break;
-    case FREES: gt_context_free(ctx); break;
-    }
-}
-
-static void own_release(void *state) { ++*((own_state *)state)->releases; }
-
-static int releases;
-
-static gt_tensor own_exp(gt_tensor x, conduct how, bool higher_order) {
-    const own_state state = {how, &releases, gt_scope_begin(ctx)};
-    const gt_tensor y = gt_exp(x);
-    return gt_record(y, &(gt_closure){"my \"exp\" & co", own_backward, &x, 1, &y, 1, &state, sizeof state, own_release,
-                                      higher_order});
 }
 
 TEST(allowing_unused_inputs_does_not_hide_a_forgotten_create_graph) {
