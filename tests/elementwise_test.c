@@ -9,6 +9,15 @@ TEST(half_powers_are_roots) {
     expect_values(gt_pow_scalar(x, -0.5), NAN, -INFINITY, 0.5);
 }
 
+TEST(a_zeroth_power_hides_an_infinite_slope_at_every_order) {
+    const gt_tensor x = LEAF(2, -3);
+    const gt_tensor y = gt_acos(gt_pow_scalar(x, 0));
+    const gt_tensor slope = recorded_gradient(total(y), GT_NONE, x);
+    expect_values(slope, 0, 0);
+    expect_values(gradient_of_sum(slope, x), 0, 0);
+    expect_values(gt_jvp(gt_pow_scalar(x, 0), &x, (gt_tensor[]){VECTOR(1, 1)}, 1, 0), 0, 0);
+}
+
 TEST(a_zero_exponent_stops_any_gradient) {
     const gt_tensor base = LEAF(2, 2, 0, 2);
     expect_values(recorded_gradient(gt_pow(base, VECTOR(0, 0, 0, 3)), VECTOR(INFINITY, NAN, INFINITY, 1), base), 0, 0,

@@ -212,6 +212,7 @@ ALWAYS_INLINE void take_turn(pass *p, visit *v) {
         run_gradient_hook(ctx, v, h);
     }
     if (!ok(ctx) || has_trait(n, OP_IS_LEAF)) return;
+    if (UNLIKELY(has_trait(n, OP_IS_ZERO)) && p->selective && !is_recording(ctx)) return;
     if (has_trait(n, OP_PASSES_GRADIENT)) {
         pass_gradient_on(p, v);
     } else if (has_trait(n, OP_IS_SLICE)) {
@@ -235,7 +236,7 @@ void gt__run_pass(pass *p, node *root, gt_tensor seed) {
         if (UNLIKELY(v->lookups) && (v->grad.value.view || v->node->hooks)) gt__spread_rows(ctx, v);
         const bool has_gradient = v->grad.value.view != NULL;
         const bool is_asked_for = p->selective ? v->is_target : has_trait(v->node, OP_IS_LEAF);
-        v->is_target = is_asked_for && (has_gradient || v->lookups);
+        v->is_target = is_asked_for && (p->selective || has_gradient || v->lookups);
         if (has_gradient) take_turn(p, v);
         if (turn.slots) gt__empty_scope(ctx, &turn);
         if (v->is_target) {

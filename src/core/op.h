@@ -30,6 +30,7 @@ typedef enum {
     OP_HIDES_A_GRAPH = 1 << 4,   /* its closure runs other ops' closures, which may be of first order */
     OP_HAS_HOOK = 1 << 5,        /* its state starts with a `hook`, which is queued when the node ends */
     OP_LOOKS_UP_ROWS = 1 << 6,   /* it has add_gradient, and saves the index of its input's first axis */
+    OP_IS_ZERO = 1 << 7,         /* so is its gradient, which gt_gradients need not carry past infinite slopes */
 } op_trait;
 
 struct op_definition {

@@ -34,12 +34,22 @@ gt_tensor gt_rsqrt(gt_tensor x) { return gt__unary(&rsqrt_op, x, NO_PARAMETERS);
 
 /* ---- With a plain exponent */
 
+static closure_function zero_closure;
+
+static const op_definition zero_op = {.name = "gt_pow_scalar", .closure = zero_closure, .traits = OP_IS_ZERO};
+
+/* 0, even for an infinite gradient. It keeps that gradient's history, so that it can be differentiated again. */
+static void zero_closure(const closure_args *args, gt_tensor *grads) {
+    const tensor *grad = tensor_of(args->grad);
+    const gt_tensor nothing = zeros(args->ctx, grad->dtype, grad->rank, grad->shape);
+    grads[0] = gt__record(args->ctx, nothing, &(op_record){.op = &zero_op, INPUTS(args->grad)});
+}
+
 static void pow_scalar_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
     const double exponent = parameters_of(args).p;
     if (exponent == 0) {
-        const gt_tensor nowhere = gt_lt(x, x);
-        grads[0] = only_where(nowhere, args->grad); /* 0, even for an infinite gradient */
+        zero_closure(args, grads);
     } else {
         grads[0] = gt_mul(args->grad, gt_scale(gt_pow_scalar(x, exponent - 1), exponent));
     }
