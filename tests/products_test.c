@@ -88,6 +88,26 @@ TEST_EACH(thin_layers_match_their_formula, 2) {
     }
 }
 
+static gt_tensor reuse_operands(gt_tensor (*product)(gt_tensor, gt_tensor), gt_tensor x, gt_tensor w) {
+    gt_tensor h = x;
+    for (int step = 0; step < 3; step++) {
+        h = gt_tanh(gt_scale(gt_add(product(h, w), product(x, product(w, w))), 0.01));
+    }
+    return h;
+}
+
+TEST_EACH(the_gradients_of_a_reused_operand_add_up, 2) {
+    restart((gt_options){.threads = 1 + 2 * _i}, NULL);
+    const gt_dims shapes[] = {GT_DIMS(0, 3),    GT_DIMS(1, 17),  GT_DIMS(5, 1),
+                              GT_DIMS(128, 60), GT_DIMS(129, 5), GT_DIMS(2, 3, 4)};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        const gt_tensor x = leaf(GT_F64, shapes[i]);
+        const gt_tensor w = leaf(GT_F64, GT_DIMS(gt_size(x, -1), gt_size(x, -1)));
+        name_case("x of %s", tensor_text(x));
+        expect_same(reuse_operands(gt_matmul, x, w), reuse_operands(plain_matmul, x, w), TENSORS(x, w));
+    }
+}
+
 TEST(an_operand_broadcast_to_no_products_has_a_gradient_of_zero) {
     const gt_tensor a = leaf(GT_F64, GT_DIMS(1, 2));
     expect_values(gradient_of_sum(gt_matmul(a, noise(GT_F64, GT_DIMS(0, 2, 3))), a), 0, 0);

@@ -123,6 +123,15 @@ static void add_to_input_in_place(pass *p, const node *n, const closure_args *ar
     if (ok(args->ctx)) n->op->add_gradient(args, &input->grad.value.view->tensor);
 }
 
+ALWAYS_INLINE void offer_sums(const pass *p, closure_args *args) {
+    if (is_recording(args->ctx) || args->ctx->anomaly_mode) return;
+    for (int i = 0; i < OFFERED_SUMS; i++) {
+        const visit *v = args->needed[i] ? visit_of(&p->walk, args->inputs[i]) : NULL;
+        const view *sum = v ? v->grad.value.view : NULL;
+        if (sum && is_unshared(sum)) args->sums[i] = &sum->tensor;
+    }
+}
+
 /* Chooses among the ways that the op has to its gradients. */
 ALWAYS_INLINE void differentiate(pass *p, const node *n, const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
@@ -141,7 +150,8 @@ ALWAYS_INLINE void differentiate(pass *p, const node *n, const closure_args *arg
     ctx->closure_of = outer_closure;
     if (adds_in_place) return;
     for (int i = 0; i < n->input_count && ok(ctx); i++) {
-        if (args->needed[i]) hand_on(p, n, i, grads[i]);
+        const bool is_added = i < OFFERED_SUMS && args->sums[i] && is_none(grads[i]);
+        if (args->needed[i] && !is_added) hand_on(p, n, i, grads[i]);
     }
 }
 
@@ -156,7 +166,7 @@ ALWAYS_INLINE void run_closure_in(pass *p, visit *v, gt_tensor *grads, bool *nee
         any_needed |= needed[i];
     }
     if (!any_needed || !check_runnable(ctx, n)) return;
-    const closure_args args = {
+    closure_args args = {
         .ctx = ctx,
         .op = n->op,
         .inputs = inputs_of(n),
@@ -170,6 +180,7 @@ ALWAYS_INLINE void run_closure_in(pass *p, visit *v, gt_tensor *grads, bool *nee
     for (int i = 0; i < n->saved_count; i++) {
         saved[i] = unpack_saved(p, n, &saved_of(n)[i]);
     }
+    if (has_trait(n, OP_ADDS_TO_SUMS)) offer_sums(p, &args);
     if (ok(ctx)) differentiate(p, n, &args, grads);
 }
 

@@ -6,6 +6,8 @@
 
 typedef struct op_definition op_definition;
 
+enum { OFFERED_SUMS = 2 };
+
 /* Its handles end when the closure returns. */
 typedef struct {
     gt_context *ctx; /* has no error */
@@ -16,6 +18,9 @@ typedef struct {
     const bool *needed;         /* for each input; at least one is true */
     const void *state;
     int input_count, saved_count;
+    /* With OP_ADDS_TO_SUMS: the contiguous gradients that the first inputs have so far, or NULL. The closure may add
+     * to one, and then leaves grads[i] as GT_NONE. */
+    const tensor *sums[OFFERED_SUMS];
 } closure_args;
 
 /* Sets grads[i] wherever args->needed[i]. A gradient may have any shape that its input broadcasts to: the backward pass
@@ -31,6 +36,7 @@ typedef enum {
     OP_HAS_HOOK = 1 << 5,        /* its state starts with a `hook`, which is queued when the node ends */
     OP_LOOKS_UP_ROWS = 1 << 6,   /* it has add_gradient, and saves the index of its input's first axis */
     OP_IS_ZERO = 1 << 7,         /* so is its gradient, which gt_gradients need not carry past infinite slopes */
+    OP_ADDS_TO_SUMS = 1 << 8,    /* its closure is given `sums` */
 } op_trait;
 
 struct op_definition {

@@ -14,7 +14,6 @@ enum {
     TILE_VECTORS = 2,
 #endif
     TILE_COLS = TILE_VECTORS * LANES,
-    DEPTH = 128,   /* steps of k at a time, so that b's share stays in the first-level cache */
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
     BAND_ROWS = 216,
     LARGE_SIDE = 512, /* in smaller products, packing b for each band costs more than bands gain */
@@ -157,7 +156,7 @@ static void multiply_strip(const panel *p) {
 
 void multiply_panel(const panel *p) {
     /* A narrow b may be deeper for the same footprint. */
-    const int64_t deepest = (int64_t)DEPTH * TILE_COLS / min64(TILE_COLS, round_up(p->n, LANES));
+    const int64_t deepest = (int64_t)PRODUCT_DEPTH * TILE_COLS / min64(TILE_COLS, round_up(p->n, LANES));
     const int64_t depth = ceil_div(p->k, ceil_div(p->k, deepest + deepest / 4));
     panel strip = *p;
     for (int64_t j = 0; j < p->n; j += TILE_COLS) {
@@ -174,7 +173,9 @@ void multiply_panel(const panel *p) {
     }
 }
 
-int64_t multiply_scratch(int64_t k) { return min64(k, DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t)); }
+int64_t multiply_scratch(int64_t k) {
+    return min64(k, PRODUCT_DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t));
+}
 
 /* Points a strip to its share of b: in place where that is as quick, else as a padded copy in `packed`. */
 ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
@@ -190,7 +191,7 @@ ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
 }
 
 static void multiply_band(const product *p, char *scratch) {
-    const int64_t depth = min64(p->k, DEPTH);
+    const int64_t depth = min64(p->k, PRODUCT_DEPTH);
     real *packed = (real *)scratch;
     int64_t *a_cols = (int64_t *)(packed + depth * TILE_COLS);
     for (int64_t l = 0; l < depth; l++) {

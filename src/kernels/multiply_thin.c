@@ -8,7 +8,6 @@ enum {
     RUN_LENGTH = TERMS_PER_RUN * LANES,
     ROW_VECTORS = 4,
     ROW_COLS = ROW_VECTORS * LANES,
-    DEEPEST_ROW = 128, /* its sums are plain ones, no longer than those of a tile */
 };
 
 /* ---- Dot products, where both operands run along k */
@@ -151,7 +150,7 @@ ALWAYS_INLINE void multiply_by_rows(const product *p, int64_t depth) {
 }
 
 /* The vectors that are left over wait for their sums one after another, where a tile would overlap them. */
-static bool is_quick_row(const product *p) { return p->m == 1 && p->k <= DEEPEST_ROW && p->n % ROW_COLS <= LANES; }
+static bool is_quick_row(const product *p) { return p->m == 1 && p->k <= PRODUCT_DEPTH && p->n % ROW_COLS <= LANES; }
 
 bool try_multiplying_thin(const product *p) {
     if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {

@@ -12,7 +12,11 @@ typedef struct {
     const tensor *a, *b;
     const tensor *bias;              /* optional; only where there are no leading axes */
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
+    bool accumulate;                 /* add to `out`; only without a bias */
 } product_problem;
+
+/* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
+enum { PRODUCT_DEPTH = 128 };
 
 typedef void product_kernel(gt_context *ctx, const product_problem *p);
 DECLARE_VARIANTS(product_kernel, product);

@@ -25,26 +25,46 @@ static gt_tensor bias_gradient(gt_tensor grad) {
     return rows_of(tensor_of(grad)) == 1 && is_unshared(view_of(grad)) ? gt_squeeze(grad, 0) : grad;
 }
 
+/* a b, or GT_NONE if that was added to the input's sum, as for a weight that every step of a sequence uses. A deeper
+ * product would be added in pieces, and so be rounded more often. */
+static gt_tensor gradient_of_input(const closure_args *args, int input, factor a, factor b) {
+    gt_context *ctx = args->ctx;
+    const tensor *sum = args->sums[input];
+    const tensor *x = tensor_of(a.tensor);
+    const tensor *y = tensor_of(b.tensor);
+    if (!sum || x->rank > 2 || y->rank > 2 || (a.transposed ? rows_of(x) : cols_of(x)) > PRODUCT_DEPTH) {
+        return multiply(ctx, a, b, GT_NONE, args->inputs[input]);
+    }
+    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype),
+          &(product_problem){
+              .out = sum,
+              .a = x,
+              .b = y,
+              .transposes_a = a.transposed,
+              .transposes_b = b.transposed,
+              .accumulate = true,
+          });
+    return GT_NONE;
+}
+
 /* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
  * two of a, b and c have their own matrices, so these products have the same batch. */
 static void multiply_closure(const closure_args *args, gt_tensor *grads) {
-    gt_context *ctx = args->ctx;
     const multiply_state *state = args->state;
     const factor a = {.tensor = args->saved[0], .transposed = state->transposes_a};
     const factor b = {.tensor = args->saved[1], .transposed = state->transposes_b};
     const factor grad = plain(args->grad);
     if (args->needed[0]) {
-        grads[0] = a.transposed ? multiply(ctx, b, flip(grad), GT_NONE, args->inputs[0])
-                                : multiply(ctx, grad, flip(b), GT_NONE, args->inputs[0]);
+        grads[0] = a.transposed ? gradient_of_input(args, 0, b, flip(grad)) : gradient_of_input(args, 0, grad, flip(b));
     }
     if (args->needed[1]) {
-        grads[1] = b.transposed ? multiply(ctx, flip(grad), a, GT_NONE, args->inputs[1])
-                                : multiply(ctx, flip(a), grad, GT_NONE, args->inputs[1]);
+        grads[1] = b.transposed ? gradient_of_input(args, 1, flip(grad), a) : gradient_of_input(args, 1, flip(a), grad);
     }
     if (args->needed[2]) grads[2] = bias_gradient(args->grad);
 }
 
-static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_closure};
+static const op_definition multiply_op = {
+    .name = "gt_multiply", .closure = multiply_closure, .traits = OP_ADDS_TO_SUMS};
 
 static gt_tensor new_product(gt_context *ctx, factor a, factor b) {
     const tensor *x = tensor_of(a.tensor);
