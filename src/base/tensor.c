@@ -47,27 +47,28 @@ shape_text gt__shape_text(int rank, const int64_t *shape) {
     return s;
 }
 
-bool gt__is_row_major(const tensor *t) {
-    if (t->count == 0) return true;
+static bool has_row_major_strides(int rank, const int64_t *shape, const int64_t *stride) {
     int64_t step = 1;
-    for (int axis = t->rank - 1; axis >= 0; axis--) {
-        if (t->shape[axis] != 1 && t->stride[axis] != step) return false;
-        step *= t->shape[axis];
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (shape[axis] > 1 && stride[axis] != step) return false;
+        step *= shape[axis];
     }
     return true;
 }
 
+bool gt__is_row_major(const tensor *t) { return t->count == 0 || has_row_major_strides(t->rank, t->shape, t->stride); }
+
 tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) {
-    tensor t = {
+    const int64_t count = product_of(l->rank, l->shape);
+    return (tensor){
         .data = data,
-        .count = product_of(l->rank, l->shape),
+        .count = count,
         .shape = l->shape,
         .stride = l->stride,
         .dtype = dtype,
         .rank = (int16_t)l->rank,
+        .contiguous = count == 0 || has_row_major_strides(l->rank, l->shape, l->stride),
     };
-    t.contiguous = gt__is_row_major(&t);
-    return t;
 }
 
 tensor gt__row_major_like(const tensor *t, gt_dtype dtype, void *data, int64_t *stride) {

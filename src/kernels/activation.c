@@ -126,6 +126,16 @@ MAP(gelu_tanh_backward, 6) { map_two(row, gelu_tanh_backward_of); }
 
 ALWAYS_INLINE vec bell(vec x) { return vec_exp((real)-0.5 * x * x); }
 
+#if KERNEL_BITS == 64
+enum { TAIL_START = -3 }; /* 1 + erf cancels below this, and erfc is slower */
+
+ALWAYS_INLINE vec normal_cdf_by_erf(vec x) { return 0.5 * (1 + vec_erf(x * SQRT_HALF)); }
+
+NEVER_INLINE static vec normal_cdf_with_tail(vec x) {
+    return choose(x < TAIL_START, 0.5 * vec_erfc(-x * SQRT_HALF), normal_cdf_by_erf(x));
+}
+#endif
+
 /* The standard normal distribution function; `height` is bell(x). For F32 it is within 3e-7. */
 ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
 #if KERNEL_BITS == 32
@@ -138,10 +148,7 @@ ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
     return choose(x > 0, 1 - tail, tail);
 #else
     (void)height;
-    enum { TAIL_START = -3 }; /* 1 + erf cancels below this, and erfc is slower */
-    const ivec in_tail = x < TAIL_START;
-    const vec body = 0.5 * (1 + vec_erf(x * SQRT_HALF));
-    return in_any_lane(in_tail) ? choose(in_tail, 0.5 * vec_erfc(-x * SQRT_HALF), body) : body;
+    return UNLIKELY(in_any_lane(x < TAIL_START)) ? normal_cdf_with_tail(x) : normal_cdf_by_erf(x);
 #endif
 }
 

@@ -356,18 +356,27 @@ ALWAYS_INLINE vec sum_of_vectors(const stored *x, int64_t step, int64_t count, i
     return total;
 }
 
+/* Totals are scaled and checked by whole vectors, as for short rows that is half of the work. */
 static bool sum_rows(const plain_sums *m, int64_t begin, int64_t end) {
+    enum { BATCH = 32 };
     const int64_t terms = m->terms;
     const int64_t tail = terms % LANES;
-    for (int64_t i = begin; i < end; i++) {
-        const stored *row = (const stored *)m->x + i * terms;
-        vec total = sum_of_vectors(row, LANES, terms / LANES, LANES);
-        if (tail) total += trimmed(load_any(row + terms - tail, 1, tail), tail);
-        const double result = across(total, plus) / m->divisor * m->factor;
-        ((stored *)m->out)[i] = (stored)result;
-        if (!isfinite(result)) return false;
+    ivec finite = leading(LANES);
+    for (int64_t first = begin; first < end; first += BATCH) {
+        const int64_t rows = min64(BATCH, end - first);
+        double totals[BATCH];
+        for (int64_t i = 0; i < rows; i++) {
+            const stored *row = (const stored *)m->x + (first + i) * terms;
+            vec total = sum_of_vectors(row, LANES, terms / LANES, LANES);
+            if (tail) total += trimmed(load_any(row + terms - tail, 1, tail), tail);
+            totals[i] = across(total, plus);
+        }
+        for (int64_t i = 0; i < rows; i += LANES) {
+            finite &=
+                write_scaled((stored *)m->out + first + i, load(totals + i, rows - i), m->divisor, m->factor, rows - i);
+        }
     }
-    return true;
+    return !in_any_lane(~finite);
 }
 
 static bool sum_columns(const plain_sums *shared, int64_t begin, int64_t end) {

@@ -16,12 +16,15 @@ static void map_block(const loop_body *body, const loop_block *b) {
     for (int i = 0; i < MAX_MAP_INPUTS; i++) {
         row.adjacent[i] = b->col_step[1 + i] != 0 && b->cols > 1;
     }
-    for (int64_t r = 0; r < b->rows; r++) {
-        row.out = b->data[0] + r * b->row_step[0];
+    const loop_block block = *b; /* a copy that the function cannot change, so its steps stay in registers */
+    map_row_function *function = m->function;
+    for (int64_t r = 0; r < block.rows; r++) {
+        row.out = block.data[0] + r * block.row_step[0];
+#pragma GCC unroll 4
         for (int i = 0; i < MAX_MAP_INPUTS; i++) {
-            row.in[i] = b->data[1 + i] + r * b->row_step[1 + i];
+            row.in[i] = block.data[1 + i] + r * block.row_step[1 + i];
         }
-        m->function(&row);
+        function(&row);
     }
 }
 
