@@ -58,18 +58,22 @@ static block_copy *choose_copy(const gt_context *ctx, gt_dtype to, gt_dtype from
     return VARIANT_FOR(ctx, copy_block, to == GT_F32 ? GT_F32 : GT_F64); /* it only moves bits, so I64 goes as F64 */
 }
 
-void gt__copy(gt_context *ctx, const copy_problem *p) {
-    const tensor *out = p->out;
-    const tensor *x = p->x;
-    if (is_small(out) && out->contiguous && x->contiguous && out->count == x->count && out->dtype == x->dtype) {
-        memcpy(out->data, x->data, (size_t)(out->count * size_of(out->dtype)));
-        return;
-    }
+NEVER_INLINE static void copy_any_strides(gt_context *ctx, const tensor *out, const tensor *x) {
     const copy_body body = {
         .base = {.apply = apply_copy, .cost = 1, .any_steps = true},
         .copy = choose_copy(ctx, out->dtype, x->dtype),
     };
     gt__loop(ctx, &body.base, (const tensor *[]){out, x}, 2);
+}
+
+void gt__copy(gt_context *ctx, const copy_problem *p) {
+    const tensor *out = p->out;
+    const tensor *x = p->x;
+    if (is_small(out) && out->contiguous && x->contiguous && out->count == x->count && out->dtype == x->dtype) {
+        memcpy(out->data, x->data, (size_t)(out->count * size_of(out->dtype)));
+    } else {
+        copy_any_strides(ctx, out, x);
+    }
 }
 
 void gt__fill(gt_context *ctx, const fill_problem *p) {
