@@ -127,7 +127,7 @@ MAP(gelu_tanh_backward, 6) { map_two(row, gelu_tanh_backward_of); }
 ALWAYS_INLINE vec bell(vec x) { return vec_exp((real)-0.5 * x * x); }
 
 #if KERNEL_BITS == 64
-enum { TAIL_START = -3 }; /* 1 + erf cancels below this, and erfc is slower */
+#define TAIL_START (-3.5) /* below this 1 + erf keeps fewer than 12 digits, and erfc is slower */
 
 ALWAYS_INLINE vec normal_cdf_by_erf(vec x) { return 0.5 * (1 + vec_erf(x * SQRT_HALF)); }
 
