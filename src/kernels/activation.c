@@ -136,29 +136,30 @@ NEVER_INLINE static vec normal_cdf_with_tail(vec x) {
 }
 #endif
 
-/* The standard normal distribution function. For F32 it is within 3e-7. */
-ALWAYS_INLINE vec normal_cdf(vec x) {
+/* The standard normal distribution function; `height` is bell(x). For F32 it is within 3e-7. */
+ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
 #if KERNEL_BITS == 32
     /* cdf(-a) / bell(a) as a minimax quotient on [0, 15], past which the bell is 0. It is quicker than erfc. */
     const vec a = smaller(splat(15), magnitude(x));
     const vec above = (((0.00412198855F * a + 0.0406871662F) * a + 0.183418125F) * a + 0.438577712F) * a + 0.5F;
     const vec below =
         ((((0.0103321793F * a + 0.101993836F) * a + 0.469946653F) * a + 1.20332086F) * a + 1.67504036F) * a + 1;
-    const vec tail = bell(x) * (above / below);
+    const vec tail = height * (above / below);
     return choose(x > 0, 1 - tail, tail);
 #else
+    (void)height;
     return UNLIKELY(in_any_lane(x < TAIL_START)) ? normal_cdf_with_tail(x) : normal_cdf_by_erf(x);
 #endif
 }
 
-ALWAYS_INLINE vec normal_cdf_of(map_values v) { return normal_cdf(v.x); }
+ALWAYS_INLINE vec normal_cdf_of(map_values v) { return normal_cdf(v.x, bell(v.x)); }
 MAP(normal_cdf, 6) { map_rounding_to_nearest(row, 1, normal_cdf_of); }
 
-ALWAYS_INLINE vec gelu_of(map_values v) { return v.x * normal_cdf(v.x); }
+ALWAYS_INLINE vec gelu_of(map_values v) { return v.x * normal_cdf(v.x, bell(v.x)); }
 MAP(gelu, 6) { map_rounding_to_nearest(row, 1, gelu_of); }
 
 ALWAYS_INLINE vec gelu_backward_of(map_values v) {
-    const vec cdf = normal_cdf(v.y);
-    return v.x * (cdf + v.y * (real)NORMAL_PEAK * bell(v.y));
+    const vec height = bell(v.y);
+    return v.x * (normal_cdf(v.y, height) + v.y * (real)NORMAL_PEAK * height);
 }
 MAP(gelu_backward, 8) { map_rounding_to_nearest(row, 2, gelu_backward_of); }
