@@ -72,8 +72,8 @@ suite_sources = {
   ),
 }
 
-# They are slow under an emulator, and have little to do with the processor.
-long_suites = ['gradcheck', 'gradcheck_kernel', 'memory']
+# They are slow under an emulator, and most of their tests have little to do with the processor.
+long_suites = ['gradcheck', 'gradcheck_kernel', 'memory', 'ops']
 
 foreach suite : suites
   program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
