@@ -1,10 +1,10 @@
 /* Times workloads: PROGRAM THREADS SECONDS [WORKLOAD ...]
  * Without names it reads them from its input. It prints a line for each: NAME MICROSECONDS PEAK_BYTES. */
+#include "timing.h"
 #include "workload.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -49,16 +49,6 @@ static request parse_request(const char *name, int threads) {
     return r;
 }
 
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median, or else the mean, which counts the stalls that a median hides. */
 static double microseconds(const workload *w, double seconds, bool takes_mean) {
     static double times[MOST_SAMPLES];
@@ -74,8 +64,7 @@ static double microseconds(const workload *w, double seconds, bool takes_mean) {
         times[count++] = end - start;
         start = end;
     }
-    qsort(times, count, sizeof *times, ascending);
-    return 1e6 * (takes_mean ? (start - first) / (double)count : times[count / 2]);
+    return 1e6 * (takes_mean ? (start - first) / (double)count : median(times, count));
 }
 
 static bool measure(const char *name, int threads, double seconds) {

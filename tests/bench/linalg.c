@@ -1,12 +1,13 @@
 /* Times gradtape-linalg for linalg.py: linalg THREADS SECONDS
  * It reads lines of "WORKLOAD BITS BATCH N", and answers each with "MICROSECONDS CHECKSUM". A step is a forward and a
  * backward pass, and the checksum is the norm of its gradient. */
+#include "timing.h"
+
 #include <gradtape/gradtape.h>
 #include <gradtape/linalg.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { MIN_STEPS = 3, MAX_STEPS = 10000 };
 
@@ -70,16 +71,6 @@ static problem new_problem(gt_context *ctx, const workload *w, gt_dtype dtype, i
     return p;
 }
 
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void measure(gt_context *ctx, const workload *w, const problem *p, double seconds) {
     static double times[MAX_STEPS];
     int steps = 0;
@@ -92,9 +83,8 @@ static void measure(gt_context *ctx, const workload *w, const problem *p, double
         gt_scope_end(scope);
         times[steps++] = now() - start;
     }
-    qsort(times, (size_t)steps, sizeof *times, ascending);
     const double checksum = gt_item(gt_reduce(gt_grad(p->leaf), GT_REDUCE_L2, GT_ALL_AXES, false, 1));
-    printf("%.3f %.17g\n", 1e6 * times[steps / 2], checksum);
+    printf("%.3f %.17g\n", 1e6 * median(times, (size_t)steps), checksum);
     fflush(stdout);
 }
 
