@@ -459,10 +459,3 @@ static bool try_summing_plainly(gt_context *ctx, const fold_problem *p) {
 void gt__fold(gt_context *ctx, const fold_problem *p) {
     if (p->out->count > 0 && !try_summing_plainly(ctx, p)) fold_in_tiles(ctx, p);
 }
-
-void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers) {
-    const layout l = {.rank = 2, .shape = {layers, out->count}, .stride = {out->count, 1}};
-    const tensor x = gt__tensor_at(out->dtype, (void *)stack, &l);
-    gt__fold(ctx, &(fold_problem){
-                      .out = out, .x = &x, .axes = only_axis(0), .kind = FOLD_TO_SUM, .divisor = 1, .factor = 1});
-}

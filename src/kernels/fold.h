@@ -50,9 +50,6 @@ void gt__cofactors(gt_context *ctx, const cofactors_problem *p);
 
 /* ---- For other kernels */
 
-/* Sums partial results: `stack` is a contiguous [layers, out->count] of out's dtype, and `out` is contiguous. */
-void gt__sum_stack(gt_context *ctx, const tensor *out, const void *stack, int64_t layers);
-
 /* ldexp for any whole exponent, and quicker. */
 static inline double times_power_of_two(double x, double exponent) {
     enum { FRACTION = DBL_MANT_DIG - 1, BIAS = DBL_MAX_EXP - 1, PAST_ANY_RANGE = 4 * BIAS };

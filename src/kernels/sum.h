@@ -51,12 +51,4 @@ ALWAYS_INLINE double grand_total(const lane_sums *sums) {
     return total;
 }
 
-ALWAYS_INLINE double sum_of(const real *x, int64_t length) {
-    lane_sums sums = {0};
-    for (int64_t j = 0; j < length; j += LANES) {
-        add_term(&sums, load(x + j, length - j));
-    }
-    return grand_total(&sums);
-}
-
 #endif
