@@ -49,17 +49,23 @@ forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_o
 
 # Debian and Fedora ship no blis.pc. The header is not clean under our warnings.
 blis_header = 'blis.h'
-libblis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
-if not libblis.found()
-  libblis = cc.find_library('blis', required: false)
-  if not cc.check_header(blis_header)
-    blis_header = 'blis/blis.h'
+libblis = dependency('', required: false)
+if get_option('blis').allowed()
+  libblis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
+  if not libblis.found() and cc.find_library('blis', required: false).found()
+    foreach header : ['blis.h', 'blis/blis.h']
+      if cc.check_header(header)
+        blis_header = header
+        libblis = cc.find_library('blis')
+        break
+      endif
+    endforeach
   endif
-  if not libblis.found() or not cc.check_header(blis_header)
-    blis_header = 'blis.h'
+  if not libblis.found() and get_option('blis').enabled()
     libblis = dependency('blis', include_type: 'system', allow_fallback: true)
   endif
 endif
+with_blis = libblis.found()
 blis_is_wrapped = libblis.type_name() == 'internal' and libblis.get_variable('wrapped', default_value: 'no') == 'yes'
 
 blis = [libblis]
@@ -67,7 +73,7 @@ if blis_header != 'blis.h'
   blis += declare_dependency(include_directories: include_directories('packaging/nested-blis', is_system: true))
 endif
 # A static BLIS that was built with OpenMP needs its runtime, even where we use none.
-blis_has_openmp = not blis_is_wrapped and cc.has_header_symbol(blis_header, 'BLIS_ENABLE_OPENMP', dependencies: libblis)
+blis_has_openmp = with_blis and not blis_is_wrapped and cc.has_header_symbol(blis_header, 'BLIS_ENABLE_OPENMP', dependencies: libblis)
 if blis_has_openmp and not openmp.found() and cc.has_link_argument('-fopenmp')
   blis += declare_dependency(link_args: '-fopenmp')
 endif
@@ -81,7 +87,6 @@ subdir('packaging')
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
 endif
-tests_option = get_option('tests').require(get_option('instruction_sets') == 'all', error_message: 'they compare every instruction set')
-if tests_option.disable_auto_if(meson.is_subproject()).allowed()
+if get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
   subdir('tests')
 endif

@@ -38,6 +38,7 @@ foreach name, needed : {'jansson': jansson, 'z': zlib}
     io_needs += name
   endif
 endforeach
+blis_name = blis_is_wrapped ? 'gradtape-blis' : 'blis'
 openmp_needs = openmp.found() or blis_has_openmp ? ['-fopenmp'] : []
 if openmp.found()
   openmp_needs += [keep_openmp_loaded, '${CMAKE_DL_LIBS}']
@@ -50,7 +51,7 @@ cmake.configure_package_config_file(
     'INCLUDEDIR': get_option('includedir'),
     'HAS_SHARED': get_option('default_library') == 'static' ? 'FALSE' : 'TRUE',
     'HAS_STATIC': get_option('default_library') == 'shared' ? 'FALSE' : 'TRUE',
-    'BLIS': blis_is_wrapped ? 'gradtape-blis' : 'blis',
+    'BLIS': with_blis ? blis_name : '',
     'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
     'HAS_LINALG': with_linalg ? 'TRUE' : 'FALSE',

@@ -12,6 +12,7 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
   instruction_sets += {'avx2': avx2, 'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl']}
 endif
+only_set_args = []
 if get_option('instruction_sets') != 'all'
   only_set = 'baseline'
   foreach isa, macros : {'avx2': ['__AVX2__', '__FMA__'], 'avx512': ['__AVX512DQ__', '__AVX512VL__']}
@@ -22,8 +23,9 @@ if get_option('instruction_sets') != 'all'
     only_set = supported ? isa : only_set
   endforeach
   instruction_sets = {'baseline': instruction_sets[only_set]}
-  library_args += '-DONLY_SET="@0@"'.format(only_set)
+  only_set_args += '-DONLY_SET="@0@"'.format(only_set)
 endif
+library_args += only_set_args
 
 # Six copies make size count: no callback runs inside a kernel, so nothing unwinds through one.
 kernel_args = library_args + ['-ffp-contract=fast'] + cc.get_supported_arguments(

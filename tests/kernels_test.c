@@ -63,8 +63,10 @@ static gt_tensor all_kernels(gt_dtype dtype, int64_t rows, int64_t length) {
 
 static void expect_as_baseline(const char *isa, int threads, gt_dtype dtype, int64_t rows, int64_t length) {
     name_case("every kernel in a row, on %d rows of %d, against the baseline", (int)rows, (int)length);
-    restart((gt_options){.threads = 1}, "baseline");
-    ck_assert_str_eq(gt_instruction_set(ctx), "baseline");
+    int narrowest = 0;
+    while (!restart_on(narrowest, 1)) {
+        narrowest++;
+    }
     const gt_tensor plain = all_kernels(dtype, rows, length);
     const gt_tensor kept = gt_from_data(gt_context_new(NULL), dtype, gt_shape(plain), gt_data(plain, dtype));
     restart((gt_options){.threads = threads}, isa);

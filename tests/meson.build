@@ -31,7 +31,7 @@ if not check.found()
   subdir_done()
 endif
 
-test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix
+test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix + only_set_args
 test_args += '-DPROJECT_VERSION="@0@"'.format(meson.project_version())
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
 support = static_library('support', 'support.c', 'op_table.c', models, c_args: test_args, dependencies: test_dependencies)
@@ -86,15 +86,17 @@ foreach suite : suites
   test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [], suite: suite in long_suites ? ['long'] : [])
 endforeach
 
-# It has the library's objects, so that the linker can put its own functions between them and BLIS.
-program = executable('blis_test', 'blis_test.c',
-  c_args: test_args,
-  objects: libgradtape.extract_all_objects(recursive: true),
-  link_with: support,
-  link_args: ['-Wl,--wrap=bli_sgemm_ex', '-Wl,--wrap=bli_dgemm_ex'],
-  dependencies: test_dependencies + core_dependencies,
-)
-test('blis', program, timeout: 900)
+if with_blis
+  # It has the library's objects, so that the linker can put its own functions between them and BLIS.
+  program = executable('blis_test', 'blis_test.c',
+    c_args: test_args,
+    objects: libgradtape.extract_all_objects(recursive: true),
+    link_with: support,
+    link_args: ['-Wl,--wrap=bli_sgemm_ex', '-Wl,--wrap=bli_dgemm_ex'],
+    dependencies: test_dependencies + core_dependencies,
+  )
+  test('blis', program, timeout: 900)
+endif
 
 if add_languages('cpp', required: false, native: false)
   foreach suite, handling : {'cpp': 'default', 'cpp_without_exceptions': 'none'}

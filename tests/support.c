@@ -47,8 +47,10 @@ void restart(gt_options options, const char *isa) {
     if (isa) unsetenv("GRADTAPE_ISA");
 }
 
-static bool cpu_has(int isa) {
-#ifdef __x86_64__
+static bool can_run(int isa) {
+#if defined(ONLY_SET)
+    return strcmp(instruction_sets[isa], ONLY_SET) == 0;
+#elif defined(__x86_64__)
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     const bool avx512 =
         __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
@@ -59,7 +61,7 @@ static bool cpu_has(int isa) {
 }
 
 bool restart_on(int isa, int threads) {
-    if (!cpu_has(isa)) return false;
+    if (!can_run(isa)) return false;
     restart((gt_options){.threads = threads}, instruction_sets[isa]);
     ck_assert_str_eq(gt_instruction_set(ctx), instruction_sets[isa]);
     return true;
@@ -281,7 +283,7 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
-        if (!cpu_has(isa)) printf("SKIPPED: the %s kernels, which this CPU cannot run\n", instruction_sets[isa]);
+        if (!can_run(isa)) printf("SKIPPED: the %s kernels, which this build or CPU lacks\n", instruction_sets[isa]);
     }
     (void)fflush(stdout);
     srunner_run_all(runner, CK_ENV);

@@ -31,7 +31,7 @@ void restart(gt_options options, const char *isa);
 enum { INSTRUCTION_SETS = 3 };
 extern const char *const instruction_sets[INSTRUCTION_SETS];
 
-/* Replaces `ctx` by one that runs instruction_sets[isa], and asserts that it does. If the CPU lacks that set it returns
+/* Replaces `ctx` by one that runs instruction_sets[isa], and asserts that it does. If that set is not there it returns
  * false, and the caller skips its work; the suite's output names such sets. */
 bool restart_on(int isa, int threads);
 

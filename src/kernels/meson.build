@@ -1,5 +1,5 @@
 core_sources += files(
-  'blis.c',
+  with_blis ? 'blis.c' : 'blis_absent.c',
   'cofactors.c',
   'copy.c',
   'cumsum.c',
