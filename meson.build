@@ -8,6 +8,7 @@ project('gradtape', 'c',
 soversion = '1'
 
 cc = meson.get_compiler('c')
+is_windows = host_machine.system() == 'windows'
 libm = cc.find_library('m', required: false)
 
 # These come after the flags of the user or of a parent project, and undo -ffast-math, -Ofast and their parts: the
@@ -41,7 +42,8 @@ if get_option('openmp').allowed()
   get_option('openmp').require(openmp.found(), error_message: 'the compiler has no OpenMP')
 endif
 keep_openmp_loaded = '-Wl,-u,gt__keep_openmp_loaded' # see src/base/resident.c
-if openmp.found()
+keeps_openmp_loaded = openmp.found() and host_machine.system() not in ['windows', 'darwin']
+if keeps_openmp_loaded
   openmp = declare_dependency(dependencies: [openmp, dependency('dl')], link_args: keep_openmp_loaded)
 endif
 

@@ -40,7 +40,7 @@ foreach name, needed : {'jansson': jansson, 'z': zlib}
 endforeach
 blis_name = blis_is_wrapped ? 'gradtape-blis' : 'blis'
 openmp_needs = openmp.found() or blis_has_openmp ? ['-fopenmp'] : []
-if openmp.found()
+if keeps_openmp_loaded
   openmp_needs += [keep_openmp_loaded, '${CMAKE_DL_LIBS}']
 endif
 cmake.configure_package_config_file(

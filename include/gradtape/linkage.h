@@ -13,10 +13,17 @@
 #ifdef __GNUC__
 #define GT_API __attribute__((visibility("default")))
 #define GT_MUST_USE __attribute__((warn_unused_result))
-#define GT_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #else
 #define GT_API
 #define GT_MUST_USE
+#endif
+
+/* Formats are C99's everywhere. To MinGW's GCC, `printf` would mean Microsoft's older ones. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define GT_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
+#elif defined(__GNUC__)
+#define GT_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
 #define GT_PRINTF(text, first)
 #endif
 

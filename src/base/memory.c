@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Steps of fixed shapes cache about their peak. Far more than that is left over from shapes that have gone. */
@@ -11,21 +10,6 @@ typedef struct permanent_block {
     struct permanent_block *next;
     size_t size;
 } permanent_block;
-
-static void *allocate_aligned(void *user, size_t size, size_t alignment) {
-    (void)user;
-    return aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
-}
-
-static void release_aligned(void *user, void *block, size_t size) {
-    (void)user;
-    (void)size;
-    free(block);
-}
-
-gt_allocator gt__default_allocator(void) {
-    return (gt_allocator){.allocate = allocate_aligned, .release = release_aligned};
-}
 
 static void return_to_allocator(memory_pool *pool, void *block, size_t size) {
     ASAN_UNPOISON_MEMORY_REGION(block, size);

@@ -92,6 +92,4 @@ void *gt__take_permanent(gt_context *ctx, size_t size);
 /* Gives the allocator everything back. No block may be in use. */
 void gt__end_memory(gt_context *ctx);
 
-gt_allocator gt__default_allocator(void);
-
 #endif

@@ -1,4 +1,5 @@
 /* The life of a context. */
+#include "base/platform.h"
 #include "base/threads.h"
 #include "core/call.h"
 #include "kernels/kernel.h"

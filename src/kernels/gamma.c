@@ -1,12 +1,11 @@
 /* The logarithm of the gamma function, and its derivatives. Both variants compute in double. */
-#define _DEFAULT_SOURCE /* for lgamma_r: lgamma itself writes to a global variable */
+#include "base/platform.h"
 #include "kernels/functions.h"
 #include "kernels/map_loop.h"
 
 static double log_gamma(double x, double unused) {
     (void)unused;
-    int sign;
-    return lgamma_r(x, &sign);
+    return gt__log_gamma(x);
 }
 
 /* Each works on a whole number of vectors of doubles. */
