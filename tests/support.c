@@ -67,6 +67,31 @@ bool restart_on(int isa, int threads) {
     return true;
 }
 
+static bool platform_has(facility needed) {
+#if defined(__EMSCRIPTEN__)
+    (void)needed;
+    return false;
+#elif defined(_WIN32)
+    return needed != NEEDS_FORK;
+#else
+    (void)needed;
+    return true;
+#endif
+}
+
+bool is_skipped(facility needed) {
+    static const char *const names[] = {
+        [NEEDS_FORK] = "fork",
+        [NEEDS_GUARD_PAGES] = "guard pages",
+        [NEEDS_THREADS] = "threads",
+        [NEEDS_ROUNDING_MODES] = "rounding modes",
+    };
+    if (platform_has(needed)) return false;
+    printf("SKIPPED: %s, as this platform has no %s\n", tcase_name(), names[needed]);
+    (void)fflush(stdout);
+    return true;
+}
+
 static void set_up(void) { restart((gt_options){.threads = 1}, NULL); }
 
 gt_tensor vector_of(gt_dtype dtype, const double *values, int count) {
@@ -235,6 +260,7 @@ static bool is_listed(char **names, const char *name) {
 
 static void begin_test(void) {
     case_name[0] = '\0';
+    grants = INT64_MAX; /* without fork, the test before this one may have left it low */
     set_up();
 }
 

@@ -35,6 +35,11 @@ extern const char *const instruction_sets[INSTRUCTION_SETS];
  * false, and the caller skips its work; the suite's output names such sets. */
 bool restart_on(int isa, int threads);
 
+typedef enum { NEEDS_FORK, NEEDS_GUARD_PAGES, NEEDS_THREADS, NEEDS_ROUNDING_MODES } facility;
+
+/* Whether this platform lacks it. If so the test returns, and the suite's output says that it was skipped and why. */
+bool is_skipped(facility needed);
+
 /* Names what is being tried, such as an op and its sizes, in the failures of the expect_ macros that follow. */
 void name_case(const char *format, ...) GT_PRINTF(1, 2);
 

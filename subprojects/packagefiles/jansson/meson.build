@@ -1,4 +1,4 @@
-# Jansson as a private static library, for POSIX systems with GCC or Clang.
+# Jansson as a private static library, for POSIX systems, Windows and Emscripten, with GCC or Clang.
 project('jansson', 'c', version: '2.14', license: 'MIT', default_options: ['warning_level=0', 'werror=false'])
 
 configure_file(input: 'src/jansson_config.h.in', output: 'jansson_config.h', configuration: {
@@ -10,13 +10,23 @@ configure_file(input: 'src/jansson_config.h.in', output: 'jansson_config.h', con
   'json_have_sync_builtins': 1,
 })
 
-config = configuration_data({'USE_URANDOM': 1})
+# Where the seed of its hash tables comes from. Without either, it is the time and the process's id.
+config = configuration_data()
+if host_machine.system() == 'windows'
+  config.set('USE_WINDOWS_CRYPTOAPI', 1)
+elif host_machine.system() != 'emscripten'
+  config.set('USE_URANDOM', 1)
+endif
 foreach feature : [
-  'ATOMIC_BUILTINS', 'CLOSE', 'FCNTL_H', 'GETPID', 'GETTIMEOFDAY', 'OPEN', 'READ', 'SCHED_H', 'SCHED_YIELD', 'STDINT_H',
+  'ATOMIC_BUILTINS', 'CLOSE', 'FCNTL_H', 'GETPID', 'GETTIMEOFDAY', 'OPEN', 'READ', 'STDINT_H',
   'SYS_STAT_H', 'SYS_TIME_H', 'SYS_TYPES_H', 'UNISTD_H',
 ]
   config.set('HAVE_' + feature, 1)
 endforeach
+if host_machine.system() != 'windows'
+  config.set('HAVE_SCHED_H', 1)
+  config.set('HAVE_SCHED_YIELD', 1)
+endif
 configure_file(output: 'jansson_private_config.h', configuration: config)
 
 headers = include_directories('.', 'src', is_system: true)

@@ -1,4 +1,4 @@
-# zlib as a private static library, for POSIX systems.
+# zlib as a private static library, for POSIX systems, MinGW and Emscripten.
 project('zlib', 'c', version: '1.3.1', license: 'Zlib', default_options: ['warning_level=0', 'werror=false'])
 
 headers = include_directories('.', is_system: true)
