@@ -119,11 +119,7 @@ ALWAYS_INLINE bool any_is_negative(ivec x) {
 #elif defined(X86)
     return X86(movemask)((vec)x) != 0;
 #else
-    lane_int any = 0;
-    for (int lane = 0; lane < LANES; lane++) {
-        any |= x[lane];
-    }
-    return any < 0;
+    return in_any_lane(x < 0);
 #endif
 }
 

@@ -12,7 +12,14 @@
 #define PASTE_(a, b, c) a##b##c
 #define PASTE(a, b, c) PASTE_(a, b, c)
 #define VARIANT(name) PASTE(gt__##name##_, KERNEL_ISA, PASTE(_f, KERNEL_BITS, ))
+
+/* For a loop whose count is a constant once it is inlined. Clang would apply a number before that, and keep the loop.
+ */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #if KERNEL_BITS == 32
 #define REAL_DTYPE GT_F32
@@ -21,6 +28,7 @@ typedef int32_t lane_int;
 typedef uint32_t lane_bits;
 typedef uint16_t lane_mask; /* of AVX-512 */
 #define X86_TYPE _ps
+#define WASM_TYPE wasm_f32x4_
 #else
 #define REAL_DTYPE GT_F64
 typedef double real;
@@ -28,6 +36,7 @@ typedef int64_t lane_int;
 typedef uint64_t lane_bits;
 typedef uint8_t lane_mask;
 #define X86_TYPE _pd
+#define WASM_TYPE wasm_f64x2_
 #endif
 
 /* X86(max) is the intrinsic for this width and dtype, such as _mm256_max_ps. Other processors have no X86. */
@@ -50,6 +59,9 @@ typedef uint8_t lane_mask;
 #include <immintrin.h>
 #elif defined(X86)
 #include <emmintrin.h>
+#elif defined(__wasm_simd128__)
+#include <wasm_simd128.h>
+#define WASM(name) PASTE(WASM_TYPE, name, ) /* such as wasm_f32x4_sqrt */
 #endif
 
 #define LANES (VECTOR_BYTES / (KERNEL_BITS / 8))
@@ -97,6 +109,8 @@ ALWAYS_INLINE bool in_any_lane(ivec mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
 #elif defined(X86)
     return X86(movemask)((vec)mask) != 0;
+#elif defined(WASM)
+    return wasm_v128_any_true((v128_t)mask);
 #else
     lane_int bits = 0;
     for (int lane = 0; lane < LANES; lane++) {
@@ -163,6 +177,8 @@ ALWAYS_INLINE vec trimmed(vec v, int64_t left) { return left >= LANES ? v : only
 ALWAYS_INLINE vec larger(vec a, vec b) {
 #ifdef X86
     return X86(max)(a, b);
+#elif defined(WASM)
+    return (vec)WASM(pmax)((v128_t)b, (v128_t)a);
 #else
     return choose(a > b, a, b);
 #endif
@@ -185,6 +201,8 @@ ALWAYS_INLINE vec plus(vec a, vec b) { return a + b; }
 ALWAYS_INLINE vec square_root(vec x) {
 #ifdef X86
     return X86(sqrt)(x);
+#elif defined(WASM)
+    return (vec)WASM(sqrt)((v128_t)x);
 #else
     for (int lane = 0; lane < LANES; lane++) {
         x[lane] = (real)sqrt(x[lane]);

@@ -136,6 +136,9 @@ ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(roundscale)(x, _MM_FROUND_NE
 #elif VECTOR_BYTES == 32
 ALWAYS_INLINE vec vec_floor(vec x) { return X86(round)(x, _MM_FROUND_FLOOR); }
 ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(round)(x, _MM_FROUND_NEARBYINT); }
+#elif defined(WASM)
+ALWAYS_INLINE vec vec_floor(vec x) { return (vec)WASM(floor)((v128_t)x); }
+ALWAYS_INLINE vec vec_nearbyint(vec x) { return (vec)WASM(nearest)((v128_t)x); }
 #else
 ALWAYS_INLINE vec vec_floor(vec x) { return by_lane(LIBM(floor), x); }
 ALWAYS_INLINE vec vec_nearbyint(vec x) { return by_lane(LIBM(nearbyint), x); }
