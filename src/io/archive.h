@@ -3,7 +3,7 @@
  * Opening one lists and checks all its entries, and reads no values. Loading into existing tensors has two steps, so
  * that a failed load changes nothing: stage each tensor, which may fail, and then commit them all, which cannot.
  *
- *     archive a = {.file = {.op = __func__, .path = path}, .format = &gt__safetensors};
+ *     archive a = {.file = on_disk(NULL, __func__, path), .format = &gt__safetensors};
  *     if (gt__check_named(&a.file, targets, count) && gt__open_archive(&a)) {
  *         const gt_scope scope = gt_no_grad_begin(a.file.ctx);
  *         ... staged[i] = gt__stage(&a, gt__find_entry(&a, targets[i].name), &targets[i]);

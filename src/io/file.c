@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,23 +12,6 @@ enum {
     NEW_FILE_MODE = 0666,
     PERMISSION_BITS = 0777,
 };
-
-bool gt__file_error(const file *f, gt_status status, const char *format, ...) {
-    char text[512];
-    va_list values;
-    va_start(values, format);
-    (void)vsnprintf(text, sizeof text, format, values);
-    va_end(values);
-    gt_fail(f->ctx, status, "%s: %.400s: %s", f->op, f->path ? f->path : "NULL", text);
-    return false;
-}
-
-bool gt__system_error(const file *f, const char *action) {
-    return gt__file_error(f, errno == ENOMEM ? GT_ERROR_MEMORY : GT_ERROR_IO, "cannot %s it: %s", action,
-                          strerror(errno));
-}
-
-void *gt__buffer(const file *f, int64_t size) { return gt_mutable_data(gt_empty(f->ctx, GT_U8, GT_DIMS(size)), GT_U8); }
 
 static bool check_path(const file *f) {
     if (!f->path) return gt__file_error(f, GT_ERROR_ARGUMENT, "a path is needed");
@@ -49,7 +31,7 @@ static bool attach_stream(file *f, int descriptor, const char *mode) {
     return false;
 }
 
-bool gt__open_file(file *f) {
+static bool open_stream(file *f) {
     if (!check_path(f)) return false;
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     if (!attach_stream(f, open(f->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "rb")) return false;
@@ -59,18 +41,22 @@ bool gt__open_file(file *f) {
     return check_regular(f, &status);
 }
 
-void gt__close_file(file *f) {
+static void close_stream(file *f) {
     if (f->stream) (void)fclose(f->stream);
     f->stream = NULL;
 }
 
-bool gt__read_at(const file *f, int64_t offset, void *to, int64_t size) {
-    if (!is_ok(f)) return false;
+static bool read_stream(const file *f, int64_t offset, void *to, int64_t size) {
     if (fseeko(f->stream, offset, SEEK_SET) == 0 && fread(to, 1, (size_t)size, f->stream) == (size_t)size) return true;
     if (!feof(f->stream)) return gt__system_error(f, "read");
-    return gt__file_error(f, GT_ERROR_FORMAT, "it ends after %" PRId64 " bytes, and at least %" PRId64 " are needed",
-                          f->size, offset + size);
+    return gt__report_early_end(f, offset + size);
 }
+
+static bool write_stream(const file *f, const void *data, int64_t size) {
+    return fwrite(data, 1, (size_t)size, f->stream) == (size_t)size || gt__system_error(f, "write");
+}
+
+const medium gt__disk = {.open = open_stream, .close = close_stream, .read = read_stream, .write = write_stream};
 
 /* The path of `name` in the folder that holds `neighbour`. Returns false, with errno, if it is too long. */
 static bool path_beside(char path[PATH_MAX], const char *neighbour, const char *name) {
@@ -128,11 +114,6 @@ bool gt__start_draft(draft *d) {
     return true;
 }
 
-bool gt__write(const file *f, const void *data, int64_t size) {
-    if (!is_ok(f)) return false;
-    return fwrite(data, 1, (size_t)size, f->stream) == (size_t)size || gt__system_error(f, "write");
-}
-
 /* The data must be on the disk before the name points to it. */
 static bool put_in_place(const draft *d) {
     FILE *stream = d->file.stream;
@@ -142,7 +123,7 @@ static bool put_in_place(const draft *d) {
 gt_status gt__end_draft(draft *d) {
     file *f = &d->file;
     if (is_ok(f) && !put_in_place(d)) gt__system_error(f, "write");
-    gt__close_file(f);
+    close_stream(f);
     if (!is_ok(f) && d->temporary[0]) unlink(d->temporary);
     return gt_error(f->ctx);
 }

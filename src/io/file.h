@@ -1,5 +1,6 @@
 /* Files as the formats see them: reads that are whole or fail, and saves that replace the old file at once.
- * Only file.c calls the operating system; no format touches `stream`.
+ * A file is on the disk or in the user's memory, and the formats cannot tell which. Only file.c calls the operating
+ * system. A static program links it only if it refers to gt__disk or to a draft.
  *
  * Throughout src/io, a function that returns false, NULL or a failed tensor has set the context's error, and one that
  * is called while an error stands does nothing. */
@@ -12,13 +13,32 @@
 #include <inttypes.h>
 #include <limits.h>
 
+typedef struct file file;
+
+/* Where a file's bytes are. The formats reach these through gt__open_file, gt__read_at and so on, in medium.c. */
 typedef struct {
+    bool (*open)(file *f); /* for reading; sets f->size */
+    void (*close)(file *f);
+    bool (*read)(const file *f, int64_t offset, void *to, int64_t size);
+    bool (*write)(const file *f, const void *data, int64_t size);
+} medium;
+
+extern const medium gt__disk;
+
+struct file {
     gt_context *ctx;
-    const char *op; /* the public function, for messages */
-    const char *path;
-    FILE *stream;
-    int64_t size; /* of a file being read */
-} file;
+    const char *op;   /* the public function, for messages */
+    const char *path; /* or what messages call a file that has none */
+    const medium *medium;
+    FILE *stream;               /* the disk's own */
+    struct user_memory *memory; /* memory's own */
+    int64_t size;               /* of a file being read */
+};
+
+/* `ctx` may be NULL, if the call's tensors will give it. */
+static inline file on_disk(gt_context *ctx, const char *op, const char *path) {
+    return (file){.ctx = ctx, .op = op, .path = path, .medium = &gt__disk};
+}
 
 static inline bool is_ok(const file *f) { return gt_error(f->ctx) == GT_OK; }
 
@@ -31,12 +51,15 @@ bool gt__file_error(const file *f, gt_status status, const char *format, ...) GT
 /* The same with GT_ERROR_IO or GT_ERROR_MEMORY, and errno's text; `action` is as in "cannot open it". */
 bool gt__system_error(const file *f, const char *action);
 
+/* For a medium that cannot read up to the byte `needed`. */
+bool gt__report_early_end(const file *f, int64_t needed);
+
 /* Memory that ends with the innermost scope. */
 void *gt__buffer(const file *f, int64_t size);
 
 /* ---- Reading */
 
-/* Opens a regular file. Call gt__close_file either way. */
+/* On the disk, it must be a regular file. Call gt__close_file either way. */
 bool gt__open_file(file *f);
 void gt__close_file(file *f);
 
@@ -44,7 +67,7 @@ bool gt__read_at(const file *f, int64_t offset, void *to, int64_t size);
 
 /* ---- Writing */
 
-/* A file that is written under a temporary name, and then renamed to its target. */
+/* A file on the disk that is written under a temporary name, and then renamed to its target. */
 typedef struct {
     file file;
     char target[PATH_MAX];    /* the path, with its links followed */

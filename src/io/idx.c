@@ -58,7 +58,7 @@ static gt_tensor read_idx(gzip_reader *r) {
 }
 
 gt_tensor gt_load_idx(gt_context *ctx, const char *path) {
-    file f = {.ctx = ctx, .op = __func__, .path = path};
+    file f = on_disk(ctx, __func__, path);
     const gt_scope scope = gt_scope_begin(ctx);
     gt_tensor result = GT_NONE;
     gzip_reader reader;

@@ -6,8 +6,8 @@ dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io
 with_io = jansson.found() and zlib.found() and dlpack.found()
 
 io_sources = files(
-  'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'npy.c', 'npy_header.c',
-  'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
+  'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'medium.c', 'npy.c',
+  'npy_header.c', 'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
 )
 io_dependencies = [jansson, zlib, dlpack]
 io_link_args = []
@@ -35,5 +35,5 @@ else
 endif
 
 # For tests of a build without libzip, and of a malloc that fails.
-npz_absent_sources = files('archive.c', 'elements.c', 'file.c', 'npz.c', 'npz_absent.c')
+npz_absent_sources = files('archive.c', 'elements.c', 'file.c', 'medium.c', 'npz.c', 'npz_absent.c')
 dlpack_export_source = files('dlpack_export.c')

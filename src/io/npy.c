@@ -39,7 +39,7 @@ static bool read_from_file(npy_source *source, void *to, int64_t size) {
 }
 
 gt_tensor gt_load_npy(gt_context *ctx, const char *path) {
-    file f = {.ctx = ctx, .op = __func__, .path = path};
+    file f = on_disk(ctx, __func__, path);
     const bool opened = gt__open_file(&f);
     npy_source source = {.file = &f, .size = f.size, .read_next = read_from_file};
     const gt_tensor result = opened ? gt__read_npy(&source) : failure(&f);
@@ -70,7 +70,7 @@ static void write_header(const file *f, gt_tensor t) {
 }
 
 gt_status gt_save_npy(const char *path, gt_tensor t) {
-    draft d = {.file = {.ctx = gt_context_of(t), .op = __func__, .path = path}};
+    draft d = {.file = on_disk(gt_context_of(t), __func__, path)};
     if (gt__start_draft(&d)) {
         write_header(&d.file, t);
         gt__write_tensor(&d.file, t);

@@ -2,16 +2,16 @@
 #include "io/archive.h"
 
 gt_status gt_load_npz(const char *path, const gt_named *tensors, int count) {
-    archive a = {.file = {.op = __func__, .path = path}, .format = &gt__npz};
+    archive a = {.file = on_disk(NULL, __func__, path), .format = &gt__npz};
     return gt__load_archive(&a, tensors, count);
 }
 
 gt_status gt_list_npz(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
-    archive a = {.file = {.ctx = ctx, .op = __func__, .path = path}, .format = &gt__npz};
+    archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__npz};
     return gt__visit_archive(&a, false, visit, user);
 }
 
 gt_status gt_load_all_npz(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
-    archive a = {.file = {.ctx = ctx, .op = __func__, .path = path}, .format = &gt__npz};
+    archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__npz};
     return gt__visit_archive(&a, true, visit, user);
 }

@@ -65,7 +65,7 @@ static json_t *describe_ties(const file *f, const model_list *list) {
 }
 
 static gt_status save_model(const char *op, const char *path, const model_parts *parts) {
-    file f = {.ctx = gt_params_context(parts->params), .op = op, .path = path};
+    file f = on_disk(gt_params_context(parts->params), op, path);
     const gt_scope scope = gt_no_grad_begin(f.ctx);
     const model_list list = gt__list_model(&f, parts);
     if (list.count == 0) gt__file_error(&f, GT_ERROR_ARGUMENT, "the set is empty");

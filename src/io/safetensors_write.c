@@ -77,7 +77,7 @@ static void write_data(const file *f, const gt_named *tensors, int count) {
 }
 
 gt_status gt__save_safetensors(const char *op, const char *path, const gt_named *tensors, int count, json_t *metadata) {
-    draft d = {.file = {.op = op, .path = path}};
+    draft d = {.file = on_disk(NULL, op, path)};
     if (!gt__check_named(&d.file, tensors, count)) return gt_error(d.file.ctx);
     json_t *header = build_header(&d.file, tensors, count, metadata);
     if (gt__start_draft(&d)) write_header(&d.file, header);
