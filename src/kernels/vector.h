@@ -55,10 +55,8 @@ typedef uint8_t lane_mask;
 #endif
 #endif
 
-#if VECTOR_BYTES > 16
-#include <immintrin.h>
-#elif defined(X86)
-#include <emmintrin.h>
+#ifdef X86
+#include "kernels/x86_intrinsics.h"
 #elif defined(__wasm_simd128__)
 #include <wasm_simd128.h>
 #define WASM(name) PASTE(WASM_TYPE, name, ) /* such as wasm_f32x4_sqrt */
