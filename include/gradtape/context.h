@@ -68,6 +68,12 @@ GT_API gt_context *gt_context_new(const gt_options *options);
  * frees nothing. */
 GT_API void gt_context_free(gt_context *ctx);
 
+/* For gt_options.allocator: serves one context from `memory`, which also holds the allocator's own state. It needs no
+ * heap, and joins the blocks that it gets back; docs/embedding.md says how to find the size. `memory` may have any
+ * alignment, and must outlive the context. After gt_context_free the allocator can serve another context, or the
+ * memory anything else. With NULL or too little memory, gt_context_new fails with GT_ERROR_MEMORY. */
+GT_API gt_allocator gt_buffer_allocator(void *memory, size_t size);
+
 /* The standing error; GT_ERROR_ARGUMENT for a NULL context. */
 GT_API gt_status gt_error(const gt_context *ctx);
 
