@@ -2,7 +2,15 @@ includes = [public_headers, include_directories('.')]
 library_args = posix + strict_math_args + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd', '-fno-align-jumps', '-fno-plt',
+  '-ffunction-sections', '-fdata-sections', # so that --gc-sections can drop all that a program does not call
 )
+saves_space = get_option('optimization') == 's'
+if saves_space # with less inlined, GCC cannot see that a tile's loops agree, or that a call's scope ends with it
+  library_args += cc.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-dangling-pointer')
+endif
+if not get_option('f64')
+  library_args += '-DWITHOUT_F64'
+endif
 if get_option('debug') or get_option('b_sanitize') != 'none'
   library_args += '-DCHECK_INVARIANTS'
 endif
@@ -50,14 +58,15 @@ endforeach
 variants = []
 foreach isa, flags : instruction_sets
   foreach bits : ['32', '64']
+    sources = bits == '32' or get_option('f64') ? vector_kernels : vector_kernels_in_doubles
     naming = ['-DKERNEL_ISA=' + isa, '-DKERNEL_BITS=' + bits] + (variants.length() == 0 ? ['-DFIRST_VARIANT'] : [])
-    variants += static_library('kernels-@0@-f@1@'.format(isa, bits), vector_kernels,
+    variants += static_library('kernels-@0@-f@1@'.format(isa, bits), sources,
       c_args: kernel_args + flags + naming,
       include_directories: includes,
       gnu_symbol_visibility: 'hidden',
-      pic: true,
+      pic: get_option('b_staticpic') or get_option('default_library') != 'static',
       # They rely on inlining, also inside a host's debug build.
-      override_options: ['optimization=2'],
+      override_options: ['optimization=' + (saves_space ? 's' : '2')],
     ).extract_all_objects(recursive: false)
   endforeach
 endforeach

@@ -2,7 +2,13 @@
 #ifndef GT_BASE_COMPILER_H
 #define GT_BASE_COMPILER_H
 
+#ifdef __OPTIMIZE_SIZE__ /* -Os: less code and less stack, at some cost in speed */
+enum { SAVES_SPACE = 1 };
+#define ALWAYS_INLINE static inline
+#else
+enum { SAVES_SPACE = 0 };
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
 #define NEVER_INLINE __attribute__((noinline))
 #define RARELY_CALLED __attribute__((cold))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)

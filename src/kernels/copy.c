@@ -52,6 +52,7 @@ typedef struct {
 static void apply_copy(const loop_body *body, const loop_block *b) { ((const copy_body *)body)->copy(b); }
 
 static block_copy *choose_copy(const gt_context *ctx, gt_dtype to, gt_dtype from) {
+    if (!HAS_F64 && (to != GT_F32 || from != GT_F32)) return gt__convert_block; /* such a build is to be small */
     if (to != from && is_real(to)) return VARIANT_FOR(ctx, convert_rows, to);
     if (to != from && is_real(from)) return VARIANT_FOR(ctx, convert_rows, from);
     if (to != from || to == GT_U8) return gt__convert_block;

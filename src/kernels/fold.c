@@ -186,7 +186,7 @@ static double result_of(const fold_plan *f, const tile *t, int64_t i) {
     const double total = t->state.totals[i].number;
     if (p->kind == FOLD_TO_PRODUCT)
         return times_power_of_two(total / p->divisor * p->factor, t->state.exponents[i].number);
-    if (p->x->dtype == GT_F64 && !is_extreme(first_pass(p->kind))) {
+    if (HAS_F64 && p->x->dtype == GT_F64 && !is_extreme(first_pass(p->kind))) {
         const offsets start = moved(t->start, &f->across, i);
         if (!isfinite(total)) return rescaled_result(f, start, -SHIFT);
         if (first_pass(p->kind) == PASS_SQUARES && total < least_sure) return rescaled_result(f, start, SHIFT);
@@ -388,7 +388,7 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     if (is_real(dtype) && has_adjacent_results && is_plainly_scaled(p)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
     plan_tiles(&f);
     f.layers = parts_for(ctx, terms.count, f.base.cost);
-    if (!may_layer(p->kind) || f.tiles >= f.layers) {
+    if (!HAS_F64 || !may_layer(p->kind) || f.tiles >= f.layers) { /* layers are joined in F64 */
         f.base.items = f.tiles;
         f.base.scratch_bytes = STATE_ARRAYS * f.room * (int64_t)sizeof(fold_value);
         gt__run_job(ctx, &f.base);
@@ -457,5 +457,9 @@ static bool try_summing_plainly(gt_context *ctx, const fold_problem *p) {
 }
 
 void gt__fold(gt_context *ctx, const fold_problem *p) {
-    if (p->out->count > 0 && !try_summing_plainly(ctx, p)) fold_in_tiles(ctx, p);
+    if (is_left_out(p->x->dtype)) {
+        gt__refuse_f64(ctx, p);
+    } else if (p->out->count > 0 && !try_summing_plainly(ctx, p)) {
+        fold_in_tiles(ctx, p);
+    }
 }

@@ -1,14 +1,11 @@
-/* Maps of integers. The variants that are named for F64 take I64, and those for F32 take U8. */
+/* Maps of integers. The variants that are named for F64 take I64, and those for F32 take U8.
+ * In a build without the first, the second take both. */
 #include "kernels/integers.h"
 
 #include "kernels/element.h"
 #include "kernels/map_loop.h"
 
-#if KERNEL_BITS == 64
-#define INTEGER_DTYPE GT_I64
-#else
-#define INTEGER_DTYPE GT_U8
-#endif
+ALWAYS_INLINE bool takes_i64(const map_row *row) { return HAS_F64 ? KERNEL_BITS == 64 : row->dtype == GT_I64; }
 
 typedef int64_t integer_formula(int64_t x, int64_t y);
 
@@ -40,14 +37,17 @@ ALWAYS_INLINE void map_typed(const map_row *shared, gt_dtype in, gt_dtype out, i
 
 /* `i64_result` is the output's dtype for inputs of I64. */
 ALWAYS_INLINE void map_pairs(const map_row *row, gt_dtype i64_result, integer_formula *formula) {
-    const gt_dtype in = INTEGER_DTYPE;
-    map_typed(row, in, in == GT_I64 ? i64_result : GT_U8, formula);
+    if (takes_i64(row)) {
+        map_typed(row, GT_I64, i64_result, formula);
+    } else {
+        map_typed(row, GT_U8, GT_U8, formula);
+    }
 }
 
 /* A map of two inputs, with the parameter p as the second. */
 static void map_with_parameter(const map_row *row, map_row_function *of_pairs) {
     any_element parameter = {.i64 = 0};
-    put_real(INTEGER_DTYPE, (char *)&parameter, row->parameters.p);
+    put_real(takes_i64(row) ? GT_I64 : GT_U8, (char *)&parameter, row->parameters.p);
     map_row pairs = *row;
     pairs.in[1] = (const char *)&parameter;
     pairs.adjacent[1] = false;
@@ -100,4 +100,4 @@ ALWAYS_INLINE void select_typed(const map_row *shared, gt_dtype dtype) {
     }
 }
 
-MAP(integer_select, 4) { select_typed(row, INTEGER_DTYPE); }
+MAP(integer_select, 4) { select_typed(row, takes_i64(row) ? GT_I64 : GT_U8); }

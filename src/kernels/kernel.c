@@ -35,6 +35,11 @@ int gt__choose_instruction_set(void) {
 
 const char *gt_instruction_set(const gt_context *ctx) { return ctx ? instruction_set_names[ctx->instruction_set] : ""; }
 
+void gt__refuse_f64(gt_context *ctx, const void *problem) {
+    (void)problem;
+    gt__report(ctx, GT_ERROR_DTYPE, "cannot compute in F64, as gradtape was built with -Df64=false; gt_cast converts");
+}
+
 /* ---- Scratch */
 
 /* Takes up the first BLOCK_ALIGNMENT bytes of its block. */

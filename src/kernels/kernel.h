@@ -21,22 +21,36 @@
 
 /* ---- Variants. A file that includes vector.h is compiled for F32 and for F64, on each instruction set. */
 
-#if defined(__x86_64__) && !defined(ONLY_SET)
-enum { BASELINE, AVX2, AVX512, INSTRUCTION_SETS };
-#define EACH_VARIANT(name)                                                                                             \
-    gt__##name##_baseline_f32, gt__##name##_baseline_f64, gt__##name##_avx2_f32, gt__##name##_avx2_f64,                \
-        gt__##name##_avx512_f32, gt__##name##_avx512_f64
+#ifdef WITHOUT_F64 /* F64 tensors can then be made, copied and cast, but not computed with */
+enum { HAS_F64 = false };
+#define EACH_DTYPE(name, set) gt__##name##_##set##_f32
 #else
-enum { BASELINE, INSTRUCTION_SETS };
-#define EACH_VARIANT(name) gt__##name##_baseline_f32, gt__##name##_baseline_f64
+enum { HAS_F64 = true };
+#define EACH_DTYPE(name, set) gt__##name##_##set##_f32, gt__##name##_##set##_f64
 #endif
 
-enum { VARIANT_COUNT = 2 * INSTRUCTION_SETS };
+#if defined(__x86_64__) && !defined(ONLY_SET)
+enum { BASELINE, AVX2, AVX512, INSTRUCTION_SETS };
+#define EACH_VARIANT(name) EACH_DTYPE(name, baseline), EACH_DTYPE(name, avx2), EACH_DTYPE(name, avx512)
+#else
+enum { BASELINE, INSTRUCTION_SETS };
+#define EACH_VARIANT(name) EACH_DTYPE(name, baseline)
+#endif
+
+enum { VARIANTS_PER_SET = 1 + HAS_F64, VARIANT_COUNT = VARIANTS_PER_SET * INSTRUCTION_SETS };
+
+/* For an op's own intermediate results. */
+#define WIDEST_REAL (HAS_F64 ? GT_F64 : GT_F32)
+
+static inline bool is_left_out(gt_dtype dtype) { return !HAS_F64 && dtype == GT_F64; }
+
+/* Stands in for every kernel that is left out, and reports that. */
+void gt__refuse_f64(gt_context *ctx, const void *problem);
 
 /* The place of a variant in EACH_VARIANT. */
 static inline int variant_for(const gt_context *ctx, gt_dtype dtype) {
-    INVARIANT(is_real(dtype));
-    return 2 * ctx->instruction_set + (dtype == GT_F64);
+    INVARIANT(is_real(dtype) && !is_left_out(dtype));
+    return VARIANTS_PER_SET * ctx->instruction_set + (HAS_F64 && dtype == GT_F64);
 }
 
 /* In a family's header: declares a function of this type in every variant. Its file defines it as VARIANT(name). */
@@ -44,8 +58,11 @@ static inline int variant_for(const gt_context *ctx, gt_dtype dtype) {
     function_type EACH_VARIANT(name);                                                                                  \
     __attribute__((unused)) static __typeof__(function_type) *const name##_variants[] = {EACH_VARIANT(name)}
 
-/* The variant to run, as in SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), &problem). */
-#define VARIANT_FOR(ctx, name, dtype) name##_variants[variant_for(ctx, dtype)]
+/* The variant to run, as in SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), &problem). For a function that is not a
+ * kernel, the caller must have ruled out a dtype that is left out. */
+#define VARIANT_FOR(ctx, name, dtype)                                                                                  \
+    (is_left_out(dtype) ? (__typeof__(&*name##_variants[0]))(void (*)(void))gt__refuse_f64                             \
+                        : name##_variants[variant_for(ctx, dtype)])
 
 /* The widest that the CPU has and GRADTAPE_ISA allows. */
 int gt__choose_instruction_set(void);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { BUFFER_BYTES = 768 };
+enum { BUFFER_BYTES = SAVES_SPACE ? 128 : 768 };
 
 /* Steps count bytes. */
 typedef struct {

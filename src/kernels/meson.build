@@ -62,3 +62,6 @@ vector_kernels += files(
   'stencil.c',
   'step.c',
 )
+
+# Their F32 variants call helpers in their F64 variants, which a build without F64 therefore still has.
+vector_kernels_in_doubles = files('gamma.c', 'normal.c')

@@ -12,6 +12,9 @@ enum { MOST_POINTS = 32 };
 #define try_points PASTE(gt__try_points_, KERNEL_ISA, _f64)
 int64_t try_points(uint64_t state, int64_t points, double *draws);
 
+/* A build without F64 compiles that variant for try_points, but its headers do not declare it. */
+void VARIANT(draw_normal)(gt_context *ctx, const normal_problem *p);
+
 void VARIANT(draw_normal)(gt_context *ctx, const normal_problem *p) {
     const double mean = p->mean;
     const double std = p->std;

@@ -17,7 +17,11 @@ ALWAYS_INLINE void run_map(gt_context *ctx, const map_problem *p) {
     const tensor *x = p->in[0];
     const tensor *y = p->in[1];
     const tensor *z = p->in[2];
-    const gt_dtype variant = x->dtype == GT_F64 || x->dtype == GT_I64 ? GT_F64 : GT_F32;
+    if (is_left_out(x->dtype)) {
+        gt__refuse_f64(ctx, p);
+        return;
+    }
+    const gt_dtype variant = x->dtype == GT_F64 || x->dtype == GT_I64 ? WIDEST_REAL : GT_F32;
     map_row_function *function = p->map->plain ? p->map->plain : p->map->variants[variant_for(ctx, variant)];
     const int64_t count = out->count;
     if (!is_small(out) || !out->contiguous || !is_one_row(x, count) || !is_one_row(y, count) || !is_one_row(z, count)) {

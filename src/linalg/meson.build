@@ -1,5 +1,6 @@
 # Not through lapack.pc: on Debian it needs blas.pc, which is missing while BLIS is the system's BLAS.
-lapack = cc.find_library('lapack', has_headers: 'lapack.h', required: get_option('linalg'))
+linalg = get_option('linalg').require(get_option('f64'), error_message: 'it computes in F64, which -Df64=false leaves out')
+lapack = cc.find_library('lapack', has_headers: 'lapack.h', required: linalg)
 with_linalg = lapack.found()
 
 linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'spectrum.c', 'triangular.c')

@@ -31,7 +31,7 @@ static gt_tensor part_of(gt_tensor x, int axis, int64_t start, int64_t length) {
 static void add_to_total(gt_context *ctx, gt_tensor total, gt_tensor terms) {
     if (!ok(ctx)) return;
     const tensor *out = tensor_of(total);
-    const gt_tensor sums = gt_cast(sum_to(ctx, terms, out->rank, out->shape), GT_F64);
+    const gt_tensor sums = gt_cast(sum_to(ctx, terms, out->rank, out->shape), WIDEST_REAL);
     SOLVE(ctx, gt__map, &(map_problem){.out = out, .in = {out, tensor_of(sums)}, .map = &gt__add_map});
 }
 
@@ -99,7 +99,7 @@ void gt__sum_in_slabs(const closure_args *args, gt_tensor *grads) {
         whole.saved[i] = args->saved[i];
     }
     for (int i = 0; i < OPERANDS; i++) {
-        if (summed[i]) whole.totals[i] = zeros(ctx, GT_F64, args->inputs[i]->rank, shape_of(args->inputs[i]));
+        if (summed[i]) whole.totals[i] = zeros(ctx, WIDEST_REAL, args->inputs[i]->rank, shape_of(args->inputs[i]));
     }
     add_slabs(args, &whole);
     if (!ok(ctx)) return;

@@ -107,8 +107,8 @@ static gt_tensor triangle(gt_context *ctx, gt_tensor x, int64_t given_offset,
     const double rows = (double)t->shape[t->rank - 2];
     const double cols = (double)t->shape[t->rank - 1];
     const double offset = (double)min64(max64(given_offset, -t->shape[t->rank - 2]), t->shape[t->rank - 1]);
-    const gt_tensor edges = gt_unsqueeze(gt_arange(ctx, GT_F64, offset, offset + rows, 1), 1);
-    return only_where(keeps(gt_arange(ctx, GT_F64, 0, cols, 1), edges), x);
+    const gt_tensor edges = gt_unsqueeze(gt_arange(ctx, GT_I64, offset, offset + rows, 1), 1);
+    return only_where(keeps(gt_arange(ctx, GT_I64, 0, cols, 1), edges), x);
 }
 
 gt_tensor gt_tril(gt_tensor x, int64_t offset) {

@@ -48,7 +48,8 @@ static void prod_closure(const closure_args *args, gt_tensor *grads) {
         grads[0] = gt_expand(grad, r->input);
         return;
     }
-    const gt_tensor wide = times_others(ctx, scaled(gt_cast(grad, GT_F64), r->factor), gt_cast(x, GT_F64), r->axes, 0);
+    const gt_tensor wide_grad = scaled(gt_cast(grad, WIDEST_REAL), r->factor);
+    const gt_tensor wide = times_others(ctx, wide_grad, gt_cast(x, WIDEST_REAL), r->axes, 0);
     const gt_tensor formula = gt_cast(wide, tensor_of(x)->dtype);
     prod_fused(args, grads);
     grads[0] = gt__record_as(ctx, grads[0], formula);
