@@ -31,6 +31,19 @@ typedef void (*gt_file_visitor)(const gt_file_entry *entry, void *user);
 GT_API gt_status gt_list_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
 GT_API gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user);
 
+/* The same four for a file's bytes in memory, at any alignment. `size` is the file's exact length. A load copies, and
+ * keeps no pointer to `data`.
+ * A save sets *size to the bytes that it needs, or to 0 if it fails before it knows them; `size` may be NULL. With a
+ * NULL buffer and a capacity of 0 it does only that. Too small a capacity is GT_ERROR_ARGUMENT. A failed save leaves
+ * the buffer as it was. */
+GT_API gt_status gt_save_safetensors_memory(void *buffer, size_t capacity, size_t *size, const gt_named *tensors,
+                                            int count);
+GT_API gt_status gt_load_safetensors_memory(const void *data, size_t size, const gt_named *tensors, int count);
+GT_API gt_status gt_list_safetensors_memory(gt_context *ctx, const void *data, size_t size, gt_file_visitor visit,
+                                            void *user);
+GT_API gt_status gt_load_all_safetensors_memory(gt_context *ctx, const void *data, size_t size, gt_file_visitor visit,
+                                                void *user);
+
 /* NumPy's .npy. Loading gives F32 for float16, U8 for bool, and I64 for all integers but uint8. */
 GT_API gt_status gt_save_npy(const char *path, gt_tensor t);
 GT_API gt_tensor gt_load_npy(gt_context *ctx, const char *path);

@@ -55,6 +55,16 @@ GT_API gt_status gt_save_training(const char *path, gt_params *params, gt_optimi
 GT_API gt_status gt_load_training(const char *path, gt_params *params, gt_optimizer *optimizer,
                                   const gt_load_options *options);
 
+/* The same for a file's bytes in memory, which are passed as to gt_save_safetensors_memory and
+ * gt_load_safetensors_memory. */
+GT_API gt_status gt_save_params_memory(void *buffer, size_t capacity, size_t *size, gt_params *params);
+GT_API gt_status gt_load_params_memory(const void *data, size_t size, gt_params *params,
+                                       const gt_load_options *options);
+GT_API gt_status gt_save_training_memory(void *buffer, size_t capacity, size_t *size, gt_params *params,
+                                         gt_optimizer *optimizer);
+GT_API gt_status gt_load_training_memory(const void *data, size_t size, gt_params *params, gt_optimizer *optimizer,
+                                         const gt_load_options *options);
+
 GT_END_DECLS
 
 #endif

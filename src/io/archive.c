@@ -192,8 +192,7 @@ static void call_visitor(void *user) {
     call->visit(&call->entry, call->user);
 }
 
-/* So that a file which will be refused for its types gets no visit at all. */
-static bool check_all_supported(const archive *a, bool with_values) {
+bool gt__check_all_supported(const archive *a, bool with_values) {
     for (int64_t i = 0; i < a->count; i++) {
         const entry *e = &a->entries[i];
         const bool supported = with_values ? is_loadable(e->encoding, &e->shape) : e->shape.count <= GT_MAX_RANK;
@@ -216,7 +215,7 @@ static void visit_entry(const archive *a, const entry *e, bool with_values, gt_f
 gt_status gt__visit_archive(archive *a, bool with_values, gt_file_visitor visit, void *user) {
     if (!visit) {
         gt__file_error(&a->file, GT_ERROR_ARGUMENT, "the visitor is NULL");
-    } else if (gt__open_archive(a) && check_all_supported(a, with_values)) {
+    } else if (gt__open_archive(a) && gt__check_all_supported(a, with_values)) {
         for (int64_t i = 0; i < a->count && is_ok(&a->file); i++) {
             visit_entry(a, &a->entries[i], with_values, visit, user);
         }

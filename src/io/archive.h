@@ -81,6 +81,9 @@ gt_tensor gt__stage(const archive *a, const entry *e, const gt_named *target);
 /* Writes staged[i] into targets[i], skipping those that are GT_NONE. Writes nothing while an error stands. */
 void gt__commit(const gt_named *targets, const gt_tensor *staged, int count);
 
+/* Whether every entry can be listed or, `with_values`, read. So a file that will be refused gets no visit at all. */
+bool gt__check_all_supported(const archive *a, bool with_values);
+
 /* These two are whole public calls: they open the archive, and close it. */
 gt_status gt__load_archive(archive *a, const gt_named *targets, int count);
 gt_status gt__visit_archive(archive *a, bool with_values, gt_file_visitor visit, void *user);

@@ -108,11 +108,16 @@ gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_di
     return gt__decode(f, &u);
 }
 
-bool gt__write_tensor(const file *f, gt_tensor t) {
-    const gt_scope scope = gt_no_grad_begin(f->ctx);
+static bool write_contiguous(const file *f, gt_tensor t) {
     const gt_dtype dtype = gt_dtype_of(t);
-    const void *data = gt_data(gt_contiguous(t), dtype);
-    const bool written = data && gt__write(f, data, gt_numel(t) * gt__encoding_of(dtype).size);
+    const void *data = gt_data(t, dtype);
+    return data && gt__write(f, data, gt_numel(t) * gt__encoding_of(dtype).size);
+}
+
+bool gt__write_tensor(const file *f, gt_tensor t) {
+    if (gt_is_contiguous(t)) return write_contiguous(f, t);
+    const gt_scope scope = gt_no_grad_begin(f->ctx);
+    const bool written = write_contiguous(f, gt_contiguous(t));
     gt_scope_end(scope);
     return written;
 }

@@ -47,7 +47,7 @@ gt_tensor gt__decode(const file *f, const undecoded *u);
 /* All three, for bytes that lie in the file at `offset`. */
 gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_dims *shape);
 
-/* Writes t's elements in row-major order. */
+/* Writes t's elements in row-major order. It takes no memory if t is contiguous. */
 bool gt__write_tensor(const file *f, gt_tensor t);
 
 static inline uint64_t read_unsigned(const unsigned char *bytes, int size, bool big_endian) {

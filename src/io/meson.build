@@ -9,6 +9,7 @@ io_sources = files(
   'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'medium.c', 'npy.c',
   'npy_header.c', 'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
 )
+io_sources += files('memory.c', 'params_disk.c', 'params_memory.c', 'safetensors_disk.c', 'safetensors_memory.c')
 io_dependencies = [jansson, zlib, dlpack]
 io_link_args = []
 io_users_dependencies = []

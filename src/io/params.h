@@ -2,7 +2,7 @@
 #ifndef GT_IO_PARAMS_H
 #define GT_IO_PARAMS_H
 
-#include "io/archive.h"
+#include "io/safetensors.h"
 
 #include <gradtape/params_io.h>
 
@@ -30,5 +30,8 @@ const char *gt__joined(const file *f, const char *start, const char *rest);
 
 /* A whole public call: it opens the archive, whose context it sets, and closes it. */
 gt_status gt__load_model(archive *a, const model_parts *parts, const gt_load_options *options);
+
+/* A whole public call, which sets the file's context. `save` is that of the file's medium. */
+gt_status gt__save_model(file *f, const model_parts *parts, safetensors_saver *save);
 
 #endif

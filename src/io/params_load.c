@@ -288,14 +288,3 @@ gt_status gt__load_model(archive *a, const model_parts *parts, const gt_load_opt
     gt_scope_end(scope);
     return gt__close_archive(a);
 }
-
-gt_status gt_load_params(const char *path, gt_params *params, const gt_load_options *options) {
-    archive a = {.file = on_disk(NULL, __func__, path), .format = &gt__safetensors};
-    return gt__load_model(&a, &(model_parts){.params = params}, options);
-}
-
-gt_status gt_load_training(const char *path, gt_params *params, gt_optimizer *optimizer,
-                           const gt_load_options *options) {
-    archive a = {.file = on_disk(NULL, __func__, path), .format = &gt__safetensors};
-    return gt__load_model(&a, &(model_parts){.params = params, .training = true, .optimizer = optimizer}, options);
-}

@@ -1,6 +1,5 @@
 /* Listing a model's tensors, and saving them. */
 #include "io/params.h"
-#include "io/safetensors.h"
 
 #include <errno.h>
 #include <string.h>
@@ -64,26 +63,18 @@ static json_t *describe_ties(const file *f, const model_list *list) {
     return ties;
 }
 
-static gt_status save_model(const char *op, const char *path, const model_parts *parts) {
-    file f = on_disk(gt_params_context(parts->params), op, path);
-    const gt_scope scope = gt_no_grad_begin(f.ctx);
-    const model_list list = gt__list_model(&f, parts);
-    if (list.count == 0) gt__file_error(&f, GT_ERROR_ARGUMENT, "the set is empty");
-    json_t *ties = describe_ties(&f, &list);
+gt_status gt__save_model(file *f, const model_parts *parts, safetensors_saver *save) {
+    f->ctx = gt_params_context(parts->params);
+    const gt_scope scope = gt_no_grad_begin(f->ctx);
+    const model_list list = gt__list_model(f, parts);
+    if (list.count == 0) gt__file_error(f, GT_ERROR_ARGUMENT, "the set is empty");
+    json_t *ties = describe_ties(f, &list);
     int stored = 0;
     for (int i = 0; i < list.count; i++) {
         if (list.first[i] == i) list.tensors[stored++] = list.tensors[i];
     }
-    if (is_ok(&f)) gt__save_safetensors(op, path, list.tensors, stored, ties);
+    if (is_ok(f)) save(f, list.tensors, stored, ties);
     json_decref(ties);
     gt_scope_end(scope);
-    return gt_error(f.ctx);
-}
-
-gt_status gt_save_params(const char *path, gt_params *params) {
-    return save_model(__func__, path, &(model_parts){.params = params});
-}
-
-gt_status gt_save_training(const char *path, gt_params *params, gt_optimizer *optimizer) {
-    return save_model(__func__, path, &(model_parts){.params = params, .training = true, .optimizer = optimizer});
+    return gt_error(f->ctx);
 }

@@ -156,18 +156,3 @@ static void close_safetensors(archive *a) { json_decref(a->state); }
 
 const archive_format gt__safetensors = {
     .open = open_safetensors, .read = read_entry, .twin_of = twin_of, .close = close_safetensors};
-
-gt_status gt_load_safetensors(const char *path, const gt_named *tensors, int count) {
-    archive a = {.file = on_disk(NULL, __func__, path), .format = &gt__safetensors};
-    return gt__load_archive(&a, tensors, count);
-}
-
-gt_status gt_list_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
-    archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__safetensors};
-    return gt__visit_archive(&a, false, visit, user);
-}
-
-gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_visitor visit, void *user) {
-    archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__safetensors};
-    return gt__visit_archive(&a, true, visit, user);
-}

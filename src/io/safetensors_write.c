@@ -40,52 +40,45 @@ static bool add_entry(const file *f, json_t *header, const gt_named *named, int6
                           "cannot store '%.200s': names must be distinct UTF-8, and not " METADATA, named->name);
 }
 
-/* The caller frees the result, also after an error. */
-static json_t *build_header(const file *f, const gt_named *tensors, int count, json_t *metadata) {
-    json_t *header = json_object();
-    if (!header || (metadata && json_object_set(header, METADATA, metadata) != 0)) gt__system_error(f, "write");
-    int64_t offset = 0;
+/* Spaces pad the text, so that the data is aligned. */
+static void measure_header(const file *f, safetensors_layout *layout) {
+    layout->json_size = (int64_t)json_dumpb(layout->header, NULL, 0, JSON_COMPACT);
+    const int64_t length = (layout->json_size + LENGTH_SIZE - 1) / LENGTH_SIZE * LENGTH_SIZE;
+    layout->header_size = LENGTH_SIZE + length;
+    if (length == 0) gt__system_error(f, "write");
+    if (length > MAX_JSON_HEADER) {
+        gt__file_error(f, GT_ERROR_FORMAT, "a header of %" PRId64 " bytes is past the limit of 16 MiB", length);
+    }
+}
+
+safetensors_layout gt__lay_out(const file *f, const gt_named *tensors, int count, json_t *metadata) {
+    safetensors_layout layout = {.header = json_object()};
+    if (!layout.header || (metadata && json_object_set(layout.header, METADATA, metadata) != 0)) {
+        gt__system_error(f, "write");
+    }
     for (int turn = 0; turn < SIZE_COUNT; turn++) {
         for (int i = 0; i < count && is_ok(f); i++) {
-            if (element_size(tensors[i].tensor) == sizes_in_order[turn]) add_entry(f, header, &tensors[i], &offset);
+            if (element_size(tensors[i].tensor) != sizes_in_order[turn]) continue;
+            add_entry(f, layout.header, &tensors[i], &layout.data_size);
         }
     }
-    return header;
+    if (is_ok(f)) measure_header(f, &layout);
+    return layout;
 }
 
 static int write_json(const char *text, size_t size, void *f) { return gt__write(f, text, (int64_t)size) ? 0 : -1; }
 
-/* Spaces pad it, so that the data is aligned. */
-static void write_header(file *f, const json_t *header) {
-    const size_t used = json_dumpb(header, NULL, 0, JSON_COMPACT);
-    const uint64_t length = (used + LENGTH_SIZE - 1) / LENGTH_SIZE * LENGTH_SIZE;
-    if (used == 0) gt__system_error(f, "write");
-    if (length > MAX_JSON_HEADER) {
-        gt__file_error(f, GT_ERROR_FORMAT, "a header of %" PRIu64 " bytes is past the limit of 16 MiB", length);
-    }
+void gt__write_header(file *f, const safetensors_layout *layout) {
+    const int64_t length = layout->header_size - LENGTH_SIZE;
     if (!gt__write(f, &length, LENGTH_SIZE)) return;
-    if (json_dump_callback(header, write_json, f, JSON_COMPACT) != 0) gt__system_error(f, "write");
-    gt__write(f, "       ", (int64_t)(length - used));
+    if (json_dump_callback(layout->header, write_json, f, JSON_COMPACT) != 0) gt__system_error(f, "write");
+    gt__write(f, "       ", length - layout->json_size);
 }
 
-static void write_data(const file *f, const gt_named *tensors, int count) {
+void gt__write_data(const file *f, const gt_named *tensors, int count) {
     for (int turn = 0; turn < SIZE_COUNT; turn++) {
         for (int i = 0; i < count && is_ok(f); i++) {
             if (element_size(tensors[i].tensor) == sizes_in_order[turn]) gt__write_tensor(f, tensors[i].tensor);
         }
     }
-}
-
-gt_status gt__save_safetensors(const char *op, const char *path, const gt_named *tensors, int count, json_t *metadata) {
-    draft d = {.file = on_disk(NULL, op, path)};
-    if (!gt__check_named(&d.file, tensors, count)) return gt_error(d.file.ctx);
-    json_t *header = build_header(&d.file, tensors, count, metadata);
-    if (gt__start_draft(&d)) write_header(&d.file, header);
-    json_decref(header);
-    write_data(&d.file, tensors, count);
-    return gt__end_draft(&d);
-}
-
-gt_status gt_save_safetensors(const char *path, const gt_named *tensors, int count) {
-    return gt__save_safetensors(__func__, path, tensors, count, NULL);
 }
