@@ -85,6 +85,9 @@ public_headers = include_directories('include')
 
 subdir('src')
 subdir('packaging')
+if with_io and host_machine.system() not in ['emscripten', 'none']
+  subdir('tools/to_c')
+endif
 
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')

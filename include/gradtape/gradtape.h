@@ -4,6 +4,7 @@
 #define GRADTAPE_GRADTAPE_H
 
 #include <gradtape/autograd.h>
+#include <gradtape/constant.h>
 #include <gradtape/context.h>
 #include <gradtape/elementwise.h>
 #include <gradtape/gradcheck.h>

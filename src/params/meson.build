@@ -1,6 +1,7 @@
 core_sources += files(
   'batch_norm.c',
   'blend.c',
+  'constants.c',
   'flat.c',
   'gradcheck.c',
   'layers.c',
