@@ -37,3 +37,19 @@ TEST(wrapped_memory_is_released_once) {
                  "not aligned");
     ck_assert_int_eq(releases, 2);
 }
+
+/* On 32-bit x86 these arrays do not start at a multiple of 8. */
+TEST(any_array_that_c_aligns_can_be_wrapped) {
+    enum { COUNT = 9 };
+    _Alignas(16) struct {
+        char tag;
+        double reals[COUNT];
+        int64_t integers[COUNT];
+    } fields = {0};
+    const gt_tensor reals = gt_wrap(ctx, GT_F64, GT_DIMS(COUNT), fields.reals, NULL, NULL);
+    const gt_tensor integers = gt_wrap(ctx, GT_I64, GT_DIMS(COUNT), fields.integers, NULL, NULL);
+    gt_copy(integers, gt_arange(ctx, GT_I64, 0, COUNT, 1));
+    gt_copy(reals, gt_cast(integers, GT_F64));
+    expect_values(total(gt_mul(reals, reals)), 204);
+    ck_assert(fields.reals[COUNT - 1] == 8 && fields.integers[COUNT - 1] == 8);
+}

@@ -19,7 +19,8 @@ static int64_t grants = INT64_MAX; /* calls until the allocator refuses */
 /* Fresh memory is all NaN, so that a read of what was never written shows. */
 static void *allocate(void *user, size_t size, size_t alignment) {
     (void)user;
-    if (grants-- <= 0 || size > (size_t)1 << 32) return NULL;
+    enum { LARGEST_BLOCK = 1 << 30 }; /* which a 32-bit process can have too */
+    if (grants-- <= 0 || size > LARGEST_BLOCK) return NULL;
     outstanding += size;
     return memset(aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment), 0xFF, size);
 }

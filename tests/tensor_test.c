@@ -56,3 +56,14 @@ TEST(constant_memory_is_never_written_to) {
     gt_backward_with(gt_relu(column), gt_select(t, 0, 1), 0);
     expect_values(gt_grad(column), 3, 4);
 }
+
+/* In a 32-bit size_t, each of these sizes would wrap around to a few bytes. */
+TEST(sizes_past_32_bits_are_not_cut_short) {
+    const int64_t count = ((int64_t)1 << 32) + 2;
+    const gt_tensor repeated = gt_expand(VECTOR(3), GT_DIMS(count));
+    ck_assert_int_eq(gt_numel(repeated), count);
+    expect_values(gt_select(repeated, 0, count - 1), 3);
+    expect_error(gt_empty(ctx, GT_U8, GT_DIMS(count)), GT_ERROR_MEMORY, "out of memory");
+    expect_error(gt_contiguous(repeated), GT_ERROR_MEMORY, "out of memory");
+    expect_error(gt_exp(repeated), GT_ERROR_MEMORY, "out of memory");
+}

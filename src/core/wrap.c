@@ -26,13 +26,20 @@ static bool check_strides(gt_context *ctx, const gt_dims *shape, const gt_dims *
     return REJECT(ctx, GT_ERROR_SHAPE, "strides %s reach past 2^56 elements with shape %s", DIMS(strides), DIMS(shape));
 }
 
+/* As C has it. On 32-bit x86 that is less than the size: a double in a struct may start at any multiple of 4. */
+static bool is_aligned(const void *data, gt_dtype dtype) {
+    static const uint8_t alignments[] = {
+        [GT_F32] = _Alignof(float), [GT_F64] = _Alignof(double), [GT_I64] = _Alignof(int64_t), [GT_U8] = 1};
+    return (uintptr_t)data % alignments[dtype] == 0;
+}
+
 /* NULL on failure. */
 static view *borrow(gt_context *ctx, const loan_request *r) {
     if (!gt__check_known_dtype(ctx, r->dtype) || !gt__check_dims(ctx, r->shape, "the shape")) return NULL;
     const int64_t count = gt__count(ctx, r->shape->count, r->shape->at);
     if (!ok(ctx) || (r->strides && !check_strides(ctx, r->shape, r->strides))) return NULL;
     if (!gt__check_array(ctx, r->data, count, "data")) return NULL;
-    if ((uintptr_t)r->data % (uintptr_t)size_of(r->dtype) != 0) {
+    if (!is_aligned(r->data, r->dtype)) {
         gt__report(ctx, GT_ERROR_ARGUMENT, "the data is not aligned for %s", gt_dtype_name(r->dtype));
         return NULL;
     }
