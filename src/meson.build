@@ -40,10 +40,11 @@ kernel_args = library_args + ['-ffp-contract=fast'] + cc.get_supported_arguments
   '-Wdouble-promotion', '-Wno-psabi',
   '-fno-asynchronous-unwind-tables', '-fno-unwind-tables', '-fno-align-functions',
 )
-libmvec = cc.find_library('mvec', required: false)
 core_dependencies = [blis, libm, openmp]
-# glibc has all the vector functions that we use from 2.35 on.
-if host_machine.cpu_family() == 'x86_64' and libmvec.found() and cc.has_function('_ZGVbN4v_erff', dependencies: [libmvec, libm])
+# glibc has all the vector functions that we use from 2.35 on. musl-gcc finds glibc's library too, but cannot use it.
+may_have_libmvec = host_machine.cpu_family() == 'x86_64' and cc.has_header_symbol('math.h', '__GLIBC__')
+libmvec = may_have_libmvec ? cc.find_library('mvec', required: false) : dependency('', required: false)
+if libmvec.found() and cc.has_function('_ZGVbN4v_erff', dependencies: [libmvec, libm])
   kernel_args += '-DHAVE_LIBMVEC'
   core_dependencies += libmvec
 endif
@@ -65,8 +66,8 @@ foreach isa, flags : instruction_sets
       include_directories: includes,
       gnu_symbol_visibility: 'hidden',
       pic: get_option('b_staticpic') or get_option('default_library') != 'static',
-      # They rely on inlining, also inside a host's debug build.
-      override_options: ['optimization=' + (saves_space ? 's' : '2')],
+      # They rely on inlining, also inside a host's debug build. Coverage is that of the set that every CPU runs.
+      override_options: ['optimization=' + (saves_space ? 's' : '2')] + (isa == 'baseline' ? [] : ['b_coverage=false']),
     ).extract_all_objects(recursive: false)
   endforeach
 endforeach
