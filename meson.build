@@ -63,8 +63,10 @@ if get_option('blis').allowed()
       endif
     endforeach
   endif
-  if not libblis.found() and get_option('blis').enabled()
-    libblis = dependency('blis', include_type: 'system', allow_fallback: true)
+  # The wrap runs BLIS's own configure and make, which would fail only once the build is under way.
+  can_build_blis = host_machine.system() == 'linux' or not (meson.is_cross_build() or is_windows)
+  if not libblis.found() and (can_build_blis or get_option('blis').enabled())
+    libblis = dependency('blis', required: get_option('blis'), include_type: 'system', allow_fallback: true)
   endif
 endif
 with_blis = libblis.found()
