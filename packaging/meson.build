@@ -1,6 +1,6 @@
 install_subdir('../include/gradtape',
   install_dir: get_option('includedir'),
-  exclude_files: (with_io ? [] : ['io.h', 'dlpack.h']) + (with_linalg ? [] : ['linalg.h']),
+  exclude_files: (with_io ? [] : ['io.h', 'params_io.h', 'dlpack.h']) + (with_linalg ? [] : ['linalg.h']),
 )
 
 pkgconfig = import('pkgconfig')

@@ -57,6 +57,7 @@ suites = [
   'grad_hook',
   'optim',
   'params',
+  'constant',
   'random',
   'version',
 ] + op_families

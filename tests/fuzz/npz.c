@@ -15,7 +15,8 @@ static void load_again(const gt_file_entry *entry, void *path) {
     if (status != GT_OK && status != GT_ERROR_MEMORY) abort();
 }
 
-void parse(gt_context *ctx, const char *path) {
+void parse(gt_context *ctx, const uint8_t *data, size_t size) {
+    const char *path = file_of(data, size);
     gt_list_npz(ctx, path, look, &(size_t){0});
     gt_load_all_npz(ctx, path, load_again, (void *)path);
 }

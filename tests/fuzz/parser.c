@@ -17,7 +17,7 @@ void check_round_trip(gt_tensor t, const char *file) {
     if (!again || memcmp(gt_data(t, dtype), again, (size_t)gt_numel(t) * element_sizes[dtype]) != 0) abort();
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+const char *file_of(const uint8_t *data, size_t size) {
     if (!path[0]) {
         /* In memory where possible, as a save waits for the disk. */
         (void)snprintf(path, sizeof path, "%s/gradtape-fuzz-XXXXXX", access("/dev/shm", W_OK) ? "/tmp" : "/dev/shm");
@@ -25,8 +25,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     FILE *file = fopen(path, "wb");
     if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0) abort();
+    return path;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     gt_context *ctx = gt_context_new(&(gt_options){.threads = 1, .memory_limit = 16 << 20});
-    parse(ctx, path);
+    parse(ctx, data, size);
     /* A bad file is the file's fault, and not that of an argument. */
     const gt_status status = gt_error(ctx);
     if (status != GT_OK && status != GT_ERROR_FORMAT && status != GT_ERROR_MEMORY) {

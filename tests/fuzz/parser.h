@@ -5,8 +5,11 @@
 #include <gradtape/gradtape.h>
 #include <gradtape/io.h>
 
-/* Each target defines this. `path` holds the input, and may be replaced. */
-void parse(gt_context *ctx, const char *path);
+/* Each target defines this. */
+void parse(gt_context *ctx, const uint8_t *data, size_t size);
+
+/* The path of a file with these bytes, which may be replaced. */
+const char *file_of(const uint8_t *data, size_t size);
 
 /* Aborts unless `t`, if it was loaded, comes back from a .npy file with the same bits. */
 void check_round_trip(gt_tensor t, const char *path);

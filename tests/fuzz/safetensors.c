@@ -20,17 +20,26 @@ static void collect(const gt_file_entry *entry, void *user) {
     if (c->count < MOST) c->tensors[c->count++] = (gt_named){strdup(entry->name), entry->tensor};
 }
 
-void parse(gt_context *ctx, const char *path) {
+/* The block has no byte to spare, so the sanitizer sees a write past the measured size. */
+static void save_and_load(const contents *c) {
+    size_t size;
+    if (gt_save_safetensors_memory(NULL, 0, &size, c->tensors, c->count) != GT_OK) return;
+    void *saved = malloc(size);
+    gt_save_safetensors_memory(saved, size, &size, c->tensors, c->count);
+    if (gt_load_safetensors_memory(saved, size, c->tensors, c->count) == GT_ERROR_FORMAT) abort();
+    free(saved);
+}
+
+void parse(gt_context *ctx, const uint8_t *data, size_t size) {
     contents c = {0};
-    gt_list_safetensors(ctx, path, look, &(size_t){0});
-    gt_load_all_safetensors(ctx, path, collect, &c);
+    gt_list_safetensors_memory(ctx, data, size, look, &(size_t){0});
+    gt_load_all_safetensors_memory(ctx, data, size, collect, &c);
     if (!gt_error(ctx)) {
         /* Whatever the file has, this mostly ends in one of the messages that quote it. */
-        gt_load_safetensors(path, &(gt_named){"a", gt_empty(ctx, GT_F32, GT_DIMS(2))}, 1);
+        gt_load_safetensors_memory(data, size, &(gt_named){"a", gt_empty(ctx, GT_F32, GT_DIMS(2))}, 1);
         gt_clear_error(ctx);
-        gt_load_safetensors(path, c.tensors, c.count);
-        gt_save_safetensors(path, c.tensors, c.count);
-        if (c.count && gt_load_safetensors(path, c.tensors, c.count) == GT_ERROR_FORMAT) abort();
+        gt_load_safetensors_memory(data, size, c.tensors, c.count);
+        save_and_load(&c);
     }
     for (int i = 0; i < c.count; i++) {
         free((char *)c.tensors[i].name);

@@ -4,6 +4,7 @@ io_test_support = static_library('io_test_support', 'files.c', c_args: test_args
 io_suites = [
   'files',
   'safetensors',
+  'in_memory',
   'npy',
   'idx',
   'params_io',
@@ -31,3 +32,18 @@ foreach suite : io_suites
   )
   test(suite, program, suite: 'io', timeout: 900)
 endforeach
+
+# These run the tool, and compile and run what it writes.
+if not meson.is_cross_build() and not is_windows
+  cpp_command = add_languages('cpp', required: false, native: false) ? meson.get_compiler('cpp').cmd_array() : []
+  compilers = [' '.join(cc.cmd_array()), ' '.join(cpp_command)]
+  test('to_c', find_program('python3'), args: [files('to_c_test.py'), gradtape_to_c, compilers], suite: 'io', timeout: 900)
+
+  tied_constants = custom_target(
+    input: '../fixtures/files/tied.safetensors',
+    output: ['tied.c', 'tied.h'],
+    command: [gradtape_to_c, '@INPUT@', '@OUTPUT0@'],
+  )
+  program = executable('to_c_model_test', 'to_c_model_test.c', tied_constants, dependencies: gradtape_dep)
+  test('to_c_model', program, suite: 'io')
+endif

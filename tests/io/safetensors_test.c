@@ -73,6 +73,9 @@ TEST(a_visitor_cannot_free_the_context) {
 static void expect_bad_safetensors(const char *path, const char *text) {
     visits seen = {0};
     expect_error(gt_list_safetensors(ctx, path, note, &seen), GT_ERROR_FORMAT, text);
+    char bytes[512];
+    const size_t size = read_file(path, bytes, sizeof bytes);
+    expect_error(gt_list_safetensors_memory(ctx, bytes, size, note, &seen), GT_ERROR_FORMAT, text);
     ck_assert_int_eq(seen.count, 0);
 }
 

@@ -82,8 +82,7 @@ static void print_values(FILE *out, const array *a) {
     const int64_t count = gt_numel(a->tensor);
     const int size = elements[dtype].size;
     const char *bits_type = elements[dtype].bits_type;
-    /* 32-bit x86 aligns 8-byte types to only 4. */
-    (void)fprintf(out, "alignas(%d) static const ", size);
+    (void)fputs("static const ", out);
     if (bits_type) {
         (void)fprintf(out, "union {\n    %s bits[%" PRId64 "];\n    %s values[%" PRId64 "];\n} data%d = {{", bits_type,
                       count, elements[dtype].type, count, a->storage);
@@ -149,7 +148,6 @@ static void print_constant(FILE *out, const model *m, int number) {
 
 void print_source(FILE *out, const model *m, const char *header_name) {
     (void)fprintf(out, "%s#include \"%s\"\n\n", notice, header_name);
-    (void)fputs("#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n\n", out);
     for (int i = 0; i < m->count; i++) {
         print_constant(out, m, i);
     }
