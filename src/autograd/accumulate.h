@@ -10,12 +10,12 @@
 /* Takes new references to `grad`. It keeps its history only in a pass that is being recorded. */
 ALWAYS_INLINE waiting_gradient start_waiting(const gt_context *ctx, value grad) {
     const value kept = {.view = grad.view, .node = is_recording(ctx) ? grad.node : NULL};
-    return (waiting_gradient){.value = held(kept), .version = grad.view->storage->version};
+    return (waiting_gradient){.value = held(kept), .version = grad.view->tensor.storage->version};
 }
 
 ALWAYS_INLINE bool check_unwritten(gt_context *ctx, const waiting_gradient *grad) {
     const view *v = grad->value.view;
-    if (v->storage->version == grad->version) return true;
+    if (v->tensor.storage->version == grad->version) return true;
     return REJECT(ctx, GT_ERROR_GRAPH, "a gradient of shape %s was written to while the pass still needed it",
                   SHAPE(&v->tensor));
 }
@@ -28,8 +28,7 @@ ALWAYS_INLINE bool try_accumulating_in_place(gt_context *ctx, visit *v, value gr
         return true;
     }
     if (is_recording(ctx) || !is_unshared(sum)) return false;
-    SOLVE(ctx, run_map,
-          &(map_problem){.out = &sum->tensor, .in = {&sum->tensor, &grad.view->tensor}, .map = &gt__add_map});
+    solve_map(ctx, &(map_problem){.out = &sum->tensor, .in = {&sum->tensor, &grad.view->tensor}, .map = &gt__add_map});
     return true;
 }
 

@@ -44,6 +44,7 @@ static void end_pass(pass *p, scope *s) {
 /* Adds the leaf's earlier gradient to the visit's, and gives the sum the form that a leaf keeps. */
 static void complete_gradient(gt_context *ctx, visit *v) {
     const leaf_state *leaf = leaf_state_of(v->node);
+    if (UNLIKELY(ctx->observer) && ctx->observer->try_completing(ctx, v)) return;
     if (v->lookups && leaf->rows.view && gt__may_list_rows(v, leaf->rows.view->tensor.count)) {
         const gt_tensor rows = gt__new_handle(ctx, leaf->rows);
         const gt_tensor old = gt__new_handle(ctx, leaf->grad);

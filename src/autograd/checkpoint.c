@@ -1,13 +1,21 @@
 /* Checkpointing: an op whose closure runs the forward function again. */
 #include "autograd/backward.h"
-#include "kernels/inspect.h"
+#include "kernels/repeat.h"
 
 typedef struct {
     gt_function f;
     void *user;
-    uint64_t random; /* where the stream stood before the first run */
-    uint64_t digest; /* of its result */
 } checkpoint_state;
+
+/* It saves its inputs, and then where the stream stood before the first run, and the digest of that run's result. */
+enum { FIRST_STREAM, FIRST_DIGEST, EXTRA_SAVED };
+
+/* Moves the random stream to `state`, unless that is GT_NONE, and returns where it stood. */
+static gt_tensor exchange_stream(gt_context *ctx, gt_tensor state) {
+    const gt_tensor old = gt__new(ctx, GT_I64, 0, NULL);
+    SOLVE(ctx, gt__exchange_stream, stream_problem, {.old_state = tensor_of(old), .new_state = tensor_or_null(state)});
+    return old;
+}
 
 /* A handle of our own to what f returns. */
 static gt_tensor call_function(gt_context *ctx, const checkpoint_state *state, const gt_tensor *inputs) {
@@ -44,14 +52,15 @@ static gt_tensor recompute(const closure_args *args, gt_tensor *views) {
     const checkpoint_state *state = args->state;
     const uint64_t random = ctx->random;
     const bool was_recomputing = ctx->tape.recomputing;
-    ctx->random = state->random;
+    const gt_tensor *first = args->saved + args->input_count;
+    const gt_tensor stream = exchange_stream(ctx, first[FIRST_STREAM]);
     ctx->tape.recomputing = true;
     const gt_tensor result = run_fenced(ctx, state, args->saved, args->input_count, views);
     ctx->tape.recomputing = was_recomputing;
-    ctx->random = random;
-    if (!ok(ctx)) return failed(ctx);
-    if (is_real(tensor_of(result)->dtype) && gt__digest(tensor_of(result)) == state->digest) return result;
-    return FAIL(ctx, GT_ERROR_GRAPH, "the function gave other values this time; was something that it uses changed?");
+    SOLVE(ctx, gt__exchange_stream, stream_problem, {.new_state = tensor_of(stream)});
+    if (!ok(ctx)) ctx->random = random;
+    SOLVE(ctx, gt__check_digest, digest_check, {.digest = tensor_of(first[FIRST_DIGEST]), .x = tensor_of(result)});
+    return result;
 }
 
 static void differentiate_second_run(const closure_args *args, gt_tensor *grads, unsigned flags) {
@@ -97,19 +106,23 @@ static gt_tensor checkpoint(gt_context *ctx, gt_function f, const gt_tensor *inp
     if (!gt__check_each_optional(ctx, inputs, count, "tensors") || !gt__check_pointer(ctx, f, "the function")) {
         return failed(ctx);
     }
-    checkpoint_state state = {.f = f, .user = user, .random = ctx->random};
-    gt_tensor *views = gt__temporary(ctx, count, sizeof *views);
+    const checkpoint_state state = {.f = f, .user = user};
+    const gt_tensor stream = exchange_stream(ctx, GT_NONE);
+    gt_tensor *views = gt__temporary(ctx, (int64_t)count + EXTRA_SAVED, sizeof *views);
     const gt_tensor inner = run_fenced(ctx, &state, inputs, count, views);
     const gt_tensor result = gt_detach(inner); /* the graph that f built ends with this call */
     if (!ok(ctx) || !is_tracked(inner)) return result;
     drop_hooks_on(ctx, views, count);
-    state.digest = gt__digest(tensor_of(inner));
+    const gt_tensor digest = gt__new(ctx, GT_I64, 0, NULL);
+    SOLVE(ctx, gt__take_digest, digest_problem, {.digest = tensor_of(digest), .x = tensor_of(inner)});
+    views[count + FIRST_STREAM] = stream;
+    views[count + FIRST_DIGEST] = digest;
     const op_record record = {
         .op = &checkpoint_op,
         .inputs = views,
         .input_count = count,
         .saved = views,
-        .saved_count = count,
+        .saved_count = count + EXTRA_SAVED,
         STATE(state),
     };
     return gt__record(ctx, result, &record);

@@ -3,7 +3,10 @@
 
 static node *hooked_node(gt_context *ctx, gt_tensor t) {
     node *n = value_of(t).node ? value_of(t).node : view_of(t)->leaf;
-    if (n) return n;
+    if (n) {
+        note_node(ctx, n, NODE_CHANGES);
+        return n;
+    }
     gt__report(ctx, GT_ERROR_GRAPH, "the tensor of shape %s gets no gradient; gt_require_grad makes it a leaf",
                SHAPE(tensor_of(t)));
     return NULL;

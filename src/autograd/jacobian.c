@@ -3,13 +3,14 @@
 #include "autograd/walk.h"
 #include "kernels/copy.h"
 #include "kernels/inspect.h"
+#include "kernels/repeat.h"
 
 /* Zeros like t, with a 1 at this position if t has any elements. */
 static gt_tensor unit_vector(gt_context *ctx, const tensor *t, int64_t position) {
     const gt_tensor unit = zeros(ctx, t->dtype, t->rank, t->shape);
     if (!ok(ctx) || t->count == 0) return unit;
-    const tensor element = scalar_at(t->dtype, gt__element(tensor_of(unit), position));
-    SOLVE(ctx, gt__fill, &(fill_problem){.out = &element, .number = 1});
+    const tensor element = gt__part_of(tensor_of(unit), position, &(layout){.rank = 0});
+    SOLVE(ctx, gt__fill, fill_problem, {.out = &element, .number = 1});
     return unit;
 }
 
@@ -58,6 +59,8 @@ static gt_tensor try_columns(gt_context *ctx, gt_tensor output, gt_tensor input,
     open_scope(ctx, &own, is_recording(ctx));
     const gt_tensor entries = by_columns(ctx, output, input, flags);
     const bool is_usable = ok(ctx) && gt__first_not_finite(tensor_of(entries)) < 0;
+    if (ctx->observer)
+        SOLVE(ctx, gt__check_finiteness, finiteness_check, {.x = tensor_of(entries), .was_finite = is_usable});
     const bool may_not_recur = status_of(ctx) == GT_ERROR_GRAPH || status_of(ctx) == GT_ERROR_NOT_FINITE;
     if (may_not_recur && !ctx->error.announced) gt_clear_error(ctx);
     return close_scope_with(ctx, &own, is_usable ? entries : GT_NONE);

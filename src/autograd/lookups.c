@@ -67,10 +67,10 @@ void gt__merge_rows(gt_context *ctx, visit *v) {
     const tensor *grad = tensor_of(all.grad);
     const gt_tensor firsts = new_like(ctx, rows, GT_I64);
     const gt_tensor sums = new_like(ctx, grad, grad->dtype);
-    SOLVE(ctx, gt__first_places,
-          &(first_places_problem){.out = tensor_of(firsts), .index = rows, .length = shape_of(v->node)[0]});
-    SOLVE(ctx, gt__scatter,
-          &(index_problem){.out = tensor_of(sums), .from = grad, .index = tensor_of(firsts), .how = BY_ROWS});
+    SOLVE(ctx, gt__first_places, first_places_problem,
+          {.out = tensor_of(firsts), .index = rows, .length = shape_of(v->node)[0]});
+    SOLVE(ctx, gt__scatter, index_problem,
+          {.out = tensor_of(sums), .from = grad, .index = tensor_of(firsts), .how = BY_ROWS});
     gt__drop_lookups(ctx, v);
     push_lookup(ctx, v, all.rows, sums);
 }
@@ -78,8 +78,8 @@ void gt__merge_rows(gt_context *ctx, visit *v) {
 void gt__spread_rows(gt_context *ctx, visit *v) {
     gt__merge_rows(ctx, v);
     gt__unshare(ctx, v);
-    SOLVE(ctx, gt__scatter,
-          &(index_problem){
+    SOLVE(ctx, gt__scatter, index_problem,
+          {
               .out = &v->grad.value.view->tensor,
               .from = &v->lookups->grad.value.view->tensor,
               .index = &v->lookups->rows.view->tensor,

@@ -85,7 +85,7 @@ static bool check_runnable(gt_context *ctx, const node *n) {
     }
     for (int i = 0; i < n->saved_count; i++) {
         const saved_value *saved = &saved_of(n)[i];
-        if (!saved->value.view || saved->value.view->storage->version == saved->version) continue;
+        if (!saved->value.view || saved->value.view->tensor.storage->version == saved->version) continue;
         return REJECT(ctx, GT_ERROR_GRAPH, "a tensor of shape %s that %s saved has been written to since",
                       SHAPE(&saved->value.view->tensor), n->name);
     }
@@ -243,6 +243,7 @@ void gt__run_pass(pass *p, node *root, gt_tensor seed) {
     open_scope(ctx, &turn, is_recording(ctx));
     while (w->heap && ok(ctx)) {
         visit *v = gt__pop(w);
+        note_node(ctx, v->node, p->retains ? NODE_TAKES_TURN : NODE_IS_CONSUMED);
         if (v->pieces) gt__join_pieces(ctx, v);
         if (UNLIKELY(v->lookups) && (v->grad.value.view || v->node->hooks)) gt__spread_rows(ctx, v);
         const bool has_gradient = v->grad.value.view != NULL;

@@ -74,10 +74,11 @@ struct gt_context {
     /* An error, a hook or a handle waits for `function` to return; see core/call.c. Any thread may set it. */
     atomic_bool has_pending;
     bool anomaly_mode;
-    int instruction_set;           /* kernels/kernel.c */
-    struct scratch_block *scratch; /* likewise */
-    uint64_t random;               /* kernels/stream.h */
-    struct slot *failure;          /* what failed tensors point to; it matches no handle */
+    const struct observer *observer; /* replay/; usually NULL */
+    int instruction_set;             /* kernels/kernel.c */
+    struct scratch_block *scratch;   /* likewise */
+    uint64_t random;                 /* kernels/stream.h */
+    struct slot *failure;            /* what failed tensors point to; it matches no handle */
     handle_state handles;
     tape_state tape;
     hook_queue hooks;

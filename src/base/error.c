@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/observer.h"
+
 #include <string.h>
 
 void gt__report_as(gt_context *ctx, const char *name, gt_status status, const char *format, va_list values) {
@@ -34,7 +36,9 @@ const char *gt_error_message(const gt_context *ctx) {
 }
 
 void gt_clear_error(gt_context *ctx) {
-    if (ctx && !ctx->error.held) ctx->error.status = GT_OK;
+    if (!ctx || ctx->error.held) return;
+    if (!ok(ctx) && !ctx->function) note_crossing(ctx, CLEARS_ERROR);
+    ctx->error.status = GT_OK;
 }
 
 const char *gt_status_name(gt_status status) {

@@ -55,13 +55,18 @@ static void report_refusal(gt_context *ctx, int64_t size) {
 }
 
 /* The cache gives way before a refusal is final. */
-static void *obtain(gt_context *ctx, size_t size) {
+void *gt__take_uncached(gt_context *ctx, size_t size) {
     memory_pool *pool = &ctx->memory;
     void *block = ask_allocator(pool, size);
-    if (!block && cached_bytes(pool) > 0) {
-        empty_cache(pool);
-        block = ask_allocator(pool, size);
-    }
+    if (block || cached_bytes(pool) == 0) return block;
+    empty_cache(pool);
+    return ask_allocator(pool, size);
+}
+
+void gt__give_uncached(gt_context *ctx, void *block, size_t size) { return_to_allocator(&ctx->memory, block, size); }
+
+static void *obtain(gt_context *ctx, size_t size) {
+    void *block = gt__take_uncached(ctx, size);
     if (!block) report_refusal(ctx, (int64_t)size);
     return block;
 }

@@ -71,6 +71,13 @@ tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) {
     };
 }
 
+tensor gt__part_of(const tensor *t, int64_t offset, const layout *l) {
+    tensor part = gt__tensor_at(t->dtype, t->data, l);
+    if (part.count > 0) part.data += offset * size_of(t->dtype);
+    part.storage = t->storage;
+    return part;
+}
+
 tensor gt__row_major_like(const tensor *t, gt_dtype dtype, void *data, int64_t *stride) {
     set_row_major(t->rank, t->shape, stride);
     return (tensor){

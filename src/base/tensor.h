@@ -15,7 +15,8 @@ typedef struct {
     char *data; /* element (0, 0, ...) */
     int64_t count;
     const int64_t *shape;
-    const int64_t *stride; /* in elements; may be 0 or negative */
+    const int64_t *stride;   /* in elements; may be 0 or negative */
+    struct storage *storage; /* that the elements lie in; NULL for a user's array and for scratch */
     gt_dtype dtype;
     int16_t rank;
     bool contiguous; /* row-major and without gaps */
@@ -126,6 +127,9 @@ bool gt__is_row_major(const tensor *t);
 /* Descriptions on the stack. The first points into `l`. The second points to the shape of t, and fills `stride`. */
 tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l);
 tensor gt__row_major_like(const tensor *t, gt_dtype dtype, void *data, int64_t *stride);
+
+/* A part of t that starts `offset` elements after t's first. It points into `l`. */
+tensor gt__part_of(const tensor *t, int64_t offset, const layout *l);
 
 static inline tensor scalar_at(gt_dtype dtype, void *data) {
     return (tensor){.data = data, .count = 1, .dtype = dtype, .contiguous = true};

@@ -7,6 +7,7 @@
 #include <math.h>
 
 static double item(gt_context *ctx, const tensor *t) {
+    note_crossing(ctx, GIVES_VALUE);
     if (t->count == 1) return gt__read_element(t, 0);
     gt__report(ctx, GT_ERROR_SHAPE, "takes one element, not shape %s", SHAPE(t));
     return NAN;
@@ -28,7 +29,7 @@ static bool move_values(gt_context *ctx, const tensor *to, const tensor *from) {
         if (!ok(ctx)) return false;
         from = tensor_of(staged);
     }
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = to, .x = from});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = to, .x = from});
     return true;
 }
 
@@ -91,6 +92,7 @@ static void *raw_data(const char *function, gt_tensor t, gt_dtype dtype, raw_acc
     call c;
     gt_context *ctx = gt__enter_op(&c, function, &t, 1);
     void *data = ok(ctx) && check_access(ctx, t, dtype, access) ? tensor_of(t)->data : NULL;
+    if (data) note_crossing(ctx, GIVES_POINTER);
     if (data && access == WRITE_CONTIGUOUS) note_write(view_of(t));
     leave_with_status(&c);
     return data;

@@ -36,7 +36,7 @@ bool gt__check_each_optional(gt_context *ctx, const gt_tensor *tensors, int64_t 
 bool gt__check_writable(gt_context *ctx, gt_tensor t) {
     const value v = value_of(t);
     if (v.node) return REJECT(ctx, GT_ERROR_GRAPH, "cannot write to the recorded result of %s", v.node->name);
-    if (v.view->storage->read_only) {
+    if (v.view->tensor.storage->read_only) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "cannot write to read-only memory of shape %s; gt_clone copies it",
                       SHAPE(tensor_of(t)));
     }

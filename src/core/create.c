@@ -16,7 +16,8 @@ static gt_tensor from_data(gt_context *ctx, gt_dtype dtype, const gt_dims *shape
     if (!ok(ctx) || !gt__check_array(ctx, data, tensor_of(result)->count, "data")) return failed(ctx);
     tensor given = *tensor_of(result);
     given.data = (char *)data;
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = tensor_of(result), .x = &given});
+    given.storage = NULL;
+    SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(result), .x = &given});
     return result;
 }
 
@@ -57,7 +58,7 @@ static gt_tensor arange(gt_context *ctx, gt_dtype dtype, double start, double en
         return failed(ctx);
     }
     const gt_tensor result = gt__new(ctx, dtype, 1, &count);
-    SOLVE(ctx, gt__count_up, &(count_up_problem){.out = tensor_of(result), .start = start, .step = step});
+    SOLVE(ctx, gt__count_up, count_up_problem, {.out = tensor_of(result), .start = start, .step = step});
     return result;
 }
 

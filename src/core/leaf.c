@@ -45,7 +45,7 @@ gt_tensor gt_require_grad(gt_tensor leaf) {
     call c;
     gt_context *ctx = enter(&c, __func__, context_of(leaf));
     node *n = gt__check(ctx, leaf) ? make_leaf(ctx, leaf) : NULL;
-    if (n) n->frozen = false;
+    if (n) gt__set_frozen(ctx, n, false);
     return gt__leave(&c, leaf);
 }
 
@@ -57,7 +57,7 @@ gt_status gt_freeze(gt_tensor leaf) {
     }
     node *n = make_leaf(ctx, leaf);
     if (n) {
-        n->frozen = true;
+        gt__set_frozen(ctx, n, true);
         replace_gradient(ctx, leaf_state_of(n), (value){0});
     }
     return leave_with_status(&c);
@@ -78,12 +78,13 @@ static leaf_state *active_leaf(gt_context *ctx, gt_tensor t) {
     return NULL;
 }
 
-void gt__make_gradient_whole(gt_context *ctx, const node *leaf) {
+void gt__make_gradient_whole(gt_context *ctx, node *leaf) {
     leaf_state *state = leaf_state_of(leaf);
+    note_node(ctx, leaf, GRADIENT_IS_READ);
     if (!state->rows.view) return;
     const gt_tensor whole = gt__new(ctx, (gt_dtype)leaf->dtype, leaf->rank, shape_of(leaf));
-    SOLVE(ctx, gt__scatter,
-          &(index_problem){
+    SOLVE(ctx, gt__scatter, index_problem,
+          {
               .out = tensor_of(whole),
               .from = &state->grad.view->tensor,
               .index = &state->rows.view->tensor,

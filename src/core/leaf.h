@@ -11,6 +11,6 @@ leaf_state *gt__leaf(gt_context *ctx, gt_tensor t);
 bool gt__check_distinct(gt_context *ctx, const gt_tensor *leaves, int count);
 
 /* If a leaf's gradient is a list of rows, makes it a tensor of the leaf's shape. No value changes, even on failure. */
-void gt__make_gradient_whole(gt_context *ctx, const node *leaf);
+void gt__make_gradient_whole(gt_context *ctx, node *leaf);
 
 #endif

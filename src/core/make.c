@@ -14,13 +14,13 @@ gt_tensor gt__new(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shap
 }
 
 gt_tensor gt__filled(gt_context *ctx, gt_tensor fresh, double number) {
-    SOLVE(ctx, gt__fill, &(fill_problem){.out = tensor_of(fresh), .number = number});
+    SOLVE(ctx, gt__fill, fill_problem, {.out = tensor_of(fresh), .number = number});
     return fresh;
 }
 
 gt_tensor gt__duplicate(gt_context *ctx, const tensor *t, gt_dtype dtype) {
     const gt_tensor copy = new_like(ctx, t, dtype);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = tensor_of(copy), .x = t});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(copy), .x = t});
     return copy;
 }
 

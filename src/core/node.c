@@ -61,16 +61,27 @@ node *gt__new_leaf(gt_context *ctx, view *v) {
     node *n = new_node(ctx, &leaf_op, &v->tensor, 0, 0, sizeof(leaf_state));
     if (!n) return NULL;
     n->leaves = (uint64_t)1 << (ctx->tape.leaves_made++ % LEAF_BITS);
-    *leaf_state_of(n) = (leaf_state){.first_use = n->number};
+    *leaf_state_of(n) = (leaf_state){.first_use = n->number, .view = v};
     v->leaf = n;
+    n->frozen = true; /* as v has been a constant so far */
+    gt__set_frozen(ctx, n, false);
     return n;
+}
+
+void gt__set_frozen(gt_context *ctx, node *leaf, bool frozen) {
+    note_node(ctx, leaf, NODE_CHANGES);
+    storage *s = leaf_state_of(leaf)->view->tensor.storage;
+    if (frozen && !leaf->frozen) s->active_leaves--;
+    if (!frozen && leaf->frozen) s->active_leaves++;
+    leaf->frozen = frozen;
 }
 
 /* Graphs may still point to the node, but the gradient goes now: its own history could lead back here. */
 void gt__end_leaf(gt_context *ctx, view *v) {
     node *n = v->leaf;
+    gt__set_frozen(ctx, n, true);
     v->leaf = NULL;
-    n->frozen = true;
+    leaf_state_of(n)->view = NULL;
     replace_gradient(ctx, leaf_state_of(n), (value){0});
     drop_node(ctx, n);
 }

@@ -57,6 +57,8 @@ typedef struct {
     bool placeholder;   /* `grad` is zeros that gt_grad handed out, which count as a gradient once written to */
     int listed_at;      /* where gt__check_distinct last saw it */
     uint64_t first_use; /* no living node with a lower number has this leaf as an input */
+    view *view;         /* that is the leaf; not referenced, and NULL once it has ended */
+    struct watched_node *watcher; /* the observer's, if any */
 } leaf_state;
 
 /* ---- The parts of a node */
@@ -141,6 +143,8 @@ void gt__drop_gradient_hooks(gt_context *ctx, node *n);
 /* Makes v a leaf; NULL on failure. */
 node *gt__new_leaf(gt_context *ctx, view *v);
 
+void gt__set_frozen(gt_context *ctx, node *leaf, bool frozen);
+
 /* For when the leaf's last handle ends. */
 void gt__end_leaf(gt_context *ctx, view *v);
 
@@ -152,13 +156,14 @@ static inline leaf_state *leaf_state_of(const node *leaf) {
 /* The leaf's gradient, or NULL. It is only some rows of it if leaf->rows says so; see gt__make_gradient_whole. */
 static inline view *gradient_of(const leaf_state *leaf) {
     view *grad = leaf->grad.view;
-    const bool untouched_zeros = grad && leaf->placeholder && grad->storage->version == 0;
+    const bool untouched_zeros = grad && leaf->placeholder && grad->tensor.storage->version == 0;
     return untouched_zeros ? NULL : grad;
 }
 
 /* Takes over the references of `grad`, which may be empty. */
 static inline void replace_gradient(gt_context *ctx, leaf_state *leaf, value grad) {
     INVARIANT(!grad.view || grad.view->tensor.contiguous);
+    if (leaf->view) note_node(ctx, leaf->view->leaf, GRADIENT_IS_REPLACED);
     if (leaf->grad.view) gt__drop_value(ctx, &leaf->grad);
     if (leaf->rows.view) gt__drop_value(ctx, &leaf->rows);
     leaf->grad = grad;

@@ -216,6 +216,7 @@ static void print_scalar(FILE *stream, const tensor *t) {
 
 static void print(gt_context *ctx, FILE *stream, const tensor *t) {
     if (!gt__check_pointer(ctx, stream, "the stream")) return;
+    note_crossing(ctx, GIVES_VALUE);
     if (t->count == 0) {
         (void)fputs("[]", stream);
     } else if (t->rank == 0) {

@@ -37,11 +37,17 @@ bool gt_is_contiguous(gt_tensor t) { return can_answer(__func__, t) && tensor_of
 
 bool gt_is_writable(gt_tensor t) {
     if (!can_answer(__func__, t)) return false;
-    return !value_of(t).node && !view_of(t)->storage->read_only && !gt__overlaps_itself(tensor_of(t));
+    return !value_of(t).node && !view_of(t)->tensor.storage->read_only && !gt__overlaps_itself(tensor_of(t));
 }
 
 bool gt_requires_grad(gt_tensor t) { return can_answer(__func__, t) && history_of(t); }
 
 bool gt_has_grad(gt_tensor leaf) {
-    return can_answer(__func__, leaf) && view_of(leaf)->leaf && gradient_of(leaf_state_of(view_of(leaf)->leaf));
+    call c;
+    gt_context *ctx = ENTER(&c, leaf);
+    node *n = is_live(leaf) ? view_of(leaf)->leaf : NULL;
+    if (n) note_node(ctx, n, GRADIENT_IS_READ);
+    const bool has_grad = n && gradient_of(leaf_state_of(n));
+    leave_with_status(&c);
+    return has_grad;
 }

@@ -55,7 +55,9 @@ ALWAYS_INLINE void link_input(node *n, int i, node *input) {
     n->leaves |= input->leaves;
 }
 
-ALWAYS_INLINE saved_value saved_now(value v) { return (saved_value){.value = v, .version = v.view->storage->version}; }
+ALWAYS_INLINE saved_value saved_now(value v) {
+    return (saved_value){.value = v, .version = v.view->tensor.storage->version};
+}
 
 /* The part of recording that users' ops share. It leaves `state_size` bytes of state unwritten, and saves `result`
  * wherever the record saves `stand_in`. NULL on failure. */

@@ -14,11 +14,11 @@ ALWAYS_INLINE void describe(view *v, storage *s, char *data, gt_dtype dtype, int
                    .count = count,
                    .shape = lengths,
                    .stride = lengths + rank,
+                   .storage = s,
                    .dtype = dtype,
                    .rank = (int16_t)rank,
                    .contiguous = true},
         .refs = 1,
-        .storage = s,
     };
     for (int axis = 0; axis < rank; axis++) {
         lengths[axis] = shape[axis];
@@ -46,6 +46,7 @@ ALWAYS_INLINE view *new_storage(gt_context *ctx, gt_dtype dtype, int rank, const
     if (!s) return NULL;
     *s = (storage){.refs = 1, .bin = class_of(start + bytes)};
     describe(first_view(s), s, (char *)s + start, dtype, rank, shape, count);
+    if (UNLIKELY(ctx->observer)) ctx->observer->storage_starts(ctx, s);
     return first_view(s);
 }
 
@@ -56,16 +57,17 @@ view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t
 view *gt__share_view(gt_context *ctx, const view *owner, const tensor *described) {
     view *v = take_block(ctx, view_size(described->rank));
     if (!v) return NULL;
-    describe(v, owner->storage, described->data, described->dtype, described->rank, described->shape, described->count);
+    describe(v, owner->tensor.storage, described->data, described->dtype, described->rank, described->shape,
+             described->count);
     set_strides(v, described->stride);
-    v->storage->refs++;
+    v->tensor.storage->refs++;
     return v;
 }
 
 view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(void *user), void *user) {
     view *v = new_storage(ctx, described->dtype, described->rank, described->shape, described->count, sizeof(hook));
     if (!v) return NULL;
-    storage *s = v->storage;
+    storage *s = v->tensor.storage;
     s->loan = (hook *)v->tensor.data;
     *s->loan = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
     if (described->data) v->tensor.data = described->data; /* an empty tensor may have none */

@@ -3,23 +3,25 @@
 #define GT_CORE_VIEW_H
 
 #include "base/hook.h"
+#include "base/observer.h"
 #include "base/tensor.h"
 
 /* One block holds a storage, then its first view, and then the elements or, if they are the user's, a hook. */
-typedef struct {
+typedef struct storage {
     int32_t refs; /* one for each view */
     size_class bin;
-    bool read_only;
-    uint64_t version; /* raised by every write that the library knows of */
-    hook *loan;       /* NULL, unless the elements are the user's */
+    uint16_t read_only : 1;
+    uint16_t active_leaves : 15; /* how many of its views are leaves that are not frozen; it wraps around */
+    uint64_t version;            /* raised by every write that the library knows of */
+    hook *loan;                  /* NULL, unless the elements are the user's */
+    struct storage **watcher;    /* the observer's pointer to it, if any, which becomes NULL when it ends */
 } storage;
 
 /* A tensor on a storage. Its shape and strides follow it in the same block, and never change. */
 typedef struct {
-    tensor tensor;
+    tensor tensor;     /* its storage is referenced */
     int32_t refs;      /* from handles, saved values and gradients */
     int32_t handles;   /* how many of those are handles */
-    storage *storage;  /* referenced */
     struct node *leaf; /* referenced, from gt_require_grad until the last handle ends */
 } view;
 
@@ -41,10 +43,11 @@ view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(
 ALWAYS_INLINE void drop_view(gt_context *ctx, view *v) {
     INVARIANT(v->refs > v->handles && v->handles >= 0);
     if (--v->refs > 0) return;
-    INVARIANT(!v->leaf && v->storage->refs > 0);
-    storage *s = v->storage;
+    INVARIANT(!v->leaf && v->tensor.storage->refs > 0);
+    storage *s = v->tensor.storage;
     if (v != first_view(s)) give_block(ctx, v, class_of(view_size(v->tensor.rank)));
     if (--s->refs > 0) return;
+    if (UNLIKELY(s->watcher)) *s->watcher = NULL;
     if (s->loan) {
         queue_hook(ctx, s->loan);
     } else {
@@ -54,13 +57,13 @@ ALWAYS_INLINE void drop_view(gt_context *ctx, view *v) {
 
 /* Tells the tape, so that a backward pass refuses the values that were saved before. */
 static inline void note_write(const view *v) {
-    INVARIANT(!v->storage->read_only);
-    v->storage->version++;
+    INVARIANT(!v->tensor.storage->read_only);
+    v->tensor.storage->version++;
 }
 
 /* Whether v is contiguous, and its one reference is all that can see its elements. Then they may be written over. */
 ALWAYS_INLINE bool is_unshared(const view *v) {
-    return v->refs == 1 && v->storage->refs == 1 && v->tensor.contiguous && !v->storage->loan;
+    return v->refs == 1 && v->tensor.storage->refs == 1 && v->tensor.contiguous && !v->tensor.storage->loan;
 }
 
 #endif

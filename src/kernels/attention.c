@@ -166,7 +166,7 @@ static void run_blocks(gt_context *ctx, attention_job *j) {
 void VARIANT(attention)(gt_context *ctx, const attention_problem *p) {
     attention_job j;
     describe(p, &j);
-    if (p->stream) *(uint64_t *)p->stream->data = ctx->random;
+    if (p->drawn_from) *(uint64_t *)p->drawn_from->data = ctx->random;
     run_blocks(ctx, &j);
     if (!p->stream || !ok(ctx)) return;
     const int64_t rows = entries_along(&j.batch, j.weight_axes) * j.queries;

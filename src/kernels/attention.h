@@ -19,11 +19,13 @@ typedef struct {
     const tensor *out;
     const tensor *factors;
     const tensor *grads[ATTENTION_INPUTS];
+    const tensor *drawn_from; /* `stream` again, for the kernel that writes it */
     const tensor *stream;
     const tensor *inputs[ATTENTION_INPUTS];
     const tensor *grad;
     attention_settings settings;
 } attention_problem;
+FORM(attention_problem, drawn_from, grad, USES_STREAM);
 
 typedef void attention_kernel(gt_context *ctx, const attention_problem *p);
 

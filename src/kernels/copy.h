@@ -10,6 +10,7 @@ typedef struct {
     const tensor *out;
     const tensor *x;
 } copy_problem;
+FORM(copy_problem, out, x, NO_EFFECT);
 
 void gt__copy(gt_context *ctx, const copy_problem *p);
 
@@ -17,6 +18,7 @@ typedef struct {
     const tensor *out;
     double number;
 } fill_problem;
+FORM(fill_problem, out, out, NO_EFFECT);
 
 void gt__fill(gt_context *ctx, const fill_problem *p);
 
@@ -25,6 +27,7 @@ typedef struct {
     const tensor *out;
     double start, step;
 } count_up_problem;
+FORM(count_up_problem, out, out, NO_EFFECT);
 
 void gt__count_up(gt_context *ctx, const count_up_problem *p);
 

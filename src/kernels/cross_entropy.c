@@ -14,7 +14,7 @@ typedef struct {
     bool has_dense_part;
 } term_arrays;
 
-static term_arrays arrays_of(gt_context *ctx, const cross_entropy_terms *terms) {
+static term_arrays arrays_of(gt_context *ctx, const cross_entropy_terms *terms, double smoothing) {
     const int64_t classes = terms->log_p->shape[1];
     const bool has_labels = terms->targets->dtype == GT_I64;
     INVARIANT(terms->log_p->contiguous);
@@ -24,9 +24,9 @@ static term_arrays arrays_of(gt_context *ctx, const cross_entropy_terms *terms) 
         .labels = has_labels ? gt__dense(ctx, terms->targets) : NULL,
         .probabilities = has_labels ? NULL : gt__dense(ctx, terms->targets),
         .weights = gt__dense(ctx, terms->weights),
-        .kept = (real)(1 - terms->smoothing),
-        .spread = (real)(terms->smoothing / (double)max64(classes, 1)),
-        .has_dense_part = !has_labels || terms->smoothing > 0,
+        .kept = (real)(1 - smoothing),
+        .spread = (real)(smoothing / (double)max64(classes, 1)),
+        .has_dense_part = !has_labels || smoothing > 0,
     };
 }
 
@@ -122,7 +122,7 @@ void VARIANT(cross_entropy)(gt_context *ctx, const cross_entropy_problem *p) {
     real *loss = (real *)p->loss->data;
     forward_job f = {
         .sum.base = {.run = run_forward, .items = samples},
-        .terms = arrays_of(ctx, &p->terms),
+        .terms = arrays_of(ctx, &p->terms, p->smoothing),
         .logits = p->logits,
         .per_sample = p->loss->rank > 0 ? loss : NULL,
     };
@@ -197,7 +197,7 @@ void VARIANT(cross_entropy_gradient)(gt_context *ctx, const cross_entropy_gradie
     if (p->out->count == 0) return;
     const backward_job b = {
         .base = {.run = run_backward, .items = p->out->shape[0], .cost = EXP_COST * (double)p->out->count},
-        .terms = arrays_of(ctx, &p->terms),
+        .terms = arrays_of(ctx, &p->terms, p->smoothing),
         .grad = (const real *)p->grad->data,
         .grad_step = p->grad->rank > 0 ? p->grad->stride[0] : 0,
         .share = *(const real *)p->share->data,

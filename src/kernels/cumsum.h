@@ -10,6 +10,7 @@ typedef struct {
     int axis;
     bool reverse; /* from the axis's end */
 } cumsum_problem;
+FORM(cumsum_problem, out, x, NO_EFFECT);
 
 void gt__cumsum(gt_context *ctx, const cumsum_problem *p);
 

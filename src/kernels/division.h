@@ -13,6 +13,7 @@ extern const map gt__integer_floor_divide_map, gt__integer_remainder_map;
 typedef struct {
     const tensor *divisors;
 } divisor_check;
+CHECK_FORM(divisor_check, divisors);
 
 void gt__check_divisors(gt_context *ctx, const divisor_check *p);
 

@@ -34,6 +34,7 @@ typedef struct {
     double divisor, factor;
     bool last_nan; /* a position is that of the last NaN, and not of the first */
 } fold_problem;
+FORM(fold_problem, exponents, y, NO_EFFECT);
 
 void gt__fold(gt_context *ctx, const fold_problem *p);
 
@@ -45,6 +46,7 @@ typedef struct {
     axis_set axes;
     double factor;
 } cofactors_problem;
+FORM(cofactors_problem, out, grad, NO_EFFECT);
 
 void gt__cofactors(gt_context *ctx, const cofactors_problem *p);
 

@@ -27,6 +27,7 @@ typedef struct {
     indexing how;
     bool accumulates; /* a scatter adds to what `out` holds, and not to zeros */
 } index_problem;
+FORM(index_problem, out, index, CHECKS_VALUES);
 
 /* `out` is the list, and `from` the table. */
 void gt__gather(gt_context *ctx, const index_problem *p);
@@ -40,6 +41,7 @@ typedef struct {
     const tensor *index; /* a contiguous I64 vector, as `out` is */
     int64_t length;      /* of the indexed axis */
 } first_places_problem;
+FORM(first_places_problem, out, index, CHECKS_VALUES);
 
 void gt__first_places(gt_context *ctx, const first_places_problem *p);
 

@@ -10,7 +10,4 @@ double gt__read_element(const tensor *t, int64_t position);
 /* The position of the first NaN or infinity, or -1. */
 int64_t gt__first_not_finite(const tensor *t);
 
-/* A hash of the bits of an F32 or F64 tensor, whatever its strides. */
-uint64_t gt__digest(const tensor *t);
-
 #endif

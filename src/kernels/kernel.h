@@ -3,8 +3,8 @@
  *     void gt__name(gt_context *ctx, const name_problem *problem);
  *
  * Its problem says everything about the work. It is a struct of the tensors that are written, then those that are
- * read (all as `const tensor *`, and NULL where optional), and then plain parameters. It holds no other pointers, but
- * to constants.
+ * read (all as `const tensor *`, and NULL where optional), and then plain parameters. Any other pointer in it leads to
+ * a constant, or to settings that the op has named as a `dependency`.
  *
  * The op has checked dtypes and shapes. The kernel deals with the rest: any strides in what it reads, empty tensors,
  * tiling, threads and scratch. Results are contiguous, unless the problem says otherwise. A kernel fails only for lack
@@ -12,12 +12,41 @@
 #ifndef GT_KERNELS_KERNEL_H
 #define GT_KERNELS_KERNEL_H
 
+#include "base/observer.h"
 #include "base/tensor.h"
 #include "base/threads.h"
 
-/* How an op runs a kernel; kernels call each other directly. While an error stands it does nothing, and does not
- * evaluate its arguments, so the problem may use tensor_of on a result that has just been made. */
-#define SOLVE(ctx, kernel, ...) (ok(ctx) ? ((kernel)(ctx, __VA_ARGS__), end_all_scratch(ctx)) : (void)0)
+/* After a problem's struct: which of its tensors is the last that is written, which is the last of all, and the
+ * kernel's effects. It is all that a replay needs to know of a kernel. */
+#define FORM(type, last_written, last_tensor, kernel_effects)                                                          \
+    __attribute__((unused)) static const problem_form type##_form = {                                                  \
+        .size = sizeof(type),                                                                                          \
+        .tensors = offsetof(type, last_tensor) / sizeof(const tensor *) + 1,                                           \
+        .written = offsetof(type, last_written) / sizeof(const tensor *) + 1,                                          \
+        .effects = (kernel_effects),                                                                                   \
+    }
+
+/* The same for a kernel that only checks values. */
+#define CHECK_FORM(type, last_tensor)                                                                                  \
+    __attribute__((unused)) static const problem_form type##_form = {                                                  \
+        .size = sizeof(type),                                                                                          \
+        .tensors = offsetof(type, last_tensor) / sizeof(const tensor *) + 1,                                           \
+        .effects = CHECKS_VALUES,                                                                                      \
+    }
+
+ALWAYS_INLINE const void *observed(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
+    if (UNLIKELY(ctx->observer)) ctx->observer->kernel_runs(ctx, kernel, form, problem);
+    return problem;
+}
+
+/* How an op runs a kernel, as in SOLVE(ctx, gt__copy, copy_problem, {.out = to, .x = from}); kernels call each other
+ * directly. While an error stands it does nothing, and does not evaluate its arguments, so the problem may use
+ * tensor_of on a result that has just been made. */
+#define SOLVE(ctx, kernel, type, ...) SOLVE_AT(ctx, kernel, type, (&(type)__VA_ARGS__))
+#define SOLVE_AT(ctx, kernel, type, problem)                                                                           \
+    (ok(ctx) ? ((kernel)(ctx, (const type *)observed(ctx, (any_kernel *)(kernel), &type##_form, problem)),             \
+                end_all_scratch(ctx))                                                                                  \
+             : (void)0)
 
 /* ---- Variants. A file that includes vector.h is compiled for F32 and for F64, on each instruction set. */
 
@@ -58,7 +87,7 @@ static inline int variant_for(const gt_context *ctx, gt_dtype dtype) {
     function_type EACH_VARIANT(name);                                                                                  \
     __attribute__((unused)) static __typeof__(function_type) *const name##_variants[] = {EACH_VARIANT(name)}
 
-/* The variant to run, as in SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), &problem). For a function that is not a
+/* The variant to run, as in SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), ...). For a function that is not a
  * kernel, the caller must have ruled out a dtype that is left out. */
 #define VARIANT_FOR(ctx, name, dtype)                                                                                  \
     (is_left_out(dtype) ? (__typeof__(&*name##_variants[0]))(void (*)(void))gt__refuse_f64                             \

@@ -17,6 +17,7 @@ typedef struct {
     pointwise_loss kind;
     double delta; /* Huber's */
 } mean_loss_problem;
+FORM(mean_loss_problem, loss, target, NO_EFFECT);
 
 typedef void mean_loss_kernel(gt_context *ctx, const mean_loss_problem *p);
 DECLARE_VARIANTS(mean_loss_kernel, mean_loss);
@@ -39,6 +40,7 @@ typedef struct {
     int64_t class_count;
     gt_dims ignored;
 } read_labels_problem;
+FORM(read_labels_problem, classes, labels, CHECKS_VALUES);
 
 void gt__read_labels(gt_context *ctx, const read_labels_problem *p);
 
@@ -46,7 +48,6 @@ typedef struct {
     const tensor *log_p;   /* contiguous */
     const tensor *targets; /* contiguous classes [N], or probabilities [N, C] */
     const tensor *weights; /* optional */
-    double smoothing;
 } cross_entropy_terms;
 
 /* The mean divides by N for probabilities, and otherwise by the sum of the labels' weights. */
@@ -55,7 +56,9 @@ typedef struct {
     const tensor *share; /* 0-d: what the mean multiplies each sample's loss by; 1 for [N] */
     const tensor *logits;
     cross_entropy_terms terms;
+    double smoothing;
 } cross_entropy_problem;
+FORM(cross_entropy_problem, share, terms.weights, NO_EFFECT);
 
 typedef void cross_entropy_kernel(gt_context *ctx, const cross_entropy_problem *p);
 DECLARE_VARIANTS(cross_entropy_kernel, cross_entropy);
@@ -65,7 +68,9 @@ typedef struct {
     const tensor *out;
     const tensor *grad, *share;
     cross_entropy_terms terms;
+    double smoothing;
 } cross_entropy_gradient_problem;
+FORM(cross_entropy_gradient_problem, out, terms.weights, NO_EFFECT);
 
 typedef void cross_entropy_gradient_kernel(gt_context *ctx, const cross_entropy_gradient_problem *p);
 DECLARE_VARIANTS(cross_entropy_gradient_kernel, cross_entropy_gradient);

@@ -61,3 +61,7 @@ void gt__map_any_strides(gt_context *ctx, map_problem problem, map_row_function 
 }
 
 void gt__map(gt_context *ctx, const map_problem *p) { run_map(ctx, p); }
+
+void gt__observe_map(gt_context *ctx, map_problem problem) {
+    observed(ctx, (any_kernel *)gt__map, &map_problem_form, &problem);
+}

@@ -39,6 +39,7 @@ typedef struct {
     const map *map;
     map_parameters parameters;
 } map_problem;
+FORM(map_problem, out, in[MAX_MAP_INPUTS - 1], NO_EFFECT);
 
 void gt__map(gt_context *ctx, const map_problem *p);
 

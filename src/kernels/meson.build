@@ -1,5 +1,6 @@
 core_sources += files(
   with_blis ? 'blis.c' : 'blis_absent.c',
+  'clip.c',
   'cofactors.c',
   'copy.c',
   'cumsum.c',
@@ -14,6 +15,7 @@ core_sources += files(
   'loop_buffers.c',
   'map.c',
   'random.c',
+  'repeat.c',
   'sort.c',
 )
 

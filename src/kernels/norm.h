@@ -41,6 +41,7 @@ typedef struct {
     norm_plan plan;
     double momentum;
 } norm_problem;
+FORM(norm_problem, new_variance, running_variance, NO_EFFECT);
 
 typedef void norm_kernel(gt_context *ctx, const norm_problem *p);
 DECLARE_VARIANTS(norm_kernel, norm);
@@ -51,6 +52,7 @@ typedef struct {
     const tensor *grad, *x, *weight, *moments;
     norm_plan plan;
 } norm_gradient_problem;
+FORM(norm_gradient_problem, bias_grad, moments, NO_EFFECT);
 
 typedef void norm_gradient_kernel(gt_context *ctx, const norm_gradient_problem *p);
 DECLARE_VARIANTS(norm_gradient_kernel, norm_gradient);

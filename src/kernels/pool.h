@@ -12,6 +12,7 @@ typedef struct {
     const tensor *x;
     geometry window;
 } max_pool_problem;
+FORM(max_pool_problem, indices, x, NO_EFFECT);
 
 typedef void max_pool_kernel(gt_context *ctx, const max_pool_problem *p);
 DECLARE_VARIANTS(max_pool_kernel, max_pool);
@@ -27,6 +28,7 @@ typedef struct {
     const tensor *x;
     averaging how;
 } avg_pool_problem;
+FORM(avg_pool_problem, out, x, NO_EFFECT);
 
 typedef void avg_pool_kernel(gt_context *ctx, const avg_pool_problem *p);
 DECLARE_VARIANTS(avg_pool_kernel, avg_pool);

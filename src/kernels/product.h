@@ -14,6 +14,7 @@ typedef struct {
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
     bool accumulate;                 /* add to `out`; only without a bias */
 } product_problem;
+FORM(product_problem, out, bias, NO_EFFECT);
 
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };

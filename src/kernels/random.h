@@ -9,6 +9,7 @@ typedef struct {
     const tensor *out;
     double low, high;
 } uniform_problem;
+FORM(uniform_problem, out, out, USES_STREAM);
 
 void gt__draw_uniform(gt_context *ctx, const uniform_problem *p);
 
@@ -16,6 +17,7 @@ typedef struct {
     const tensor *out;
     double mean, std;
 } normal_problem;
+FORM(normal_problem, out, out, USES_STREAM);
 
 typedef void normal_kernel(gt_context *ctx, const normal_problem *p);
 DECLARE_VARIANTS(normal_kernel, draw_normal);
@@ -23,6 +25,7 @@ DECLARE_VARIANTS(normal_kernel, draw_normal);
 typedef struct {
     const tensor *out; /* I64 [count] */
 } permutation_problem;
+FORM(permutation_problem, out, out, USES_STREAM);
 
 void gt__draw_permutation(gt_context *ctx, const permutation_problem *p);
 
@@ -32,6 +35,7 @@ typedef struct {
     const tensor *weights; /* [..., classes] */
     bool replacement;
 } multinomial_problem;
+FORM(multinomial_problem, out, weights, USES_STREAM | CHECKS_VALUES);
 
 void gt__draw_multinomial(gt_context *ctx, const multinomial_problem *p);
 
@@ -48,6 +52,7 @@ typedef struct {
     const tensor *x;
     double probability;
 } dropout_problem;
+FORM(dropout_problem, drawn, x, USES_STREAM);
 
 typedef void dropout_kernel(gt_context *ctx, const dropout_problem *p);
 DECLARE_VARIANTS(dropout_kernel, dropout);

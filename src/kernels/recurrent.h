@@ -32,6 +32,7 @@ typedef struct {
     const tensor *bias, *h0, *c0, *lengths; /* optional */
     recurrence form;
 } recurrent_problem;
+FORM(recurrent_problem, inner, lengths, CHECKS_VALUES);
 
 typedef void recurrent_kernel(gt_context *ctx, const recurrent_problem *p);
 DECLARE_VARIANTS(recurrent_kernel, recurrent);
@@ -47,6 +48,7 @@ typedef struct {
     const tensor *lengths; /* optional; forward has checked them */
     recurrence form;
 } recurrent_backward_problem;
+FORM(recurrent_backward_problem, grad_c0, lengths, NO_EFFECT);
 
 typedef void recurrent_backward_kernel(gt_context *ctx, const recurrent_backward_problem *p);
 DECLARE_VARIANTS(recurrent_backward_kernel, recurrent_backward);

@@ -17,6 +17,7 @@ typedef struct {
     const tensor *x;
     resampling how;
 } resample_problem;
+FORM(resample_problem, out, x, NO_EFFECT);
 
 typedef void resample_kernel(gt_context *ctx, const resample_problem *p);
 DECLARE_VARIANTS(resample_kernel, resample);

@@ -17,6 +17,7 @@ typedef struct {
     const tensor *x;
     rotation rotation;
 } rope_problem;
+FORM(rope_problem, out, x, NO_EFFECT);
 
 typedef void rope_kernel(gt_context *ctx, const rope_problem *p);
 DECLARE_VARIANTS(rope_kernel, rope);

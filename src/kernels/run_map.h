@@ -11,7 +11,13 @@ ALWAYS_INLINE bool is_one_row(const tensor *t, int64_t count) {
     return !t || t->count == 1 || (t->contiguous && t->count == count);
 }
 
-/* The body of gt__map. The engine and elementwise ops inline it, as a call would double a scalar's cost. */
+/* `dtype` is that of the first input. */
+ALWAYS_INLINE map_row_function *row_function_of(const gt_context *ctx, const map *m, gt_dtype dtype) {
+    const gt_dtype variant = dtype == GT_F64 || dtype == GT_I64 ? WIDEST_REAL : GT_F32;
+    return m->plain ? m->plain : m->variants[variant_for(ctx, variant)];
+}
+
+/* The body of gt__map. */
 ALWAYS_INLINE void run_map(gt_context *ctx, const map_problem *p) {
     const tensor *out = p->out;
     const tensor *x = p->in[0];
@@ -21,8 +27,7 @@ ALWAYS_INLINE void run_map(gt_context *ctx, const map_problem *p) {
         gt__refuse_f64(ctx, p);
         return;
     }
-    const gt_dtype variant = x->dtype == GT_F64 || x->dtype == GT_I64 ? WIDEST_REAL : GT_F32;
-    map_row_function *function = p->map->plain ? p->map->plain : p->map->variants[variant_for(ctx, variant)];
+    map_row_function *function = row_function_of(ctx, p->map, x->dtype);
     const int64_t count = out->count;
     if (!is_small(out) || !out->contiguous || !is_one_row(x, count) || !is_one_row(y, count) || !is_one_row(z, count)) {
         gt__map_any_strides(ctx, *p, function);
@@ -37,6 +42,17 @@ ALWAYS_INLINE void run_map(gt_context *ctx, const map_problem *p) {
         .parameters = p->parameters,
     };
     function(&row);
+}
+
+RARELY_CALLED void gt__observe_map(gt_context *ctx, map_problem problem);
+
+/* SOLVE of gt__map. The engine and elementwise ops inline it, as a call would double a scalar's
+ * cost. */
+ALWAYS_INLINE void solve_map(gt_context *ctx, const map_problem *p) {
+    if (!ok(ctx)) return;
+    if (UNLIKELY(ctx->observer)) gt__observe_map(ctx, *p);
+    run_map(ctx, p);
+    end_all_scratch(ctx);
 }
 
 #endif

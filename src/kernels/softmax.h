@@ -16,6 +16,7 @@ typedef struct {
     softmax_form form;
     int axis;
 } softmax_problem;
+FORM(softmax_problem, out, grad, NO_EFFECT);
 
 typedef void softmax_kernel(gt_context *ctx, const softmax_problem *p);
 DECLARE_VARIANTS(softmax_kernel, softmax);
@@ -28,6 +29,7 @@ typedef struct {
     const tensor *x;
     axis_set axes;
 } logsumexp_problem;
+FORM(logsumexp_problem, sum, x, NO_EFFECT);
 
 typedef void logsumexp_kernel(gt_context *ctx, const logsumexp_problem *p);
 DECLARE_VARIANTS(logsumexp_kernel, logsumexp);

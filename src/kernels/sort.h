@@ -12,6 +12,7 @@ typedef struct {
     int axis;
     bool descending;
 } sort_problem;
+FORM(sort_problem, positions, x, NO_EFFECT);
 
 void gt__sort(gt_context *ctx, const sort_problem *p);
 

@@ -55,11 +55,11 @@ ALWAYS_INLINE sgd_step sgd_step_of(const sgd_problem *p) {
         .param = (real *)p->param->data,
         .velocity = p->velocity ? (real *)p->velocity->data : NULL,
         .grad = (const real *)p->grad->data,
-        .rate = (real)rate_of(p->lr, p->lr_scale),
+        .rate = (real)rate_of(p->lr, p->group->lr_scale),
         .momentum = (real)p->momentum,
-        .decay = (real)p->weight_decay,
-        .least_decayed = limit_for(p->weight_decay),
-        .decays = p->weight_decay != 0,
+        .decay = (real)p->group->weight_decay,
+        .least_decayed = limit_for(p->group->weight_decay),
+        .decays = p->group->weight_decay != 0,
         .nesterov = p->nesterov,
     };
 }
@@ -76,7 +76,7 @@ static void run_sgd(const job *work, const span *share) {
 
 /* On one thread, as a row may be listed twice. */
 static void step_rows(const sgd_problem *p) {
-    INVARIANT(!p->velocity && p->weight_decay == 0);
+    INVARIANT(!p->velocity && p->group->weight_decay == 0);
     const int64_t *rows = (const int64_t *)p->rows->data;
     const int64_t width = extent(p->param, 1, p->param->rank);
     sgd_step s = sgd_step_of(p);
@@ -258,7 +258,7 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
     enum { ELEMENT_COST = 4, STEPS_PER_FLUSH = 16 }; /* flushing in every step would show in the time */
     int64_t *steps = (int64_t *)p->steps->data;
     *steps = wrapping_add(*steps, 1);
-    const double lr = rate_of(p->lr, p->lr_scale);
+    const double lr = rate_of(p->lr, p->group->lr_scale);
     const double gain2 = 1 - p->beta2;
     /* Underflow can take up to smallest_normal / gain2 from v. That is harmless if its root is lost beside eps. */
     const double lost_beside_eps = precision * p->eps;
@@ -270,8 +270,8 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
         .mean_square = (real *)p->mean_square->data,
         .grad = (const real *)p->grad->data,
         .rate = lr / weight_so_far(p->beta1, *steps),
-        .decay = p->decoupled ? 0 : p->weight_decay,
-        .shrink = p->decoupled ? 1 - lr * p->weight_decay : 1,
+        .decay = p->decoupled ? 0 : p->group->weight_decay,
+        .shrink = p->decoupled ? 1 - lr * p->group->weight_decay : 1,
         .gain1 = 1 - p->beta1,
         .beta2 = p->beta2,
         .gain2 = gain2,

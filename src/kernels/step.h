@@ -8,14 +8,21 @@
 
 #include "kernels/map.h"
 
+/* What the user may change for a group of parameters between two steps. */
+typedef struct {
+    double lr_scale, weight_decay;
+} group_settings;
+
 typedef struct {
     const tensor *param;
     const tensor *velocity; /* NULL without momentum */
     const tensor *grad, *lr;
     const tensor *rows; /* optional, without momentum and decay: `grad` is of just these rows, which are in range */
-    double lr_scale, weight_decay, momentum;
+    const group_settings *group;
+    double momentum;
     bool nesterov;
 } sgd_problem;
+FORM(sgd_problem, velocity, rows, UPDATES_PARAMETER);
 
 typedef void sgd_kernel(gt_context *ctx, const sgd_problem *p);
 DECLARE_VARIANTS(sgd_kernel, sgd);
@@ -26,9 +33,11 @@ typedef struct {
     const tensor *steps; /* an I64 scalar, which is raised by 1 */
     const tensor *mean, *mean_square;
     const tensor *grad, *lr;
-    double lr_scale, weight_decay, beta1, beta2, eps;
+    const group_settings *group;
+    double beta1, beta2, eps;
     bool decoupled;
 } adam_problem;
+FORM(adam_problem, mean_square, lr, UPDATES_PARAMETER);
 
 typedef void adam_kernel(gt_context *ctx, const adam_problem *p);
 DECLARE_VARIANTS(adam_kernel, adam);

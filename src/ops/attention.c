@@ -111,7 +111,7 @@ static gt_tensor weigh(const closure_args *args, gt_tensor *factors) {
     if (!ok(ctx)) return failed(ctx);
     p.out = tensor_of(weights);
     p.factors = tensor_or_null(*factors);
-    SOLVE(ctx, VARIANT_FOR(ctx, attention_weights, p.out->dtype), &p);
+    SOLVE_AT(ctx, VARIANT_FOR(ctx, attention_weights, p.out->dtype), attention_problem, &p);
     return gt__record(ctx, weights,
                       &(op_record){
                           .op = &weights_op,
@@ -144,7 +144,7 @@ static void attention_fused(const closure_args *args, gt_tensor *grads) {
         if (!ok(ctx)) return;
         p.grads[i] = tensor_of(grads[i]);
     }
-    SOLVE(ctx, VARIANT_FOR(ctx, attention_backward, p.grad->dtype), &p);
+    SOLVE_AT(ctx, VARIANT_FOR(ctx, attention_backward, p.grad->dtype), attention_problem, &p);
 }
 
 static const op_definition attention_op = {
@@ -161,8 +161,9 @@ static gt_tensor attend(gt_context *ctx, const gt_tensor *x, const attention_set
     const gt_tensor result = new_result(ctx, &p, cols_of(p.inputs[VALUE]));
     if (!ok(ctx)) return result;
     p.out = tensor_of(result);
+    p.drawn_from = p.stream;
     const uint64_t stream_before = ctx->random;
-    SOLVE(ctx, VARIANT_FOR(ctx, attention, p.out->dtype), &p);
+    SOLVE_AT(ctx, VARIANT_FOR(ctx, attention, p.out->dtype), attention_problem, &p);
     const gt_tensor recorded = gt__record(ctx, result,
                                           &(op_record){
                                               .op = &attention_op,

@@ -32,7 +32,7 @@ static void add_to_total(gt_context *ctx, gt_tensor total, gt_tensor terms) {
     if (!ok(ctx)) return;
     const tensor *out = tensor_of(total);
     const gt_tensor sums = gt_cast(sum_to(ctx, terms, out->rank, out->shape), WIDEST_REAL);
-    SOLVE(ctx, gt__map, &(map_problem){.out = out, .in = {out, tensor_of(sums)}, .map = &gt__add_map});
+    SOLVE(ctx, gt__map, map_problem, {.out = out, .in = {out, tensor_of(sums)}, .map = &gt__add_map});
 }
 
 static void add_slab(const closure_args *args, const slab *s) {

@@ -51,8 +51,8 @@ static gt_tensor convolve(gt_context *ctx, const conv_plan *plan, const gt_tenso
     const gt_dtype dtype = tensor_of(inputs[one])->dtype;
     const gt_dims shape = wanted_shape(plan);
     const gt_tensor result = gt__new(ctx, dtype, shape.count, shape.at);
-    SOLVE(ctx, VARIANT_FOR(ctx, conv, dtype),
-          &(conv_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, conv, dtype), conv_problem,
+          {
               .result = tensor_of(result),
               .operands = {tensor_or_null(inputs[CONV_INPUT]), tensor_or_null(inputs[CONV_WEIGHT]),
                            tensor_or_null(inputs[CONV_OUTPUT])},

@@ -11,12 +11,11 @@
 enum { LOGITS, TARGETS, WEIGHTS };
 enum { LOG_P = LOGITS, SHARE = WEIGHTS + 1 };
 
-static cross_entropy_terms terms_of(gt_tensor log_p, gt_tensor targets, gt_tensor weights, double smoothing) {
+static cross_entropy_terms terms_of(gt_tensor log_p, gt_tensor targets, gt_tensor weights) {
     return (cross_entropy_terms){
         .log_p = tensor_of(log_p),
         .targets = tensor_of(targets),
         .weights = tensor_or_null(weights),
-        .smoothing = smoothing,
     };
 }
 
@@ -81,12 +80,13 @@ static void cross_entropy_fused(const closure_args *args, gt_tensor *grads) {
     const gt_tensor *saved = args->saved;
     const tensor *log_p = tensor_of(saved[LOG_P]);
     grads[LOGITS] = new_like(ctx, log_p, log_p->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, cross_entropy_gradient, log_p->dtype),
-          &(cross_entropy_gradient_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, cross_entropy_gradient, log_p->dtype), cross_entropy_gradient_problem,
+          {
               .out = tensor_of(grads[LOGITS]),
               .grad = tensor_of(args->grad),
               .share = tensor_of(saved[SHARE]),
-              .terms = terms_of(saved[LOG_P], saved[TARGETS], saved[WEIGHTS], smoothing_of(args)),
+              .terms = terms_of(saved[LOG_P], saved[TARGETS], saved[WEIGHTS]),
+              .smoothing = smoothing_of(args),
           });
 }
 
@@ -106,12 +106,13 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targ
     const gt_tensor log_p = gt__softmax_rows(ctx, logits, LOG_SOFTMAX); /* its history serves higher orders only */
     const gt_tensor loss = gt__new(ctx, x->dtype, options->per_sample ? 1 : 0, x->shape);
     const gt_tensor share = gt__new(ctx, x->dtype, 0, NULL);
-    SOLVE(ctx, VARIANT_FOR(ctx, cross_entropy, x->dtype),
-          &(cross_entropy_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, cross_entropy, x->dtype), cross_entropy_problem,
+          {
               .loss = tensor_of(loss),
               .share = tensor_of(share),
               .logits = x,
-              .terms = terms_of(log_p, targets, weights, smoothing),
+              .terms = terms_of(log_p, targets, weights),
+              .smoothing = smoothing,
           });
     const op_record record = {
         .op = &cross_entropy_op,
@@ -150,8 +151,8 @@ static gt_tensor of_labels(gt_context *ctx, gt_tensor logits, gt_tensor labels, 
                     "gt_detach it");
     }
     const gt_tensor classes = new_like(ctx, tensor_of(labels), GT_I64);
-    SOLVE(ctx, gt__read_labels,
-          &(read_labels_problem){
+    SOLVE(ctx, gt__read_labels, read_labels_problem,
+          {
               .classes = tensor_of(classes),
               .labels = tensor_of(labels),
               .class_count = x->shape[1],

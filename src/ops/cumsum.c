@@ -21,8 +21,8 @@ static const op_definition cumsum_op = {.name = "gt_cumsum", .closure = cumsum_c
 static gt_tensor cumsum(gt_context *ctx, gt_tensor x, cumsum_state state) {
     const tensor *t = tensor_of(x);
     const gt_tensor result = new_like(ctx, t, is_real(t->dtype) ? t->dtype : GT_I64);
-    SOLVE(ctx, gt__cumsum,
-          &(cumsum_problem){.out = tensor_of(result), .x = t, .axis = state.axis, .reverse = state.reverse});
+    SOLVE(ctx, gt__cumsum, cumsum_problem,
+          {.out = tensor_of(result), .x = t, .axis = state.axis, .reverse = state.reverse});
     return gt__record(ctx, result, &(op_record){.op = &cumsum_op, INPUTS(x), STATE(state)});
 }
 

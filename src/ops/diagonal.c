@@ -30,7 +30,7 @@ static int64_t lay_out_diagonal(const tensor *t, const diagonal_state *d, layout
 /* The result points into `l`. */
 static tensor diagonal_of(const tensor *t, const diagonal_state *d, layout *l) {
     const int64_t start = lay_out_diagonal(t, d, l);
-    return gt__tensor_at(t->dtype, t->data + start * size_of(t->dtype), l);
+    return gt__part_of(t, start, l);
 }
 
 static void embed_closure(const closure_args *args, gt_tensor *grads) {
@@ -47,7 +47,7 @@ static gt_tensor embed(gt_context *ctx, gt_tensor x, const diagonal_state *d) {
     if (!ok(ctx)) return whole;
     layout l;
     const tensor diagonal = diagonal_of(tensor_of(whole), d, &l);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = &diagonal, .x = tensor_of(x)});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = &diagonal, .x = tensor_of(x)});
     return gt__record(ctx, whole, &(op_record){.op = &embed_op, INPUTS(x), STATE(*d)});
 }
 
@@ -58,8 +58,8 @@ static void diagonal_closure(const closure_args *args, gt_tensor *grads) {
 static void add_diagonal_gradient(const closure_args *args, const tensor *sum) {
     layout l;
     const tensor diagonal = diagonal_of(sum, args->state, &l);
-    SOLVE(args->ctx, gt__map,
-          &(map_problem){.out = &diagonal, .in = {&diagonal, tensor_of(args->grad)}, .map = &gt__add_map});
+    SOLVE(args->ctx, gt__map, map_problem,
+          {.out = &diagonal, .in = {&diagonal, tensor_of(args->grad)}, .map = &gt__add_map});
 }
 
 static const op_definition diagonal_op = {

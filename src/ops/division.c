@@ -29,7 +29,7 @@ static gt_tensor divide(const binary_op *op, gt_tensor a, gt_tensor b) {
     gt_context *ctx = gt__enter_op(&c, op->op.name, LIST(a, b));
     const gt_tensor result = gt__binary(op, a, b);
     if (ok(ctx) && !is_real(tensor_of(b)->dtype) && tensor_of(result)->count > 0) {
-        SOLVE(ctx, gt__check_divisors, &(divisor_check){.divisors = tensor_of(b)});
+        SOLVE(ctx, gt__check_divisors, divisor_check, {.divisors = tensor_of(b)});
     }
     return gt__leave(&c, result);
 }

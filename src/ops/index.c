@@ -24,8 +24,8 @@ static void scatter_closure(const closure_args *args, gt_tensor *grads) {
 
 static void add_lookup_gradient(const closure_args *args, const tensor *sum) {
     const index_state *state = args->state;
-    SOLVE(args->ctx, gt__scatter,
-          &(index_problem){
+    SOLVE(args->ctx, gt__scatter, index_problem,
+          {
               .out = sum,
               .from = tensor_of(args->grad),
               .index = tensor_of(args->saved[0]),
@@ -79,16 +79,16 @@ static gt_tensor new_result(gt_context *ctx, gt_tensor from, gt_tensor index, co
 
 static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, indexing how, const gt_dims *shape) {
     const gt_tensor list = new_result(ctx, table, index, shape);
-    SOLVE(ctx, gt__gather,
-          &(index_problem){.out = tensor_of(list), .from = tensor_of(table), .index = tensor_of(index), .how = how});
+    SOLVE(ctx, gt__gather, index_problem,
+          {.out = tensor_of(list), .from = tensor_of(table), .index = tensor_of(index), .how = how});
     const bool takes_rows = how.form == INDEXES_SLICES && how.axis == 0;
     return record(ctx, takes_rows ? &row_lookup_op : gather_ops[how.form], list, table, index, how);
 }
 
 static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape) {
     const gt_tensor table = new_result(ctx, list, index, shape);
-    SOLVE(ctx, gt__scatter,
-          &(index_problem){.out = tensor_of(table), .from = tensor_of(list), .index = tensor_of(index), .how = how});
+    SOLVE(ctx, gt__scatter, index_problem,
+          {.out = tensor_of(table), .from = tensor_of(list), .index = tensor_of(index), .how = how});
     return record(ctx, &scatter_op, table, list, index, how);
 }
 

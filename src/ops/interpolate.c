@@ -21,8 +21,7 @@ static gt_tensor resample(gt_context *ctx, gt_tensor x, const resampling *how) {
     gt_dims shape = dims_of(t);
     shape.at[how->axis] = how->adjoint ? how->in : how->out;
     const gt_tensor result = gt__new(ctx, t->dtype, shape.count, shape.at);
-    SOLVE(ctx, VARIANT_FOR(ctx, resample, t->dtype),
-          &(resample_problem){.out = tensor_of(result), .x = t, .how = *how});
+    SOLVE(ctx, VARIANT_FOR(ctx, resample, t->dtype), resample_problem, {.out = tensor_of(result), .x = t, .how = *how});
     return gt__record(ctx, result, &(op_record){.op = &resample_op, INPUTS(x), STATE(*how)});
 }
 

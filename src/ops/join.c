@@ -28,9 +28,9 @@ static void put_piece(gt_context *ctx, const tensor *whole, const slice *part, c
     layout l;
     const tensor region = gt__region(whole, part, &l);
     if (adds) {
-        SOLVE(ctx, gt__map, &(map_problem){.out = &region, .in = {&region, piece}, .map = &gt__add_map});
+        SOLVE(ctx, gt__map, map_problem, {.out = &region, .in = {&region, piece}, .map = &gt__add_map});
     } else {
-        SOLVE(ctx, gt__copy, &(copy_problem){.out = &region, .x = piece});
+        SOLVE(ctx, gt__copy, copy_problem, {.out = &region, .x = piece});
     }
 }
 

@@ -53,8 +53,8 @@ gt_tensor gt__logsumexp(gt_context *ctx, gt_tensor x, axis_set axes, int rank, c
     const gt_tensor result = gt__new(ctx, t->dtype, rank, shape);
     const gt_tensor peak = saves ? new_reduced(ctx, t, axes) : GT_NONE;
     const gt_tensor sum = saves ? new_reduced(ctx, t, axes) : GT_NONE;
-    SOLVE(ctx, VARIANT_FOR(ctx, logsumexp, t->dtype),
-          &(logsumexp_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, logsumexp, t->dtype), logsumexp_problem,
+          {
               .out = tensor_of(result),
               .peak = tensor_or_null(peak),
               .sum = tensor_or_null(sum),

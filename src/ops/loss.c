@@ -33,8 +33,8 @@ static gt_tensor mean_loss(gt_context *ctx, const loss_op *op, gt_tensor predict
         return failed(ctx);
     }
     const gt_tensor loss = gt__new(ctx, x->dtype, 0, NULL);
-    SOLVE(ctx, VARIANT_FOR(ctx, mean_loss, x->dtype),
-          &(mean_loss_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, mean_loss, x->dtype), mean_loss_problem,
+          {
               .loss = tensor_of(loss),
               .x = x,
               .target = tensor_of(target),

@@ -29,7 +29,7 @@ ALWAYS_INLINE gt_tensor map_to(gt_context *ctx, gt_dtype dtype, const map *m, co
     const gt_tensor result = like_first ? new_like(ctx, first, dtype) : new_broadcast(ctx, dtype, inputs, count);
     if (!ok(ctx)) return result;
     problem.out = tensor_of(result);
-    SOLVE(ctx, run_map, &problem);
+    solve_map(ctx, &problem);
     return result;
 }
 
@@ -44,8 +44,7 @@ gt_tensor gt__map_gradient(const closure_args *args, const map *m, gt_tensor oth
     if (!ok(ctx)) return failed(ctx);
     const tensor *grad = tensor_of(args->grad);
     if (!is_unshared(view_of(args->grad))) return map_to(ctx, grad->dtype, m, LIST(args->grad, other), parameters);
-    SOLVE(ctx, run_map,
-          &(map_problem){.out = grad, .in = {grad, tensor_of(other)}, .map = m, .parameters = parameters});
+    solve_map(ctx, &(map_problem){.out = grad, .in = {grad, tensor_of(other)}, .map = m, .parameters = parameters});
     return args->grad;
 }
 

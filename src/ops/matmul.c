@@ -35,8 +35,8 @@ static gt_tensor gradient_of_input(const closure_args *args, int input, factor a
     if (!sum || x->rank > 2 || y->rank > 2 || (a.transposed ? rows_of(x) : cols_of(x)) > PRODUCT_DEPTH) {
         return multiply(ctx, a, b, GT_NONE, args->inputs[input]);
     }
-    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype),
-          &(product_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype), product_problem,
+          {
               .out = sum,
               .a = x,
               .b = y,
@@ -86,8 +86,8 @@ static gt_tensor multiply(gt_context *ctx, factor a, factor b, gt_tensor bias, c
     const tensor *x = tensor_of(a.tensor);
     const tensor *y = tensor_of(b.tensor);
     const gt_tensor result = wanted ? gt__new(ctx, x->dtype, wanted->rank, shape_of(wanted)) : new_product(ctx, a, b);
-    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype),
-          &(product_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype), product_problem,
+          {
               .out = tensor_of(result),
               .a = x,
               .b = y,

@@ -73,8 +73,8 @@ void gt__norm_fused(const closure_args *args, gt_tensor *grads) {
         if (!args->needed[i]) continue;
         grads[i] = gt__new(ctx, grad->dtype, state->parameter_rank, grad->shape + state->parameter_axis);
     }
-    SOLVE(ctx, VARIANT_FOR(ctx, norm_gradient, grad->dtype),
-          &(norm_gradient_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, norm_gradient, grad->dtype), norm_gradient_problem,
+          {
               .x_grad = tensor_or_null(grads[NORM_X]),
               .weight_grad = tensor_or_null(grads[NORM_WEIGHT]),
               .bias_grad = tensor_or_null(grads[NORM_BIAS]),
@@ -119,7 +119,7 @@ norm_results gt__solve_norm(gt_context *ctx, const gt_tensor *inputs, norm_probl
     problem->x = x;
     problem->weight = tensor_or_null(inputs[NORM_WEIGHT]);
     problem->bias = tensor_or_null(inputs[NORM_BIAS]);
-    SOLVE(ctx, VARIANT_FOR(ctx, norm, x->dtype), problem);
+    SOLVE_AT(ctx, VARIANT_FOR(ctx, norm, x->dtype), norm_problem, problem);
     return results;
 }
 

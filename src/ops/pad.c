@@ -77,8 +77,7 @@ static tensor inner_part(const tensor *t, const padding *p, int sign, layout *l)
         append_axis(l, t->shape[axis] - front - back, t->stride[axis]);
         offset += front * t->stride[axis];
     }
-    const bool is_empty = product_of(l->rank, l->shape) == 0;
-    return gt__tensor_at(t->dtype, is_empty ? t->data : t->data + offset * size_of(t->dtype), l);
+    return gt__part_of(t, offset, l);
 }
 
 static gt_tensor pad_constant(gt_context *ctx, gt_tensor x, const padding *p, double number) {
@@ -94,7 +93,7 @@ static gt_tensor pad_constant(gt_context *ctx, gt_tensor x, const padding *p, do
     const tensor target = inner_part(tensor_of(result), p, 1, &of_target);
     const tensor source = inner_part(t, p, -1, &of_source);
     if (target.count < tensor_of(result)->count) gt__filled(ctx, result, number);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = &target, .x = &source});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = &target, .x = &source});
     return gt__record(ctx, result, &(op_record){.op = &pad_op, INPUTS(x), STATE(*p)});
 }
 

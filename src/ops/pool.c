@@ -64,8 +64,8 @@ static gt_tensor max_pool(gt_context *ctx, gt_tensor x, const gt_window *window,
     const bool recorded = records(ctx, &x, 1);
     const gt_tensor maxima = gt__new(ctx, t->dtype, shape.count, shape.at);
     *indices = wants_indices || recorded ? gt__new(ctx, GT_I64, shape.count, shape.at) : GT_NONE;
-    SOLVE(ctx, VARIANT_FOR(ctx, max_pool, t->dtype),
-          &(max_pool_problem){.out = tensor_of(maxima), .indices = tensor_or_null(*indices), .x = t, .window = g});
+    SOLVE(ctx, VARIANT_FOR(ctx, max_pool, t->dtype), max_pool_problem,
+          {.out = tensor_of(maxima), .indices = tensor_or_null(*indices), .x = t, .window = g});
     return recorded ? gt__record_picked(ctx, maxima, x, *indices, !may_overlap(&g)) : maxima;
 }
 
@@ -117,8 +117,7 @@ static gt_tensor average(gt_context *ctx, gt_tensor x, const averaging *how) {
     const tensor *t = tensor_of(x);
     const gt_dims shape = with_planes(t, how->adjoint ? how->window.in : how->window.out);
     const gt_tensor result = gt__new(ctx, t->dtype, shape.count, shape.at);
-    SOLVE(ctx, VARIANT_FOR(ctx, avg_pool, t->dtype),
-          &(avg_pool_problem){.out = tensor_of(result), .x = t, .how = *how});
+    SOLVE(ctx, VARIANT_FOR(ctx, avg_pool, t->dtype), avg_pool_problem, {.out = tensor_of(result), .x = t, .how = *how});
     return gt__record(ctx, result, &(op_record){.op = &avg_pool_op, INPUTS(x), STATE(*how)});
 }
 

@@ -6,8 +6,8 @@ static void prod_fused(const closure_args *args, gt_tensor *grads) {
     const reduction *r = args->state;
     const tensor *x = tensor_of(args->saved[0]);
     grads[0] = new_like(ctx, x, x->dtype);
-    SOLVE(ctx, gt__cofactors,
-          &(cofactors_problem){
+    SOLVE(ctx, gt__cofactors, cofactors_problem,
+          {
               .out = tensor_of(grads[0]),
               .x = x,
               .grad = tensor_of(args->grad),

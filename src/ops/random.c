@@ -23,7 +23,7 @@ static bool check_bounds(gt_context *ctx, gt_dtype dtype, double low, double hig
 
 static gt_tensor uniform(gt_context *ctx, gt_tensor fresh, double low, double high) {
     if (!ok(ctx) || !check_bounds(ctx, tensor_of(fresh)->dtype, low, high)) return failed(ctx);
-    SOLVE(ctx, gt__draw_uniform, &(uniform_problem){.out = tensor_of(fresh), .low = low, .high = high});
+    SOLVE(ctx, gt__draw_uniform, uniform_problem, {.out = tensor_of(fresh), .low = low, .high = high});
     return fresh;
 }
 
@@ -40,8 +40,8 @@ static gt_tensor normal(gt_context *ctx, gt_tensor fresh, double mean, double st
         !check_number(ctx, dtype, "std", std, 0)) {
         return failed(ctx);
     }
-    SOLVE(ctx, VARIANT_FOR(ctx, draw_normal, tensor_of(fresh)->dtype),
-          &(normal_problem){.out = tensor_of(fresh), .mean = mean, .std = std});
+    SOLVE(ctx, VARIANT_FOR(ctx, draw_normal, tensor_of(fresh)->dtype), normal_problem,
+          {.out = tensor_of(fresh), .mean = mean, .std = std});
     return fresh;
 }
 
@@ -97,7 +97,7 @@ gt_tensor gt_randperm(gt_context *ctx, int64_t count) {
     call c;
     enter(&c, __func__, ctx);
     const gt_tensor order = gt__new_checked(ctx, GT_I64, &GT_DIMS(count));
-    SOLVE(ctx, gt__draw_permutation, &(permutation_problem){.out = tensor_of(order)});
+    SOLVE(ctx, gt__draw_permutation, permutation_problem, {.out = tensor_of(order)});
     return gt__leave(&c, order);
 }
 
@@ -109,8 +109,8 @@ static gt_tensor multinomial(gt_context *ctx, const tensor *weights, int64_t cou
     gt_dims shape = dims_of(weights);
     shape.at[shape.count - 1] = count;
     const gt_tensor drawn = gt__new(ctx, GT_I64, shape.count, shape.at);
-    SOLVE(ctx, gt__draw_multinomial,
-          &(multinomial_problem){.out = tensor_of(drawn), .weights = weights, .replacement = replacement});
+    SOLVE(ctx, gt__draw_multinomial, multinomial_problem,
+          {.out = tensor_of(drawn), .weights = weights, .replacement = replacement});
     return drawn;
 }
 
@@ -131,8 +131,8 @@ static void dropout_closure(const closure_args *args, gt_tensor *grads) {
     const tensor *grad = tensor_of(args->grad);
     const gt_tensor kept = args->saved[0];
     const gt_tensor result = new_like(ctx, grad, grad->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, dropout, grad->dtype),
-          &(dropout_problem){.out = tensor_of(result), .kept = tensor_of(kept), .x = grad, .probability = p});
+    SOLVE(ctx, VARIANT_FOR(ctx, dropout, grad->dtype), dropout_problem,
+          {.out = tensor_of(result), .kept = tensor_of(kept), .x = grad, .probability = p});
     grads[0] = record_dropout(ctx, result, args->grad, kept, p);
 }
 
@@ -149,8 +149,8 @@ static gt_tensor dropout(gt_context *ctx, gt_tensor x, double p, bool training) 
     const uint64_t before = ctx->random;
     const gt_tensor kept = gt__new(ctx, GT_U8, 1, (const int64_t[]){dropout_mask_bytes(t->count)});
     const gt_tensor thinned = new_like(ctx, t, t->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, dropout, t->dtype),
-          &(dropout_problem){.out = tensor_of(thinned), .drawn = tensor_of(kept), .x = t, .probability = p});
+    SOLVE(ctx, VARIANT_FOR(ctx, dropout, t->dtype), dropout_problem,
+          {.out = tensor_of(thinned), .drawn = tensor_of(kept), .x = t, .probability = p});
     const gt_tensor result = record_dropout(ctx, thinned, x, kept, p);
     if (!ok(ctx)) ctx->random = before;
     return result;

@@ -21,8 +21,8 @@ static void recurrent_fused(const closure_args *args, gt_tensor *grads) {
     const gt_tensor grad_b = is_lstm ? grad_a : as_rows(new_like(ctx, gates, gates->dtype));
     grads[FIRST_H] = gt__new(ctx, grad->dtype, 2, grad->shape + 1);
     if (is_lstm) grads[FIRST_C] = gt__new(ctx, grad->dtype, 2, grad->shape + 1);
-    SOLVE(ctx, VARIANT_FOR(ctx, recurrent_backward, grad->dtype),
-          &(recurrent_backward_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, recurrent_backward, grad->dtype), recurrent_backward_problem,
+          {
               .grad_a = tensor_of(grad_a),
               .grad_b = tensor_of(grad_b),
               .grad_h0 = tensor_of(grads[FIRST_H]),
@@ -71,8 +71,8 @@ static gt_tensor recur(gt_context *ctx, gt_tensor *x, recurrence form) {
     }
     shape[0] += state_count(form.cell);
     const gt_tensor result = gt__new(ctx, gates->dtype, 3, shape);
-    SOLVE(ctx, VARIANT_FOR(ctx, recurrent, gates->dtype),
-          &(recurrent_problem){
+    SOLVE(ctx, VARIANT_FOR(ctx, recurrent, gates->dtype), recurrent_problem,
+          {
               .out = tensor_of(result),
               .gates = gates,
               .previous = tensor_or_null(x[KEPT_PREVIOUS]),

@@ -27,8 +27,8 @@ gt_tensor gt__folded(gt_context *ctx, gt_tensor x, const reduction *r, fold_kind
     if (!ok(ctx)) return failed(ctx);
     const tensor *t = tensor_of(x);
     const gt_tensor result = gt__new(ctx, dtype_of_fold(t->dtype, kind), r->result.count, r->result.at);
-    SOLVE(ctx, gt__fold,
-          &(fold_problem){
+    SOLVE(ctx, gt__fold, fold_problem,
+          {
               .out = tensor_of(result),
               .x = t,
               .axes = r->axes,
@@ -80,8 +80,8 @@ static gt_tensor scaled_sum(gt_context *ctx, gt_tensor x, axis_set axes, double 
     if (!ok(ctx)) return failed(ctx);
     const tensor *t = tensor_of(x);
     const gt_tensor result = gt__new(ctx, dtype_of_fold(t->dtype, FOLD_TO_SUM), rank, shape);
-    SOLVE(ctx, gt__fold,
-          &(fold_problem){
+    SOLVE(ctx, gt__fold, fold_problem,
+          {
               .out = tensor_of(result),
               .x = t,
               .axes = axes,
@@ -130,8 +130,8 @@ gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int ran
         if (shape[axis] == 1) axes |= only_axis(new_axes + axis);
     }
     const gt_tensor result = gt__new(ctx, x->dtype, rank, shape);
-    SOLVE(ctx, gt__fold,
-          &(fold_problem){
+    SOLVE(ctx, gt__fold, fold_problem,
+          {
               .out = tensor_of(result),
               .x = x,
               .y = y,

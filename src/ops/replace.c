@@ -25,7 +25,7 @@ static gt_tensor replace(gt_context *ctx, gt_tensor x, gt_tensor source, const s
         return FAIL(ctx, GT_ERROR_SHAPE, "the source's shape %s does not broadcast to the slice's, %s", SHAPE(values),
                     SHAPE(&region));
     }
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = &region, .x = values});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = &region, .x = values});
     return gt__record(ctx, result, &(op_record){.op = &replace_op, INPUTS(x, source), STATE(*part)});
 }
 

@@ -21,7 +21,7 @@ static const op_definition rope_op = {.name = "gt_rope", .closure = rope_closure
 static gt_tensor rotate(gt_context *ctx, gt_tensor x, rotation by) {
     const tensor *t = tensor_of(x);
     const gt_tensor result = new_like(ctx, t, t->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, rope, t->dtype), &(rope_problem){.out = tensor_of(result), .x = t, .rotation = by});
+    SOLVE(ctx, VARIANT_FOR(ctx, rope, t->dtype), rope_problem, {.out = tensor_of(result), .x = t, .rotation = by});
     return gt__record(ctx, result, &(op_record){.op = &rope_op, INPUTS(x), STATE(by)});
 }
 

@@ -14,8 +14,7 @@ static int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
 
 tensor gt__region(const tensor *t, const slice *part, layout *l) {
     const int64_t offset = lay_out_slice(t, part, l);
-    const bool is_empty = t->count == 0 || part->length == 0;
-    return gt__tensor_at(t->dtype, is_empty ? t->data : t->data + offset * size_of(t->dtype), l);
+    return gt__part_of(t, offset, l);
 }
 
 /* It has no closure: the backward pass gathers the gradients of a tensor's slices, so that many cost one buffer. */

@@ -11,8 +11,8 @@ typedef struct {
 /* Forward if `grad` is NULL. Not recorded. */
 static gt_tensor solve_softmax(gt_context *ctx, softmax_state state, const tensor *x, const tensor *grad) {
     const gt_tensor result = new_like(ctx, x, x->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype),
-          &(softmax_problem){.out = tensor_of(result), .x = x, .grad = grad, .form = state.form, .axis = state.axis});
+    SOLVE(ctx, VARIANT_FOR(ctx, softmax, x->dtype), softmax_problem,
+          {.out = tensor_of(result), .x = x, .grad = grad, .form = state.form, .axis = state.axis});
     return result;
 }
 

@@ -22,8 +22,8 @@ static void sort(gt_context *ctx, gt_tensor x, const int64_t *k, int given_axis,
     if (k) shape.at[axis] = *k;
     const gt_tensor values = gt__new(ctx, t->dtype, shape.count, shape.at);
     outputs[POSITIONS] = gt__new(ctx, GT_I64, shape.count, shape.at);
-    SOLVE(ctx, gt__sort,
-          &(sort_problem){
+    SOLVE(ctx, gt__sort, sort_problem,
+          {
               .values = tensor_of(values),
               .positions = tensor_of(outputs[POSITIONS]),
               .x = t,

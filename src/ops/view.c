@@ -165,8 +165,9 @@ static gt_tensor reshaped_copy(gt_context *ctx, const tensor *t, const layout *l
     const gt_tensor result = gt__new(ctx, t->dtype, l->rank, l->shape);
     if (!ok(ctx)) return result;
     int64_t stride[GT_MAX_RANK];
-    const tensor in_old_shape = gt__row_major_like(t, t->dtype, tensor_of(result)->data, stride);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = &in_old_shape, .x = t});
+    tensor in_old_shape = gt__row_major_like(t, t->dtype, tensor_of(result)->data, stride);
+    in_old_shape.storage = tensor_of(result)->storage;
+    SOLVE(ctx, gt__copy, copy_problem, {.out = &in_old_shape, .x = t});
     return result;
 }
 

@@ -3,7 +3,6 @@
 
 #include "core/leaf.h"
 #include "kernels/copy.h"
-#include "kernels/step.h"
 
 #include <math.h>
 
@@ -11,7 +10,13 @@ static bool has_ended(const gt_optimizer *optimizer) { return !optimizer || !is_
 
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer) {
     gt_context *ctx = enter(c, function, optimizer ? optimizer->ctx : NULL);
-    if (has_ended(optimizer)) gt__report(ctx, GT_ERROR_EXPIRED, "the optimizer has been freed");
+    if (has_ended(optimizer)) {
+        gt__report(ctx, GT_ERROR_EXPIRED, "the optimizer has been freed");
+    } else {
+        note_dependency(ctx, (dependency){.counter = &slot_of(optimizer->memory.owner)->generation,
+                                          .status = GT_ERROR_EXPIRED,
+                                          .message = "the optimizer has been freed"});
+    }
     return ctx;
 }
 
@@ -69,8 +74,8 @@ static gt_optimizer *new_optimizer(gt_context *ctx, const gt_tensor *params, int
     draft.memory = new_owned_block(ctx, count, sizeof(optimizer_entry));
     draft.entries = draft.memory.data;
     for (int i = 0; i < count && ok(ctx); i++) {
-        draft.entries[i] = (optimizer_entry){
-            .param = gt__new_handle(ctx, value_of(params[i])), .lr_scale = 1, .weight_decay = weight_decay};
+        draft.entries[i] = (optimizer_entry){.param = gt__new_handle(ctx, value_of(params[i])),
+                                             .group = {.lr_scale = 1, .weight_decay = weight_decay}};
         add_state(ctx, rule, &draft.entries[i], i);
     }
     gt_optimizer *optimizer = ok(ctx) ? gt__take_permanent(ctx, sizeof *optimizer) : NULL;
@@ -123,6 +128,7 @@ void gt_optimizer_free(gt_optimizer *optimizer) {
 gt_status gt_optimizer_set_lr(gt_optimizer *optimizer, double lr) {
     call c;
     gt_context *ctx = gt__enter_optimizer(&c, __func__, optimizer);
+    if (ok(ctx)) note_crossing(ctx, TAKES_SETTING);
     if (ok(ctx) && check_not_negative(ctx, "lr", lr)) gt_write(optimizer->lr, GT_F64, &lr, 1);
     return leave_with_status(&c);
 }
@@ -141,31 +147,34 @@ static void apply_rule(gt_context *ctx, const gt_optimizer *optimizer, const opt
     const update_rule *rule = &optimizer->rule;
     const tensor *grad = &gradient_of(leaf_of(e))->tensor;
     const view *rows = leaf_of(e)->rows.view;
+    if (rows) {
+        note_dependency(ctx, (dependency){.counter = &optimizer->decay_changes,
+                                          .status = GT_ERROR_ARGUMENT,
+                                          .message = "weight decay was set, and the step updates only some rows"});
+    }
     if (rule->kind == SGD) {
-        SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype),
-              &(sgd_problem){.param = param,
-                             .velocity = written(e->state[VELOCITY]),
-                             .grad = grad,
-                             .lr = tensor_of(optimizer->lr),
-                             .rows = rows ? &rows->tensor : NULL,
-                             .lr_scale = e->lr_scale,
-                             .weight_decay = e->weight_decay,
-                             .momentum = rule->sgd.momentum,
-                             .nesterov = rule->sgd.nesterov});
+        SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype), sgd_problem,
+              {.param = param,
+               .velocity = written(e->state[VELOCITY]),
+               .grad = grad,
+               .lr = tensor_of(optimizer->lr),
+               .rows = rows ? &rows->tensor : NULL,
+               .group = &e->group,
+               .momentum = rule->sgd.momentum,
+               .nesterov = rule->sgd.nesterov});
     } else {
-        SOLVE(ctx, VARIANT_FOR(ctx, adam, param->dtype),
-              &(adam_problem){.param = param,
-                              .steps = written(e->state[STEP_COUNT]),
-                              .mean = written(e->state[MEAN]),
-                              .mean_square = written(e->state[MEAN_SQUARE]),
-                              .grad = grad,
-                              .lr = tensor_of(optimizer->lr),
-                              .lr_scale = e->lr_scale,
-                              .weight_decay = e->weight_decay,
-                              .beta1 = rule->adam.beta1,
-                              .beta2 = rule->adam.beta2,
-                              .eps = rule->adam.eps,
-                              .decoupled = rule->adam.decoupled});
+        SOLVE(ctx, VARIANT_FOR(ctx, adam, param->dtype), adam_problem,
+              {.param = param,
+               .steps = written(e->state[STEP_COUNT]),
+               .mean = written(e->state[MEAN]),
+               .mean_square = written(e->state[MEAN_SQUARE]),
+               .grad = grad,
+               .lr = tensor_of(optimizer->lr),
+               .group = &e->group,
+               .beta1 = rule->adam.beta1,
+               .beta2 = rule->adam.beta2,
+               .eps = rule->adam.eps,
+               .decoupled = rule->adam.decoupled});
     }
 }
 
@@ -177,14 +186,14 @@ static void update(gt_context *ctx, const gt_optimizer *optimizer, const optimiz
     }
     /* It is copied only now, as an earlier parameter may share its storage. */
     const tensor *staged = tensor_of(e->staged);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = staged, .x = param});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = staged, .x = param});
     apply_rule(ctx, optimizer, e, staged);
-    SOLVE(ctx, gt__copy, &(copy_problem){.out = param, .x = staged});
+    SOLVE(ctx, gt__copy, copy_problem, {.out = param, .x = staged});
 }
 
 /* Whether the step leaves alone the elements whose gradient is 0. */
 static bool skips_zeros(const update_rule *rule, const optimizer_entry *e) {
-    return rule->kind == SGD && rule->sgd.momentum == 0 && e->weight_decay == 0;
+    return rule->kind == SGD && rule->sgd.momentum == 0 && e->group.weight_decay == 0;
 }
 
 gt_status gt_optimizer_step(gt_optimizer *optimizer) {
@@ -194,6 +203,7 @@ gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         optimizer_entry *e = &optimizer->entries[i];
         const tensor *param = tensor_of(e->param);
+        note_node(ctx, view_of(e->param)->leaf, GRADIENT_IS_READ);
         if (leaf_of(e)->rows.view && !skips_zeros(&optimizer->rule, e)) {
             gt__make_gradient_whole(ctx, view_of(e->param)->leaf);
         }

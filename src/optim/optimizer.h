@@ -3,6 +3,7 @@
 #define GT_OPTIM_OPTIMIZER_H
 
 #include "core/call.h"
+#include "kernels/step.h"
 #include "optim/lasting.h"
 
 typedef enum { STEP_COUNT, MEAN, MEAN_SQUARE, VELOCITY, STATE_KINDS } state_kind;
@@ -12,7 +13,7 @@ typedef struct {
     gt_tensor param;
     gt_tensor state[STATE_KINDS]; /* GT_NONE where the rule has no use for one */
     gt_tensor staged;             /* during a step: room for a contiguous copy of a strided parameter */
-    double lr_scale, weight_decay;
+    group_settings group;
     int member; /* its place in the optimizer's set, if there is one */
     char names[STATE_KINDS][sizeof "optimizer.2147483647.momentum_buffer"];
 } optimizer_entry;
@@ -36,13 +37,15 @@ struct gt_optimizer {
     owned_block memory; /* holds `entries` */
     optimizer_entry *entries;
     int count;
-    const gt_params *set; /* that it was made from, which may have been freed; or NULL */
+    uint64_t decay_changes; /* how often a group's weight decay has changed */
+    const gt_params *set;   /* that it was made from, which may have been freed; or NULL */
 };
 
 /* `enter` for an optimizer. While the context is ok after it, the optimizer may be used. */
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer);
 
-/* gt_clip_grad_norm for live handles, of which there may be none. */
+/* gt_clip_grads and gt_clip_grad_norm for live handles, of which there may be none. */
+gt_tensor gt__clip_grads(gt_context *ctx, const gt_tensor *params, int count, double max_norm);
 double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, double max_norm);
 
 #endif

@@ -26,8 +26,7 @@ static bool check_pair(gt_context *ctx, const member *target, const tensor *from
 }
 
 static void blend_in_place(gt_context *ctx, const tensor *to, const tensor *from, double weight) {
-    SOLVE(ctx, gt__map,
-          &(map_problem){.out = to, .in = {to, from}, .map = &gt__blend_map, .parameters = {.p = weight}});
+    SOLVE(ctx, gt__map, map_problem, {.out = to, .in = {to, from}, .map = &gt__blend_map, .parameters = {.p = weight}});
 }
 
 /* The map takes one dtype, and may need scratch for strided inputs. Such a pair is blended now, on the side. */
@@ -67,7 +66,7 @@ static void blend_sets(gt_context *ctx, const gt_params *to, const gt_params *fr
         if (updates[i].blends) {
             blend_in_place(ctx, tensor_of(target), updates[i].source, weight);
         } else {
-            SOLVE(ctx, gt__copy, &(copy_problem){.out = tensor_of(target), .x = updates[i].source});
+            SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(target), .x = updates[i].source});
         }
         note_write(view_of(target));
     }

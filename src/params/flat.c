@@ -25,6 +25,7 @@ static bool advance(cursor *at, const gt_params *set, const tensor *array) {
     const tensor *t = tensor_of(at->parameter);
     char *start = t->count > 0 ? array->data + at->end * size_of(array->dtype) : array->data;
     at->place = gt__row_major_like(t, array->dtype, start, at->stride);
+    at->place.storage = array->storage;
     at->end += t->count;
     return true;
 }
@@ -68,9 +69,9 @@ static void gather(const gt_params *set, const tensor *array, contents what) {
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
         const tensor *t = held_by(at.parameter, what);
         if (t) {
-            SOLVE(set->ctx, gt__copy, &(copy_problem){.out = &at.place, .x = t});
+            SOLVE(set->ctx, gt__copy, copy_problem, {.out = &at.place, .x = t});
         } else {
-            SOLVE(set->ctx, gt__fill, &(fill_problem){.out = &at.place, .number = 0});
+            SOLVE(set->ctx, gt__fill, fill_problem, {.out = &at.place, .number = 0});
         }
     }
 }
@@ -82,7 +83,7 @@ static void read_all(const gt_params *set, const tensor *array, contents what) {
     }
     const gt_tensor staged = new_like(set->ctx, array, array->dtype);
     if (ok(set->ctx)) gather(set, tensor_of(staged), what);
-    SOLVE(set->ctx, gt__copy, &(copy_problem){.out = array, .x = tensor_of(staged)});
+    SOLVE(set->ctx, gt__copy, copy_problem, {.out = array, .x = tensor_of(staged)});
 }
 
 static void write_values(const gt_params *set, const tensor *array) {
@@ -95,7 +96,7 @@ static void write_values(const gt_params *set, const tensor *array) {
         if (ok(ctx)) array = tensor_of(staged);
     }
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
-        SOLVE(ctx, gt__copy, &(copy_problem){.out = tensor_of(at.parameter), .x = &at.place});
+        SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(at.parameter), .x = &at.place});
         note_write(view_of(at.parameter));
     }
 }

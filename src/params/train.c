@@ -99,13 +99,15 @@ static gt_status set_for_group(const char *function, gt_optimizer *optimizer, co
     gt_context *ctx = gt__enter_optimizer(&c, function, optimizer);
     gt__check_range(ctx, option == LR_SCALE ? "scale" : "weight_decay", number, 0, INFINITY);
     const bool *selected = ok(ctx) && pattern ? select_group(ctx, optimizer, pattern) : NULL;
+    if (ok(ctx)) note_crossing(ctx, TAKES_SETTING);
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         optimizer_entry *e = &optimizer->entries[i];
         if (selected && !selected[e->member]) continue;
         if (option == LR_SCALE) {
-            e->lr_scale = number;
+            e->group.lr_scale = number;
         } else {
-            e->weight_decay = number;
+            optimizer->decay_changes += number != e->group.weight_decay;
+            e->group.weight_decay = number;
         }
     }
     return leave_with_status(&c);
@@ -137,4 +139,11 @@ double gt_params_clip_grad_norm(gt_params *params, double max_norm) {
     const double norm = gt__clip_grad_norm(ctx, list.tensors, list.count, max_norm);
     leave_with_status(&c);
     return norm;
+}
+
+gt_tensor gt_params_clip_grads(gt_params *params, double max_norm) {
+    call c;
+    gt_context *ctx = gt__enter_set(&c, __func__, params);
+    const parameter_list list = list_parameters(ctx, params, NULL);
+    return gt__leave(&c, gt__clip_grads(ctx, list.tensors, list.count, max_norm));
 }
