@@ -15,7 +15,9 @@
 
 /* For a loop whose count is a constant once it is inlined. Clang would apply a number before that, and keep the loop.
  */
-#ifdef __clang__
+#if defined(__OPTIMIZE_SIZE__)
+#define UNROLLED
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
