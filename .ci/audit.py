@@ -65,6 +65,8 @@ def op_rows() -> Iterator[str]:
 
 def messages(log: str) -> Iterator[str]:
     for path, text in SOURCES.items():
+        if path.stem.endswith("_windows"):  # not in this build
+            continue
         for literal in re.findall(r'GT_ERROR_\w+,\s*((?:"(?:[^"\\]|\\.)*"\s*(?:PRI\w+\s*)?)+)', text):
             message = "".join(part or "d" for part in re.findall(r'"((?:[^"\\]|\\.)+)"|PRI\w+', literal))
             pattern = ".*".join(map(re.escape, re.split(r"%[#.*\d]*[zl]*[a-z]", message)))

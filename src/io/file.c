@@ -1,45 +1,25 @@
-#include "io/file.h"
+/* Files on the disk, as far as they are alike on every system. */
+#include "io/system.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/types.h>
 
-enum {
-    MAX_LINKS = 40, /* in a chain, as on Linux */
-    NEW_FILE_MODE = 0666,
-    PERMISSION_BITS = 0777,
-};
+static_assert(sizeof(off_t) == sizeof(int64_t), "files past 2 GB need -D_FILE_OFFSET_BITS=64");
+
+/* The most bytes for one call of the C library. Those of Windows and macOS fail on gigabytes. */
+enum { MAX_TRANSFER = 1 << 24 };
+
+static size_t next_transfer(int64_t left) { return (size_t)(left < MAX_TRANSFER ? left : MAX_TRANSFER); }
 
 static bool check_path(const file *f) {
     if (!f->path) return gt__file_error(f, GT_ERROR_ARGUMENT, "a path is needed");
     return is_ok(f);
 }
 
-static bool check_regular(const file *f, const struct stat *status) {
-    return S_ISREG(status->st_mode) || gt__file_error(f, GT_ERROR_IO, "it is not a regular file");
-}
+bool gt__report_irregular(const file *f) { return gt__file_error(f, GT_ERROR_IO, "it is not a regular file"); }
 
-/* Takes over `descriptor`, which is negative if opening failed. */
-static bool attach_stream(file *f, int descriptor, const char *mode) {
-    f->stream = descriptor < 0 ? NULL : fdopen(descriptor, mode);
-    if (f->stream) return true;
-    gt__system_error(f, "open");
-    if (descriptor >= 0) close(descriptor);
-    return false;
-}
-
-static bool open_stream(file *f) {
-    if (!check_path(f)) return false;
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    if (!attach_stream(f, open(f->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "rb")) return false;
-    struct stat status;
-    if (fstat(fileno(f->stream), &status) != 0) return gt__system_error(f, "read");
-    f->size = status.st_size;
-    return check_regular(f, &status);
-}
+static bool open_stream(file *f) { return check_path(f) && gt__open_stream(f); }
 
 static void close_stream(file *f) {
     if (f->stream) (void)fclose(f->stream);
@@ -47,83 +27,46 @@ static void close_stream(file *f) {
 }
 
 static bool read_stream(const file *f, int64_t offset, void *to, int64_t size) {
-    if (fseeko(f->stream, offset, SEEK_SET) == 0 && fread(to, 1, (size_t)size, f->stream) == (size_t)size) return true;
-    if (!feof(f->stream)) return gt__system_error(f, "read");
-    return gt__report_early_end(f, offset + size);
+    if (fseeko(f->stream, offset, SEEK_SET) != 0) return gt__system_error(f, "read");
+    for (int64_t done = 0; done < size; done += MAX_TRANSFER) {
+        const size_t wanted = next_transfer(size - done);
+        if (fread((char *)to + done, 1, wanted, f->stream) == wanted) continue;
+        return feof(f->stream) ? gt__report_early_end(f, offset + size) : gt__system_error(f, "read");
+    }
+    return true;
 }
 
 static bool write_stream(const file *f, const void *data, int64_t size) {
-    return fwrite(data, 1, (size_t)size, f->stream) == (size_t)size || gt__system_error(f, "write");
+    for (int64_t done = 0; done < size; done += MAX_TRANSFER) {
+        const size_t wanted = next_transfer(size - done);
+        if (fwrite((const char *)data + done, 1, wanted, f->stream) != wanted) return gt__system_error(f, "write");
+    }
+    return true;
 }
 
 const medium gt__disk = {.open = open_stream, .close = close_stream, .read = read_stream, .write = write_stream};
 
-/* The path of `name` in the folder that holds `neighbour`. Returns false, with errno, if it is too long. */
-static bool path_beside(char path[PATH_MAX], const char *neighbour, const char *name) {
-    const char *slash = strrchr(neighbour, '/');
-    const int folder_length = slash && name[0] != '/' ? (int)(slash + 1 - neighbour) : 0;
-    const int length = snprintf(path, PATH_MAX, "%.*s%s", folder_length, neighbour, name);
-    errno = ENAMETOOLONG;
-    return length < PATH_MAX;
+void gt__name_temporary(char name[TEMPORARY_NAME_SIZE], int64_t process, int attempt) {
+    (void)snprintf(name, TEMPORARY_NAME_SIZE, ".gradtape-%" PRId64 "-%d.tmp", process, attempt);
 }
 
-/* Where a file that does not exist yet will be: at the path or, if that is a dangling link, at the end of its chain.
- * realpath cannot tell. Returns false with errno. */
-static bool find_new_target(char target[PATH_MAX], const char *path) {
-    if (!path_beside(target, "", path)) return false;
-    for (int links = 0; links <= MAX_LINKS; links++) {
-        char link[PATH_MAX];
-        const ssize_t length = readlink(target, link, sizeof link - 1);
-        if (length < 0) return errno == ENOENT || errno == EINVAL; /* nothing is there, or no link */
-        link[length] = '\0';
-        char next[PATH_MAX];
-        if (!path_beside(next, target, link)) return false;
-        memcpy(target, next, strlen(next) + 1);
-    }
-    errno = ELOOP;
-    return false;
-}
+bool gt__start_draft(draft *d) { return check_path(&d->file) && gt__create_temporary(d); }
 
-/* Creates a file with a name of its own in the target's folder. Returns its descriptor, or -1 with errno. */
-static int create_temporary(draft *d) {
-    for (int attempt = 0;; attempt++) {
-        char name[64];
-        char path[PATH_MAX];
-        (void)snprintf(name, sizeof name, ".gradtape-%ld-%d.tmp", (long)getpid(), attempt);
-        if (!path_beside(path, d->target, name)) return -1;
-        const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
-        if (descriptor >= 0) memcpy(d->temporary, path, strlen(path) + 1);
-        if (descriptor >= 0 || errno != EEXIST) return descriptor;
-    }
-}
-
-bool gt__start_draft(draft *d) {
+/* The data must be on the disk before the name points to it. Windows renames no file that is open. */
+static bool put_in_place(draft *d) {
     file *f = &d->file;
-    if (!check_path(f)) return false;
-    /* A link stays a link, and an old file keeps its permissions. */
-    struct stat old;
-    const bool exists = stat(f->path, &old) == 0;
-    if (exists) {
-        if (!check_regular(f, &old)) return false;
-        if (access(f->path, W_OK) != 0 || !realpath(f->path, d->target)) return gt__system_error(f, "open");
-    } else if (errno != ENOENT || !find_new_target(d->target, f->path)) {
-        return gt__system_error(f, "open");
-    }
-    if (!attach_stream(f, create_temporary(d), "wb")) return false;
-    if (exists) (void)fchmod(fileno(f->stream), old.st_mode & PERMISSION_BITS); /* some file systems have none */
-    return true;
-}
-
-/* The data must be on the disk before the name points to it. */
-static bool put_in_place(const draft *d) {
-    FILE *stream = d->file.stream;
-    return fflush(stream) == 0 && fsync(fileno(stream)) == 0 && rename(d->temporary, d->target) == 0;
+    if (fflush(f->stream) != 0) return gt__system_error(f, "write");
+    if (!gt__sync_stream(f)) return false;
+    close_stream(f);
+    return gt__rename_temporary(d);
 }
 
 gt_status gt__end_draft(draft *d) {
     file *f = &d->file;
-    if (is_ok(f) && !put_in_place(d)) gt__system_error(f, "write");
+    const bool is_in_place = is_ok(f) && put_in_place(d);
     close_stream(f);
-    if (!is_ok(f) && d->temporary[0]) unlink(d->temporary);
+    if (!is_in_place && d->paths) gt__remove_temporary(d);
+    free(d->paths);
+    d->paths = NULL;
     return gt_error(f->ctx);
 }

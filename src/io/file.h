@@ -1,6 +1,6 @@
 /* Files as the formats see them: reads that are whole or fail, and saves that replace the old file at once.
- * A file is on the disk or in the user's memory, and the formats cannot tell which. Only file.c calls the operating
- * system. A static program links it only if it refers to gt__disk or to a draft.
+ * A file is on the disk or in the user's memory, and the formats cannot tell which. Only file.c and system.h reach the
+ * operating system. A static program links them only if it refers to gt__disk or to a draft.
  *
  * Throughout src/io, a function that returns false, NULL or a failed tensor has set the context's error, and one that
  * is called while an error stands does nothing. */
@@ -70,8 +70,7 @@ bool gt__read_at(const file *f, int64_t offset, void *to, int64_t size);
 /* A file on the disk that is written under a temporary name, and then renamed to its target. */
 typedef struct {
     file file;
-    char target[PATH_MAX];    /* the path, with its links followed */
-    char temporary[PATH_MAX]; /* "" until that file exists */
+    struct draft_paths *paths; /* in the system's own form; see system.h */
 } draft;
 
 /* Call gt__end_draft either way: it puts the file in place unless an error stands. */

@@ -5,8 +5,9 @@ dlpack_found = not io_option.disabled() and not forced.contains('dlpack') and cc
 dlpack = dlpack_found ? declare_dependency() : dependency('dlpack', required: io_option)
 with_io = jansson.found() and zlib.found() and dlpack.found()
 
-io_sources = files(
-  'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'file.c', 'gzip.c', 'idx.c', 'medium.c', 'npy.c',
+disk_sources = files('file.c', is_windows ? 'file_windows.c' : 'file_posix.c')
+io_sources = disk_sources + files(
+  'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'gzip.c', 'idx.c', 'medium.c', 'npy.c',
   'npy_header.c', 'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
 )
 io_sources += files('memory.c', 'params_disk.c', 'params_memory.c', 'safetensors_disk.c', 'safetensors_memory.c')
@@ -36,5 +37,5 @@ else
 endif
 
 # For tests of a build without libzip, and of a malloc that fails.
-npz_absent_sources = files('archive.c', 'elements.c', 'file.c', 'medium.c', 'npz.c', 'npz_absent.c')
+npz_absent_sources = disk_sources + files('archive.c', 'elements.c', 'medium.c', 'npz.c', 'npz_absent.c')
 dlpack_export_source = files('dlpack_export.c')
