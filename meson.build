@@ -9,6 +9,7 @@ soversion = '1'
 
 cc = meson.get_compiler('c')
 is_windows = host_machine.system() == 'windows'
+is_macos = host_machine.system() == 'darwin'
 libm = cc.find_library('m', required: false)
 
 # These come after the flags of the user or of a parent project, and undo -ffast-math, -Ofast and their parts: the
@@ -29,7 +30,16 @@ endif
 # Only a later -O undoes -Ofast.
 library_link_args = cc.get_supported_link_arguments('-O2', '-fno-fast-math', '-fno-unsafe-math-optimizations')
 # OpenMP's workers and DLPack's deleters outlive our calls, so dlclose must not unmap their code.
-library_link_args += cc.get_supported_link_arguments('-Wl,-z,nodelete')
+if is_windows or is_macos
+  resident_library_sources = files('src/base/resident_library.c')
+else
+  resident_library_sources = []
+  library_link_args += cc.get_supported_link_arguments('-Wl,-z,nodelete')
+endif
+# There GCC has no hidden symbols, and dllexport would also mark the objects of the static libraries.
+if is_windows and cc.get_id() == 'gcc'
+  library_link_args += '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/exports.map'
+endif
 
 openmp = dependency('', required: false)
 if get_option('openmp').allowed()
@@ -41,10 +51,11 @@ if get_option('openmp').allowed()
   endif
   get_option('openmp').require(openmp.found(), error_message: 'the compiler has no OpenMP')
 endif
-keep_openmp_loaded = '-Wl,-u,gt__keep_openmp_loaded' # see src/base/resident.c
-keeps_openmp_loaded = openmp.found() and host_machine.system() not in ['windows', 'darwin']
+keeps_openmp_loaded = openmp.found()
 if keeps_openmp_loaded
-  openmp = declare_dependency(dependencies: [openmp, dependency('dl')], link_args: keep_openmp_loaded)
+  symbol_prefix = cc.symbols_have_underscore_prefix() ? '_' : ''
+  keep_openmp_loaded = '-Wl,-u,@0@gt__keep_openmp_loaded'.format(symbol_prefix) # see src/base/resident_openmp.c
+  openmp = declare_dependency(dependencies: [openmp, is_windows ? [] : dependency('dl')], link_args: keep_openmp_loaded)
 endif
 
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
@@ -83,6 +94,9 @@ if blis_has_openmp and not openmp.found() and cc.has_link_argument('-fopenmp')
 endif
 
 posix = ['-D_XOPEN_SOURCE=700']
+if is_macos # which would then hide F_FULLFSYNC and dladdr
+  posix += '-D_DARWIN_C_SOURCE'
+endif
 public_headers = include_directories('include')
 
 subdir('src')

@@ -172,7 +172,11 @@ static void check_can_save(gt_params *model, const char *path) {
     struct stat found;
     const bool exists = stat(path, &found) == 0;
     if (!exists && gt_save_params(path, model) != GT_OK) return;
+#ifdef _WIN32
+    char *target = _fullpath(NULL, path, 0);
+#else
     char *target = realpath(path, NULL); /* the path may be a link */
+#endif
     if (!target) return;
     if (!exists) {
         remove(target);

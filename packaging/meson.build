@@ -47,6 +47,8 @@ cmake.configure_package_config_file(
   name: 'gradtape',
   input: 'gradtapeConfig.cmake.in',
   configuration: configuration_data({
+    'SOVERSION': soversion,
+    'BINDIR': get_option('bindir'),
     'LIBDIR': get_option('libdir'),
     'INCLUDEDIR': get_option('includedir'),
     'HAS_SHARED': get_option('default_library') == 'static' ? 'FALSE' : 'TRUE',

@@ -11,6 +11,12 @@ endif
 if not get_option('f64')
   library_args += '-DWITHOUT_F64'
 endif
+if is_windows and cc.get_id() == 'gcc'
+  library_args += [
+    '-Wa,-muse-unaligned-vector-move', # GCC spills AVX registers as if the stack were aligned for them, which it is not
+    '-Wno-float-conversion', # MinGW's isnan and its like convert in branches that are not taken
+  ]
+endif
 if get_option('debug') or get_option('b_sanitize') != 'none'
   library_args += '-DCHECK_INVARIANTS'
 endif
@@ -72,7 +78,7 @@ foreach isa, flags : instruction_sets
   endforeach
 endforeach
 
-libgradtape = library('gradtape', core_sources,
+libgradtape = library('gradtape', core_sources, resident_library_sources,
   objects: variants,
   c_args: library_args,
   link_args: library_link_args + cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
@@ -86,9 +92,11 @@ libgradtape = library('gradtape', core_sources,
 gradtape_dep = declare_dependency(link_with: libgradtape, include_directories: public_headers, dependencies: libm)
 meson.override_dependency('gradtape', gradtape_dep)
 
+own_folder = is_macos ? '@loader_path' : '$ORIGIN'
+
 subdir('io')
 if with_io
-  libgradtape_io = library('gradtape-io', io_sources,
+  libgradtape_io = library('gradtape-io', io_sources, resident_library_sources,
     c_args: library_args,
     link_args: library_link_args + io_link_args,
     include_directories: includes,
@@ -96,7 +104,7 @@ if with_io
     gnu_symbol_visibility: 'hidden',
     version: meson.project_version(),
     soversion: soversion,
-    install_rpath: '$ORIGIN',
+    install_rpath: own_folder,
     install: true,
   )
   gradtape_io_dep = declare_dependency(link_with: libgradtape_io, dependencies: [gradtape_dep, io_users_dependencies])
@@ -113,7 +121,7 @@ if with_linalg
     gnu_symbol_visibility: 'hidden',
     version: meson.project_version(),
     soversion: soversion,
-    install_rpath: '$ORIGIN',
+    install_rpath: own_folder,
     install: true,
   )
   gradtape_linalg_dep = declare_dependency(link_with: libgradtape_linalg, dependencies: gradtape_dep)

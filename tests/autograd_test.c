@@ -98,11 +98,9 @@ TEST(allowing_unused_inputs_does_not_hide_a_forgotten_create_graph) {
 }
 
 TEST(the_graph_as_graphviz) {
-    char text[512] = "";
-    FILE *stream = fmemopen(text, sizeof text, "w");
+    FILE *stream = open_scratch();
     gt_print_graph(stream, total(own_exp(LEAF(1, 2), RIGHT, false)));
-    fclose(stream);
-    ck_assert_str_eq(text, "digraph tape {\n    node [shape=box];\n    n1 [label=\"leaf\\nF64 [2]\", shape=ellipse];\n"
+    expect_written(stream, "digraph tape {\n    node [shape=box];\n    n1 [label=\"leaf\\nF64 [2]\", shape=ellipse];\n"
                            "    n3 [label=\"my \\\"exp\\\" &amp; co\\nF64 [2]\"];\n    n1 -> n3;\n"
                            "    n4 [label=\"gt_sum\\nF64 []\"];\n    n3 -> n4;\n}\n");
 }

@@ -3,8 +3,6 @@
 #include "support.h"
 
 #include <gradtape/linalg.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define MATRIX(n, ...) gt_reshape(VECTOR(__VA_ARGS__), GT_DIMS(n, -1))
 
@@ -395,7 +393,7 @@ TEST_EACH(extreme_values_never_upset_lapack, 12) {
 /* ---- Reads past the end, which some kernels of BLIS make. CI runs this on each BLAS. */
 
 static size_t whole_pages(size_t size) {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = page_size();
     return (size + page - 1) / page * page;
 }
 
@@ -403,14 +401,12 @@ static size_t whole_pages(size_t size) {
 static void *allocate_guarded(void *user, size_t size, size_t alignment) {
     (void)user;
     const size_t room = whole_pages(size);
-    char *pages = mmap(NULL, room + whole_pages(1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ck_assert(pages != MAP_FAILED && mprotect(pages + room, whole_pages(1), PROT_NONE) == 0);
-    return pages + (room - size) / alignment * alignment;
+    return map_guarded(room) + (room - size) / alignment * alignment;
 }
 
 static void release_guarded(void *user, void *block, size_t size) {
     (void)user;
-    munmap((char *)block - (uintptr_t)block % whole_pages(1), whole_pages(size) + whole_pages(1));
+    unmap_guarded((char *)block - (uintptr_t)block % page_size(), whole_pages(size));
 }
 
 TEST_EACH(lapack_stays_inside_its_workspace, FUNCTIONS) {

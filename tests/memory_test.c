@@ -26,6 +26,10 @@ static void *chain(void *backward) {
     return NULL;
 }
 
+#ifndef PTHREAD_STACK_MIN /* on Windows */
+#define PTHREAD_STACK_MIN 0
+#endif
+
 TEST_EACH(a_long_chain_needs_no_stack, 2) {
     pthread_attr_t small;
     pthread_t thread;

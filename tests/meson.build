@@ -34,7 +34,11 @@ endif
 test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix + only_set_args
 test_args += '-DPROJECT_VERSION="@0@"'.format(meson.project_version())
 test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
-support = static_library('support', 'support.c', 'op_table.c', models, c_args: test_args, dependencies: test_dependencies)
+system_kind = is_windows ? 'windows' : 'posix'
+support = static_library('support', 'support.c', 'system_@0@.c'.format(system_kind), 'op_table.c', models,
+  c_args: test_args,
+  dependencies: test_dependencies,
+)
 
 # NAME is the program NAME_test.c. The slowest come first, so that the others run beside them.
 suites = [
@@ -87,7 +91,7 @@ foreach suite : suites
   test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [], suite: suite in long_suites ? ['long'] : [])
 endforeach
 
-if with_blis
+if with_blis and not is_macos # whose linker has no --wrap
   # It has the library's objects, so that the linker can put its own functions between them and BLIS.
   program = executable('blis_test', 'blis_test.c',
     c_args: test_args,

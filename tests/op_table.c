@@ -5,9 +5,7 @@
 
 enum { MAX_TEMPORARIES = 64 };
 
-/* Weak, as most suites link no rows. */
-extern op_row_maker *const __start_op_rows[] __attribute__((weak));
-extern op_row_maker *const __stop_op_rows[] __attribute__((weak));
+DECLARE_COLLECTION(op_row_maker *, op_rows);
 
 static struct {
     bool wanted;

@@ -32,13 +32,9 @@ static gt_tensor everything_in(gt_params *set) {
 }
 
 static void expect_summary(gt_params *set, const char *expected) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
+    FILE *stream = open_scratch();
     gt_params_print(stream, set);
-    ck_assert_int_eq(fclose(stream), 0);
-    ck_assert_str_eq(text, expected);
-    free(text);
+    expect_written(stream, expected);
 }
 
 /* ---- Names and layers */

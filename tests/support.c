@@ -4,10 +4,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-extern const test_entry *const __start_tests[], *const __stop_tests[];
+DECLARE_COLLECTION(const test_entry *, tests);
 
 gt_context *ctx;
 const char *const instruction_sets[INSTRUCTION_SETS] = {"baseline", "avx2", "avx512"};
@@ -22,13 +20,13 @@ static void *allocate(void *user, size_t size, size_t alignment) {
     enum { LARGEST_BLOCK = 1 << 30 }; /* which a 32-bit process can have too */
     if (grants-- <= 0 || size > LARGEST_BLOCK) return NULL;
     outstanding += size;
-    return memset(aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment), 0xFF, size);
+    return memset(allocate_aligned(size, alignment), 0xFF, size);
 }
 
 static void release(void *user, void *block, size_t size) {
     (void)user;
     outstanding -= size;
-    free(block);
+    free_aligned(block);
 }
 
 void grant_allocations(int64_t count) { grants = count; }
@@ -42,10 +40,10 @@ static void tear_down(void) {
 
 void restart(gt_options options, const char *isa) {
     tear_down();
-    if (isa) setenv("GRADTAPE_ISA", isa, 1);
+    if (isa) set_variable("GRADTAPE_ISA", isa);
     options.allocator = (gt_allocator){allocate, release, NULL};
     ctx = gt_context_new(&options);
-    if (isa) unsetenv("GRADTAPE_ISA");
+    if (isa) set_variable("GRADTAPE_ISA", NULL);
 }
 
 static bool can_run(int isa) {
@@ -115,7 +113,7 @@ gt_tensor recorded_gradient(gt_tensor output, gt_tensor seed, gt_tensor input) {
     return grad;
 }
 
-static void unmap(void *pages) { munmap(pages, *(size_t *)pages); }
+static void unmap(void *pages) { unmap_guarded(pages, *(size_t *)pages); }
 
 gt_tensor guarded(gt_tensor t, bool scrambled) {
     const gt_dims shape = gt_shape(t);
@@ -129,10 +127,9 @@ gt_tensor guarded(gt_tensor t, bool scrambled) {
         if (strides.at[axis] > 0) above += (shape.at[axis] - 1) * step;
         step *= shape.at[axis];
     }
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE), room = ((size_t)(step * size) / page + 2) * page;
-    char *pages = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ck_assert(pages != MAP_FAILED && mprotect(pages + room, page, PROT_NONE) == 0);
-    *(size_t *)pages = room + page;
+    const size_t room = ((size_t)(step * size) / page_size() + 2) * page_size();
+    char *pages = map_guarded(room);
+    *(size_t *)pages = room;
     const gt_tensor copy = gt_wrap_strided(ctx, dtype, shape, strides, pages + room - (above + 1) * size, unmap, pages);
     gt_copy(copy, t);
     return copy;
@@ -184,6 +181,14 @@ void expect_close_at(const char *file, int line, const char *what, gt_tensor act
             fail_case_at(file, line, "%s, %s: element %ld is %.17g, not %.17g", what, tensor_text(actual), (long)i,
                          a[i], e[i]);
     gt_scope_end(scope);
+}
+
+void expect_written(FILE *scratch, const char *expected) {
+    char text[2048];
+    rewind(scratch);
+    text[fread(text, 1, sizeof text - 1, scratch)] = '\0';
+    ck_assert_int_eq(fclose(scratch), 0);
+    ck_assert_str_eq(text, expected);
 }
 
 void log_message(const char *message) {
@@ -261,7 +266,10 @@ static bool is_listed(char **names, const char *name) {
 
 static void begin_test(void) {
     case_name[0] = '\0';
-    grants = INT64_MAX; /* without fork, the test before this one may have left it low */
+    /* Without fork, a test that failed has left these as they were. */
+    grants = INT64_MAX;
+    ctx = NULL;
+    outstanding = 0;
     set_up();
 }
 

@@ -4,6 +4,7 @@
 #define TESTS_SUPPORT_H
 
 #include "collected.h"
+#include "system.h"
 
 #include <gradtape/check.h>
 #include <gradtape/gradtape.h>
@@ -83,6 +84,9 @@ void expect_close_at(const char *file, int line, const char *what, gt_tensor act
 /* Evaluates `call`, expects this error with `text` in its message, and clears it. */
 #define expect_error(call, status, text) ((void)(call), expect_error_at(__FILE__, __LINE__, status, text))
 void expect_error_at(const char *file, int line, gt_status status, const char *text);
+
+/* Closes a stream from open_scratch, and expects that this text was written to it. */
+void expect_written(FILE *scratch, const char *expected);
 
 /* For CI's check that a test reaches every message. expect_error calls it. */
 void log_message(const char *message);

@@ -2,11 +2,9 @@
 #include "support.h"
 
 static void expect_printed(gt_tensor t, const char *expected) {
-    char text[512] = "";
-    FILE *stream = fmemopen(text, sizeof text, "w");
+    FILE *stream = open_scratch();
     gt_print(stream, t);
-    fclose(stream);
-    ck_assert_str_eq(text, expected);
+    expect_written(stream, expected);
 }
 
 TEST(printing) {

@@ -10,11 +10,16 @@
 #define GT_END_DECLS
 #endif
 
-#ifdef __GNUC__
+/* On Windows the linker picks a DLL's exports, so a program is compiled alike for the DLL and the static library. */
+#if defined(__GNUC__) && (defined(__clang__) || !defined(_WIN32))
 #define GT_API __attribute__((visibility("default")))
-#define GT_MUST_USE __attribute__((warn_unused_result))
 #else
 #define GT_API
+#endif
+
+#ifdef __GNUC__
+#define GT_MUST_USE __attribute__((warn_unused_result))
+#else
 #define GT_MUST_USE
 #endif
 

@@ -33,10 +33,10 @@ typedef struct gradient_hook {
 struct node {
     int32_t refs; /* from values, later nodes and visits */
     size_class bin;
-    uint8_t rank;       /* of its result */
-    unsigned dtype : 2; /* likewise */
-    bool consumed : 1;  /* a backward pass has dropped its saved values */
-    bool frozen : 1;    /* a leaf that is frozen or has ended */
+    uint8_t rank;      /* of its result */
+    uint8_t dtype : 2; /* likewise. Windows packs only bit-fields whose types have one size */
+    bool consumed : 1; /* a backward pass has dropped its saved values */
+    bool frozen : 1;   /* a leaf that is frozen or has ended */
     uint64_t number;
     uint64_t leaves; /* has the bit of each leaf that it depends on; leaves share bits once there are many */
     union {

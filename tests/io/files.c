@@ -1,33 +1,24 @@
 #include "files.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static char folder[] = "/tmp/gradtape-io-XXXXXX";
+static const char *folder;
 static pid_t owner;
 
-int empty_folder(void) {
-    DIR *listing = opendir(folder);
-    if (!listing) return 0;
-    int count = 0;
-    for (const struct dirent *e = readdir(listing); e; e = readdir(listing)) {
-        count += !unlinkat(dirfd(listing), e->d_name, 0);
-    }
-    closedir(listing);
-    return count;
-}
+int empty_folder(void) { return remove_files_in(folder); }
 
 __attribute__((constructor)) static void make_folder(void) {
-    if (!mkdtemp(folder)) abort();
+    folder = make_temporary_folder();
+    if (!folder) abort();
     owner = getpid();
 }
 
 __attribute__((destructor)) static void remove_folder(void) {
     if (getpid() != owner) return;
     empty_folder();
-    rmdir(folder);
+    if (chdir("/") == 0) rmdir(folder); /* Windows removes no folder that is in use */
 }
 
 void enter_folder(void) {

@@ -1,10 +1,7 @@
 /* What holds for files of every format. */
 #include "files.h"
 
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
+#include <string.h>
 #include <unistd.h>
 
 /* ---- Round trips */
@@ -38,7 +35,19 @@ TEST(the_longest_empty_shape_comes_back) {
     gt_load_safetensors("t", NAMED({"t", t}));
 }
 
-/* ---- Paths, and failures of the system */
+/* In text mode, Windows would change the first two bytes, and stop at the third. */
+TEST(every_byte_comes_back_from_a_file_of_many_megabytes) {
+    enum { ROWS = 17 << 10, COLUMNS = 1001 };
+    enter_folder();
+    const gt_tensor row = append(INDICES('\r', '\n', 0x1A), gt_uniform(ctx, GT_I64, GT_DIMS(COLUMNS - 3), 0, 256));
+    const gt_tensor bytes = gt_clone(gt_expand(gt_cast(row, GT_U8), GT_DIMS(ROWS, COLUMNS)));
+    gt_save_npy("t", bytes);
+    const gt_tensor loaded = gt_load_npy(ctx, "t");
+    ck_assert_int_eq(gt_numel(loaded), gt_numel(bytes));
+    ck_assert_int_eq(memcmp(gt_data(loaded, GT_U8), gt_data(bytes, GT_U8), (size_t)gt_numel(bytes)), 0);
+}
+
+/* ---- Paths and damage. disk_*_test.c have the failures of the system. */
 
 TEST(a_file_that_is_cut_short_anywhere_is_refused) {
     static const char *const paths[] = {FIXTURE("fortran.npy"), FIXTURE("i2.idx"), FIXTURE("u1.idx.gz"),
@@ -61,114 +70,28 @@ TEST(a_file_that_is_cut_short_anywhere_is_refused) {
 
 TEST(paths_that_are_refused) {
     enter_folder();
-    ck_assert_int_eq(mkfifo("pipe", 0600), 0);
     expect_error(gt_load_npy(ctx, NULL), GT_ERROR_ARGUMENT, "gt_load_npy: NULL: a path is needed");
     expect_error(gt_load_idx(ctx, "absent"), GT_ERROR_IO, "gt_load_idx: absent: cannot open it: No such file");
     expect_error(gt_load_npy(ctx, "."), GT_ERROR_IO, "it is not a regular file");
-    expect_error(gt_load_idx(ctx, "pipe"), GT_ERROR_IO, "it is not a regular file");
     expect_error(gt_save_npy(NULL, VECTOR(1)), GT_ERROR_ARGUMENT, "a path is needed");
-    expect_error(gt_save_npy("pipe", VECTOR(1)), GT_ERROR_IO, "it is not a regular file");
     expect_error(gt_save_npy("absent/t", VECTOR(1)), GT_ERROR_IO, "cannot open it: No such file");
-    expect_error(gt_save_npy("pipe/t", VECTOR(1)), GT_ERROR_IO, "cannot open it: Not a directory");
     ck_assert(gt_is_failed(gt_load_npy(NULL, FIXTURE("scalar.npy"))));
     ck_assert_int_eq(gt_save_npy("t", GT_NONE), GT_ERROR_ARGUMENT);
     const gt_tensor ended = VECTOR(1);
     gt_release(ended);
     expect_error(gt_save_npy("t", ended), GT_ERROR_EXPIRED, "released");
     expect_error(gt_save_safetensors("t", NAMED({"t", ended})), GT_ERROR_EXPIRED, "released");
+    ck_assert_int_eq(empty_folder(), 0);
+}
+
+TEST(a_path_may_have_any_letters) {
+    static const char path[] = "Größe 重み 🙂.gz";
+    enter_folder();
+    gt_save_npy(path, VECTOR(1));
+    gt_save_npy(path, VECTOR(2));
+    expect_values(gt_load_npy(ctx, path), 2);
+    expect_error(gt_load_idx(ctx, path), GT_ERROR_FORMAT, path);
     ck_assert_int_eq(empty_folder(), 1);
-}
-
-#ifdef __linux__
-/* A regular file whose first bytes cannot be read: no process has memory at address 0. */
-TEST(a_read_that_fails) {
-    expect_error(gt_load_npy(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
-    expect_error(gt_load_idx(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
-    expect_error(gt_load_safetensors("/proc/self/mem", NAMED({"t", VECTOR(1)})), GT_ERROR_IO, "cannot read it");
-}
-#endif
-
-TEST(a_save_keeps_links_and_permissions) {
-    enter_folder();
-    gt_save_npy("t", VECTOR(1));
-    ck_assert(chmod("t", 0640) == 0 && symlink("t", "link") == 0);
-    gt_save_npy("link", VECTOR(2));
-    expect_values(gt_load_npy(ctx, "t"), 2);
-    struct stat status;
-    ck_assert(lstat("link", &status) == 0 && S_ISLNK(status.st_mode));
-    ck_assert(stat("t", &status) == 0 && (status.st_mode & 0777) == 0640);
-}
-
-TEST(a_save_through_dangling_links_creates_their_target) {
-    enter_folder();
-    ck_assert(mkdir("sub", 0700) == 0 && symlink("sub/inner", "outer") == 0 && symlink("../t", "sub/inner") == 0);
-    gt_save_npy("outer", VECTOR(2));
-    expect_values(gt_load_npy(ctx, "t"), 2);
-    expect_values(gt_load_npy(ctx, "sub/inner"), 2);
-    struct stat status;
-    ck_assert(lstat("outer", &status) == 0 && S_ISLNK(status.st_mode));
-    ck_assert(unlink("sub/inner") == 0 && rmdir("sub") == 0);
-
-    expect_error(gt_save_npy("outer", VECTOR(2)), GT_ERROR_IO, "cannot open it: No such file");
-    ck_assert_int_eq(symlink("loop", "loop"), 0);
-    expect_error(gt_save_npy("loop", VECTOR(2)), GT_ERROR_IO, "cannot open it: Too many levels");
-    ck_assert_int_eq(empty_folder(), 3);
-}
-
-static gt_status save(bool npy, gt_tensor t) {
-    return npy ? gt_save_npy("t", t) : gt_save_safetensors("t", NAMED({"t", t}));
-}
-
-static gt_tensor load(bool npy, gt_dims shape) {
-    if (npy) return gt_load_npy(ctx, "t");
-    const gt_tensor t = gt_empty(ctx, GT_F64, shape);
-    gt_load_safetensors("t", NAMED({"t", t}));
-    return t;
-}
-
-/* Returns the limit that there was. */
-static rlim_t limit_file_size(rlim_t size) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_FSIZE, &limit);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){size, limit.rlim_max});
-    return limit.rlim_cur;
-}
-
-TEST_EACH(a_save_that_fails_leaves_the_old_file, 2) {
-    enter_folder();
-    save(_i, VECTOR(1, 2));
-    const gt_tensor large = noise(GT_F64, GT_DIMS(4096));
-    signal(SIGXFSZ, SIG_IGN);
-    /* In the header, in the data, and in the last bytes, which only the flush writes. */
-    for (rlim_t size = 4; size < 32800; size += 16382) {
-        const rlim_t before = limit_file_size(size);
-        save(_i, large);
-        limit_file_size(before);
-        expect_error(0, GT_ERROR_IO, "t: cannot write it: File too large");
-        expect_values(load(_i, GT_DIMS(2)), 1, 2);
-    }
-    ck_assert_int_eq(empty_folder(), 1);
-}
-
-static void die(int number) {
-    (void)number;
-    raise(SIGKILL);
-}
-
-TEST_EACH(a_save_that_is_killed_leaves_the_old_file, 2) {
-    enter_folder();
-    save(_i, VECTOR(1, 2));
-    const pid_t child = fork();
-    if (child == 0) {
-        signal(SIGXFSZ, die);
-        limit_file_size(10000);
-        _exit(save(_i, noise(GT_F64, GT_DIMS(4096))));
-    }
-    int status = 0;
-    ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-    expect_values(load(_i, GT_DIMS(2)), 1, 2);
-    save(_i, VECTOR(3));
-    expect_values(load(_i, GT_DIMS(1)), 3);
 }
 
 /* ---- Each allocation fails in turn */
@@ -211,3 +134,16 @@ TEST(loading_without_memory) {
 }
 
 TEST(saving_without_memory) { fail_each_allocation(prepare, save_both, NULL); }
+
+/* A copy of the view is made when the header has been written. */
+TEST(a_save_that_fails_halfway_leaves_the_old_file) {
+    enter_folder();
+    gt_save_npy("t", VECTOR(1, 2));
+    const gt_tensor view = gt_expand(VECTOR(3), GT_DIMS(1 << 20));
+    grant_allocations(0);
+    gt_save_npy("t", view);
+    grant_allocations(INT64_MAX);
+    expect_error(0, GT_ERROR_MEMORY, "out of memory");
+    expect_values(gt_load_npy(ctx, "t"), 1, 2);
+    ck_assert_int_eq(empty_folder(), 1);
+}

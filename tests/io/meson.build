@@ -3,6 +3,7 @@ io_test_support = static_library('io_test_support', 'files.c', c_args: test_args
 # NAME is the program NAME_test.c.
 io_suites = [
   'files',
+  'disk_' + system_kind,
   'safetensors',
   'in_memory',
   'npy',

@@ -76,7 +76,7 @@ TEST(the_widest_instruction_set_is_the_default) {
     for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
         if (restart_on(isa, 1)) widest = isa;
     }
-    unsetenv("GRADTAPE_ISA");
+    set_variable("GRADTAPE_ISA", NULL);
     restart((gt_options){0}, NULL);
     ck_assert_str_eq(gt_instruction_set(ctx), instruction_sets[widest]);
     restart((gt_options){0}, instruction_sets[INSTRUCTION_SETS - 1]);

@@ -4,7 +4,7 @@ gradtape_to_c = executable('gradtape-to-c', 'main.c', 'model.c', 'source.c',
   link_args: io_link_args,
   include_directories: includes,
   dependencies: [gradtape_dep, io_dependencies],
-  install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
+  install_rpath: own_folder / '..' / get_option('libdir'),
   install: true,
 )
 # A cross build needs the one that is installed on the machine that builds.
