@@ -192,15 +192,16 @@ bool gt__open_stream(file *f) {
  * LocalFree. They stay NULL on a file system that has none. */
 static bool inspect_target(draft *d, PSECURITY_DESCRIPTOR *rights) {
     const file *f = &d->file;
+    const DWORD attributes = GetFileAttributesW(d->paths->target); /* of a link itself */
+    const bool exists = attributes != INVALID_FILE_ATTRIBUTES;
+    if (exists && (attributes & FILE_ATTRIBUTE_READONLY)) {
+        SetLastError(ERROR_ACCESS_DENIED);
+        return report_last_error(f, "open");
+    }
     HANDLE old = open_existing(d->paths->target, GENERIC_WRITE | FILE_READ_ATTRIBUTES);
     if (old == INVALID_HANDLE_VALUE) {
-        const DWORD code = GetLastError();
         /* A link to nothing is refused, as the new file would take the link's place. */
-        if (code == ERROR_FILE_NOT_FOUND && GetFileAttributesW(d->paths->target) == INVALID_FILE_ATTRIBUTES) {
-            return true;
-        }
-        SetLastError(code);
-        return report_last_error(f, "open");
+        return (!exists && GetLastError() == ERROR_FILE_NOT_FOUND) || report_last_error(f, "open");
     }
     if (check_regular(f, old, NULL) && !follow_links(d->paths, old)) report_last_error(f, "open");
     if (is_ok(f)) (void)GetSecurityInfo(old, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL, NULL, NULL, NULL, rights);

@@ -90,16 +90,16 @@ TEST(a_save_keeps_access_rights) {
     enter_folder();
     gt_save_npy("t", VECTOR(1));
     char *inherited = rights_of("t");
-    PSECURITY_DESCRIPTOR open_to_all;
+    PSECURITY_DESCRIPTOR users_only;
     ck_assert(
-        ConvertStringSecurityDescriptorToSecurityDescriptorA("D:P(A;;FA;;;WD)", SDDL_REVISION_1, &open_to_all, NULL));
-    ck_assert(SetFileSecurityA("t", DACL_SECURITY_INFORMATION, open_to_all));
+        ConvertStringSecurityDescriptorToSecurityDescriptorA("D:P(A;;FA;;;AU)", SDDL_REVISION_1, &users_only, NULL));
+    ck_assert(SetFileSecurityA("t", DACL_SECURITY_INFORMATION, users_only));
     char *before = rights_of("t");
     ck_assert_str_ne(before, inherited);
     gt_save_npy("t", VECTOR(2));
     char *after = rights_of("t");
     ck_assert_str_eq(after, before);
-    LocalFree(open_to_all);
+    LocalFree(users_only);
     LocalFree(inherited);
     LocalFree(before);
     LocalFree(after);
