@@ -1,11 +1,20 @@
 /* Pipes, links, permissions and failures of the system, where it is like POSIX. */
 #include "files.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* C libraries word some errors differently. */
+static const char *because(const char *failure, int error) {
+    static char text[128];
+    (void)snprintf(text, sizeof text, "%s: %s", failure, strerror(error));
+    return text;
+}
 
 TEST(a_pipe_is_refused) {
     enter_folder();
@@ -19,8 +28,8 @@ TEST(a_pipe_is_refused) {
 #ifdef __linux__
 /* A regular file whose first bytes cannot be read: no process has memory at address 0. */
 TEST(a_read_that_fails) {
-    expect_error(gt_load_npy(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
-    expect_error(gt_load_idx(ctx, "/proc/self/mem"), GT_ERROR_IO, "cannot read it: Input/output error");
+    expect_error(gt_load_npy(ctx, "/proc/self/mem"), GT_ERROR_IO, because("cannot read it", EIO));
+    expect_error(gt_load_idx(ctx, "/proc/self/mem"), GT_ERROR_IO, because("cannot read it", EIO));
     expect_error(gt_load_safetensors("/proc/self/mem", NAMED({"t", VECTOR(1)})), GT_ERROR_IO, "cannot read it");
 }
 #endif
@@ -48,7 +57,7 @@ TEST(a_save_through_dangling_links_creates_their_target) {
 
     expect_error(gt_save_npy("outer", VECTOR(2)), GT_ERROR_IO, "cannot open it: No such file");
     ck_assert_int_eq(symlink("loop", "loop"), 0);
-    expect_error(gt_save_npy("loop", VECTOR(2)), GT_ERROR_IO, "cannot open it: Too many levels");
+    expect_error(gt_save_npy("loop", VECTOR(2)), GT_ERROR_IO, because("cannot open it", ELOOP));
     ck_assert_int_eq(empty_folder(), 3);
 }
 
