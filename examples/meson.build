@@ -33,3 +33,7 @@ check = dependency('check', version: '>=0.15', required: false)
 if check.found()
   executable('kernel_check', 'kernel_check.c', dependencies: [gradtape_dep, check])
 endif
+
+if host_machine.system() == 'emscripten'
+  subdir('web')
+endif
