@@ -201,6 +201,7 @@ TEST_EACH(activations_far_out, INSTRUCTION_SETS) {
 }
 
 TEST_EACH(functions_hold_in_every_rounding_mode, INSTRUCTION_SETS) {
+    if (is_skipped(NEEDS_ROUNDING_MODES)) return;
     if (!restart_on(_i, 1)) return;
     gt_tensor (*const functions[])(gt_tensor) = {gt_sin,  gt_cos,     gt_erf,  gt_atan,     gt_round,
                                                  gt_tanh, gt_sigmoid, gt_gelu, gt_softplus, gt_silu};

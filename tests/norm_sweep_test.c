@@ -263,6 +263,7 @@ TEST_EACH(losses_in_f64_survive_a_sum_that_overflows, INSTRUCTION_SETS) {
 }
 
 TEST_EACH(any_rounding_mode_gives_nearly_the_same, INSTRUCTION_SETS) {
+    if (is_skipped(NEEDS_ROUNDING_MODES)) return;
     if (!restart_on(_i, 1)) return;
     const int modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
     const gt_tensor x = gt_scale(noise(GT_F32, shapes[0]), 4);

@@ -14,6 +14,7 @@ static void *train_alone(void *loss) {
 }
 
 TEST(contexts_on_eight_threads_are_independent) {
+    if (is_skipped(NEEDS_THREADS)) return;
     pthread_t threads[8];
     double losses[8];
     for (int i = 0; i < 8; i++)
@@ -34,6 +35,7 @@ static void *release_all(void *handles) {
 }
 
 TEST(other_threads_can_release_kept_handles_while_the_context_works) {
+    if (is_skipped(NEEDS_THREADS)) return;
     static gt_tensor kept[2][RELEASED];
     pthread_t threads[2];
     for (int t = 0; t < 2; t++) {

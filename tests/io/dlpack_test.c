@@ -191,6 +191,7 @@ TEST(a_deleter_on_the_lending_thread_lets_go_at_once) {
 }
 
 TEST(a_deleter_on_another_thread_leaves_the_work_to_the_next_call) {
+    if (is_skipped(NEEDS_THREADS)) return;
     pthread_join(start_deleting(make_loans()), NULL);
     ck_assert_int_eq(releases, 0);
     (void)VECTOR(1);
@@ -198,6 +199,7 @@ TEST(a_deleter_on_another_thread_leaves_the_work_to_the_next_call) {
 }
 
 TEST(deleters_may_run_while_the_context_works) {
+    if (is_skipped(NEEDS_THREADS)) return;
     const pthread_t thread = start_deleting(make_loans());
     while (releases < LOAN_COUNT) {
         const gt_scope scope = gt_scope_begin(ctx);
@@ -208,6 +210,7 @@ TEST(deleters_may_run_while_the_context_works) {
 }
 
 TEST(deleters_may_run_during_and_after_the_end_of_the_context) {
+    if (is_skipped(NEEDS_THREADS)) return;
     const pthread_t thread = start_deleting(make_loans());
     restart((gt_options){0}, NULL);
     pthread_join(thread, NULL);
