@@ -106,6 +106,14 @@ class Page(unittest.TestCase):
         self.assertEqual(self.number("step"), step)
         self.assertEqual(self.element("pause").text, "Resume")
 
+    def test_stops_at_the_last_step(self):
+        self.assertEqual(self.load(), "")
+        last = self.browser.execute_script("step = LAST_STEP - 3; return LAST_STEP")
+        self.wait_until(lambda: self.element("pause").text == "Done")
+        self.assertEqual(self.number("step"), last)
+        self.element("restart").click()
+        self.wait_until(lambda: 0 < self.number("step") < last)
+
     def test_fits_a_phone(self):
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
         self.addCleanup(self.browser.execute_cdp_cmd, "Emulation.clearDeviceMetricsOverride", {})

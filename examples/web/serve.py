@@ -23,5 +23,6 @@ try:
 except OSError as error:
     sys.exit(f"Cannot serve on port {port}: {error.strerror}. Choose another with --port, or --port 0 for a free one.")
 with server, suppress(KeyboardInterrupt):
-    print(f"Open http://{server.socket.getsockname()[0]}:{server.server_port}/ in a browser. Ctrl-C stops the server.", flush=True)
+    host, bound_port = server.socket.getsockname()
+    print(f"Open http://{host}:{bound_port}/ in a browser. Ctrl-C stops the server.", flush=True)
     server.serve_forever()
