@@ -30,13 +30,21 @@ static void *chain(void *backward) {
 #define PTHREAD_STACK_MIN 0
 #endif
 
-TEST_EACH(a_long_chain_needs_no_stack, 2) {
+static void chain_on_a_small_stack(bool *backward) {
     pthread_attr_t small;
     pthread_t thread;
-    bool backward_is_due = _i;
     pthread_attr_init(&small);
     ck_assert_int_eq(pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN > 65536 ? PTHREAD_STACK_MIN : 65536), 0);
-    ck_assert(pthread_create(&thread, &small, chain, &backward_is_due) == 0 && pthread_join(thread, NULL) == 0);
+    ck_assert(pthread_create(&thread, &small, chain, backward) == 0 && pthread_join(thread, NULL) == 0);
+}
+
+TEST_EACH(a_long_chain_needs_no_stack, 2) {
+    bool backward_is_due = _i;
+    if (platform_has(NEEDS_THREADS)) {
+        chain_on_a_small_stack(&backward_is_due);
+    } else {
+        chain(&backward_is_due);
+    }
     ck_assert(!backward_is_due);
     ck_assert_uint_eq(gt_memory_usage(ctx).live_bytes, 0);
 }

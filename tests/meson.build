@@ -33,7 +33,17 @@ endif
 
 test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix + only_set_args
 test_args += '-DPROJECT_VERSION="@0@"'.format(meson.project_version())
-test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, dependency('threads')]
+if host_machine.system() == 'emscripten'
+  # No threads: every object would have to be built for shared memory.
+  test_system = declare_dependency(link_args: [
+    '-sNODERAWFS', '-sEXIT_RUNTIME', # the computer's own files, and an exit status
+    '-sWASM_BIGINT', # spares emcc a slow rewriting of the module
+    '-Wl,--no-gc-sections', # wasm-ld would drop what is COLLECTED
+  ])
+else
+  test_system = dependency('threads')
+endif
+test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, test_system]
 system_kind = is_windows ? 'windows' : 'posix'
 support = static_library('support', 'support.c', 'system_@0@.c'.format(system_kind), 'op_table.c', models,
   c_args: test_args,
@@ -104,11 +114,12 @@ if with_blis and not is_macos # whose linker has no --wrap
 endif
 
 if add_languages('cpp', required: false, native: false)
-  foreach suite, handling : {'cpp': 'default', 'cpp_without_exceptions': 'none'}
+  foreach suite, handling : {'cpp': [], 'cpp_without_exceptions': ['-fno-exceptions']}
     program = executable(suite + '_test', 'cpp_test.cpp',
       link_with: support,
       dependencies: test_dependencies,
-      override_options: ['cpp_std=c++17', 'cpp_eh=' + handling],
+      cpp_args: handling, # Meson ignores cpp_eh for Emscripten
+      override_options: ['cpp_std=c++17'],
     )
     test(suite, program)
   endforeach

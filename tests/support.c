@@ -66,7 +66,7 @@ bool restart_on(int isa, int threads) {
     return true;
 }
 
-static bool platform_has(facility needed) {
+bool platform_has(facility needed) {
 #if defined(__EMSCRIPTEN__)
     (void)needed;
     return false;
@@ -80,10 +80,9 @@ static bool platform_has(facility needed) {
 
 bool is_skipped(facility needed) {
     static const char *const names[] = {
-        [NEEDS_FORK] = "fork",
-        [NEEDS_GUARD_PAGES] = "guard pages",
-        [NEEDS_THREADS] = "threads",
-        [NEEDS_ROUNDING_MODES] = "rounding modes",
+        [NEEDS_FORK] = "fork",         [NEEDS_GUARD_PAGES] = "guard pages",
+        [NEEDS_THREADS] = "threads",   [NEEDS_ROUNDING_MODES] = "rounding modes",
+        [NEEDS_PIPES] = "named pipes", [NEEDS_FILE_SIZE_LIMITS] = "limit on the size of files",
     };
     if (platform_has(needed)) return false;
     printf("SKIPPED: %s, as this platform has no %s\n", tcase_name(), names[needed]);
@@ -320,6 +319,7 @@ int main(int argc, char **argv) {
     for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
         if (!can_run(isa)) printf("SKIPPED: the %s kernels, which this build or CPU lacks\n", instruction_sets[isa]);
     }
+    if (!platform_has(NEEDS_GUARD_PAGES)) puts("SKIPPED: catching reads past a view, as there are no guard pages");
     (void)fflush(stdout);
     srunner_run_all(runner, CK_ENV);
     const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;

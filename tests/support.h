@@ -36,7 +36,16 @@ extern const char *const instruction_sets[INSTRUCTION_SETS];
  * false, and the caller skips its work; the suite's output names such sets. */
 bool restart_on(int isa, int threads);
 
-typedef enum { NEEDS_FORK, NEEDS_GUARD_PAGES, NEEDS_THREADS, NEEDS_ROUNDING_MODES } facility;
+typedef enum {
+    NEEDS_FORK,
+    NEEDS_GUARD_PAGES,
+    NEEDS_THREADS,
+    NEEDS_ROUNDING_MODES,
+    NEEDS_PIPES,
+    NEEDS_FILE_SIZE_LIMITS,
+} facility;
+
+bool platform_has(facility needed);
 
 /* Whether this platform lacks it. If so the test returns, and the suite's output says that it was skipped and why. */
 bool is_skipped(facility needed);

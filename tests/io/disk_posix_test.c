@@ -17,6 +17,7 @@ static const char *because(const char *failure, int error) {
 }
 
 TEST(a_pipe_is_refused) {
+    if (is_skipped(NEEDS_PIPES)) return;
     enter_folder();
     ck_assert_int_eq(mkfifo("pipe", 0600), 0);
     expect_error(gt_load_idx(ctx, "pipe"), GT_ERROR_IO, "it is not a regular file");
@@ -81,6 +82,7 @@ static rlim_t limit_file_size(rlim_t size) {
 }
 
 TEST_EACH(a_save_that_fails_leaves_the_old_file, 2) {
+    if (is_skipped(NEEDS_FILE_SIZE_LIMITS)) return;
     enter_folder();
     save(_i, VECTOR(1, 2));
     const gt_tensor large = noise(GT_F64, GT_DIMS(4096));
@@ -102,6 +104,7 @@ static void die(int number) {
 }
 
 TEST_EACH(a_save_that_is_killed_leaves_the_old_file, 2) {
+    if (is_skipped(NEEDS_FORK)) return;
     enter_folder();
     save(_i, VECTOR(1, 2));
     const pid_t child = fork();
