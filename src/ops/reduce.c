@@ -219,20 +219,37 @@ static gt_tensor extreme(gt_context *ctx, gt_tensor x, const reduction *r, fold_
 
 static bool is_an_extreme(gt_reduction kind) { return kind == GT_REDUCE_MAX || kind == GT_REDUCE_MIN; }
 
-static gt_tensor reduce_by_kind(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
+/* Carries out some of the kinds. Each public function names its own, so that a static program links no others. */
+typedef gt_tensor reducer(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind);
+
+static gt_tensor to_sum(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
+    return kind == GT_REDUCE_SUM || gt__check_real(ctx, tensor_of(x)->dtype) ? sum(ctx, x, r) : failed(ctx);
+}
+
+static gt_tensor to_extreme(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
+    return extreme(ctx, x, r, kind == GT_REDUCE_MAX ? FOLD_TO_MAX : FOLD_TO_MIN);
+}
+
+static gt_tensor to_logsumexp(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
+    (void)kind;
+    if (!gt__check_real(ctx, tensor_of(x)->dtype)) return failed(ctx);
+    return gt__logsumexp(ctx, x, r->axes, r->result.count, r->result.at);
+}
+
+static gt_tensor to_any_kind(gt_context *ctx, gt_tensor x, const reduction *r, gt_reduction kind) {
     const bool takes_integers = kind == GT_REDUCE_SUM || kind == GT_REDUCE_PROD || is_an_extreme(kind);
     if (!takes_integers && !gt__check_real(ctx, tensor_of(x)->dtype)) return failed(ctx);
     switch (kind) {
     case GT_REDUCE_SUM:
-    case GT_REDUCE_MEAN: return sum(ctx, x, r);
+    case GT_REDUCE_MEAN: return to_sum(ctx, x, r, kind);
     case GT_REDUCE_ASUM:
     case GT_REDUCE_L1: return fold_and_save(ctx, x, r, FOLD_TO_MAGNITUDES, &magnitudes_op);
     case GT_REDUCE_SUMSQ: return fold_and_save(ctx, x, r, FOLD_TO_SQUARES, &squares_op);
     case GT_REDUCE_L2: return fold_and_save_both(ctx, x, r, FOLD_TO_NORM, &norm_op);
-    case GT_REDUCE_MAX: return extreme(ctx, x, r, FOLD_TO_MAX);
-    case GT_REDUCE_MIN: return extreme(ctx, x, r, FOLD_TO_MIN);
+    case GT_REDUCE_MAX:
+    case GT_REDUCE_MIN: return to_extreme(ctx, x, r, kind);
     case GT_REDUCE_LOGSUM: return log_of_sum(ctx, x, r);
-    case GT_REDUCE_LOGSUMEXP: return gt__logsumexp(ctx, x, r->axes, r->result.count, r->result.at);
+    case GT_REDUCE_LOGSUMEXP: return to_logsumexp(ctx, x, r, kind);
     case GT_REDUCE_PROD: return gt__multiply_out(ctx, x, r);
     default: return FAIL(ctx, GT_ERROR_ARGUMENT, "%d is not a gt_reduction", (int)kind);
     }
@@ -244,45 +261,45 @@ static bool kernel_takes_coefficient(gt_dtype dtype, gt_reduction kind, double c
     return fabs(coeff) >= DBL_MIN && fabs(coeff) <= (dtype == GT_F32 ? (double)FLT_MAX : DBL_MAX);
 }
 
-static gt_tensor reduce(gt_context *ctx, gt_tensor x, gt_reduction kind, const gt_dims *given_axes, bool keepdims,
-                        double coeff) {
+static gt_tensor reduce(gt_context *ctx, reducer *method, gt_tensor x, gt_reduction kind, const gt_dims *given_axes,
+                        bool keepdims, double coeff) {
     const tensor *t = tensor_of(x);
     axis_set axes;
     if (!gt__read_axes(ctx, t, given_axes, &axes)) return failed(ctx);
     reduction r = gt__reduction(t, axes, keepdims);
     if (kind == GT_REDUCE_MEAN) r.divisor = (double)terms_of(&r);
-    if (!kernel_takes_coefficient(t->dtype, kind, coeff)) return scaled(reduce_by_kind(ctx, x, &r, kind), coeff);
+    if (!kernel_takes_coefficient(t->dtype, kind, coeff)) return scaled(method(ctx, x, &r, kind), coeff);
     r.factor = coeff;
-    return reduce_by_kind(ctx, x, &r, kind);
+    return method(ctx, x, &r, kind);
 }
 
-static gt_tensor enter_and_reduce(const char *function, gt_tensor x, gt_reduction kind, const gt_dims *axes,
-                                  bool keepdims, double coeff) {
+static gt_tensor enter_and_reduce(const char *function, reducer *method, gt_tensor x, gt_reduction kind,
+                                  const gt_dims *axes, bool keepdims, double coeff) {
     call c;
     gt_context *ctx = gt__enter_op(&c, function, &x, 1);
-    return gt__leave(&c, ok(ctx) ? reduce(ctx, x, kind, axes, keepdims, coeff) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? reduce(ctx, method, x, kind, axes, keepdims, coeff) : GT_NONE);
 }
 
 gt_tensor gt_reduce(gt_tensor x, gt_reduction kind, gt_dims axes, bool keepdims, double coeff) {
-    return enter_and_reduce(__func__, x, kind, &axes, keepdims, coeff);
+    return enter_and_reduce(__func__, to_any_kind, x, kind, &axes, keepdims, coeff);
 }
 
 gt_tensor gt_sum(gt_tensor x, gt_dims axes, bool keepdims) {
-    return enter_and_reduce(__func__, x, GT_REDUCE_SUM, &axes, keepdims, 1);
+    return enter_and_reduce(__func__, to_sum, x, GT_REDUCE_SUM, &axes, keepdims, 1);
 }
 
 gt_tensor gt_mean(gt_tensor x, gt_dims axes, bool keepdims) {
-    return enter_and_reduce(__func__, x, GT_REDUCE_MEAN, &axes, keepdims, 1);
+    return enter_and_reduce(__func__, to_sum, x, GT_REDUCE_MEAN, &axes, keepdims, 1);
 }
 
 gt_tensor gt_max(gt_tensor x, gt_dims axes, bool keepdims) {
-    return enter_and_reduce(__func__, x, GT_REDUCE_MAX, &axes, keepdims, 1);
+    return enter_and_reduce(__func__, to_extreme, x, GT_REDUCE_MAX, &axes, keepdims, 1);
 }
 
 gt_tensor gt_min(gt_tensor x, gt_dims axes, bool keepdims) {
-    return enter_and_reduce(__func__, x, GT_REDUCE_MIN, &axes, keepdims, 1);
+    return enter_and_reduce(__func__, to_extreme, x, GT_REDUCE_MIN, &axes, keepdims, 1);
 }
 
 gt_tensor gt_logsumexp(gt_tensor x, gt_dims axes, bool keepdims) {
-    return enter_and_reduce(__func__, x, GT_REDUCE_LOGSUMEXP, &axes, keepdims, 1);
+    return enter_and_reduce(__func__, to_logsumexp, x, GT_REDUCE_LOGSUMEXP, &axes, keepdims, 1);
 }

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+static rule_function apply_sgd, apply_adam;
+
 static bool has_ended(const gt_optimizer *optimizer) { return !optimizer || !is_live(optimizer->memory.owner); }
 
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer) {
@@ -91,7 +93,8 @@ gt_optimizer *gt_sgd_new(const gt_tensor *params, int count, gt_sgd_options opti
     if (check_not_negative(ctx, "momentum", options.momentum) && options.nesterov && options.momentum == 0) {
         gt__report(ctx, GT_ERROR_ARGUMENT, "nesterov needs a momentum");
     }
-    gt_optimizer *optimizer = new_optimizer(ctx, params, count, &(update_rule){.kind = SGD, .sgd = options});
+    const update_rule rule = {.kind = SGD, .apply = apply_sgd, .sgd = options};
+    gt_optimizer *optimizer = new_optimizer(ctx, params, count, &rule);
     leave_with_status(&c);
     return optimizer;
 }
@@ -111,7 +114,8 @@ gt_optimizer *gt_adam_new(const gt_tensor *params, int count, gt_adam_options op
                    "gt_adam_defaults",
                    options.eps, options.beta1, options.beta2);
     }
-    gt_optimizer *optimizer = new_optimizer(ctx, params, count, &(update_rule){.kind = ADAM, .adam = options});
+    const update_rule rule = {.kind = ADAM, .apply = apply_adam, .adam = options};
+    gt_optimizer *optimizer = new_optimizer(ctx, params, count, &rule);
     leave_with_status(&c);
     return optimizer;
 }
@@ -142,8 +146,7 @@ static const tensor *written(gt_tensor t) {
     return tensor_of(t);
 }
 
-/* `param` is the entry's parameter, or a contiguous copy of it. */
-static void apply_rule(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
+static void apply_sgd(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
     const update_rule *rule = &optimizer->rule;
     const tensor *grad = &gradient_of(leaf_of(e))->tensor;
     const view *rows = leaf_of(e)->rows.view;
@@ -152,42 +155,44 @@ static void apply_rule(gt_context *ctx, const gt_optimizer *optimizer, const opt
                                           .status = GT_ERROR_ARGUMENT,
                                           .message = "weight decay was set, and the step updates only some rows"});
     }
-    if (rule->kind == SGD) {
-        SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype), sgd_problem,
-              {.param = param,
-               .velocity = written(e->state[VELOCITY]),
-               .grad = grad,
-               .lr = tensor_of(optimizer->lr),
-               .rows = rows ? &rows->tensor : NULL,
-               .group = &e->group,
-               .momentum = rule->sgd.momentum,
-               .nesterov = rule->sgd.nesterov});
-    } else {
-        SOLVE(ctx, VARIANT_FOR(ctx, adam, param->dtype), adam_problem,
-              {.param = param,
-               .steps = written(e->state[STEP_COUNT]),
-               .mean = written(e->state[MEAN]),
-               .mean_square = written(e->state[MEAN_SQUARE]),
-               .grad = grad,
-               .lr = tensor_of(optimizer->lr),
-               .group = &e->group,
-               .beta1 = rule->adam.beta1,
-               .beta2 = rule->adam.beta2,
-               .eps = rule->adam.eps,
-               .decoupled = rule->adam.decoupled});
-    }
+    SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype), sgd_problem,
+          {.param = param,
+           .velocity = written(e->state[VELOCITY]),
+           .grad = grad,
+           .lr = tensor_of(optimizer->lr),
+           .rows = rows ? &rows->tensor : NULL,
+           .group = &e->group,
+           .momentum = rule->sgd.momentum,
+           .nesterov = rule->sgd.nesterov});
+}
+
+static void apply_adam(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
+    const update_rule *rule = &optimizer->rule;
+    const tensor *grad = &gradient_of(leaf_of(e))->tensor;
+    SOLVE(ctx, VARIANT_FOR(ctx, adam, param->dtype), adam_problem,
+          {.param = param,
+           .steps = written(e->state[STEP_COUNT]),
+           .mean = written(e->state[MEAN]),
+           .mean_square = written(e->state[MEAN_SQUARE]),
+           .grad = grad,
+           .lr = tensor_of(optimizer->lr),
+           .group = &e->group,
+           .beta1 = rule->adam.beta1,
+           .beta2 = rule->adam.beta2,
+           .eps = rule->adam.eps,
+           .decoupled = rule->adam.decoupled});
 }
 
 static void update(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e) {
     const tensor *param = written(e->param);
     if (param->contiguous) {
-        apply_rule(ctx, optimizer, e, param);
+        optimizer->rule.apply(ctx, optimizer, e, param);
         return;
     }
     /* It is copied only now, as an earlier parameter may share its storage. */
     const tensor *staged = tensor_of(e->staged);
     SOLVE(ctx, gt__copy, copy_problem, {.out = staged, .x = param});
-    apply_rule(ctx, optimizer, e, staged);
+    optimizer->rule.apply(ctx, optimizer, e, staged);
     SOLVE(ctx, gt__copy, copy_problem, {.out = param, .x = staged});
 }
 

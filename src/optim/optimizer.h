@@ -20,9 +20,14 @@ typedef struct {
 
 typedef enum { SGD, ADAM } rule_kind;
 
+/* Steps one parameter. `param` is the entry's, or a contiguous copy of it. */
+typedef void rule_function(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e,
+                           const tensor *param);
+
 /* The options that all parameters share. */
 typedef struct {
     rule_kind kind;
+    rule_function *apply; /* not chosen by the kind, so that a static program links only the rule that it uses */
     union {
         gt_sgd_options sgd;
         gt_adam_options adam;
