@@ -5,7 +5,6 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <memory>
 #include <vector>
 
 namespace {
@@ -34,25 +33,6 @@ struct Simulation {
     }
 };
 
-// gradtape recycles its blocks, so an allocator that never takes anything back is enough.
-struct Arena {
-    std::vector<std::byte> buffer = std::vector<std::byte>(2 << 20);
-    void *next = buffer.data();
-    size_t left = buffer.size();
-
-    static void *allocate(void *user, size_t size, size_t alignment) {
-        Arena &arena = *static_cast<Arena *>(user);
-        void *block = std::align(alignment, size, arena.next, arena.left);
-        if (block) {
-            arena.next = static_cast<std::byte *>(block) + size;
-            arena.left -= size;
-        }
-        return block;
-    }
-
-    static void release(void *, void *, size_t) {}
-};
-
 // One field of every pendulum, in place.
 gt_tensor field(gt_context *ctx, double &first) {
     return gt_wrap_strided(ctx, GT_F64, GT_DIMS(pendulums), GT_DIMS(sizeof(Pendulum) / sizeof first), &first, nullptr,
@@ -77,9 +57,9 @@ gt_tensor misfit(gt_context *ctx, Simulation &simulation, gt_tensor gravity, gt_
 }
 
 // Improves the two guesses in place. Throws gt::error.
-void fit(Simulation &simulation, Arena &arena, double &gravity, double &friction) {
+void fit(Simulation &simulation, std::vector<std::byte> &buffer, double &gravity, double &friction) {
     gt_options options{};
-    options.allocator = {Arena::allocate, Arena::release, &arena};
+    options.allocator = gt_buffer_allocator(buffer.data(), buffer.size());
     const gt::context ctx(options);
     const gt_tensor params[] = {gt_require_grad(gt_wrap(ctx, GT_F64, GT_NO_DIMS, &gravity, nullptr, nullptr)),
                                 gt_require_grad(gt_wrap(ctx, GT_F64, GT_NO_DIMS, &friction, nullptr, nullptr))};
@@ -91,18 +71,18 @@ void fit(Simulation &simulation, Arena &arena, double &gravity, double &friction
         gt_optimizer_step(adam);
         gt::check(ctx);
     }
+    printf("a peak of %zu bytes, in a buffer of %zu\n", gt_memory_usage(ctx).peak_bytes, buffer.size());
 }
 
 } // namespace
 
 int main() try {
     Simulation simulation;
-    Arena arena;
+    std::vector<std::byte> buffer(2 << 20);
     double gravity = 5;
     double friction = 0;
-    fit(simulation, arena, gravity, friction);
+    fit(simulation, buffer, gravity, friction);
     printf("gravity %.4f (truly %.2f), friction %.4f (truly %.2f)\n", gravity, true_gravity, friction, true_friction);
-    printf("used %zu of the buffer's %zu bytes\n", arena.buffer.size() - arena.left, arena.buffer.size());
     const bool found = std::abs(gravity - true_gravity) < 1e-3 && std::abs(friction - true_friction) < 1e-3;
     return found ? 0 : 1;
 } catch (const std::exception &e) {

@@ -1,75 +1,133 @@
-/* An allocator in one fixed buffer. The free gaps form a list in the order of their addresses, and each holds its own
- * entry. A block in use has no header, as `release` is told its size. */
+/* An allocator in one fixed buffer. Large blocks go as low as they can and small ones as high, so that small ones do
+ * not cut up the room between. A block in use has no header, as `release` is told its size. */
+#include "base/buffer.h"
+
 #include "base/memory.h"
 
-/* Every gap starts at a multiple of BLOCK_ALIGNMENT, has such a size, and does not touch another. */
+typedef enum { LOW, HIGH } side;
+
+/* Free memory, which starts with this description of itself. Its address and size are multiples of BLOCK_ALIGNMENT, and
+ * it touches no other gap. A long tape leaves many, so they form a treap: a search tree by address, which is balanced
+ * because each gap also has a higher pseudo-random priority than its children. NULL is an empty tree. */
 typedef struct gap {
-    struct gap *next;
+    struct gap *child[2]; /* on each side */
     size_t size;
+    size_t largest; /* size in its tree */
 } gap;
 
 /* Takes up the first BLOCK_ALIGNMENT bytes of the buffer. */
 typedef struct {
-    gap *lowest;
+    gap *gaps;
+    size_t capacity;
 } buffer;
 
-static size_t padding_to_align(uintptr_t number) { return (size_t)(-number % BLOCK_ALIGNMENT); }
+/* ---- The tree */
 
 static char *end_of(gap *g) { return (char *)g + g->size; }
 
-/* The smallest gap that has room, or NULL. */
-static gap **best_fit(buffer *b, size_t size) {
-    gap **best = NULL;
-    for (gap **link = &b->lowest; *link; link = &(*link)->next) {
-        const size_t room = (*link)->size;
-        if (room == size) return link;
-        if (room > size && (!best || room < (*best)->size)) best = link;
-    }
-    return best;
+static size_t largest_in(const gap *tree) { return tree ? tree->largest : 0; }
+
+static uint32_t priority_of(const gap *g) {
+    const uint32_t golden_ratio = 0x9e3779b1;
+    const uint32_t once = (uint32_t)((uintptr_t)g / BLOCK_ALIGNMENT) * golden_ratio;
+    return (once ^ once >> 16) * golden_ratio;
 }
+
+/* A tree of one gap, or an empty one for a size of 0. */
+static gap *new_gap(char *start, size_t size) {
+    if (size == 0) return NULL;
+    gap *g = (gap *)start;
+    *g = (gap){.size = size, .largest = size};
+    return g;
+}
+
+static gap *with_child(gap *parent, side which, gap *child) {
+    parent->child[which] = child;
+    const size_t other = largest_in(parent->child[!which]);
+    parent->largest = largest_in(child) > other ? largest_in(child) : other;
+    if (parent->size > parent->largest) parent->largest = parent->size;
+    return parent;
+}
+
+/* All of `low` lies below all of `high`. */
+static gap *joined(gap *low, gap *high) {
+    if (!low || !high) return low ? low : high;
+    if (priority_of(low) > priority_of(high)) return with_child(low, HIGH, joined(low->child[HIGH], high));
+    return with_child(high, LOW, joined(low, high->child[LOW]));
+}
+
+typedef struct {
+    gap *low, *high;
+} halves;
+
+/* The gaps that start below `address`, and the others. */
+static halves split(gap *tree, const char *address) {
+    if (!tree) return (halves){0};
+    if ((char *)tree < address) {
+        const halves rest = split(tree->child[HIGH], address);
+        return (halves){.low = with_child(tree, HIGH, rest.low), .high = rest.high};
+    }
+    const halves rest = split(tree->child[LOW], address);
+    return (halves){.low = rest.low, .high = with_child(tree, LOW, rest.high)};
+}
+
+/* The gap furthest to that side which has room, or NULL. */
+static gap *outermost(gap *tree, side wanted, size_t size) {
+    if (largest_in(tree) < size) return NULL;
+    if (largest_in(tree->child[wanted]) >= size) return outermost(tree->child[wanted], wanted, size);
+    return tree->size >= size ? tree : outermost(tree->child[!wanted], wanted, size);
+}
+
+/* ---- The allocator */
+
+static size_t padding_to_align(uintptr_t number) { return (size_t)(-number % BLOCK_ALIGNMENT); }
 
 static void *allocate_in_buffer(void *user, size_t size, size_t alignment) {
-    if (!user || size == 0 || size > SIZE_MAX - BLOCK_ALIGNMENT || alignment > BLOCK_ALIGNMENT) return NULL;
+    buffer *b = user;
+    if (!b || size == 0 || size > b->capacity || alignment > BLOCK_ALIGNMENT) return NULL;
     const size_t taken = size + padding_to_align(size);
-    gap **link = best_fit(user, taken);
-    if (!link) return NULL;
-    gap *chosen = *link;
-    chosen->size -= taken;
-    if (chosen->size == 0) *link = chosen->next;
-    return end_of(chosen);
-}
-
-static void join_if_touching(gap *g) {
-    if (end_of(g) != (char *)g->next) return;
-    *g = (gap){.next = g->next->next, .size = g->size + g->next->size};
+    const side wanted = taken <= LARGEST_SMALL_BLOCK ? HIGH : LOW;
+    gap *chosen = outermost(b->gaps, wanted, taken);
+    if (!chosen) return NULL;
+    char *start = (char *)chosen;
+    const size_t left = chosen->size - taken;
+    const halves parts = split(b->gaps, start);
+    gap *above = split(parts.high, end_of(chosen)).high;
+    b->gaps = joined(joined(parts.low, new_gap(wanted == HIGH ? start : start + taken, left)), above);
+    return wanted == HIGH ? start + left : start;
 }
 
 static void release_in_buffer(void *user, void *block, size_t size) {
     buffer *b = user;
-    gap *freed = block;
-    gap *below = NULL;
-    gap **link = &b->lowest;
-    while (*link && *link < freed) {
-        below = *link;
-        link = &below->next;
+    char *start = block;
+    char *end = start + size + padding_to_align(size);
+    halves parts = split(b->gaps, start);
+    gap *below = outermost(parts.low, HIGH, 1);
+    gap *above = outermost(parts.high, LOW, 1);
+    INVARIANT((!below || end_of(below) <= start) && (!above || end <= (char *)above));
+    if (below && end_of(below) == start) {
+        start = (char *)below;
+        parts.low = split(parts.low, start).low;
     }
-    *freed = (gap){.next = *link, .size = size + padding_to_align(size)};
-    INVARIANT(!below || end_of(below) <= (char *)freed);
-    INVARIANT(!freed->next || end_of(freed) <= (char *)freed->next);
-    *link = freed;
-    join_if_touching(freed);
-    if (below) join_if_touching(below);
+    if (above && end == (char *)above) {
+        end = end_of(above);
+        parts.high = split(parts.high, end).high;
+    }
+    b->gaps = joined(joined(parts.low, new_gap(start, (size_t)(end - start))), parts.high);
 }
 
 gt_allocator gt_buffer_allocator(void *memory, size_t size) {
     gt_allocator allocator = {.allocate = allocate_in_buffer, .release = release_in_buffer};
     const size_t skipped = padding_to_align((uintptr_t)memory);
-    if (!memory || size < skipped + 2 * (size_t)BLOCK_ALIGNMENT) return allocator;
+    if (!memory || size < skipped + BLOCK_ALIGNMENT) return allocator;
     char *start = (char *)memory + skipped;
-    gap *all = (gap *)(start + BLOCK_ALIGNMENT);
-    *all = (gap){.size = (size - skipped) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT - BLOCK_ALIGNMENT};
     buffer *b = (buffer *)start;
-    b->lowest = all;
+    b->capacity = (size - skipped) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT - BLOCK_ALIGNMENT;
+    b->gaps = new_gap(start + BLOCK_ALIGNMENT, b->capacity);
     allocator.user = b;
     return allocator;
+}
+
+size_t gt__capacity_of(const gt_allocator *allocator) {
+    return allocator->allocate == allocate_in_buffer ? ((const buffer *)allocator->user)->capacity : SIZE_MAX;
 }

@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include "base/buffer.h"
+
 #include <string.h>
 
 /* Steps of fixed shapes cache about their peak. Far more than that is left over from shapes that have gone. */
@@ -20,7 +22,8 @@ static void return_to_allocator(memory_pool *pool, void *block, size_t size) {
 static size_t cached_bytes(const memory_pool *pool) { return pool->pooled - pool->live; }
 
 static void empty_cache(memory_pool *pool) {
-    for (size_class bin = 0; bin < (size_class)SIZE_CLASSES; bin++) {
+    for (size_class bin = 0; cached_bytes(pool) > 0; bin++) {
+        INVARIANT(bin < SIZE_CLASSES);
         while (pool->cache[bin]) {
             cached_block *first = pool->cache[bin];
             pool->cache[bin] = first->next;
@@ -28,7 +31,6 @@ static void empty_cache(memory_pool *pool) {
             return_to_allocator(pool, first, size_of_class(bin));
         }
     }
-    INVARIANT(cached_bytes(pool) == 0);
 }
 
 static bool is_within_limit(const memory_pool *pool, int64_t size) {
@@ -71,13 +73,20 @@ static void *obtain(gt_context *ctx, size_t size) {
     return block;
 }
 
+/* A cache that filled a fixed buffer would leave the blocks in use strewn over all of it, with no gap for a large one.
+ */
+static bool is_cache_too_large(const memory_pool *pool, int64_t next_size) {
+    return cached_bytes(pool) > CACHE_PER_PEAK * (uint64_t)pool->peak + CACHE_ALLOWANCE ||
+           pool->held + (uint64_t)next_size > gt__capacity_of(&pool->allocator) / 2;
+}
+
 bool gt__refill_cache(gt_context *ctx, int64_t size) {
     if (size > LARGEST_BLOCK) {
         report_refusal(ctx, size);
         return false;
     }
     memory_pool *pool = &ctx->memory;
-    if (cached_bytes(pool) > CACHE_PER_PEAK * (uint64_t)pool->peak + CACHE_ALLOWANCE) empty_cache(pool);
+    if (is_cache_too_large(pool, size)) empty_cache(pool);
     const size_class bin = class_of(size);
     INVARIANT(bin < SIZE_CLASSES && !pool->cache[bin]);
     cached_block *fresh = obtain(ctx, size_of_class(bin));

@@ -1,0 +1,245 @@
+/* gt_buffer_allocator. GRADTAPE_TEST_STEPS sets the length of the runs of varying shapes. */
+#include "models.h"
+#include "support.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 64, GUARD = 0x5a };
+
+static uint64_t random_state;
+
+/* From 1 to `most`. */
+static int64_t draw(int64_t most) {
+    random_state = random_state * 6364136223846793005U + 1442695040888963407U;
+    return 1 + (int64_t)(random_state >> 33) % most;
+}
+
+/* From 1 to 2^bits, with every order of magnitude as likely. */
+static int64_t draw_any_size(int bits) { return draw((int64_t)1 << draw(bits)); }
+
+static gt_context *context_in(void *memory, size_t size) {
+    return gt_context_new(&(gt_options){.threads = 1, .allocator = gt_buffer_allocator(memory, size)});
+}
+
+/* ---- The allocator alone */
+
+static size_t largest_block(gt_allocator a, size_t size) {
+    void *block;
+    while (size > 0 && !(block = a.allocate(a.user, size, ALIGNMENT)))
+        size--;
+    if (size > 0) a.release(a.user, block, size);
+    return size;
+}
+
+TEST_EACH(blocks_are_aligned_and_apart_and_join_again, 3) {
+    enum { SIZE = 100000, BLOCKS = 64 };
+    static unsigned char memory[SIZE + 2 * ALIGNMENT];
+    memset(memory, GUARD, sizeof memory);
+    unsigned char *start = memory + 1 + (ptrdiff_t)31 * _i;
+    const gt_allocator a = gt_buffer_allocator(start, SIZE);
+    const size_t capacity = largest_block(a, SIZE);
+    ck_assert_uint_gt(capacity, SIZE - 3 * ALIGNMENT);
+
+    unsigned char *blocks[BLOCKS] = {0};
+    size_t sizes[BLOCKS] = {0};
+    int refusals = 0;
+    random_state = (uint64_t)_i;
+    for (int turn = 0; turn < 5000 + BLOCKS; turn++) {
+        const int k = turn < 5000 ? (int)draw(BLOCKS) - 1 : turn - 5000;
+        if (blocks[k]) {
+            if (blocks[k][0] != k || memcmp(blocks[k], blocks[k] + 1, sizes[k] - 1) != 0) fail_case("blocks overlap");
+            a.release(a.user, blocks[k], sizes[k]);
+        }
+        if (turn >= 5000) continue;
+        sizes[k] = (size_t)draw_any_size(15);
+        blocks[k] = a.allocate(a.user, sizes[k], ALIGNMENT);
+        refusals += !blocks[k];
+        if ((uintptr_t)blocks[k] % ALIGNMENT != 0) fail_case("a block is not aligned");
+        if (blocks[k]) memset(blocks[k], k, sizes[k]);
+    }
+    ck_assert(refusals > 0 && refusals < 1000);
+    ck_assert_uint_eq(largest_block(a, SIZE), capacity);
+    for (unsigned char *at = memory; at < memory + sizeof memory; at++) {
+        if ((at < start || at >= start + SIZE) && *at != GUARD) fail_case("it wrote outside its memory");
+    }
+    ck_assert(!a.allocate(a.user, SIZE_MAX, ALIGNMENT) && !a.allocate(a.user, 1, 2 * (size_t)ALIGNMENT));
+}
+
+/* A list of the gaps would take minutes for this, and a tree without balance would overflow the stack. */
+TEST(many_gaps_join_again) {
+    enum { BLOCKS = 200000, SIZE = (BLOCKS + 2) * ALIGNMENT };
+    char *memory = malloc(SIZE);
+    void **blocks = malloc(BLOCKS * sizeof *blocks);
+    const gt_allocator a = gt_buffer_allocator(memory, SIZE);
+    for (int i = 0; i < BLOCKS; i++)
+        blocks[i] = a.allocate(a.user, ALIGNMENT, ALIGNMENT);
+    ck_assert(blocks[BLOCKS - 1]);
+    for (int first = 0; first < 2; first++) {
+        for (int i = first; i < BLOCKS; i += 2)
+            a.release(a.user, blocks[i], ALIGNMENT);
+    }
+    ck_assert(a.allocate(a.user, (size_t)BLOCKS * ALIGNMENT, ALIGNMENT));
+    free(blocks);
+    free(memory);
+}
+
+/* ---- Too little */
+
+static void note_error(void *user, gt_status status, const char *message) {
+    log_message(message);
+    *(gt_status *)user = status;
+}
+
+static void expect_no_context(void *memory, size_t size) {
+    gt_status status = GT_OK;
+    const gt_options options = {
+        .allocator = gt_buffer_allocator(memory, size), .on_error = note_error, .on_error_user = &status};
+    ck_assert(!gt_context_new(&options) && status == GT_ERROR_MEMORY);
+}
+
+TEST(no_memory_gives_no_context) {
+    expect_no_context(NULL, 0);
+    expect_no_context(NULL, 1 << 20);
+    for (size_t size = 0; size < 300; size++) {
+        char *memory = malloc(size + 1);
+        expect_no_context(memory + 1, size);
+        free(memory);
+    }
+}
+
+TEST(every_size_trains_or_fails_cleanly) {
+    double wanted = NAN;
+    int failures = 0;
+    for (size_t size = 1 << 18; size > 0; size -= size / 50 + 1) {
+        char *memory = malloc(size + 1);
+        model m = {.ctx = context_in(memory + 1, size), .dtype = GT_F32, .batch = 4};
+        if (m.ctx) {
+            build_tiny_mlp(&m);
+            train_step(&m);
+            const double loss = train_step(&m);
+            if (isnan(wanted)) wanted = loss;
+            ck_assert(gt_error(m.ctx) ? gt_error(m.ctx) == GT_ERROR_MEMORY : loss == wanted);
+            failures += gt_error(m.ctx) != GT_OK;
+        }
+        gt_context_free(m.ctx);
+        free(memory);
+    }
+    ck_assert(isfinite(wanted) && failures > 0);
+}
+
+TEST(a_context_is_small_and_leaves_the_buffer_whole) {
+    static char memory[5 * 1024 + 512];
+    const gt_options options = {.allocator = gt_buffer_allocator(memory, sizeof memory)};
+    const size_t capacity = largest_block(options.allocator, sizeof memory);
+    for (int round = 0; round < 2; round++) {
+        gt_context *own = gt_context_new(&options);
+        ck_assert(own);
+        gt_context_free(own);
+        ck_assert_uint_eq(largest_block(options.allocator, sizeof memory), capacity);
+    }
+}
+
+/* ---- Steps of varying shapes */
+
+enum { FEATURES = 8, WIDTH = 32, CLASSES = 4, KEPT = 16 };
+
+typedef struct {
+    gt_context *ctx;
+    gt_tensor first, square, last, scale;
+    gt_tensor kept[KEPT];
+} learner;
+
+static gt_tensor filled(gt_context *context, gt_dims shape) { return gt_full(context, GT_F32, shape, 0.01); }
+
+static gt_tensor dense(gt_tensor x, gt_tensor weight) { return gt_relu(gt_linear(x, weight, GT_NONE)); }
+
+static void replace_a_kept_tensor(learner *l, int64_t longest) {
+    gt_tensor *old = &l->kept[draw(KEPT) - 1];
+    gt_release(*old);
+    *old = gt_keep(filled(l->ctx, GT_DIMS(draw(longest))));
+}
+
+static gt_tensor varying_batch(learner *l) {
+    const int64_t batch = draw(128);
+    const gt_tensor hidden = dense(dense(filled(l->ctx, GT_DIMS(batch, FEATURES)), l->first), l->square);
+    return gt_cross_entropy(gt_linear(hidden, l->last, GT_NONE), gt_full(l->ctx, GT_I64, GT_DIMS(batch), 1));
+}
+
+static gt_tensor varying_sequence(learner *l) {
+    const gt_tensor x = dense(filled(l->ctx, GT_DIMS(draw(100), FEATURES)), l->first);
+    return total(gt_matmul(gt_softmax(gt_linear(x, x, GT_NONE), 1), x));
+}
+
+static gt_tensor varying_depth(learner *l) {
+    gt_tensor x = filled(l->ctx, GT_DIMS(draw(16), WIDTH));
+    for (int64_t layers = draw(12); layers > 0; layers--)
+        x = dense(x, l->square);
+    return total(x);
+}
+
+static gt_tensor one_large_tensor(learner *l) { return total(gt_mul(filled(l->ctx, GT_DIMS(draw(30000))), l->scale)); }
+
+static gt_tensor tensors_that_outlive_steps(learner *l) {
+    const gt_tensor loss = varying_batch(l);
+    replace_a_kept_tensor(l, 1000);
+    return loss;
+}
+
+static gt_tensor sizes_of_every_order(learner *l) {
+    gt_tensor sum = l->scale;
+    for (int64_t terms = draw(6); terms > 0; terms--)
+        sum = gt_add(sum, total(gt_mul(filled(l->ctx, GT_DIMS(draw_any_size(15))), l->scale)));
+    replace_a_kept_tensor(l, 100);
+    gt_empty(l->ctx, GT_F32, GT_DIMS(draw_any_size(17)));
+    return sum;
+}
+
+static gt_tensor (*const losses[])(learner *l) = {
+    varying_batch, varying_sequence, varying_depth, one_large_tensor, tensors_that_outlive_steps, sizes_of_every_order,
+};
+
+/* Returns the peak. */
+static size_t train(gt_context *context, gt_tensor (*loss_of)(learner *l)) {
+    const char *asked = getenv("GRADTAPE_TEST_STEPS");
+    const int64_t steps = asked ? strtoll(asked, NULL, 10) : 600;
+    random_state = 7;
+    learner l = {.ctx = context};
+    l.first = gt_require_grad(filled(context, GT_DIMS(WIDTH, FEATURES)));
+    l.square = gt_require_grad(filled(context, GT_DIMS(WIDTH, WIDTH)));
+    l.last = gt_require_grad(filled(context, GT_DIMS(CLASSES, WIDTH)));
+    l.scale = gt_require_grad(filled(context, GT_DIMS(1)));
+    gt_optimizer *adam = gt_adam_new(TENSORS(l.first, l.square, l.last, l.scale), gt_adam_defaults(0));
+    for (int64_t step = 0; step < steps; step++) {
+        const gt_scope scope = gt_scope_begin(context);
+        gt_optimizer_zero_grad(adam);
+        gt_backward(loss_of(&l));
+        gt_optimizer_step(adam);
+        gt_scope_end(scope);
+        if (gt_error(context)) fail_case("step %lld: %s", (long long)step, gt_error_message(context));
+    }
+    return gt_memory_usage(context).peak_bytes;
+}
+
+TEST_EACH(varying_shapes_run_in_twice_their_peak, sizeof losses / sizeof *losses) {
+    const size_t peak = train(ctx, losses[_i]);
+    void *memory = malloc(2 * peak);
+    gt_context *own = context_in(memory, 2 * peak);
+    ck_assert_uint_eq(train(own, losses[_i]), peak);
+    gt_context_free(own);
+    free(memory);
+}
+
+TEST(the_cache_grows_only_in_half_of_the_buffer) {
+    enum { SIZE = 1 << 20 };
+    void *memory = malloc(SIZE);
+    gt_context *own = context_in(memory, SIZE);
+    size_t most = 0;
+    for (int64_t size = 1000; size < SIZE / 4; size += size / 9) {
+        gt_release(gt_empty(own, GT_U8, GT_DIMS(size)));
+        if (gt_memory_usage(own).cached_bytes > most) most = gt_memory_usage(own).cached_bytes;
+    }
+    ck_assert(!gt_error(own) && most > SIZE / 3 && most <= SIZE / 2);
+    gt_context_free(own);
+    free(memory);
+}
