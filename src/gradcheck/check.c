@@ -10,8 +10,8 @@ static const double NUDGE = 0x1p-4;
 
 int64_t gt__workspace_size(const subject *s) {
     const int64_t doubles = DOUBLES_PER_INPUT * s->inputs.size + DOUBLES_PER_OUTPUT * s->outputs.size;
-    return 2 * (int64_t)sizeof(findings) * s->inputs.count + doubles * (int64_t)sizeof(double) + s->inputs.size +
-           s->outputs.size;
+    return 2 * (int64_t)sizeof(findings) * s->inputs.count + MAX_SAMPLES * (int64_t)sizeof(trial_point) +
+           doubles * (int64_t)sizeof(double) + s->inputs.size + s->outputs.size;
 }
 
 static double coarsest_epsilon(const layout *l) {
@@ -33,7 +33,8 @@ checker gt__new_checker(const subject *s, void *workspace) {
                                                    &c.gradient_noise, &c.resolution, &c.magnitude};
     double **const per_output[DOUBLES_PER_OUTPUT] = {&c.base,  &c.noise,      &c.values,     &c.seed,   &c.slope,
                                                      &c.error, &c.central[0], &c.central[1], &c.gap[0], &c.gap[1]};
-    double *next = (double *)(c.found + 2 * (int64_t)s->inputs.count); /* the second half is for look_elsewhere */
+    c.samples = (trial_point *)(c.found + 2 * (int64_t)s->inputs.count); /* the second half is for look_elsewhere */
+    double *next = (double *)(c.samples + MAX_SAMPLES);
     for (int i = 0; i < DOUBLES_PER_INPUT; i++) {
         *per_input[i] = next;
         next += s->inputs.size;

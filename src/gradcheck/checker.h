@@ -68,6 +68,12 @@ enum { ENTRY_JUDGED = 1, ENTRY_KINK = 2, ENTRY_EXAMINED = 4, ENTRY_WRONG = 8 };
 /* What the ladder made of an output. */
 typedef enum { OUTPUT_OPEN, OUTPUT_STILL, OUTPUT_SMOOTH, OUTPUT_KINK, OUTPUT_LOST } output_state;
 
+typedef struct {
+    double t, value;
+} trial_point;
+
+enum { MAX_SAMPLES = 352 };
+
 /* Every array is in the caller's workspace. */
 typedef struct {
     const subject *subject;
@@ -92,6 +98,8 @@ typedef struct {
     double *slope, *error;
     double *central[2], *gap[2]; /* the ladder's last two rungs, the older first */
     uint8_t *states;
+
+    trial_point *samples; /* of the comparison on trial: pairs at +t and -t, the farthest first */
 } checker;
 
 typedef struct {

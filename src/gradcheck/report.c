@@ -11,15 +11,20 @@ typedef struct {
     size_t size;
 } text;
 
+static void add_values(text t, const char *format, va_list values) GT_PRINTF(2, 0);
 static void add(text t, const char *format, ...) GT_PRINTF(2, 3);
 
-static void add(text t, const char *format, ...) {
+static void add_values(text t, const char *format, va_list values) {
     const size_t used = strlen(t.start);
+    const int length = vsnprintf(t.start + used, t.size - used, format, values);
+    if (used + (size_t)length >= t.size) memcpy(t.start + t.size - sizeof "...", "...", sizeof "...");
+}
+
+static void add(text t, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    const int length = vsnprintf(t.start + used, t.size - used, format, values);
+    add_values(t, format, values);
     va_end(values);
-    if (used + (size_t)length >= t.size) memcpy(t.start + t.size - sizeof "...", "...", sizeof "...");
 }
 
 static void coordinates_of(const part *p, int64_t element, int64_t *at) {
@@ -46,13 +51,15 @@ const char *gt__title(const subject *s) { return s->options.order == 2 ? "gradch
 
 void gt__report_failure(outcome out, gt_status status, const char *format, ...) {
     *out.report = (gt_gradcheck_report){.status = status};
-    gt_gradcheck_details details = {0};
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(details.text, sizeof details.text, format, values);
+    add_values((text){out.report->message, sizeof out.report->message}, format, values);
     va_end(values);
-    add((text){out.report->message, sizeof out.report->message}, "%s", details.text);
-    if (out.details) *out.details = details;
+    if (!out.details) return;
+    *out.details = (gt_gradcheck_details){0};
+    va_start(values, format);
+    (void)vsnprintf(out.details->text, sizeof out.details->text, format, values);
+    va_end(values);
 }
 
 void gt__blame(const subject *s, const mismatch *m, outcome out) {
@@ -250,13 +257,14 @@ static int worst_input(const checker *c) {
     return worst;
 }
 
-static void add_summary(text t, const checker *c, const gt_gradcheck_details *totals, const char *source) {
+static void add_summary(text t, const checker *c, const findings *totals, const char *source) {
     const int input = worst_input(c);
     const findings *f = &c->found[input];
     const part *p = part_of(c, input);
     add(t, "%s: ", gt__title(c->subject));
     if (standing_of(f) == INPUT_RIGHT) {
-        add(t, "passed: %" PRId64 " %s", totals->entries, totals->entries == 1 ? "entry" : "entries");
+        const int64_t entries = c->subject->inputs.size;
+        add(t, "passed: %" PRId64 " %s", entries, entries == 1 ? "entry" : "entries");
         if (totals->sensitivity > 0) {
             add(t, "; an error of %.3g%% in one entry would have shown", 100 * totals->sensitivity);
         }
@@ -276,29 +284,41 @@ static void add_summary(text t, const checker *c, const gt_gradcheck_details *to
     if (c->subject->inputs.count > 1) add_standings(t, c);
 }
 
-void gt__report_findings(const checker *c, const char *source, outcome out) {
-    const layout *inputs = &c->subject->inputs;
-    gt_gradcheck_details details = {.entries = inputs->size};
-    for (const findings *f = c->found; f < c->found + inputs->count; f++) {
-        details.wrong += f->wrong.count;
-        details.kinks += f->kinks;
-        details.unjudged += f->unjudged;
-        details.sensitivity = fmax(details.sensitivity, f->sensitivity);
+static findings totals_of(const checker *c) {
+    findings totals = {0};
+    for (const findings *f = c->found; f < c->found + c->subject->inputs.count; f++) {
+        totals.wrong.count += f->wrong.count;
+        totals.kinks += f->kinks;
+        totals.unjudged += f->unjudged;
+        totals.sensitivity = fmax(totals.sensitivity, f->sensitivity);
     }
-    const text all = {details.text, sizeof details.text};
-    add_summary(all, c, &details, source);
+    return totals;
+}
 
-    const int worst = worst_input(c);
-    const findings *f = &c->found[worst];
-    *out.report = (gt_gradcheck_report){.passed = standing_of(f) == INPUT_RIGHT};
-    add((text){out.report->message, sizeof out.report->message}, "%s", details.text);
-    if (standing_of(f) == INPUT_WRONG) gt__blame(c->subject, &f->worst, out);
-    if (standing_of(f) == INPUT_UNJUDGED) out.report->input = part_of(c, worst)->position;
-
+static void write_details(const checker *c, const findings *totals, const char *source, gt_gradcheck_details *details) {
+    const layout *inputs = &c->subject->inputs;
+    memset(details, 0, sizeof *details);
+    details->entries = inputs->size;
+    details->wrong = totals->wrong.count;
+    details->kinks = totals->kinks;
+    details->unjudged = totals->unjudged;
+    details->sensitivity = totals->sensitivity;
+    const text all = {details->text, sizeof details->text};
+    add_summary(all, c, totals, source);
     for (int wanted = 0; wanted < INPUT_STANDINGS; wanted++) {
         for (int input = 0; input < inputs->count; input++) {
             if (standing_of(&c->found[input]) == (standing)wanted) add_line(all, c, input, source);
         }
     }
-    if (out.details) *out.details = details;
+}
+
+void gt__report_findings(const checker *c, const char *source, outcome out) {
+    const findings totals = totals_of(c);
+    const int worst = worst_input(c);
+    const findings *f = &c->found[worst];
+    *out.report = (gt_gradcheck_report){.passed = standing_of(f) == INPUT_RIGHT};
+    add_summary((text){out.report->message, sizeof out.report->message}, c, &totals, source);
+    if (standing_of(f) == INPUT_WRONG) gt__blame(c->subject, &f->worst, out);
+    if (standing_of(f) == INPUT_UNJUDGED) out.report->input = part_of(c, worst)->position;
+    if (out.details) write_details(c, &totals, source, out.details);
 }

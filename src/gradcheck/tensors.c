@@ -176,9 +176,10 @@ static bool forward(void *user, const double *x, bool tentative, double *y) {
 }
 
 /* The same values, in every other element of a larger tensor. */
-static gt_tensor with_gaps(gt_tensor seed) {
+static gt_tensor with_gaps(gt_context *ctx, gt_tensor seed) {
     const gt_tensor flat = gt_reshape(seed, GT_DIMS(-1));
-    const gt_tensor pairs = gt_stack((gt_tensor[]){flat, gt_scale(flat, -3)}, 2, 1);
+    const gt_tensor filler = gt_full(ctx, gt_dtype_of(seed), gt_shape(flat), -3); /* unlike any seed */
+    const gt_tensor pairs = gt_stack((gt_tensor[]){flat, filler}, 2, 1);
     return gt_reshape(gt_narrow(pairs, 1, 0, 1), gt_shape(seed));
 }
 
@@ -187,7 +188,7 @@ static bool backward_with(tensor_check *t, const double *x, const double *seed, 
     const gt_scope scope = gt_scope_begin(t->ctx);
     const gt_tensor y = evaluate(t, x);
     const gt_tensor u = gt_cast(gt_from_data(t->ctx, GT_F64, gt_shape(y), seed), gt_dtype_of(y));
-    differentiate(t, y, strided ? with_gaps(u) : u, inputs->count, 0);
+    differentiate(t, y, strided ? with_gaps(t->ctx, u) : u, inputs->count, 0);
     for (int k = 0; k < inputs->count; k++) {
         gt_read(t->grads[k], GT_F64, gradient + inputs->parts[k].first, inputs->parts[k].count);
     }

@@ -13,13 +13,11 @@ enum {
     MAX_WINDOWS = 56
 };
 
+_Static_assert(MAX_SAMPLES == 2 * (PER_OCTAVE * MAX_WINDOWS + DISTANCES), "the workspace has room for every window");
+
 static const double CONFIDENCE = 7;     /* standard errors */
 static const double BEYOND_DOUBT = 30;  /* a difference of fewer errors than this must also show beside the origin */
 static const double TINY_SHARE = 1e-11; /* what a difference in F64 can still resolve */
-
-typedef struct {
-    double t, value;
-} sample;
 
 /* The comparison on trial. The seed and the direction are the checker's. */
 typedef struct {
@@ -27,17 +25,16 @@ typedef struct {
     span along;
     int64_t first, end; /* the outputs outside which the seed is 0 */
     double analytic, tolerance, rounding;
-    sample samples[2 * (PER_OCTAVE * MAX_WINDOWS + DISTANCES)]; /* pairs at +t and -t, the farthest first */
 } trial;
 
 typedef struct {
     double slope, error;
 } estimate;
 
-static sample sample_at(const trial *tr, double t) {
+static trial_point sample_at(const trial *tr, double t) {
     checker *c = tr->checker;
     gt__forward_at(c, tr->along, t, c->values);
-    sample s = {.t = t};
+    trial_point s = {.t = t};
     for (int64_t j = tr->first; j < tr->end; j++) {
         if (c->seed[j] != 0) s.value += c->seed[j] * (c->values[j] - c->base[j]);
     }
@@ -62,7 +59,7 @@ static double dot(const double *a, const double *b) {
 /* The slope at `at` times the window's width, by least squares in polynomials that are orthogonal on the samples:
  * p[n+1](t) = (t - a) p[n](t) - b p[n-1](t) (Forsythe, 1957). */
 static estimate fit(const trial *tr, int window, double at) {
-    const sample *samples = &tr->samples[(ptrdiff_t)2 * PER_OCTAVE * window];
+    const trial_point *samples = &tr->checker->samples[(ptrdiff_t)2 * PER_OCTAVE * window];
     const double width = distance_at(PER_OCTAVE * window);
     double scale = tr->rounding + DBL_MIN;
     for (int k = 0; k < POINTS - 1; k++) {
@@ -117,11 +114,11 @@ static int fit_windows(trial *tr, estimate *windows) {
     int count = 0;
     while (count < MAX_WINDOWS && !tr->checker->stopped) {
         for (; sampled < PER_OCTAVE * count + DISTANCES; sampled++) {
-            sample *pair = &tr->samples[(ptrdiff_t)2 * sampled];
+            trial_point *pair = &tr->checker->samples[(ptrdiff_t)2 * sampled];
             pair[0] = sample_at(tr, distance_at(sampled));
             pair[1] = sample_at(tr, -distance_at(sampled));
         }
-        if (tr->samples[2 * sampled - 1].t == 0) break;
+        if (tr->checker->samples[2 * sampled - 1].t == 0) break;
         windows[count] = fit(tr, count, 0);
         best = fmin(best, windows[count].error);
         count++;
@@ -191,8 +188,8 @@ static bool is_on_a_stair(const trial *tr, int window, double slope, double side
     const double range = f->spread + fabs(tr->checker->origin[tr->along.first]);
     const int doublings = (int)fmax(1, fmin(log2(range / f->step) + 3, MAX_WINDOWS));
     const double difference = fabs(tr->analytic - slope);
-    sample near = {0};
-    sample far = {0};
+    trial_point near = {0};
+    trial_point far = {0};
     bool departed = false;
     for (int doubling = -window; doubling <= doublings && !departed; doubling++) {
         near = far;
@@ -202,7 +199,7 @@ static bool is_on_a_stair(const trial *tr, int window, double slope, double side
     }
     if (!departed) return false;
     for (int k = 0; k < HALVINGS; k++) {
-        const sample middle = sample_at(tr, (near.t + far.t) / 2);
+        const trial_point middle = sample_at(tr, (near.t + far.t) / 2);
         const double inner = fabs(middle.value - near.value - slope * (middle.t - near.t));
         const double outer = fabs(far.value - middle.value - slope * (far.t - middle.t));
         if (fmax(inner, outer) < difference * fabs(near.t) / 4) return false;

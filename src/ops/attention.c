@@ -192,7 +192,8 @@ static bool check_dtypes(gt_context *ctx, const gt_tensor *x) {
                   gt_dtype_name(mask->dtype), gt_dtype_name(dtype));
 }
 
-static bool check_matrices(gt_context *ctx, const tensor *q, const tensor *k, const tensor *v) {
+/* This and the next checks are not inlined, as the texts of all their shapes would lie in one stack frame. */
+NEVER_INLINE static bool check_matrices(gt_context *ctx, const tensor *q, const tensor *k, const tensor *v) {
     if (q->rank >= 2 && k->rank >= 2 && v->rank >= 2 && cols_of(q) == cols_of(k) && rows_of(k) == rows_of(v)) {
         return true;
     }
@@ -203,7 +204,7 @@ static bool check_matrices(gt_context *ctx, const tensor *q, const tensor *k, co
 static int64_t heads_of(const tensor *t) { return t->rank > 2 ? t->shape[t->rank - 3] : 1; }
 
 /* Into how many groups the query's heads fall, or 0 where plain broadcasting does the same. -1 on failure. */
-static int64_t count_groups(gt_context *ctx, const tensor *q, const tensor *k, const tensor *v) {
+NEVER_INLINE static int64_t count_groups(gt_context *ctx, const tensor *q, const tensor *k, const tensor *v) {
     const int64_t groups = heads_of(k) == 1 ? heads_of(v) : heads_of(k);
     if (groups == 1 || groups == heads_of(q)) return 0;
     if (groups > 0 && heads_of(q) % groups == 0 && (heads_of(v) == groups || heads_of(v) == 1)) return groups;
@@ -214,7 +215,7 @@ static int64_t count_groups(gt_context *ctx, const tensor *q, const tensor *k, c
 }
 
 /* The shape of the scores. Grouped keys and values count as having one head. */
-static bool find_scores(gt_context *ctx, const gt_tensor *x, bool grouped, gt_dims *scores) {
+NEVER_INLINE static bool find_scores(gt_context *ctx, const gt_tensor *x, bool grouped, gt_dims *scores) {
     const tensor *q = tensor_of(x[QUERY]);
     gt_dims batch = gt__dims(leading_axes(q), q->shape);
     for (int i = KEY; i <= VALUE; i++) {
