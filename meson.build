@@ -10,6 +10,7 @@ soversion = '1'
 cc = meson.get_compiler('c')
 is_windows = host_machine.system() == 'windows'
 is_macos = host_machine.system() == 'darwin'
+is_bare = host_machine.system() == 'none' # no operating system
 libm = cc.find_library('m', required: false)
 
 # These come after the flags of the user or of a parent project, and undo -ffast-math, -Ofast and their parts: the

@@ -8,6 +8,7 @@ from pathlib import Path
 
 LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "optim", "params"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
+PAGE_BYTES = 4096
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
 
@@ -50,6 +51,17 @@ def core_order(build: str) -> Iterator[str]:
             yield from (f"src/core/{name} uses {symbol}, which comes later" for symbol in used & defined[later])
 
 
+def frames(build: str) -> Iterator[str]:
+    """No function of the core takes a page of stack. This reads x86-64; tests/targets/cortex-m4 has a lower limit."""
+    code = subprocess.check_output(
+        ["objdump", "-d", "--no-show-raw-insn", Path(build, "src/libgradtape.so")], text=True
+    )
+    for name, body in re.findall(r"^\w+ <(.+)>:\n((?:.+\n)+)", code, re.M):
+        size = max((int(step, 16) for step in re.findall(r"sub +\$0x(\w{1,7}),%rsp", body)), default=0)
+        if size >= PAGE_BYTES:
+            yield f"{name} takes {size} bytes of stack"
+
+
 def op_rows() -> Iterator[str]:
     """The fuzzer runs every row, and the differential tester the elementwise ones; the others need a draw there."""
     table = "".join(path.read_text() for path in Path("tests/ops").glob("*.c"))
@@ -76,5 +88,14 @@ def messages(log: str) -> Iterator[str]:
 
 build_folder, log_path = sys.argv[1:]
 log_text = Path(log_path).read_text(errors="replace")
-problems = [*exports(build_folder), *layers(), *core_order(build_folder), *op_rows(), *messages(log_text)]
+# Some errors arise only in the Cortex-M4's build, whose tests compare them with their whole text.
+log_text += "".join(Path("tests", name).read_text() for name in ("without_f64.c", "bare/from_flash.c"))
+problems = [
+    *exports(build_folder),
+    *layers(),
+    *core_order(build_folder),
+    *frames(build_folder),
+    *op_rows(),
+    *messages(log_text),
+]
 sys.exit("\n".join(problems) or None)

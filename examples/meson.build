@@ -1,3 +1,10 @@
+if is_bare # the others need an operating system
+  if host_machine.cpu() == 'cortex-m4'
+    subdir('cortex-m4')
+  endif
+  subdir_done()
+endif
+
 foreach name : ['spiral', 'custom_op', 'char_gru', 'char_transformer', 'hmc']
   executable(name, name + '.c', c_args: posix, dependencies: gradtape_dep)
 endforeach

@@ -19,6 +19,14 @@ op_table = declare_dependency(
 )
 executable('op_dump', 'op_dump.c', dependencies: op_table)
 
+if not get_option('f64') # the suites compute in F64
+  test('without_f64', executable('without_f64', 'without_f64.c',
+    c_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
+    dependencies: op_table,
+  ), timeout: 900)
+  subdir_done()
+endif
+
 subdir('bench')
 subdir('zoo')
 
@@ -64,6 +72,7 @@ suites = [
   'threads',
   'formulas',
   'norm_sweep',
+  'buffer',
   'context',
   'handles',
   'tensor',

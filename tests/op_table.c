@@ -1,6 +1,7 @@
 #include "op_table.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_TEMPORARIES = 64 };
@@ -40,16 +41,19 @@ static int64_t element_count(gt_dims shape) {
     return count;
 }
 
-/* As `real` in oracle/table.py: one magnitude from each of `count` equal bins. */
+/* As `real` in oracle/table.py: one magnitude from each of `count` equal bins. A build may lack F64's arithmetic. */
 static gt_tensor draw_reals(gt_context *context, const op_input *input, int64_t count) {
-    const gt_tensor bins = gt_cast(gt_randperm(context, count), GT_F64);
-    const gt_tensor places = gt_add(bins, gt_uniform(context, GT_F64, GT_DIMS(count), 0.2, 0.8));
-    gt_tensor values = gt_add_scalar(gt_scale(places, 1.8 / (double)count), 0.1);
-    if (input->kind == INPUT_REAL) {
-        const gt_tensor negative = gt_uniform(context, GT_U8, GT_DIMS(count), 0, 2);
-        values = gt_where(negative, gt_neg(values), values);
+    const int64_t *bins = gt_data(gt_randperm(context, count), GT_I64);
+    const gt_tensor drawn = gt_uniform(context, GT_F64, GT_DIMS(count), 0.2, 0.8);
+    const bool has_signs = input->kind == INPUT_REAL;
+    const uint8_t *negative = has_signs ? gt_data(gt_uniform(context, GT_U8, GT_DIMS(count), 0, 2), GT_U8) : NULL;
+    double *values = gt_mutable_data(drawn, GT_F64);
+    for (int64_t i = 0; i < count && !gt_error(context); i++) {
+        const double magnitude = ((double)bins[i] + values[i]) * (1.8 / (double)count) + 0.1;
+        const double value = negative && negative[i] ? -magnitude : magnitude;
+        values[i] = value * (input->scale != 0 ? input->scale : 1) + input->offset;
     }
-    return gt_add_scalar(gt_scale(values, input->scale != 0 ? input->scale : 1), input->offset);
+    return drawn;
 }
 
 static gt_tensor draw_flat(gt_context *context, const op_input *input, gt_dtype real) {
@@ -68,6 +72,57 @@ static gt_tensor draw_flat(gt_context *context, const op_input *input, gt_dtype 
 gt_tensor op_draw(gt_context *context, const op_input *input, gt_dtype real) {
     const gt_scope scope = gt_scope_begin(context);
     return gt_scope_return(scope, gt_clone(gt_reshape(draw_flat(context, input, real), input->shape)));
+}
+
+static double next_number(gt_context *context, FILE *file) {
+    char word[64];
+    if (fscanf(file, "%63s", word) == 1) return strtod(word, NULL);
+    gt_fail(context, GT_ERROR_FORMAT, "the fixture ends early");
+    return 0;
+}
+
+static gt_tensor next_tensor(gt_context *context, FILE *file, gt_dtype real) {
+    const gt_dtype dtype = (gt_dtype)next_number(context, file);
+    gt_dims shape = {{0}, (int)next_number(context, file)};
+    for (int axis = 0; axis < shape.count && axis < GT_MAX_RANK; axis++)
+        shape.at[axis] = (int64_t)next_number(context, file);
+    const gt_tensor t = gt_empty(context, GT_F64, shape);
+    double *values = gt_mutable_data(t, GT_F64);
+    for (int64_t i = 0; values && i < gt_numel(t); i++)
+        values[i] = next_number(context, file);
+    return gt_cast(t, dtype == GT_F64 ? real : dtype);
+}
+
+/* The family's file, just after the row's heading; NULL if it has none. */
+static FILE *open_fixture(const char *folder, const op_row *row) {
+    static char line[8192];
+    (void)snprintf(line, sizeof line, "%s/ops/%s.txt", folder, op_family(row));
+    FILE *file = fopen(line, "r");
+    if (!file) return NULL;
+    const size_t length = strlen(row->name);
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, row->name, length) == 0 && line[length] == ' ') return file;
+    }
+    (void)fclose(file);
+    return NULL;
+}
+
+bool op_read_fixture(gt_context *context, const char *folder, const op_row *row, gt_dtype real, op_fixture *fixture) {
+    FILE *file = open_fixture(folder, row);
+    if (!file) return false;
+    *fixture = (op_fixture){0};
+    for (int i = 0; i < op_input_count(row); i++) {
+        fixture->inputs[i] = next_tensor(context, file, real);
+        const gt_dims shape = gt_shape(fixture->inputs[i]);
+        if (memcmp(shape.at, row->inputs[i].shape.at, sizeof shape.at) != 0)
+            gt_fail(context, GT_ERROR_SHAPE, "input %d has another shape in the fixture", i);
+    }
+    fixture->result = next_tensor(context, file, real);
+    for (int i = 0; i < op_input_count(row) && gt_dtype_of(fixture->result) == real; i++) {
+        if (gt_dtype_of(fixture->inputs[i]) == real) fixture->gradients[i] = next_tensor(context, file, real);
+    }
+    (void)fclose(file);
+    return true;
 }
 
 gt_tensor temporary(gt_tensor t) {

@@ -104,6 +104,15 @@ const char *op_family(const op_row *row);
 /* Random values of that description. `real` is the dtype of the kinds that are floats. */
 gt_tensor op_draw(gt_context *context, const op_input *input, gt_dtype real);
 
+/* What PyTorch made of a row. The seed of the gradients is cos(1), cos(2), ... in the result's shape. */
+typedef struct {
+    gt_tensor inputs[MAX_INPUTS], result;
+    gt_tensor gradients[MAX_INPUTS]; /* where both the input and the result are floats */
+} op_fixture;
+
+/* False if the folder of fixtures has none for the row. One that does not fit it is an error of the context. */
+bool op_read_fixture(gt_context *context, const char *folder, const op_row *row, gt_dtype real, op_fixture *fixture);
+
 gt_tensor op_call(const op_row *row, const gt_tensor *inputs);
 
 /* op_call, after which the row's temporaries are released. No scope is opened. */

@@ -2,7 +2,6 @@
 #include "op_table.h"
 #include "support.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static op_row row;
@@ -12,52 +11,6 @@ static int count;
 
 static bool is_float(gt_tensor t) { return gt_dtype_of(t) <= GT_F64; }
 
-static double next_number(FILE *file) {
-    char word[64];
-    ck_assert(fscanf(file, "%63s", word) == 1);
-    return strtod(word, NULL);
-}
-
-static gt_tensor next_tensor(FILE *file, gt_dtype real) {
-    const gt_dtype dtype = (gt_dtype)next_number(file);
-    gt_dims shape = {{0}, (int)next_number(file)};
-    for (int axis = 0; axis < shape.count; axis++)
-        shape.at[axis] = (int64_t)next_number(file);
-    const gt_tensor t = gt_empty(ctx, GT_F64, shape);
-    double *values = gt_mutable_data(t, GT_F64);
-    for (int64_t i = 0; i < gt_numel(t); i++)
-        values[i] = next_number(file);
-    return gt_cast(t, dtype == GT_F64 ? real : dtype);
-}
-
-/* The family's file, just after the row's heading; NULL if it has none. */
-static FILE *open_fixture(void) {
-    char line[8192];
-    (void)snprintf(line, sizeof line, FIXTURES "/ops/%s.txt", op_family(&row));
-    FILE *file = fopen(line, "r");
-    if (!file) return NULL;
-    const size_t length = strlen(row.name);
-    while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, row.name, length) == 0 && line[length] == ' ') return file;
-    }
-    (void)fclose(file);
-    return NULL;
-}
-
-static void read_fixture(FILE *file, gt_dtype real) {
-    for (int i = 0; i < count; i++) {
-        inputs[i] = next_tensor(file, real);
-        const gt_dims shape = gt_shape(inputs[i]);
-        if (memcmp(shape.at, row.inputs[i].shape.at, sizeof shape.at) != 0)
-            fail_case("input %d has another shape in the fixture: run ./dev fixtures %s", i, op_family(&row));
-    }
-    expected_result = next_tensor(file, real);
-    expected = gt_flatten(expected_result, 0, -1);
-    for (int i = 0; i < count && is_float(expected); i++) {
-        if (is_float(inputs[i])) expected = append(expected, next_tensor(file, real));
-    }
-}
-
 static gt_tensor evaluate(bool alone, unsigned flags);
 
 /* Without a fixture, the plain way of running the row is the reference for the others. formulas_test.c checks that. */
@@ -65,10 +18,15 @@ static void load(int index, gt_dtype real) {
     row = op_at(index, SIZE_TEST);
     count = op_input_count(&row);
     name_case("%s", row.name);
-    FILE *file = open_fixture();
-    if (file) {
-        read_fixture(file, real);
-        (void)fclose(file);
+    op_fixture fixture;
+    if (op_read_fixture(ctx, FIXTURES, &row, real, &fixture)) {
+        if (gt_error(ctx)) fail_case("%s: run ./dev fixtures %s", gt_error_message(ctx), op_family(&row));
+        memcpy(inputs, fixture.inputs, sizeof inputs);
+        expected_result = fixture.result;
+        expected = gt_flatten(fixture.result, 0, -1);
+        for (int i = 0; i < count; i++) {
+            if (is_float(expected) && is_float(inputs[i])) expected = append(expected, fixture.gradients[i]);
+        }
     } else {
         if (!row.formula) fail_case("it has no fixture: run ./dev fixtures %s", op_family(&row));
         for (int i = 0; i < count; i++) {

@@ -5,7 +5,7 @@
 
 #include <gradtape/context.h>
 
-/* The heap, for a context that was given no allocator. */
+/* The heap, for a context that was given no allocator. Zeroed if the program has none. */
 gt_allocator gt__default_allocator(void);
 
 /* log |gamma(x)|, for any thread: lgamma itself writes the sign to a global variable. */

@@ -56,6 +56,10 @@ gt_context *gt_context_new(const gt_options *options) {
         return refuse(options, GT_ERROR_ARGUMENT, "gt_context_new: an allocator needs both of its functions");
     }
     const gt_allocator allocator = options->allocator.allocate ? options->allocator : gt__default_allocator();
+    if (!allocator.allocate) {
+        return refuse(options, GT_ERROR_MEMORY,
+                      "gt_context_new: the program has no heap; give it an allocator, such as gt_buffer_allocator");
+    }
     const bool fits = options->memory_limit == 0 || options->memory_limit >= sizeof(context_block);
     context_block *block = fits ? allocator.allocate(allocator.user, sizeof *block, BLOCK_ALIGNMENT) : NULL;
     if (!block) return refuse(options, GT_ERROR_MEMORY, "gt_context_new: no memory for the context");

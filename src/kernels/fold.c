@@ -364,7 +364,8 @@ static block_fold *choose_loop(const gt_context *ctx, const fold_problem *p, con
     const gt_dtype dtype = p->x->dtype;
     if (!is_real(dtype)) return gt__fold_integers;
     const bool has_adjacent_terms = along->step.of[X] == 1 && along->length > FEW_TERMS;
-    if (has_adjacent_terms && is_extreme(first_pass(p->kind))) return VARIANT_FOR(ctx, fold_extremes, dtype);
+    if (!SAVES_SPACE && has_adjacent_terms && is_extreme(first_pass(p->kind)))
+        return VARIANT_FOR(ctx, fold_extremes, dtype);
     return VARIANT_FOR(ctx, fold_block, dtype);
 }
 
@@ -426,7 +427,7 @@ static bool walks_well(const plain_sums *m, int64_t outer, gt_dtype dtype) {
 /* False if it is left to the tiles: for their threads, their order in memory, or their care for the range. */
 static bool try_summing_plainly(gt_context *ctx, const fold_problem *p) {
     const tensor *x = p->x;
-    if (p->kind != FOLD_TO_SUM || !x->contiguous || !is_real(x->dtype)) return false;
+    if (SAVES_SPACE || p->kind != FOLD_TO_SUM || !x->contiguous || !is_real(x->dtype)) return false;
     plain_sums m = {
         .out = p->out->data, .x = x->data, .terms = 1, .inner = 1, .divisor = p->divisor, .factor = p->factor};
     int64_t outer = 1;

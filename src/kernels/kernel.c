@@ -25,8 +25,9 @@ static int widest_supported(void) {
 }
 
 int gt__choose_instruction_set(void) {
-    const char *limit = getenv("GRADTAPE_ISA");
     const int widest = widest_supported();
+    if (widest == BASELINE) return BASELINE;
+    const char *limit = getenv("GRADTAPE_ISA");
     for (int set = BASELINE; limit && set < widest; set++) {
         if (strcmp(limit, instruction_set_names[set]) == 0) return set;
     }

@@ -1,0 +1,32 @@
+/* No operating system, and picolibc or newlib. */
+#define _DEFAULT_SOURCE /* for lgamma_r */
+
+#include "base/platform.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* NULL unless the program links them for its own reasons, so that one without a heap gets none from us. */
+#pragma weak aligned_alloc
+#pragma weak free
+
+static void *allocate_aligned(void *user, size_t size, size_t alignment) {
+    (void)user;
+    return aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+}
+
+static void release_aligned(void *user, void *block, size_t size) {
+    (void)user;
+    (void)size;
+    free(block);
+}
+
+gt_allocator gt__default_allocator(void) {
+    if (!aligned_alloc || !free) return (gt_allocator){0};
+    return (gt_allocator){.allocate = allocate_aligned, .release = release_aligned};
+}
+
+double gt__log_gamma(double x) {
+    int sign;
+    return lgamma_r(x, &sign);
+}
