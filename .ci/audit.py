@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "optim", "params"]
+LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "optim", "params", "replay"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
 PAGE_BYTES = 4096
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}

@@ -58,7 +58,7 @@ endif
 # Each folder adds its files. Those of `vector_kernels` are compiled once for each dtype and instruction set.
 core_sources = []
 vector_kernels = []
-foreach folder : ['base', 'kernels', 'core', 'ops', 'autograd', 'gradcheck', 'optim', 'params']
+foreach folder : ['base', 'kernels', 'core', 'ops', 'autograd', 'gradcheck', 'optim', 'params', 'replay']
   subdir(folder)
 endforeach
 

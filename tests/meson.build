@@ -69,6 +69,8 @@ suites = [
   'gradcheck',
   'autograd',
   'accuracy',
+  'replay',
+  'replay_ops',
   'threads',
   'formulas',
   'norm_sweep',
@@ -90,6 +92,8 @@ endif
 
 # The suites that are more than one file.
 suite_sources = {
+  'replay': files('replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'),
+  'replay_ops': files('replay/ops.c', 'replay/twins.c'),
   'loops': files(
     'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
     'kernels/recurrent.c', 'kernels/windows.c',
@@ -103,7 +107,7 @@ foreach suite : suites
   program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
     c_args: test_args,
     link_with: suite == 'gradcheck_kernel' ? [support, zoo] : support,
-    dependencies: test_dependencies + (suite in ['ops', 'formulas'] ? [op_table] : op_dependencies),
+    dependencies: test_dependencies + (suite in ['ops', 'formulas', 'replay_ops'] ? [op_table] : op_dependencies),
   )
   # A search for leaks at the exit of each of this suite's tests would take most of its time; one at the end does as well.
   one_process = suite == 'ops' and get_option('b_sanitize').contains('address')

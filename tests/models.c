@@ -155,13 +155,18 @@ void build_transformer(model *m) {
     use_adam(m, transformer_loss);
 }
 
-double train_step(const model *m) {
+gt_tensor train_quietly(const model *m) {
     gt_optimizer_zero_grad(m->optimizer);
-    const gt_scope step = gt_scope_begin(m->ctx), forward = gt_scope_begin(m->ctx);
+    const gt_scope forward = gt_scope_begin(m->ctx);
     const gt_tensor loss = gt_scope_return(forward, m->loss(m));
     gt_backward(loss);
     gt_optimizer_step(m->optimizer);
-    const double value = gt_item(loss);
+    return loss;
+}
+
+double train_step(const model *m) {
+    const gt_scope step = gt_scope_begin(m->ctx);
+    const double value = gt_item(train_quietly(m));
     gt_scope_end(step);
     return value;
 }

@@ -33,7 +33,8 @@ void add_layer(model *m, gt_dims shape); /* a weight and a bias */
 void add_norm(model *m, int64_t width);  /* ones and zeros */
 gt_tensor random_labels(const model *m, gt_dims shape, double classes);
 
-/* Zero-grad, forward, backward and update; returns the loss. */
+/* Zero-grad, forward, backward and update. Both return the loss; the first reads no value, and opens no scope. */
+gt_tensor train_quietly(const model *m);
 double train_step(const model *m);
 
 #endif

@@ -17,6 +17,7 @@
 #include <gradtape/random.h>
 #include <gradtape/recurrent.h>
 #include <gradtape/reduce.h>
+#include <gradtape/replay.h>
 #include <gradtape/scope.h>
 #include <gradtape/shape.h>
 #include <gradtape/tensor.h>

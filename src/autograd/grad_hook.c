@@ -4,7 +4,7 @@
 static node *hooked_node(gt_context *ctx, gt_tensor t) {
     node *n = value_of(t).node ? value_of(t).node : view_of(t)->leaf;
     if (n) {
-        note_node(ctx, n, NODE_CHANGES);
+        note_node(ctx, n, HOOKS_CHANGE);
         return n;
     }
     gt__report(ctx, GT_ERROR_GRAPH, "the tensor of shape %s gets no gradient; gt_require_grad makes it a leaf",

@@ -80,6 +80,25 @@ static bool is_cache_too_large(const memory_pool *pool, int64_t next_size) {
            pool->held + (uint64_t)next_size > gt__capacity_of(&pool->allocator) / 2;
 }
 
+static void add_to_cache(memory_pool *pool, cached_block *fresh, size_class bin) {
+    fresh->next = pool->cache[bin];
+    ASAN_POISON_MEMORY_REGION(fresh + 1, size_of_class(bin) - sizeof *fresh);
+    pool->cache[bin] = fresh;
+    pool->pooled += size_of_class(bin);
+}
+
+void gt__stock_cache(gt_context *ctx, size_class bin, int64_t count) {
+    memory_pool *pool = &ctx->memory;
+    for (const cached_block *cached = pool->cache[bin]; cached && count > 0; cached = cached->next) {
+        count--;
+    }
+    for (; count > 0 && !is_cache_too_large(pool, (int64_t)size_of_class(bin)); count--) {
+        cached_block *fresh = ask_allocator(pool, size_of_class(bin));
+        if (!fresh) return;
+        add_to_cache(pool, fresh, bin);
+    }
+}
+
 bool gt__refill_cache(gt_context *ctx, int64_t size) {
     if (size > LARGEST_BLOCK) {
         report_refusal(ctx, size);
@@ -90,12 +109,8 @@ bool gt__refill_cache(gt_context *ctx, int64_t size) {
     const size_class bin = class_of(size);
     INVARIANT(bin < SIZE_CLASSES && !pool->cache[bin]);
     cached_block *fresh = obtain(ctx, size_of_class(bin));
-    if (!fresh) return false;
-    fresh->next = NULL;
-    ASAN_POISON_MEMORY_REGION(fresh + 1, size_of_class(bin) - sizeof *fresh);
-    pool->cache[bin] = fresh;
-    pool->pooled += size_of_class(bin);
-    return true;
+    if (fresh) add_to_cache(pool, fresh, bin);
+    return fresh != NULL;
 }
 
 void *gt__take_permanent(gt_context *ctx, size_t size) {

@@ -89,10 +89,14 @@ ALWAYS_INLINE void give_block(gt_context *ctx, void *block, size_class bin) {
  * report, if there is none. */
 void *gt__take_permanent(gt_context *ctx, size_t size);
 
-/* A block that is neither cached nor counted as live, for what is needed once. NULL, and no report, if there is none.
+/* A block that is neither cached nor counted as live, for the library's own records. NULL, and no report, if there is
+ * none.
  */
 void *gt__take_uncached(gt_context *ctx, size_t size);
 void gt__give_uncached(gt_context *ctx, void *block, size_t size);
+
+/* Tries to have this many blocks of a class in the cache. */
+void gt__stock_cache(gt_context *ctx, size_class bin, int64_t count);
 
 /* Gives the allocator everything back. No block may be in use. */
 void gt__end_memory(gt_context *ctx);

@@ -9,7 +9,13 @@ struct storage;
 struct visit;
 
 /* What a kernel does besides writing its tensors. */
-typedef enum { NO_EFFECT = 0, CHECKS_VALUES = 1 << 0, USES_STREAM = 1 << 1, UPDATES_PARAMETER = 1 << 2 } kernel_effect;
+typedef enum {
+    NO_EFFECT = 0,
+    CHECKS_VALUES = 1 << 0,     /* it may report a bad element */
+    USES_STREAM = 1 << 1,       /* the random one */
+    UPDATES_PARAMETER = 1 << 2, /* all that it writes belongs to a parameter or to its optimizer */
+    RUNS_USERS_CODE = 1 << 3,
+} kernel_effect;
 
 /* The layout of a kernel's problem; see kernels/kernel.h. */
 typedef struct {
@@ -21,10 +27,17 @@ typedef struct {
 typedef void any_kernel(gt_context *ctx, const void *problem);
 
 /* Each is told before it happens. */
-typedef enum { NODE_TAKES_TURN, NODE_IS_CONSUMED, NODE_CHANGES, GRADIENT_IS_READ, GRADIENT_IS_REPLACED } node_event;
+typedef enum {
+    NODE_TAKES_TURN,
+    NODE_IS_CONSUMED,
+    LEAF_FREEZES_OR_THAWS,
+    HOOKS_CHANGE,
+    GRADIENT_IS_READ,
+    GRADIENT_IS_REPLACED
+} node_event;
 
 /* Ways for values, or decisions, to pass between the library and C without a kernel. */
-typedef enum { GIVES_VALUE, GIVES_NORM, GIVES_POINTER, TAKES_POINTER, TAKES_SETTING, CLEARS_ERROR } crossing;
+typedef enum { GIVES_VALUE, GIVES_NORM, GIVES_POINTER, TAKES_POINTER, TAKES_SETTING, CLEARS_ERROR, REPLAYS } crossing;
 
 /* A number that rises when the thing that it stands for changes, and the error that a replay then gives. */
 typedef struct {

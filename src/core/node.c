@@ -69,7 +69,7 @@ node *gt__new_leaf(gt_context *ctx, view *v) {
 }
 
 void gt__set_frozen(gt_context *ctx, node *leaf, bool frozen) {
-    note_node(ctx, leaf, NODE_CHANGES);
+    note_node(ctx, leaf, LEAF_FREEZES_OR_THAWS);
     storage *s = leaf_state_of(leaf)->view->tensor.storage;
     if (frozen && !leaf->frozen) s->active_leaves--;
     if (!frozen && leaf->frozen) s->active_leaves++;

@@ -1,7 +1,5 @@
 #include "core/view.h"
 
-enum { TINY = 16 }; /* bytes of elements that need not start a cache line */
-
 ALWAYS_INLINE int64_t *lengths_of(view *v) { return (int64_t *)(v + 1); }
 
 /* Makes *v a contiguous view with one reference. */
@@ -40,8 +38,7 @@ static void set_strides(view *v, const int64_t *stride) {
 /* The first view of a new storage, whose data points to `bytes` at the end of the block. */
 ALWAYS_INLINE view *new_storage(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count,
                                 int64_t bytes) {
-    const int64_t headers = (int64_t)sizeof(storage) + view_size(rank);
-    const int64_t start = bytes <= TINY ? headers : round_up(headers, BLOCK_ALIGNMENT);
+    const int64_t start = elements_offset(rank, bytes);
     storage *s = take_block(ctx, start + bytes);
     if (!s) return NULL;
     *s = (storage){.refs = 1, .bin = class_of(start + bytes)};

@@ -28,6 +28,13 @@ typedef struct {
 ALWAYS_INLINE int64_t view_size(int rank) { return (int64_t)(sizeof(view) + 2 * (size_t)rank * sizeof(int64_t)); }
 ALWAYS_INLINE view *first_view(storage *s) { return (view *)(s + 1); }
 
+/* Where a storage's own elements start in its block. */
+ALWAYS_INLINE int64_t elements_offset(int rank, int64_t bytes) {
+    enum { TINY = 16 }; /* bytes that need not start a cache line */
+    const int64_t headers = (int64_t)sizeof(storage) + view_size(rank);
+    return bytes <= TINY ? headers : round_up(headers, BLOCK_ALIGNMENT);
+}
+
 /* Each of the next three returns a view with one reference, or reports and returns NULL. The shape has been checked,
  * and `count` is its number of elements. NULL strides are row-major. */
 

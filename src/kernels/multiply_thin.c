@@ -3,7 +3,6 @@
 #include "kernels/sum.h"
 
 enum {
-    THIN_SIDE = 2,
     DOTS = LANES < 4 ? LANES : 4, /* that are taken at once */
     RUN_LENGTH = TERMS_PER_RUN * LANES,
     ROW_VECTORS = 4,

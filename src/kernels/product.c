@@ -5,11 +5,6 @@
 #include "kernels/multiply_thin.h"
 #include "kernels/sum.h"
 
-enum {
-    STRIP_ROWS = 12, /* whole tiles of every variant */
-    STRIP_COLS = 64,
-};
-
 typedef struct {
     job base;
     product first; /* of the batch's first entry */

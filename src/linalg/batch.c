@@ -68,13 +68,20 @@ gt_dims gt__without_axes(gt_tensor t, int count) {
     return shape;
 }
 
-gt_tensor gt__working_copy(gt_tensor t) {
-    const gt_scope scope = gt_no_grad_begin(gt_context_of(t));
+gt_tensor gt__working_room(gt_tensor like) { return gt_empty(gt_context_of(like), GT_F64, gt_shape(like)); }
+
+void gt__copy_into(gt_tensor room, gt_tensor t) {
     /* Copying a transposed view and then converting it is quicker than both at once. */
-    const gt_tensor source = gt_dtype_of(t) == GT_F64 ? t : gt_contiguous(t);
-    const gt_tensor copy = gt_empty(gt_context_of(t), GT_F64, gt_shape(t));
-    gt_read(source, GT_F64, gt_mutable_data(copy, GT_F64), gt_numel(copy));
-    return gt_scope_return(scope, copy);
+    const bool copies_twice = gt_dtype_of(t) != GT_F64 && !gt_is_contiguous(t);
+    const gt_tensor source = copies_twice ? gt_contiguous(t) : t;
+    gt_read(source, GT_F64, gt_mutable_data(room, GT_F64), gt_numel(room));
+    if (copies_twice) gt_release(source);
+}
+
+gt_tensor gt__working_copy(gt_tensor t) {
+    const gt_tensor copy = gt__working_room(t);
+    gt__copy_into(copy, t);
+    return copy;
 }
 
 gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype) { return dtype == GT_F64 ? gt_contiguous(t) : gt_cast(t, dtype); }

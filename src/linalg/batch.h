@@ -47,8 +47,20 @@ gt_dims gt__with_matrices(gt_tensor t, int64_t rows, int64_t cols);
 /* The shape of a usable t without its last `count` axes. */
 gt_dims gt__without_axes(gt_tensor t, int count);
 
-/* A contiguous F64 copy without history. */
+/* An op works on contiguous F64 copies without history. It makes room for those that it returns, and does all else in
+ * a gt_raw_kernel, so that it can be replayed. */
+gt_tensor gt__working_room(gt_tensor like);
+void gt__copy_into(gt_tensor room, gt_tensor t);
 gt_tensor gt__working_copy(gt_tensor t);
+
+/* t itself, or else a working copy. */
+static inline gt_tensor in_f64(gt_tensor t) { return gt_dtype_of(t) == GT_F64 ? t : gt__working_copy(t); }
+
+/* For a gt_raw_kernel's fields. */
+#define TENSOR_COUNT(...) (int)(sizeof((gt_tensor[]){__VA_ARGS__}) / sizeof(gt_tensor))
+#define OUTPUTS(...) .outputs = (gt_tensor[]){__VA_ARGS__}, .output_count = TENSOR_COUNT(__VA_ARGS__)
+#define INPUTS(...) .inputs = (gt_tensor[]){__VA_ARGS__}, .input_count = TENSOR_COUNT(__VA_ARGS__)
+#define STATE(object) .state = &(object), .state_size = sizeof(object)
 
 /* A working copy as a result; in F64 they share their storage. */
 gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype);

@@ -65,6 +65,12 @@ static void factor(gt_tensor u, int64_t first_pivot) {
     gt_scope_end(scope);
 }
 
+static void cholesky_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)state;
+    gt__copy_into(outputs[0], transposed(inputs[0]));
+    factor(outputs[0], 0);
+}
+
 /* grad a is the symmetric part of L^-T P L^-1, where P is the lower triangle of L^T grad, with half its diagonal. */
 static void cholesky_backward(const gt_backward_args *args, gt_tensor *grads) {
     const gt_tensor u = transposed(args->saved[0]);
@@ -78,8 +84,8 @@ gt_tensor gt_cholesky(gt_tensor a) {
     gt_context *ctx = gt_context_of(a);
     if (!gt__check_square(ctx, __func__, a)) return failed(ctx);
     const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor u = gt__working_copy(transposed(a));
-    factor(u, 0);
+    const gt_tensor u = gt__working_room(a);
+    gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = cholesky_kernel, OUTPUTS(u), INPUTS(a)});
     const gt_tensor l = gt__rounded_to(gt_tril(transposed(u), 0), gt_dtype_of(a));
     const gt_closure closure = {
         .name = __func__,

@@ -81,11 +81,18 @@ static void factor_columns(lu_factors lu, int64_t start, int64_t width) {
     gt_scope_end(scope);
 }
 
+static void factor_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)state;
+    const lu_factors lu = {.packed = outputs[0], .exchanges = outputs[1]};
+    gt__copy_into(lu.packed, inputs[0]);
+    factor_columns(lu, 0, gt_size(lu.packed, -2));
+}
+
 lu_factors gt__lu_factor(gt_tensor a) {
-    const int64_t n = gt_size(a, -2);
-    lu_factors lu = {.packed = gt__working_copy(a)};
-    lu.exchanges = gt_empty(gt_context_of(a), GT_I64, gt__with_matrices(a, 1, n));
-    factor_columns(lu, 0, n);
+    gt_context *ctx = gt_context_of(a);
+    lu_factors lu = {.packed = gt__working_room(a)};
+    lu.exchanges = gt_empty(ctx, GT_I64, gt__with_matrices(a, 1, gt_size(a, -2)));
+    gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = factor_kernel, OUTPUTS(lu.packed, lu.exchanges), INPUTS(a)});
     return lu;
 }
 
@@ -108,10 +115,12 @@ static void apply_exchanges(gt_tensor exchanges, bool undo, gt_tensor x) {
     }
 }
 
-gt_tensor gt__lu_solve(lu_factors lu, bool transpose, gt_tensor columns) {
-    const gt_scope scope = gt_scope_begin(gt_context_of(lu.packed));
-    const gt_tensor x = gt__working_copy(columns);
-    if (transpose) {
+static void solve_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    const lu_factors lu = {.packed = inputs[0], .exchanges = inputs[1]};
+    const gt_tensor x = outputs[0];
+    const bool *transpose = state;
+    gt__copy_into(x, inputs[2]);
+    if (*transpose) {
         /* a^T = U^T L^T P */
         gt__substitute(transposed(lu.packed), (triangle){.upper = false}, x);
         gt__substitute(transposed(lu.packed), (triangle){.upper = true, .unit = true}, x);
@@ -121,16 +130,24 @@ gt_tensor gt__lu_solve(lu_factors lu, bool transpose, gt_tensor columns) {
         gt__substitute(lu.packed, (triangle){.unit = true}, x);
         gt__substitute(lu.packed, (triangle){.upper = true}, x);
     }
+}
+
+gt_tensor gt__lu_solve(lu_factors lu, bool transpose, gt_tensor columns) {
+    gt_context *ctx = gt_context_of(lu.packed);
+    const gt_scope scope = gt_scope_begin(ctx);
+    const gt_tensor x = gt__working_room(columns);
+    gt_run_raw_kernel(
+        ctx,
+        &(gt_raw_kernel){.run = solve_kernel, OUTPUTS(x), INPUTS(lu.packed, lu.exchanges, columns), STATE(transpose)});
     return gt_scope_return(scope, gt__rounded_to(x, gt_dtype_of(columns)));
 }
 
 /* The product of U's diagonal, negated for each exchange. */
-determinant gt__lu_determinant(lu_factors lu) {
-    gt_context *ctx = gt_context_of(lu.packed);
-    const gt_dims shape = gt__without_axes(lu.packed, 2);
-    const determinant d = {.sign = gt_full(ctx, GT_F64, shape, 1), .log_abs = gt_full(ctx, GT_F64, shape, 0)};
-    double *signs = gt_mutable_data(d.sign, GT_F64);
-    double *logs = gt_mutable_data(d.log_abs, GT_F64);
+static void determinant_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)state;
+    const lu_factors lu = {.packed = inputs[0], .exchanges = inputs[1]};
+    double *signs = gt_mutable_data(outputs[0], GT_F64);
+    double *logs = gt_mutable_data(outputs[1], GT_F64);
     const int64_t *exchanges = gt_data(lu.exchanges, GT_I64);
     const batch matrices = gt__batch_of(lu.packed);
     const matrix first = gt__first_matrix(lu.packed);
@@ -145,5 +162,13 @@ determinant gt__lu_determinant(lu_factors lu) {
         }
         signs[entry] = sign;
     }
+}
+
+determinant gt__lu_determinant(lu_factors lu) {
+    gt_context *ctx = gt_context_of(lu.packed);
+    const gt_dims shape = gt__without_axes(lu.packed, 2);
+    const determinant d = {.sign = gt_full(ctx, GT_F64, shape, 1), .log_abs = gt_full(ctx, GT_F64, shape, 0)};
+    gt_run_raw_kernel(
+        ctx, &(gt_raw_kernel){.run = determinant_kernel, OUTPUTS(d.sign, d.log_abs), INPUTS(lu.packed, lu.exchanges)});
     return d;
 }

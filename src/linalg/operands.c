@@ -50,7 +50,10 @@ bool gt__check_system(gt_context *ctx, const char *op, gt_tensor a, gt_tensor b)
     return false;
 }
 
-bool gt__check_pivots(const char *op, gt_tensor factor) {
+static void pivots_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)outputs;
+    const char *const *op = state;
+    const gt_tensor factor = in_f64(inputs[0]);
     gt_context *ctx = gt_context_of(factor);
     const batch factors = gt__batch_of(factor);
     const matrix first = gt__first_matrix(factor);
@@ -58,12 +61,15 @@ bool gt__check_pivots(const char *op, gt_tensor factor) {
         const matrix m = matrix_at(first, &factors, entry);
         for (int64_t i = 0; i < factors.rows; i++) {
             if (*at(m, i, i) != 0) continue;
-            gt_fail(ctx, GT_ERROR_ARGUMENT, "%s: %s is singular: pivot %" PRId64 " is 0", op,
+            gt_fail(ctx, GT_ERROR_ARGUMENT, "%s: %s is singular: pivot %" PRId64 " is 0", *op,
                     gt__entry_name(&factors, entry).text, i);
-            return false;
+            return;
         }
     }
-    return !gt_error(ctx);
+}
+
+void gt__check_pivots(const char *op, gt_tensor factor) {
+    gt_run_raw_kernel(gt_context_of(factor), &(gt_raw_kernel){.run = pivots_kernel, INPUTS(factor), STATE(op)});
 }
 
 /* The length of an axis that is counted from the end, from 1; 1 if there is none. */

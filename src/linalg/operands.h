@@ -24,7 +24,7 @@ bool gt__check_square(gt_context *ctx, const char *op, gt_tensor a);
 bool gt__check_system(gt_context *ctx, const char *op, gt_tensor a, gt_tensor b);
 
 /* That a triangular factor has no 0 on its diagonal. */
-bool gt__check_pivots(const char *op, gt_tensor factor);
+void gt__check_pivots(const char *op, gt_tensor factor);
 
 /* How the caller laid out the right-hand sides. */
 typedef enum { SIDES_COLUMNS, SIDES_ROWS, SIDES_VECTORS } sides_layout;

@@ -138,19 +138,23 @@ static void reflect(gt_tensor reflections, int64_t start, int64_t count, gt_tens
     gt_scope_end(scope);
 }
 
-spectrum gt__spectrum_of(gt_tensor a, bool with_vectors) {
-    gt_context *ctx = gt_context_of(a);
-    spectrum s = {.values = gt_empty(ctx, GT_F64, gt__without_axes(a, 1))};
-    s.vectors = with_vectors ? gt_empty(ctx, GT_F64, gt_shape(a)) : GT_NONE;
-    const batch matrices = gt__batch_of(a);
-    if (matrices.count == 0) return s;
-    const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor work = gt__working_copy(a);
+static void spectrum_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)state;
+    const spectrum s = {.values = outputs[0], .vectors = outputs[1]};
+    const batch matrices = gt__batch_of(inputs[0]);
+    if (matrices.count == 0) return;
+    const gt_tensor work = gt__working_copy(inputs[0]);
     solve_tridiagonal(work, s);
-    for (int64_t end = matrices.rows - 1; with_vectors && end > 0; end -= BLOCK) {
+    for (int64_t end = matrices.rows - 1; !gt_is_none(s.vectors) && end > 0; end -= BLOCK) {
         const int64_t count = end < BLOCK ? end : BLOCK;
         reflect(work, end - count, count, s.vectors);
     }
-    gt_scope_end(scope);
+}
+
+spectrum gt__spectrum_of(gt_tensor a, bool with_vectors) {
+    gt_context *ctx = gt_context_of(a);
+    spectrum s = {.values = gt_empty(ctx, GT_F64, gt__without_axes(a, 1))};
+    s.vectors = with_vectors ? gt__working_room(a) : GT_NONE;
+    gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = spectrum_kernel, OUTPUTS(s.values, s.vectors), INPUTS(a)});
     return s;
 }

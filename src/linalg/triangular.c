@@ -72,7 +72,11 @@ void gt__substitute(gt_tensor a, triangle part, gt_tensor x) {
     gt_scope_end(scope);
 }
 
-static gt_tensor in_f64(gt_tensor a) { return gt_dtype_of(a) == GT_F64 ? gt_detach(a) : gt__working_copy(a); }
+static void solve_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    const triangle *part = state;
+    gt__copy_into(outputs[0], inputs[1]);
+    gt__substitute(in_f64(inputs[0]), *part, outputs[0]);
+}
 
 /* For x = a^-1 b: grad b = a^-T grad, and grad a = -(grad b) x^T where a was read. */
 static void triangle_backward(const gt_backward_args *args, gt_tensor *grads) {
@@ -88,8 +92,9 @@ static void triangle_backward(const gt_backward_args *args, gt_tensor *grads) {
 
 gt_tensor gt__solve_triangle(gt_tensor a, triangle part, gt_tensor columns) {
     const gt_scope scope = gt_scope_begin(gt_context_of(a));
-    const gt_tensor work = gt__working_copy(columns);
-    gt__substitute(in_f64(a), part, work);
+    const gt_tensor work = gt__working_room(columns);
+    gt_run_raw_kernel(gt_context_of(a),
+                      &(gt_raw_kernel){.run = solve_kernel, OUTPUTS(work), INPUTS(a, columns), STATE(part)});
     const gt_tensor x = gt__rounded_to(work, gt_dtype_of(a));
     const gt_closure closure = {
         .name = "gt_solve_triangular",
@@ -117,7 +122,7 @@ gt_tensor gt_solve_triangular(gt_tensor a, gt_tensor b, gt_triangular_options op
     if (gt_shape(b).count == 1) layout = SIDES_VECTORS;
     const sides s = gt__arrange_sides(__func__, a, b, layout);
     const triangle part = {.upper = options.upper != options.right, .unit = options.unitriangular};
-    if (!part.unit) gt__check_pivots(__func__, in_f64(a));
+    if (!part.unit) gt__check_pivots(__func__, a);
     const gt_tensor x = gt__solve_triangle(options.right ? transposed(a) : a, part, s.columns);
     return gt_scope_return(scope, gt__arrange_solution(&s, x));
 }

@@ -1,5 +1,5 @@
 /* Times workloads: PROGRAM THREADS SECONDS [WORKLOAD ...]
- * Without names it reads them from its input. It prints a line for each: NAME MICROSECONDS PEAK_BYTES. */
+ * Without names it reads them from its input. It prints a line for each: NAME MICROSECONDS PEAK_BYTES PLAN_BYTES. */
 #include "timing.h"
 #include "workload.h"
 
@@ -76,7 +76,7 @@ static bool measure(const char *name, int threads, double seconds) {
     const double time = gt_error(ctx) ? 0 : microseconds(&w, seconds, getenv("BENCH_MEAN"));
     const bool measured = gt_error(ctx) == GT_OK;
     if (measured) {
-        printf("%s %.3f %zu\n", name, time, gt_memory_usage(ctx).peak_bytes);
+        printf("%s %.3f %zu %zu\n", name, time, gt_memory_usage(ctx).peak_bytes, w.plan_bytes);
     } else {
         fprintf(stderr, "%s\n", gt_error_message(ctx));
     }

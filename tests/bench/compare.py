@@ -80,6 +80,9 @@ TORCH_FORMS = {
 }
 RELEASE_FORMS = {"lstm": "lstm_from_ops"}
 
+BY_HAND = ["scalar_chain", "rosenbrock", "tiny_mlp"]  # these are also written in plain C
+REPLAYED = {"scalar_chain": IN_WORDS["scalar_chain"], "rosenbrock": "Rosenbrock in 100 scalars"} | IN_WORDS
+
 # What "NAME*10" makes ten times as large.
 TENFOLD = {
     "scalar_chain": "a chain of scalar ops: its length",
@@ -319,6 +322,17 @@ class Bench:
             print(f"\nAt the {size} size, the geometric mean is {statistics.geometric_mean(lead.values()):.2f}×.")
             print(f"Behind PyTorch: {behind}.")
 
+    def replay(self, names: Sequence[str]) -> None:
+        columns = ["Eager", "Replayed", "Speedup", "Plain C", "Eager peak, kB", "Replayed", "The plan's list"]
+        heading("Replayed steps, one thread", "Workload", *columns)
+        ours = Runner([Path(self.program).with_name("replay"), "1", self.seconds], CORES[:1])
+        for name in names:
+            forms = ["eager", "replayed"] + (["plain"] if name in BY_HAND else [])
+            t = self.medians({form: (ours, f"{name}:{form}") for form in forms})
+            times = [duration(t["eager"]), duration(t["replayed"]), ratio(t["eager"], t["replayed"])]
+            sizes = ours.ask(f"{name}:eager")[1:2] + ours.ask(f"{name}:replayed")[1:]
+            row(REPLAYED.get(name, name), *times, duration(t.get("plain")), *(f"{size / 1000:.1f}" for size in sizes))
+
     def release(self, names: Sequence[str]) -> None:
         """One program is timed on both libraries; the loader takes the release's from LD_LIBRARY_PATH."""
         folder = Path(self.program).resolve().parents[2] / "release"
@@ -345,6 +359,7 @@ def main() -> None:
     tables: dict[str, tuple[Callable[[Bench, Sequence[str]], None], list[str]]] = {
         "workloads": (Bench.one_thread, [*IN_WORDS]),
         "threads": (Bench.two_threads, [*IN_WORDS]),
+        "replay": (Bench.replay, [*REPLAYED]),
         "large": (Bench.large_ops, [*OPS]),
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
         "scaling": (Bench.scaling, [*TENFOLD]),

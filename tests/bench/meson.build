@@ -1,6 +1,19 @@
-executable('bench', 'bench.c', 'costs.c', 'ops.c', 'roofs.c', 'users_models.c', 'workloads.c', models,
+executable('bench', 'bench.c', 'costs.c', 'ops.c', 'roofs.c', 'training.c', 'users_models.c', 'workloads.c', models,
   c_args: posix + ['-ffp-contract=fast'],
   dependencies: gradtape_dep,
+)
+
+by_hand = static_library('by_hand', 'by_hand.c',
+  c_args: ['-O3', '-ffast-math', '-ffp-contract=fast', '-fopenmp-simd']
+    + (meson.is_cross_build() ? [] : cc.get_supported_arguments('-march=native', '-mprefer-vector-width=512')),
+  include_directories: public_headers,
+  build_by_default: false,
+)
+executable('replay', 'bench.c', 'ops.c', 'replay.c', 'training.c', 'users_models.c', models,
+  c_args: posix,
+  link_with: by_hand,
+  dependencies: gradtape_dep,
+  build_by_default: false,
 )
 
 executable('rows', 'bench.c', 'rows.c', c_args: posix, dependencies: op_table)

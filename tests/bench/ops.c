@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { CHAIN_LINKS = 1000, SLICES = 1024 };
+enum { SLICES = 1024 };
 
 /* The places of a case's numbers. */
 enum { SAMPLES, CHANNELS, HEIGHT, WIDTH, SIZE, AXIS = SIZE, STRIDE, GROUPS, OUT_CHANNELS };
@@ -25,6 +25,20 @@ static gt_tensor scalar_chain(const workload *w) {
         y = gt_tanh(gt_add(gt_mul(y, weight(w)), bias(w)));
     }
     return y;
+}
+
+/* The sum of 100 (x[i + 1] - x[i]^2)^2 + (1 - x[i])^2, one scalar at a time. */
+static gt_tensor rosenbrock(const workload *w) {
+    gt_tensor x[ROSENBROCK_VARIABLES];
+    gt_unbind(input(w), 0, x, ROSENBROCK_VARIABLES);
+    const gt_tensor one = gt_scalar_like(x[0], 1);
+    gt_tensor sum = gt_scalar_like(x[0], 0);
+    for (int i = 0; i + 1 < ROSENBROCK_VARIABLES; i++) {
+        const gt_tensor across = gt_sub(x[i + 1], gt_mul(x[i], x[i]));
+        const gt_tensor along = gt_sub(one, x[i]);
+        sum = gt_add(sum, gt_add(gt_scale(gt_mul(across, across), 100), gt_mul(along, along)));
+    }
+    return sum;
 }
 
 static gt_tensor mean_0_2_3(const workload *w) { return gt_mean(input(w), GT_DIMS(0, 2, 3), false); }
@@ -84,6 +98,12 @@ static void add_scalars(workload *w, const request *r) {
     }
 }
 
+static void add_variables(workload *w, const request *r) {
+    (void)r;
+    w->model.dtype = GT_F64;
+    add_input(&w->model, GT_DIMS(ROSENBROCK_VARIABLES), false);
+}
+
 static bool is_transposed(const request *r) { return strcmp(r->variant, "transposed") == 0; }
 
 static void add_images(workload *w, const request *r) {
@@ -117,6 +137,7 @@ bool prepare_op(workload *w, const request *r) {
         void (*add_inputs)(workload *w, const request *r);
     } ops[] = {
         {"scalar_chain", scalar_chain, add_scalars},
+        {"rosenbrock", rosenbrock, add_variables},
         {"mean_0_2_3", mean_0_2_3, add_images},
         {"mean_1", mean_1, add_images},
         {"logsumexp_3", logsumexp_3, add_images},

@@ -4,13 +4,14 @@
 
 #include "../models.h"
 
-enum { MAX_NUMBERS = 8 };
+enum { MAX_NUMBERS = 8, CHAIN_LINKS = 1000, ROSENBROCK_VARIABLES = 100 };
 
 typedef struct workload {
     model model; /* an op's inputs are its params, and its seed is y */
     int64_t n[MAX_NUMBERS];
     gt_tensor (*op)(const struct workload *w);
     void (*step)(const struct workload *w);
+    size_t plan_bytes; /* that a replay's list of work takes, beside the peak */
 } workload;
 
 /* A workload's name is "KIND", "KIND*TIMES" or "KIND:VARIANT:N,N,...". */

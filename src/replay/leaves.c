@@ -1,0 +1,359 @@
+#include "replay/leaves.h"
+
+#include "autograd/accumulate.h"
+#include "autograd/lookups.h"
+#include "core/make.h"
+#include "kernels/copy.h"
+#include "kernels/index.h"
+
+/* What the step does with the gradient that a leaf has when it starts. */
+typedef enum {
+    LEAVES_IT,
+    DROPS_IT,
+    ADDS_TO_IT,      /* if there is one */
+    ADDS_ROWS_TO_IT, /* likewise; it computes a list of rows, which it does not read */
+    READS_IT,        /* so there must be one */
+    READS_NONE,      /* so there must be none */
+} inheritance;
+
+/* What a recording and a plan both know of a node. */
+typedef struct {
+    node *node; /* referenced */
+    uint64_t hooks;
+    inheritance inherits;
+    bool frozen;
+    bool replaces_gradient;
+} node_facts;
+
+typedef struct watched_node {
+    node_facts facts;
+    bool is_set, is_set_before_use; /* the step freezes or thaws it; the first time, before it reads it */
+    task *inheriting;
+    operand *grad, *rows; /* at the end */
+    struct watched_node *next;
+} watched_node;
+
+typedef struct kept_node {
+    node_facts facts;
+    block *grad, *rows;
+    struct kept_node *next;
+} kept_node;
+
+/* 0 for no hooks. */
+static uint64_t digest_of_hooks(const node *n) {
+    const uint64_t mixer = 0x9e3779b97f4a7c15U;
+    uint64_t digest = 0;
+    for (const gradient_hook *h = n->hooks; h; h = h->next) {
+        digest = ((digest + (uintptr_t)h->function) * mixer + (uintptr_t)h->release.user) * mixer;
+    }
+    return digest;
+}
+
+/* ---- The kernel that brings in a leaf's gradient as it is when the replay starts */
+
+typedef struct {
+    const tensor *out;
+    const node *leaf;
+    bool adds; /* to `out` */
+} inherit_problem;
+FORM(inherit_problem, out, out, NO_EFFECT);
+
+static void spread(gt_context *ctx, const tensor *out, const view *grad, const view *rows) {
+    gt__scatter(ctx, &(index_problem){.out = out, .from = &grad->tensor, .index = &rows->tensor, .how = BY_ROWS});
+}
+
+static void inherit(gt_context *ctx, const inherit_problem *p) {
+    const leaf_state *leaf = leaf_state_of(p->leaf);
+    const view *grad = gradient_of(leaf);
+    if (!grad) {
+        if (!p->adds) gt__fill(ctx, &(fill_problem){.out = p->out});
+        return;
+    }
+    tensor whole = grad->tensor;
+    if (leaf->rows.view) {
+        whole = *p->out;
+        whole.data = gt__scratch(ctx, whole.count, (size_t)size_of(whole.dtype));
+        if (!whole.data) return;
+        spread(ctx, &whole, grad, leaf->rows.view);
+    }
+    if (p->adds) {
+        gt__map(ctx, &(map_problem){.out = p->out, .in = {p->out, &whole}, .map = &gt__add_map});
+    } else {
+        gt__copy(ctx, &(copy_problem){.out = p->out, .x = &whole});
+    }
+}
+
+/* ---- While the step runs */
+
+static bool is_leaf(const node *n) { return has_trait(n, OP_IS_LEAF); }
+
+/* NULL for a node that cannot outlive the step, and once the recording has stopped. */
+static watched_node *watch(recording *r, node *n) {
+    if (r->is_paused && n->number <= r->newest_node_before_pause) {
+        gt__refuse(r, "a raw kernel calls %s on a gradient or a graph that it did not make; give it gt_grad's tensor",
+                   r->ctx->function);
+    }
+    if (r->is_paused || has_stopped(r)) return NULL;
+    if (is_leaf(n) && leaf_state_of(n)->watcher) return leaf_state_of(n)->watcher;
+    if (!is_leaf(n) && n->number > r->newest_older_node) return NULL;
+    watched_node *w = ARENA_NEW(&r->memory, watched_node);
+    if (!w) return NULL;
+    *w = (watched_node){.facts = {.node = n, .hooks = digest_of_hooks(n), .frozen = n->frozen}, .next = r->nodes};
+    r->nodes = w;
+    n->refs++;
+    if (is_leaf(n)) leaf_state_of(n)->watcher = w;
+    return w;
+}
+
+/* A graph that is older than the capture can be walked again for as long as what it saved stays as it is. */
+static void depend_on_saved(recording *r, const node *n, node_event event) {
+    for (int i = 0; i < n->saved_count; i++) {
+        const view *saved = saved_of(n)[i].value.view;
+        if (!saved) continue;
+        if (event == NODE_IS_CONSUMED) {
+            gt__refuse(r,
+                       "%s frees what %.80s saved before the capture, so it can run only once; call that in the step",
+                       r->ctx->function, n->name);
+        }
+        if (has_stopped(r) || !gt__buffer_for(r, saved->tensor.storage)) return;
+        note_dependency(r->ctx, (dependency){
+                                    .counter = &saved->tensor.storage->version,
+                                    .status = GT_ERROR_GRAPH,
+                                    .message = "a tensor that was saved before the capture has been written to since",
+                                });
+    }
+}
+
+static void solve_inheriting(recording *r, watched_node *w, const tensor *out, bool adds) {
+    const task *before = r->last;
+    SOLVE(r->ctx, inherit, inherit_problem, {.out = out, .leaf = w->facts.node, .adds = adds});
+    if (r->last != before) w->inheriting = r->last;
+}
+
+static bool try_inheriting(recording *r, const leaf_state *leaf) {
+    if (!leaf->grad.node) return true;
+    gt__refuse(r, "%s uses a gradient with a history from before the capture; gt_zero_grad drops it", r->ctx->function);
+    return false;
+}
+
+/* The step gets a copy, so that its tasks need not know where the next replay's gradient will lie. */
+static void read_gradient(recording *r, watched_node *w) {
+    gt_context *ctx = r->ctx;
+    const node *n = w->facts.node;
+    leaf_state *leaf = leaf_state_of(n);
+    if (w->facts.inherits == ADDS_ROWS_TO_IT) w->facts.inherits = READS_NONE;
+    if (w->facts.inherits != LEAVES_IT || !try_inheriting(r, leaf)) return;
+    if (!gradient_of(leaf)) {
+        w->facts.inherits = READS_NONE;
+        if (leaf->placeholder) replace_gradient(ctx, leaf, (value){0});
+        return;
+    }
+    w->facts.inherits = READS_IT;
+    const gt_tensor copy = gt__new(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n));
+    if (ok(ctx)) solve_inheriting(r, w, tensor_of(copy), false);
+    if (ok(ctx)) replace_gradient(ctx, leaf, held(value_of(copy)));
+    gt__end_handle(copy);
+}
+
+void gt__node_is_used(gt_context *ctx, node *n, node_event event) {
+    recording *r = recording_of(ctx);
+    const bool is_turn = event == NODE_TAKES_TURN || event == NODE_IS_CONSUMED;
+    watched_node *w = watch(r, n);
+    if (is_turn && !r->is_paused) r->has_passes = true;
+    if (!w) return;
+    if (is_turn) depend_on_saved(r, n, event);
+    if (event == LEAF_FREEZES_OR_THAWS && !w->is_set) {
+        w->is_set = true;
+        w->is_set_before_use = !leaf_state_of(n)->view->tensor.storage->watcher;
+    }
+    if (event == GRADIENT_IS_READ) read_gradient(r, w);
+    if (event != GRADIENT_IS_REPLACED) return;
+    if (w->facts.inherits == LEAVES_IT) w->facts.inherits = DROPS_IT;
+    w->facts.replaces_gradient = true;
+}
+
+bool gt__try_completing(gt_context *ctx, visit *leaf) {
+    recording *r = recording_of(ctx);
+    watched_node *w = leaf->node->frozen ? NULL : watch(r, leaf->node);
+    if (!w) return false;
+    if (w->facts.inherits != LEAVES_IT) {
+        read_gradient(r, w);
+        return false;
+    }
+    const leaf_state *state = leaf_state_of(leaf->node);
+    if (!try_inheriting(r, state)) return false;
+    if (leaf->lookups && !gradient_of(state)) {
+        w->facts.inherits = ADDS_ROWS_TO_IT;
+        return false;
+    }
+    w->facts.inherits = ADDS_TO_IT;
+    if (leaf->lookups) gt__spread_rows(ctx, leaf);
+    gt__unshare(ctx, leaf);
+    if (ok(ctx)) solve_inheriting(r, w, &leaf->grad.value.view->tensor, true);
+    return true;
+}
+
+/* ---- After it */
+
+/* A replay makes the gradient as a storage's one view, so it must cover a buffer that nothing else holds. */
+static operand *final_operand(recording *r, const watched_node *w, value *kept) {
+    gt_context *ctx = r->ctx;
+    const tensor *t = &kept->view->tensor;
+    const buffer *b = gt__buffer_for(r, t->storage);
+    if (!b) return NULL;
+    if (b->kind != TEMPORARY || !is_unshared(kept->view) || bytes_of(t) != bytes_of(&b->whole.tensor)) {
+        const gt_tensor copy = gt__duplicate(ctx, t, t->dtype);
+        if (!ok(ctx)) return NULL;
+        gt__drop_value(ctx, kept);
+        *kept = held(value_of(copy));
+        gt__end_handle(copy);
+    }
+    operand *o = has_stopped(r) ? NULL : gt__operand_for(r, &kept->view->tensor);
+    if (!o) return NULL;
+    o->buffer->kind = GRADIENT;
+    o->buffer->made_as = o;
+    o->buffer->is_replaced = w->facts.inherits == DROPS_IT;
+    return o;
+}
+
+static void note_final_state(recording *r, watched_node *w) {
+    const node *n = w->facts.node;
+    leaf_state *leaf = leaf_state_of(n);
+    const shape_text shape = gt__shape_text(n->rank, shape_of(n));
+    if (!leaf->view) {
+        if (n->number <= r->newest_older_node) {
+            gt__refuse(r, "the step ends a leaf of shape %s that is older than the capture; release it outside",
+                       shape.text);
+        }
+        if (w->inheriting) gt__remove_task(r, w->inheriting); /* each call of the step has a new such leaf */
+        return;
+    }
+    if (n->frozen != w->facts.frozen && !w->is_set_before_use) {
+        gt__refuse(r, "the step uses a tensor of shape %s, and then freezes or thaws it; do that between replays",
+                   shape.text);
+    }
+    w->facts.frozen = n->frozen;
+    if (!w->facts.replaces_gradient) return;
+    if (leaf->grad.node) {
+        gt__refuse(r,
+                   "the step leaves a gradient of shape %s with a history, which a replay does not record; use "
+                   "gt_gradients, or gt_zero_grad at the end",
+                   shape.text);
+    } else if (gradient_of(leaf)) {
+        w->grad = final_operand(r, w, &leaf->grad);
+        leaf->placeholder = false;
+        if (leaf->rows.view) w->rows = final_operand(r, w, &leaf->rows);
+    } else {
+        replace_gradient(r->ctx, leaf, (value){0}); /* zeros that gt_grad handed out */
+    }
+}
+
+void gt__note_final_gradients(recording *r) {
+    for (watched_node *w = r->nodes; w && ok(r->ctx) && !has_stopped(r); w = w->next) {
+        if (is_leaf(w->facts.node)) note_final_state(r, w);
+    }
+}
+
+void gt__keep_nodes(gt_plan *plan, const recording *r) {
+    gt_context *ctx = plan->ctx;
+    for (const watched_node *w = r->nodes; w && ok(ctx); w = w->next) {
+        node *n = w->facts.node;
+        if (is_leaf(n) && !leaf_state_of(n)->view) continue;
+        kept_node *k = ARENA_NEW(&plan->memory, kept_node);
+        if (!k) return;
+        *k = (kept_node){
+            .facts = w->facts,
+            .grad = w->grad ? buffer_of(w->grad)->block : NULL,
+            .rows = w->rows ? buffer_of(w->rows)->block : NULL,
+            .next = plan->nodes,
+        };
+        plan->nodes = k;
+        n->refs++;
+        const gt_tensor handle = is_leaf(n) ? gt__new_handle(ctx, (value){.view = leaf_state_of(n)->view}) : GT_NONE;
+        if (is_live(handle)) move_slot(slot_of(handle), &plan->held);
+    }
+}
+
+void gt__drop_watched_nodes(recording *r) {
+    for (const watched_node *w = r->nodes; w; w = w->next) {
+        if (is_leaf(w->facts.node)) leaf_state_of(w->facts.node)->watcher = NULL;
+        drop_node(r->ctx, w->facts.node);
+    }
+}
+
+/* ---- In a replay */
+
+/* How the node differs from what the step expects, or NULL. */
+static const char *change_in(const node_facts *facts) {
+    const node *n = facts->node;
+    if (digest_of_hooks(n) != facts->hooks) return "has other hooks than the step found; capture it again";
+    if (n->frozen != facts->frozen) {
+        return n->frozen ? "has been frozen; thaw it, or capture the step again" : "has been thawed; capture it again";
+    }
+    if (facts->inherits == LEAVES_IT || facts->inherits == DROPS_IT) return NULL;
+    const leaf_state *leaf = leaf_state_of(n);
+    if (leaf->grad.node) return "has a gradient with a history; gt_zero_grad drops it";
+    if (facts->inherits == READS_IT && !gradient_of(leaf))
+        return "has no gradient, and the step reads the one it found";
+    if (facts->inherits == READS_NONE && gradient_of(leaf)) {
+        return "has a gradient, and the step found none; gt_zero_grad drops it";
+    }
+    return NULL;
+}
+
+void gt__check_kept_nodes(const gt_plan *plan) {
+    for (const kept_node *k = plan->nodes; k; k = k->next) {
+        const char *change = change_in(&k->facts);
+        const node *n = k->facts.node;
+        if (!change) continue;
+        gt__report(plan->ctx, GT_ERROR_GRAPH, "a %s of shape %s %s", is_leaf(n) ? "leaf" : "recorded result",
+                   gt__shape_text(n->rank, shape_of(n)).text, change);
+    }
+}
+
+void gt__drop_unread_gradients(const gt_plan *plan) {
+    for (const kept_node *k = plan->nodes; k; k = k->next) {
+        if (k->facts.inherits == DROPS_IT) replace_gradient(plan->ctx, leaf_state_of(k->facts.node), (value){0});
+    }
+}
+
+/* Takes over the block's reference. */
+static value taken_from(block *b) {
+    if (!b) return (value){0};
+    const value taken = {.view = b->view};
+    b->view = NULL;
+    return taken;
+}
+
+/* Makes the step's list of rows whole, with the leaf's earlier gradient added. */
+static void add_rows(gt_context *ctx, const kept_node *k) {
+    const node *n = k->facts.node;
+    view *sum = gt__allocate_view(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n), product_of(n->rank, shape_of(n)));
+    if (!sum) return;
+    spread(ctx, &sum->tensor, k->grad->view, k->rows->view);
+    inherit(ctx, &(inherit_problem){.out = &sum->tensor, .leaf = n, .adds = true});
+    end_all_scratch(ctx);
+    gt__give_block(ctx, &k->grad);
+    gt__give_block(ctx, &k->rows);
+    k->grad->view = sum;
+}
+
+void gt__store_gradients(const gt_plan *plan) {
+    gt_context *ctx = plan->ctx;
+    for (const kept_node *k = plan->nodes; k && ok(ctx); k = k->next) {
+        const bool adds_rows = k->facts.inherits == ADDS_ROWS_TO_IT && k->rows;
+        if (adds_rows && gradient_of(leaf_state_of(k->facts.node))) add_rows(ctx, k);
+    }
+    for (const kept_node *k = plan->nodes; k; k = k->next) {
+        if (!k->facts.replaces_gradient || (k->grad && !ok(ctx))) continue;
+        leaf_state *leaf = leaf_state_of(k->facts.node);
+        replace_gradient(ctx, leaf, taken_from(k->grad));
+        leaf->rows = taken_from(k->rows);
+    }
+}
+
+void gt__drop_kept_nodes(const gt_plan *plan) {
+    for (const kept_node *k = plan->nodes; k; k = k->next) {
+        drop_node(plan->ctx, k->facts.node);
+    }
+}

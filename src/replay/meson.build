@@ -1,0 +1,12 @@
+core_sources += files(
+  'arena.c',
+  'build.c',
+  'capture.c',
+  'chain.c',
+  'leaves.c',
+  'place.c',
+  'plan.c',
+  'raw_kernel.c',
+  'recording.c',
+  'rewrite.c',
+)
