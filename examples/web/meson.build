@@ -4,12 +4,12 @@ foreach name : ['restart', 'step', 'loss', 'accuracy', 'map', 'points', 'point_c
 endforeach
 
 # This folder of the build is the whole site: spiral.js, spiral.wasm and these.
-foreach name : ['index.html', 'page.js']
-  configure_file(input: name, output: name, copy: true)
-endforeach
+fs = import('fs')
+page = [fs.copyfile('index.html'), fs.copyfile('page.js')]
 
 executable('spiral', 'spiral.c',
   dependencies: gradtape_dep,
+  link_depends: page,
   link_args: [
     '-O2', '--no-entry', '-sENVIRONMENT=web', '-sFILESYSTEM=0', '-sSINGLE_FILE=0', '-sMODULARIZE', '-sEXPORT_NAME=loadSpiral',
     '-sEXPORTED_FUNCTIONS=' + ','.join(exports), '-sEXPORTED_RUNTIME_METHODS=UTF8ToString',
