@@ -205,7 +205,7 @@ ALWAYS_INLINE vec square_root(vec x) {
     return (vec)WASM(sqrt)((v128_t)x);
 #else
     for (int lane = 0; lane < LANES; lane++) {
-        x[lane] = (real)sqrt(x[lane]);
+        x[lane] = (real)sqrt((double)x[lane]);
     }
     return x;
 #endif

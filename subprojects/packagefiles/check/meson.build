@@ -1,4 +1,4 @@
-# Check as a static library, for systems with all of POSIX 2008, timers included, and for Windows and Emscripten.
+# Check as a static library, for POSIX systems, Windows and Emscripten.
 project('check', 'c', version: '0.15.2', license: 'LGPL-2.1-or-later', default_options: ['warning_level=0', 'werror=false'])
 
 # Without fork, all tests run in one process and none can time out.
@@ -23,8 +23,15 @@ features = [
   'SNPRINTF', 'STDARG_H', 'STDINT_H', 'SYS_TIME_H', 'UNISTD_H', 'VSNPRINTF',
 ]
 if can_fork
-  features += ['FORK', 'LIBRT', 'PTHREAD', 'SIGACTION', 'SYS_WAIT_H']
+  features += ['FORK', 'PTHREAD', 'SIGACTION', 'SYS_WAIT_H']
   needs += [dependency('threads'), cc.find_library('rt', required: false)]
+endif
+if host_machine.system() == 'darwin' # which has no POSIX timers
+  sources += ['lib/timer_create.c', 'lib/timer_delete.c', 'lib/timer_settime.c']
+  config.set('timer_t', 'int')
+  config.set('STRUCT_ITIMERSPEC_DEFINITION_MISSING', 1)
+elif can_fork
+  features += 'LIBRT'
 endif
 if host_machine.system() == 'windows'
   # Check's own clock stands still. Under another name, it does not replace that of the program.

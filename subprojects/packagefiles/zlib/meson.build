@@ -5,7 +5,8 @@ headers = include_directories('.', is_system: true)
 zlib = static_library('z',
   'adler32.c', 'compress.c', 'crc32.c', 'deflate.c', 'gzclose.c', 'gzlib.c', 'gzread.c', 'gzwrite.c', 'infback.c',
   'inffast.c', 'inflate.c', 'inftrees.c', 'trees.c', 'uncompr.c', 'zutil.c',
-  c_args: ['-D_XOPEN_SOURCE=700', '-DHAVE_UNISTD_H'],
+  # Before 1.3.1, zlib would define fdopen away on macOS, and had no prototypes.
+  c_args: ['-D_XOPEN_SOURCE=700', '-DHAVE_UNISTD_H', '-Dfdopen=fdopen', '-w'],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
