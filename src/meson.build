@@ -2,6 +2,7 @@ includes = [public_headers, include_directories('.')]
 library_args = posix + strict_math_args + cc.get_supported_arguments(
   '-Wconversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-pass-failed', '-fno-math-errno', '-fno-semantic-interposition', '-fopenmp-simd', '-fno-align-jumps', '-fno-plt',
+  '-Wno-enum-float-conversion', # our named constants are enums
   '-ffunction-sections', '-fdata-sections', # so that --gc-sections can drop all that a program does not call
 )
 saves_space = get_option('optimization') == 's'

@@ -6,6 +6,13 @@ typedef struct {
     vec quotient, remainder;
 } division;
 
+/* Without the instruction, the C library's fma is slow, and MinGW's rounds twice. */
+#if VECTOR_BYTES > 16 || defined(__aarch64__) || defined(__FP_FAST_FMA)
+enum { HAS_FMA = true };
+#else
+enum { HAS_FMA = false };
+#endif
+
 /* a - quotient * b, rounded once. */
 ALWAYS_INLINE vec rest_of(vec a, vec b, vec quotient) {
 #if VECTOR_BYTES > 16
@@ -34,6 +41,7 @@ NEVER_INLINE static division divide_carefully(vec dividends, vec divisors, divis
 
 /* floor(a / b) is one too high where the division rounds up to a whole number. The remainder's sign then shows it. */
 ALWAYS_INLINE division divide(vec a, vec b) {
+    if (!HAS_FMA) return divide_carefully(a, b, (division){.quotient = a, .remainder = a}, ~(ivec){0});
     const real most_sure = (real)((lane_bits)1 << FRACTION_BITS); /* up to here every whole number is a float */
     const vec guess = vec_floor(a / b);
     const vec rest = rest_of(a, b, guess);

@@ -24,10 +24,17 @@ endif
 variant_sources = {'npz_absent': npz_absent_sources, 'dlpack_no_memory': dlpack_export_source}
 variant_args = {'dlpack_no_memory': ['-Dmalloc=no_malloc']}
 
+# These replace Jansson's allocator. A copy of Jansson inside the shared library would be out of their reach.
+has_private_jansson = is_windows or is_macos or jansson.type_name() == 'internal'
+suites_with_objects = has_private_jansson ? ['safetensors', 'in_memory'] : []
+
 foreach suite : io_suites
+  has_objects = suite in suites_with_objects
   program = executable(suite + '_test', suite + '_test.c', variant_sources.get(suite, []),
     c_args: test_args + variant_args.get(suite, []),
     include_directories: includes,
+    objects: has_objects ? libgradtape_io.extract_all_objects(recursive: false) : [],
+    link_args: has_objects ? io_link_args : [],
     link_with: [io_test_support, support],
     dependencies: [test_dependencies, jansson, zlib, dlpack],
   )

@@ -221,7 +221,9 @@ TEST(jansson_without_memory) {
     enter_folder();
     const gt_tensor saved = VECTOR(1, 2), loaded = VECTOR(0, 0);
     json_set_alloc_funcs(scarce_malloc, free);
-    for (int n = 0; json_grants = n, gt_save_safetensors("t", NAMED({"t", saved})); n++) {
+    json_grants = 0;
+    expect_error(gt_save_safetensors("t", NAMED({"t", saved})), GT_ERROR_MEMORY, "cannot write it");
+    for (int n = 1; json_grants = n, gt_save_safetensors("t", NAMED({"t", saved})); n++) {
         expect_error(0, GT_ERROR_MEMORY, "cannot write it");
         ck_assert_int_eq(empty_folder(), 0);
     }
