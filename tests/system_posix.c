@@ -2,6 +2,7 @@
 
 #include <check.h>
 #include <dirent.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -39,7 +40,9 @@ int remove_files_in(const char *folder) {
     if (!listing) return 0;
     int count = 0;
     for (const struct dirent *e = readdir(listing); e; e = readdir(listing)) {
-        count += !unlinkat(dirfd(listing), e->d_name, 0);
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s/%s", folder, e->d_name);
+        count += unlink(path) == 0;
     }
     closedir(listing);
     return count;

@@ -25,7 +25,7 @@ variant_sources = {'npz_absent': npz_absent_sources, 'dlpack_no_memory': dlpack_
 variant_args = {'dlpack_no_memory': ['-Dmalloc=no_malloc']}
 
 # These replace Jansson's allocator. A copy of Jansson inside the shared library would be out of their reach.
-has_private_jansson = is_windows or is_macos or jansson.type_name() == 'internal'
+has_private_jansson = meson.is_cross_build() or is_windows or jansson.type_name() == 'internal'
 suites_with_objects = has_private_jansson ? ['safetensors', 'in_memory'] : []
 
 foreach suite : io_suites
