@@ -23,6 +23,8 @@ static const double goal = 0.1; /* for each mean and deviation, in units of the 
 typedef struct {
     gt_tensor q; /* a leaf [UNKNOWNS] */
     gt_tensor effects, errors;
+    gt_tensor potential; /* at q, after a replay */
+    gt_plan *plan;
 } model;
 
 static gt_tensor half_squares(gt_tensor x) { return gt_reduce(x, GT_REDUCE_SUMSQ, GT_ALL_AXES, false, 0.5); }
@@ -38,6 +40,15 @@ static gt_tensor potential(const model *m) {
     return gt_sub(half_squares(gt_cat((gt_tensor[]){q[MU], spread, q[THETA], residuals}, 4, 0)), q[TAU]);
 }
 
+/* The sampler needs this some 70,000 times, so it is captured once and then replayed. */
+static void differentiate(void *user) {
+    const model *m = user;
+    const gt_tensor energy = potential(m);
+    gt_zero_grad(m->q);
+    gt_backward(energy);
+    gt_copy(m->potential, energy);
+}
+
 /* ---- The sampler */
 
 typedef struct {
@@ -48,11 +59,9 @@ typedef struct {
 static void evaluate(const model *m, point *at) {
     const gt_scope scope = gt_scope_begin(gt_context_of(m->q));
     gt_write(m->q, GT_F64, at->q, UNKNOWNS);
-    const gt_tensor energy = potential(m);
-    gt_tensor gradient;
-    gt_gradients(energy, GT_NONE, &m->q, 1, &gradient, 0);
-    gt_read(gradient, GT_F64, at->gradient, UNKNOWNS);
-    at->potential = gt_item(energy);
+    gt_replay(m->plan);
+    gt_read(gt_grad(m->q), GT_F64, at->gradient, UNKNOWNS);
+    at->potential = gt_item(m->potential);
     gt_scope_end(scope);
 }
 
@@ -193,11 +202,13 @@ int main(int argc, char **argv) {
     const flag flags[] = {{"seed", "N     (default: 0)", NULL, &seed, 0, INT64_MAX}, {0}};
     read_flags(argc, argv, "Samples a hierarchical model by Hamiltonian Monte Carlo.", flags);
     gt_context *ctx = gt_context_new(&(gt_options){.seed = (uint64_t)seed});
-    const model m = {
+    model m = {
         .q = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(UNKNOWNS), 0)),
         .effects = gt_from_data(ctx, GT_F64, GT_DIMS(SCHOOLS), effects),
         .errors = gt_from_data(ctx, GT_F64, GT_DIMS(SCHOOLS), errors),
+        .potential = gt_empty(ctx, GT_F64, GT_DIMS(1)),
     };
+    m.plan = gt_capture(ctx, differentiate, &m);
     const moments sampled = sample(&m);
     const moments exact = exact_posterior();
     const bool reached = !gt_error(ctx) && reaches_goal(&sampled, &exact);

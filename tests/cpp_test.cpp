@@ -207,6 +207,14 @@ TEST(a_checkpoint_owns_its_lambda) {
     ck_assert_int_eq(token.use_count(), 1);
 }
 
+TEST(a_captured_lambda_may_use_checkpoints) {
+    const gt_tensor x = leaf({2});
+    gt_plan *plan = gt::capture(ctx, [&] { gt::backward(gt::checkpoint([](gt_tensor a) { return a * a; }, {x})); });
+    gt_copy(x, values({5}));
+    gt_replay(plan);
+    expect_close(gt_grad(x), values({14}), 0);
+}
+
 TEST(gradcheck_takes_a_model) {
     const gt_tensor w = leaf({1, 2});
     gt_gradcheck_details details{};

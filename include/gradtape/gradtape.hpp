@@ -416,7 +416,7 @@ template <typename F> gt_tensor checkpoint(F f, const gt_tensor *inputs, int cou
     all.push_back(GT_NONE);
     // One more input, which the graph saves like the others, and whose end destroys f.
     auto *owned = new function{std::move(f), ctx};
-    all.back() = gt_wrap(ctx, GT_U8, GT_NO_DIMS, owned, function::destroy, owned);
+    all.back() = gt_wrap(ctx, GT_U8, GT_DIMS(0), owned, function::destroy, owned);
     const gt_tensor result = gt_checkpoint(function::call, all.data(), count + 1, owned);
     gt_release(all.back());
     rethrow(ctx);
@@ -426,6 +426,15 @@ template <typename F> gt_tensor checkpoint(F f, const gt_tensor *inputs, int cou
 // The same with a parameter for each input.
 template <typename F, std::size_t N> gt_tensor checkpoint(F f, const gt_tensor (&inputs)[N]) {
     return gt::checkpoint(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N});
+}
+
+// gt_capture of step(). The plan does not keep it, as a replay runs none of its code.
+template <typename F> gt_plan *capture(gt_context *ctx, F step) {
+    auto run = [&] { carry(ctx, step); };
+    const auto call = [](void *user) { (*static_cast<decltype(run) *>(user))(); };
+    gt_plan *plan = gt_capture(ctx, call, &run);
+    rethrow(ctx);
+    return plan;
 }
 
 // Whether a closure is made of differentiable ops on its saved inputs and result; see gt_closure.

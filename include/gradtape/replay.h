@@ -2,7 +2,8 @@
  *
  * A plan keeps the kernels that one call of a step ran. A replay runs them again, and gives the bits that calling the
  * step again would give: in parameters, gradients, optimizers, running statistics and random draws. None of the step's
- * own C code runs, so its shapes, branches and plain numbers stay as they were. */
+ * own C code runs, so its shapes, branches and plain numbers stay as they were, and it does not touch wrapped memory
+ * again. */
 #ifndef GRADTAPE_REPLAY_H
 #define GRADTAPE_REPLAY_H
 

@@ -51,7 +51,7 @@ static view *borrow(gt_context *ctx, const loan_request *r) {
         .dtype = r->dtype,
         .rank = (int16_t)r->shape->count,
     };
-    note_crossing(ctx, TAKES_POINTER);
+    if (count > 0) note_crossing(ctx, TAKES_POINTER);
     view *v = gt__borrow_view(ctx, &described, r->release, r->user);
     if (v) v->tensor.storage->read_only = r->read_only;
     return v;

@@ -17,6 +17,7 @@ static struct {
     gt_scope scopes[FEW];
     gt_optimizer *optimizers[FEW];
     gt_params *sets[2];
+    gt_plan *plans[2];
     unsigned newest;
     int steps, calls, depth, hooks;
     int refusal; /* counts down to the allocation that fails */
@@ -340,7 +341,7 @@ static void optimize(void) {
     case 3: gt_optimizer_zero_grad(*optimizer); break;
     case 4: gt_optimizer_set_lr(*optimizer, real()); break;
     case 5: gt_optimizer_free(*optimizer); break;
-    case 6: gt_clip_grad_norm(LIST, count(), real()); break;
+    case 6: flag() ? put(gt_clip_grads(LIST, count(), real())) : (void)gt_clip_grad_norm(LIST, count(), real()); break;
     default:
         gt_optimizer_state(*optimizer, rarely() ? NULL : state, count());
         put(ONE_OF(state).tensor);
@@ -422,7 +423,7 @@ static void use_set(void) {
     case 7: *optimizer = gt_params_adam(params, pattern(), gt_adam_defaults(real())); break;
     case 8: (flag() ? gt_optimizer_set_lr_scale : gt_optimizer_set_weight_decay)(*optimizer, pattern(), real()); break;
     case 9: gt_params_zero_grad(params); break;
-    case 10: gt_params_clip_grad_norm(params, real()); break;
+    case 10: flag() ? put(gt_params_clip_grads(params, real())) : (void)gt_params_clip_grad_norm(params, real()); break;
     case 11: gt_params_copy(params, set()); break;
     case 12: gt_params_blend(params, set(), real()); break;
     case 13: use_flat_array(params); break;
@@ -433,12 +434,56 @@ static void use_set(void) {
     }
 }
 
+/* ---- Plans */
+
+static void captured_steps(void *ctx) {
+    if (world.depth == MOST_DEPTH) return;
+    world.depth++;
+    for (unsigned n = 1 + byte() % 6; n > 0 && !gt_error(ctx); n--) {
+        step();
+        if (flag()) gt_copy(world.handles[byte() % HANDLES], world.handles[world.newest % HANDLES]);
+    }
+    world.depth--;
+}
+
+/* The state is the context. */
+static void raw_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    if (++world.calls > MOST_CALLS) return;
+    put(flag() ? gt_keep(outputs[0]) : inputs[0]);
+    if (flag()) gt_copy(outputs[0], inputs[0]);
+    misbehave(*(gt_context *const *)state);
+}
+
+static void run_raw_kernel(gt_context *ctx) {
+    gt_tensor outputs[FEW] = {optional(), optional()};
+    gt_tensor inputs[FEW] = {optional(), optional()};
+    gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = rarely() ? NULL : raw_kernel,
+                                            .outputs = outputs,
+                                            .output_count = rarely() ? -1 : 1 + flag(),
+                                            .inputs = inputs,
+                                            .input_count = 1 + flag(),
+                                            .state = &ctx,
+                                            .state_size = sizeof ctx});
+}
+
+static void use_plan(void) {
+    gt_plan **plan = &ONE_OF(world.plans);
+    gt_context *ctx = context();
+    const unsigned b = byte() % 8;
+    if (b < 3) *plan = gt_capture(ctx, rarely() ? NULL : captured_steps, ctx);
+    if (b == 3) run_raw_kernel(ctx);
+    if (b == 4) gt_plan_free(*plan);
+    for (unsigned n = byte() % 3; n > 0; n--) {
+        gt_replay(*plan);
+    }
+}
+
 static void step(void) {
     if (++world.steps > MOST_STEPS) return;
     const unsigned b = byte();
     for (int i = 0; i < 2 && b < 224; i++)
         gt_clear_error(world.contexts[i]);
-    switch (b % 16) {
+    switch (b % 18) {
     case 0:
     case 1: put(create()); break;
     case 2: use(table_row()); break;
@@ -453,6 +498,8 @@ static void step(void) {
     case 11: optimize(); break;
     case 12: build_set(); break;
     case 13: use_set(); break;
+    case 14:
+    case 15: use_plan(); break;
     default: manage(); break;
     }
 }
@@ -465,6 +512,7 @@ static void end_context(int i) {
     memset(world.handles, 0, sizeof world.handles);
     memset(world.scopes, 0, sizeof world.scopes);
     memset(world.optimizers, 0, sizeof world.optimizers);
+    memset(world.plans, 0, sizeof world.plans);
     memset(world.sets, 0, sizeof world.sets);
 }
 
