@@ -316,6 +316,10 @@ TEST(an_exception_leaves_a_hook) {
     ck_assert(!gt_has_grad(x));
 }
 
+TEST(an_exception_leaves_a_captured_step) {
+    ck_assert_int_eq(thrown_by<host_error>([] { gt::capture(ctx, [] { throw host_error{6}; }); }).code, 6);
+}
+
 TEST(gradcheck_takes_only_the_librarys_errors_for_the_edge_of_a_domain) {
     auto refusing = [](auto refusal) {
         return [refusal](gt_tensor x) {
