@@ -167,6 +167,7 @@ static bool attach_stream(file *f, HANDLE handle, const char *mode) {
     return false;
 }
 
+/* NOLINTNEXTLINE(performance-no-int-to-ptr): the C library returns it as a number */
 static HANDLE handle_of(const file *f) { return (HANDLE)_get_osfhandle(_fileno(f->stream)); }
 
 /* The caller frees them. */
