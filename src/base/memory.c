@@ -99,7 +99,8 @@ void gt__stock_cache(gt_context *ctx, size_class bin, int64_t count) {
     }
 }
 
-bool gt__refill_cache(gt_context *ctx, int64_t size) {
+/* Puts a new block for this size in the cache, or reports why not. */
+RARELY_CALLED static bool try_refilling(gt_context *ctx, int64_t size) {
     if (size > LARGEST_BLOCK) {
         report_refusal(ctx, size);
         return false;
@@ -111,6 +112,11 @@ bool gt__refill_cache(gt_context *ctx, int64_t size) {
     cached_block *fresh = obtain(ctx, size_of_class(bin));
     if (fresh) add_to_cache(pool, fresh, bin);
     return fresh != NULL;
+}
+
+void *gt__take_any_block(gt_context *ctx, int64_t size) {
+    const bool is_cached = size <= LARGEST_BLOCK && ctx->memory.cache[class_of(size)];
+    return is_cached || try_refilling(ctx, size) ? take_cached(&ctx->memory, class_of(size), size) : NULL;
 }
 
 void *gt__take_permanent(gt_context *ctx, size_t size) {

@@ -57,21 +57,29 @@ ALWAYS_INLINE size_t size_of_class(size_class bin) {
     return HEADER_ROOM + ((STEPS_PER_DOUBLING + steps) << (FIRST_STEP_BITS + doublings));
 }
 
-/* Puts a new block for this size in the cache, or reports why not. */
-bool gt__refill_cache(gt_context *ctx, int64_t size);
-
-/* A block of at least `size` bytes, from 1 to INT64_MAX. NULL, and a report, if there is none. */
-ALWAYS_INLINE void *take_block(gt_context *ctx, int64_t size) {
-    memory_pool *pool = &ctx->memory;
-    if (UNLIKELY(size > LARGEST_BLOCK || !pool->cache[class_of(size)]) && !gt__refill_cache(ctx, size)) return NULL;
-    const size_class bin = class_of(size);
+/* The first block of a class that has one in the cache. */
+ALWAYS_INLINE void *take_cached(memory_pool *pool, size_class bin, int64_t size) {
     cached_block *taken = pool->cache[bin];
     pool->cache[bin] = taken->next;
     __builtin_prefetch(taken->next, 1); /* a long tape's blocks have left the nearer caches */
     pool->live += size_of_class(bin);
     if (pool->live > pool->peak) pool->peak = pool->live;
     ASAN_UNPOISON_MEMORY_REGION(taken, (size_t)size);
+    (void)size;
     return taken;
+}
+
+/* take_block for any size, and whatever the cache holds. */
+void *gt__take_any_block(gt_context *ctx, int64_t size);
+
+ALWAYS_INLINE bool has_small_block(const gt_context *ctx, int64_t size) {
+    return size <= LARGEST_SMALL_BLOCK && ctx->memory.cache[class_of(size)];
+}
+
+/* A block of at least `size` bytes, from 1 to INT64_MAX. NULL, and a report, if there is none. */
+ALWAYS_INLINE void *take_block(gt_context *ctx, int64_t size) {
+    if (LIKELY(has_small_block(ctx, size))) return take_cached(&ctx->memory, class_of(size), size);
+    return gt__take_any_block(ctx, size);
 }
 
 /* `bin` is class_of the size that was asked for. */

@@ -47,19 +47,13 @@ shape_text gt__shape_text(int rank, const int64_t *shape) {
     return s;
 }
 
-static bool has_row_major_strides(int rank, const int64_t *shape, const int64_t *stride) {
-    int64_t step = 1;
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        if (shape[axis] > 1 && stride[axis] != step) return false;
-        step *= shape[axis];
+ALWAYS_INLINE tensor laid_out(gt_dtype dtype, char *data, const layout *l) {
+    int64_t count = 1;
+    bool row_major = true;
+    for (int axis = l->rank - 1; axis >= 0; axis--) {
+        row_major &= l->shape[axis] <= 1 || l->stride[axis] == count;
+        count *= l->shape[axis];
     }
-    return true;
-}
-
-bool gt__is_row_major(const tensor *t) { return t->count == 0 || has_row_major_strides(t->rank, t->shape, t->stride); }
-
-tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) {
-    const int64_t count = product_of(l->rank, l->shape);
     return (tensor){
         .data = data,
         .count = count,
@@ -67,12 +61,14 @@ tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) {
         .stride = l->stride,
         .dtype = dtype,
         .rank = (int16_t)l->rank,
-        .contiguous = count == 0 || has_row_major_strides(l->rank, l->shape, l->stride),
+        .contiguous = count == 0 || row_major,
     };
 }
 
+tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) { return laid_out(dtype, data, l); }
+
 tensor gt__part_of(const tensor *t, int64_t offset, const layout *l) {
-    tensor part = gt__tensor_at(t->dtype, t->data, l);
+    tensor part = laid_out(t->dtype, t->data, l);
     if (part.count > 0) part.data += offset * size_of(t->dtype);
     part.storage = t->storage;
     return part;

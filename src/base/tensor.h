@@ -122,8 +122,6 @@ ALWAYS_INLINE void set_row_major(int rank, const int64_t *shape, int64_t *stride
     }
 }
 
-bool gt__is_row_major(const tensor *t);
-
 /* Descriptions on the stack. The first points into `l`. The second points to the shape of t, and fills `stride`. */
 tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l);
 tensor gt__row_major_like(const tensor *t, gt_dtype dtype, void *data, int64_t *stride);

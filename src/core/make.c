@@ -34,11 +34,11 @@ gt_tensor gt__view(gt_context *ctx, const view *owner, int rank, const int64_t *
         .count = count,
         .shape = shape,
         .stride = stride,
+        .storage = t->storage,
         .dtype = t->dtype,
         .rank = (int16_t)rank,
     };
-    view *v = gt__share_view(ctx, owner, &described);
-    return v ? adopt(ctx, (value){.view = v}) : failed(ctx);
+    return view_like(ctx, &described);
 }
 
 void *gt__temporary(gt_context *ctx, int64_t count, size_t size) {

@@ -29,10 +29,14 @@ gt_tensor gt__duplicate(gt_context *ctx, const tensor *t, gt_dtype dtype);
 gt_tensor gt__view(gt_context *ctx, const view *owner, int rank, const int64_t *shape, const int64_t *stride,
                    int64_t offset);
 
-/* The same elements in a new view, which is no leaf. */
-static inline gt_tensor alias(gt_context *ctx, const view *v) {
-    return gt__view(ctx, v, v->tensor.rank, v->tensor.shape, v->tensor.stride, 0);
+/* The same for a description that lies within its storage, and so needs no check. */
+ALWAYS_INLINE gt_tensor view_like(gt_context *ctx, const tensor *described) {
+    view *v = ok(ctx) ? gt__share_view(ctx, described) : NULL;
+    return v ? adopt(ctx, (value){.view = v}) : failed(ctx);
 }
+
+/* The same elements in a new view, which is no leaf. */
+static inline gt_tensor alias(gt_context *ctx, const view *v) { return view_like(ctx, &v->tensor); }
 
 /* Memory for an op's own bookkeeping, such as an array of handles, that ends with the innermost scope. NULL on
  * failure. */

@@ -2,72 +2,78 @@
 
 ALWAYS_INLINE int64_t *lengths_of(view *v) { return (int64_t *)(v + 1); }
 
-/* Makes *v a contiguous view with one reference. */
-ALWAYS_INLINE void describe(view *v, storage *s, char *data, gt_dtype dtype, int rank, const int64_t *shape,
-                            int64_t count) {
-    INVARIANT(rank >= 0 && rank <= GT_MAX_RANK && count == product_of(rank, shape));
+/* Makes *v a view with one reference. NULL strides are row-major. An axis with nothing to step over gets its row-major
+ * stride too, so no stride that is kept can be huge. */
+ALWAYS_INLINE void describe(view *v, const tensor *t) {
+    INVARIANT(t->rank >= 0 && t->rank <= GT_MAX_RANK && t->count == product_of(t->rank, t->shape));
     int64_t *lengths = lengths_of(v);
+    const int rank = t->rank;
+    const int64_t *given = t->count > 0 ? t->stride : NULL;
+    bool contiguous = true;
+    int64_t step = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        const int64_t length = t->shape[axis];
+        const int64_t stride = given && length > 1 ? given[axis] : step;
+        lengths[axis] = length;
+        lengths[rank + axis] = stride;
+        contiguous &= stride == step;
+        step *= max64(length, 1);
+    }
     *v = (view){
-        .tensor = {.data = data,
-                   .count = count,
+        .tensor = {.data = t->data,
+                   .count = t->count,
                    .shape = lengths,
                    .stride = lengths + rank,
-                   .storage = s,
-                   .dtype = dtype,
+                   .storage = t->storage,
+                   .dtype = t->dtype,
                    .rank = (int16_t)rank,
-                   .contiguous = true},
+                   .contiguous = contiguous},
         .refs = 1,
     };
-    for (int axis = 0; axis < rank; axis++) {
-        lengths[axis] = shape[axis];
-    }
-    set_row_major(rank, shape, lengths + rank);
 }
 
-/* An axis with nothing to step over keeps its row-major stride, so no stride that is kept can be huge. */
-static void set_strides(view *v, const int64_t *stride) {
-    tensor *t = &v->tensor;
-    if (!stride || t->count == 0) return;
-    int64_t *own = lengths_of(v) + t->rank;
-    for (int axis = 0; axis < t->rank; axis++) {
-        if (t->shape[axis] > 1) own[axis] = stride[axis];
-    }
-    t->contiguous = gt__is_row_major(t);
-}
-
-/* The first view of a new storage, whose data points to `bytes` at the end of the block. */
-ALWAYS_INLINE view *new_storage(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count,
-                                int64_t bytes) {
-    const int64_t start = elements_offset(rank, bytes);
+/* The first view of a new storage, with the shape and strides of `like`. Its data points to `bytes` at the end of the
+ * block. */
+ALWAYS_INLINE view *new_storage(gt_context *ctx, tensor like, int64_t bytes) {
+    const int64_t start = elements_offset(like.rank, bytes);
     storage *s = take_block(ctx, start + bytes);
     if (!s) return NULL;
     *s = (storage){.refs = 1, .bin = class_of(start + bytes)};
-    describe(first_view(s), s, (char *)s + start, dtype, rank, shape, count);
+    like.storage = s;
+    like.data = (char *)s + start;
+    describe(first_view(s), &like);
     if (UNLIKELY(ctx->observer)) ctx->observer->storage_starts(ctx, s);
     return first_view(s);
 }
 
-view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
-    return new_storage(ctx, dtype, rank, shape, count, count * size_of(dtype));
+NEVER_INLINE static view *allocate_any_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape,
+                                            int64_t count) {
+    const tensor like = {.count = count, .shape = shape, .dtype = dtype, .rank = (int16_t)rank};
+    return new_storage(ctx, like, count * size_of(dtype));
 }
 
-view *gt__share_view(gt_context *ctx, const view *owner, const tensor *described) {
+/* Scalar code is mostly this, so it gets a copy in which all sizes are constants, and which makes no call. */
+view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
+    const int64_t room = sizeof(double);
+    const bool is_quick = rank == 0 && !ctx->observer && has_small_block(ctx, elements_offset(0, room) + room);
+    if (is_quick) return new_storage(ctx, (tensor){.count = 1, .dtype = dtype}, room);
+    return allocate_any_view(ctx, dtype, rank, shape, count);
+}
+
+view *gt__share_view(gt_context *ctx, const tensor *described) {
     view *v = take_block(ctx, view_size(described->rank));
     if (!v) return NULL;
-    describe(v, owner->tensor.storage, described->data, described->dtype, described->rank, described->shape,
-             described->count);
-    set_strides(v, described->stride);
-    v->tensor.storage->refs++;
+    describe(v, described);
+    described->storage->refs++;
     return v;
 }
 
 view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(void *user), void *user) {
-    view *v = new_storage(ctx, described->dtype, described->rank, described->shape, described->count, sizeof(hook));
+    view *v = new_storage(ctx, *described, sizeof(hook));
     if (!v) return NULL;
     storage *s = v->tensor.storage;
     s->loan = (hook *)v->tensor.data;
     *s->loan = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
     if (described->data) v->tensor.data = described->data; /* an empty tensor may have none */
-    set_strides(v, described->stride);
     return v;
 }

@@ -41,8 +41,8 @@ ALWAYS_INLINE int64_t elements_offset(int rank, int64_t bytes) {
 /* On a new storage, with unspecified values. */
 view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count);
 
-/* On the storage of `owner`, with the data, shape and strides of `described`. */
-view *gt__share_view(gt_context *ctx, const view *owner, const tensor *described);
+/* With the storage, data, shape and strides of `described`; it works out whether that is contiguous. */
+view *gt__share_view(gt_context *ctx, const tensor *described);
 
 /* On a user's memory. `release` is queued when the storage ends, and so never if this fails. */
 view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(void *user), void *user);

@@ -37,8 +37,7 @@ static bool suits_vectors(const tensor *t) {
     return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
 }
 
-void gt__map_any_strides(gt_context *ctx, map_problem problem, map_row_function *function) {
-    const map_problem *p = &problem;
+NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p) {
     if (p->out->count == 0) return;
     const tensor *operands[MAX_OPERANDS] = {p->out};
     tensor copies[MAX_MAP_INPUTS];
@@ -54,14 +53,20 @@ void gt__map_any_strides(gt_context *ctx, map_problem problem, map_row_function 
     }
     const map_body body = {
         .base = {.apply = map_block, .cost = p->map->cost},
-        .function = function,
+        .function = row_function_of(ctx, p->map, p->in[0]->dtype),
         .parameters = p->parameters,
     };
     gt__loop(ctx, &body.base, operands, 1 + inputs);
 }
 
-void gt__map(gt_context *ctx, const map_problem *p) { run_map(ctx, p); }
-
-void gt__observe_map(gt_context *ctx, map_problem problem) {
-    observed(ctx, (any_kernel *)gt__map, &map_problem_form, &problem);
+void gt__map(gt_context *ctx, const map_problem *p) {
+    if (is_left_out(p->in[0]->dtype)) {
+        gt__refuse_f64(ctx, p);
+    } else if (is_short_row(p)) {
+        run_as_row(ctx, p, p->out->count);
+    } else {
+        map_any_strides(ctx, p);
+    }
 }
+
+void gt__solve_map(gt_context *ctx, map_problem problem) { SOLVE_AT(ctx, gt__map, map_problem, &problem); }

@@ -2,7 +2,7 @@
 #include "ops/slice.h"
 
 /* The shape and strides of a slice. Returns how many elements after t's first one it starts. */
-static int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
+ALWAYS_INLINE int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
     INVARIANT(part->length >= 0 && (!part->squeezed || part->length == 1));
     const int64_t stride = t->stride[part->axis];
     l->rank = 0;
@@ -23,8 +23,14 @@ static const op_definition slice_op = {.name = "gt_narrow", .traits = OP_IS_SLIC
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part) {
     if (!ok(ctx)) return failed(ctx);
     layout l;
-    const int64_t offset = lay_out_slice(tensor_of(x), part, &l);
-    const gt_tensor result = gt__view(ctx, view_of(x), l.rank, l.shape, l.stride, offset);
+    tensor region = *tensor_of(x);
+    const int64_t offset = lay_out_slice(&region, part, &l);
+    region.rank = (int16_t)l.rank;
+    region.shape = l.shape;
+    region.stride = l.stride;
+    region.count = product_of(l.rank, l.shape);
+    if (region.count > 0) region.data += offset * size_of(region.dtype);
+    const gt_tensor result = view_like(ctx, &region);
     return gt__record(ctx, result, &(op_record){.op = &slice_op, INPUTS(x), STATE(*part)});
 }
 

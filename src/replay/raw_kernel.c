@@ -29,18 +29,13 @@ static void call_user(gt_context *ctx, raw_function *run, const gt_tensor *outpu
     gt__end_callback(ctx, &guard, NULL, 0);
 }
 
-static gt_tensor handle_on(gt_context *ctx, const tensor *t) {
-    view *v = gt__share_view(ctx, first_view(t->storage), t);
-    return v ? adopt(ctx, (value){.view = v}) : failed(ctx);
-}
-
 static void replay_raw(gt_context *ctx, const void *problem) {
     const raw_problem *p = problem;
     scope own;
     open_scope(ctx, &own, false);
     gt_tensor *handles = gt__temporary(ctx, p->count, sizeof *handles);
     for (int i = 0; i < p->count && ok(ctx); i++) {
-        handles[i] = p->tensors[i] ? handle_on(ctx, p->tensors[i]) : GT_NONE;
+        handles[i] = p->tensors[i] ? view_like(ctx, p->tensors[i]) : GT_NONE;
     }
     if (ok(ctx))
         call_user(ctx, p->run, handles, handles + p->output_count, (const char *)p + state_offset_in(p->count));

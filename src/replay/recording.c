@@ -139,10 +139,10 @@ operand *gt__operand_for(recording *r, const tensor *t) {
 }
 
 operand *gt__transposed_operand(recording *r, const operand *matrix) {
-    tensor flipped = matrix->tensor;
-    flipped.shape = (const int64_t[]){matrix->tensor.shape[1], matrix->tensor.shape[0]};
-    flipped.stride = (const int64_t[]){matrix->tensor.stride[1], matrix->tensor.stride[0]};
-    flipped.contiguous = gt__is_row_major(&flipped);
+    layout l = {.rank = 0};
+    append_axes(&l, &matrix->tensor, 1, 2);
+    append_axes(&l, &matrix->tensor, 0, 1);
+    const tensor flipped = gt__part_of(&matrix->tensor, 0, &l);
     operand *fresh = ARENA_NEW(&r->memory, operand);
     if (!fresh) return NULL;
     *fresh = described(r, &flipped);
