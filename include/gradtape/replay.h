@@ -2,8 +2,11 @@
  *
  * A plan keeps the kernels that one call of a step ran. A replay runs them again, and gives the bits that calling the
  * step again would give: in parameters, gradients, optimizers, running statistics and random draws. None of the step's
- * own C code runs, so its shapes, branches and plain numbers stay as they were, and it does not touch wrapped memory
- * again. */
+ * own C code runs, so its shapes, branches and plain numbers stay as they were, and what that code wrote to wrapped
+ * memory is not written again.
+ *
+ * The one exception is gt_clip_grads on a large table of which only some rows were looked up, if some of that gradient
+ * is older than the step. Its norm may then be summed in another order. */
 #ifndef GRADTAPE_REPLAY_H
 #define GRADTAPE_REPLAY_H
 
@@ -21,11 +24,13 @@ typedef struct gt_plan gt_plan;
  *
  * NULL on an error. It is GT_ERROR_GRAPH, once the step has run to its end, if a replay could not repeat it: if the
  * step, or a closure or hook in it, reads a value into C, takes or gives a raw pointer, sets an optimizer's rate,
- * clears an error, keeps a tensor that it made, or runs in anomaly mode. The message names the call. */
+ * clears an error, keeps a tensor that it made, or runs in anomaly mode. The message names the call. The step has
+ * then had its effects all the same. */
 GT_API gt_plan *gt_capture(gt_context *ctx, void (*step)(void *user), void *user);
 
 /* Does that work again, on the present values of the tensors that were older than the capture. Other calls may come
- * between replays. A check on values, such as of a label, fails as it does in the step, and changes no parameter.
+ * between replays, and so may writes to wrapped memory. A check on values, such as of a label, fails as it does in the
+ * step. The replay then changes no parameter and stores no gradient, but drops those that the step drops or sets.
  *
  * A plan is refused, and changes nothing, where the step would now do other work: with GT_ERROR_EXPIRED if its
  * optimizer has been freed, and with GT_ERROR_GRAPH in anomaly mode, if one of its leaves has been frozen or thawed or

@@ -86,7 +86,7 @@ static void note_backup(builder *b, const task *t) {
     backup *fresh = ARENA_NEW(&b->plan->memory, backup);
     if (!fresh) return;
     *fresh = (backup){
-        .original = gt__tensor_in_plan(&b->placer, operand_of(t, 1)),
+        .original = t->rewinds_stream ? &b->plan->stream : gt__tensor_in_plan(&b->placer, operand_of(t, 1)),
         .copy = operand_of(t, 0)->buffer->block,
         .next = b->plan->backups,
     };
@@ -102,7 +102,7 @@ static void add_kernel(builder *b, const task *t) {
     for (uint32_t i = 0; i < t->form.tensors; i++) {
         tensors[i] = gt__tensor_in_plan(&b->placer, operand_of(t, i));
     }
-    if (t->is_backup) note_backup(b, t);
+    if (t->is_backup || t->rewinds_stream) note_backup(b, t);
     if (!runs_users_code) return;
     /* That code may have freed an optimizer whose settings a later kernel reads. */
     const gt_plan **checked =
@@ -203,7 +203,9 @@ static void finish_buffer(builder *b, buffer *used) {
     *kept = (older_storage){
         .first_view = hold_storage(used->storage),
         .active_leaves = used->storage->active_leaves,
+        .saved_version = used->saved_version,
         .is_written = used->writes > 0,
+        .is_saved = used->is_saved,
         .next = b->plan->storages,
     };
     b->plan->storages = kept;
@@ -225,6 +227,7 @@ void gt__build_plan(gt_plan *plan, recording *r) {
     b->plan = plan;
     b->placer = (placer){.plan = plan, .demands = demands};
     b->end = &plan->actions;
+    plan->stream = scalar_at(GT_I64, &plan->ctx->random);
     for (task *t = r->first; t && !is_exhausted(b);) {
         const task_run run = gt__chain_from(t);
         add_actions(b, &run);

@@ -29,7 +29,8 @@ static void refuse_survivors(recording *r) {
 
 static bool check_memory(const arena *a) {
     if (!a->is_exhausted) return ok(a->ctx);
-    return REJECT(a->ctx, GT_ERROR_MEMORY, "out of memory for the list of the step's work, after %zu bytes", a->total);
+    return REJECT(a->ctx, GT_ERROR_MEMORY, "out of memory for the list of the step's work, after %zu bytes%s", a->total,
+                  a->ctx->memory.limit ? ", with a memory limit set" : "");
 }
 
 /* Its owner belongs to the innermost scope. */
@@ -60,7 +61,7 @@ static gt_plan *capture(gt_context *ctx, void (*step)(void *user), void *user) {
     recording r;
     gt__start_recording(&r, ctx);
     run_step(ctx, step, user);
-    if (ok(ctx)) gt__note_final_gradients(&r);
+    gt__note_final_gradients(&r);
     refuse_survivors(&r);
     ctx->observer = NULL;
     gt_plan *plan = plan_from(&r);

@@ -2,9 +2,12 @@
 
 #include "autograd/accumulate.h"
 #include "autograd/lookups.h"
+#include "core/leaf.h"
 #include "core/make.h"
 #include "kernels/copy.h"
 #include "kernels/index.h"
+
+#include <string.h>
 
 /* What the step does with the gradient that a leaf has when it starts. */
 typedef enum {
@@ -29,13 +32,17 @@ typedef struct watched_node {
     node_facts facts;
     bool is_set, is_set_before_use; /* the step freezes or thaws it; the first time, before it reads it */
     task *inheriting;
-    operand *grad, *rows; /* at the end */
+    value found;            /* the gradient, or zeros, that it came with, while the step must not see that */
+    bool found_placeholder; /* as in leaf_state */
+    value copy;             /* of `found`, which the step reads in its place */
+    operand *changed;       /* that copy, if the step wrote to it */
+    operand *grad, *rows;   /* at the end */
     struct watched_node *next;
 } watched_node;
 
 typedef struct kept_node {
     node_facts facts;
-    block *grad, *rows;
+    block *changed, *grad, *rows;
     struct kept_node *next;
 } kept_node;
 
@@ -115,12 +122,10 @@ static void depend_on_saved(recording *r, const node *n, node_event event) {
                        "%s frees what %.80s saved before the capture, so it can run only once; call that in the step",
                        r->ctx->function, n->name);
         }
-        if (has_stopped(r) || !gt__buffer_for(r, saved->tensor.storage)) return;
-        note_dependency(r->ctx, (dependency){
-                                    .counter = &saved->tensor.storage->version,
-                                    .status = GT_ERROR_GRAPH,
-                                    .message = "a tensor that was saved before the capture has been written to since",
-                                });
+        buffer *b = has_stopped(r) ? NULL : gt__buffer_for(r, saved->tensor.storage);
+        if (!b || b->is_saved) continue;
+        b->is_saved = true;
+        b->saved_version = b->storage->version;
     }
 }
 
@@ -136,23 +141,30 @@ static bool try_inheriting(recording *r, const leaf_state *leaf) {
     return false;
 }
 
-/* The step gets a copy, so that its tasks need not know where the next replay's gradient will lie. */
-static void read_gradient(recording *r, watched_node *w) {
+static void copy_gradient(recording *r, watched_node *w) {
     gt_context *ctx = r->ctx;
-    const node *n = w->facts.node;
-    leaf_state *leaf = leaf_state_of(n);
-    if (w->facts.inherits == ADDS_ROWS_TO_IT) w->facts.inherits = READS_NONE;
-    if (w->facts.inherits != LEAVES_IT || !try_inheriting(r, leaf)) return;
-    if (!gradient_of(leaf)) {
-        w->facts.inherits = READS_NONE;
-        if (leaf->placeholder) replace_gradient(ctx, leaf, (value){0});
-        return;
-    }
-    w->facts.inherits = READS_IT;
+    node *n = w->facts.node;
+    ctx->observer = NULL; /* a replay does this before its first action, if it has to */
+    gt__make_gradient_whole(ctx, n);
+    ctx->observer = &r->observer;
     const gt_tensor copy = gt__new(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n));
     if (ok(ctx)) solve_inheriting(r, w, tensor_of(copy), false);
-    if (ok(ctx)) replace_gradient(ctx, leaf, held(value_of(copy)));
+    if (ok(ctx)) w->copy = held(value_of(copy));
     gt__end_handle(copy);
+}
+
+/* The step gets a copy, so that its tasks need not know where the next replay's gradient will lie. */
+static void read_gradient(recording *r, watched_node *w) {
+    leaf_state *leaf = leaf_state_of(w->facts.node);
+    if (w->facts.inherits == ADDS_ROWS_TO_IT) w->facts.inherits = READS_NONE;
+    if (w->facts.inherits != LEAVES_IT || !try_inheriting(r, leaf)) return;
+    w->facts.inherits = gradient_of(leaf) ? READS_IT : READS_NONE;
+    if (gradient_of(leaf)) copy_gradient(r, w);
+    if (!ok(r->ctx)) return;
+    w->found = leaf->grad;
+    w->found_placeholder = leaf->placeholder;
+    leaf->grad = w->copy.view ? held(w->copy) : (value){0};
+    leaf->placeholder = false;
 }
 
 void gt__node_is_used(gt_context *ctx, node *n, node_event event) {
@@ -164,7 +176,8 @@ void gt__node_is_used(gt_context *ctx, node *n, node_event event) {
     if (is_turn) depend_on_saved(r, n, event);
     if (event == LEAF_FREEZES_OR_THAWS && !w->is_set) {
         w->is_set = true;
-        w->is_set_before_use = !leaf_state_of(n)->view->tensor.storage->watcher;
+        const storage *s = leaf_state_of(n)->view->tensor.storage;
+        w->is_set_before_use = !s->watcher && s->refs == 1; /* a view of it is a use that runs no kernel */
     }
     if (event == GRADIENT_IS_READ) read_gradient(r, w);
     if (event != GRADIENT_IS_REPLACED) return;
@@ -194,6 +207,40 @@ bool gt__try_completing(gt_context *ctx, visit *leaf) {
 }
 
 /* ---- After it */
+
+static void write_back(const view *found, const view *copy) {
+    memcpy(found->tensor.data, copy->tensor.data, (size_t)bytes_of(&copy->tensor));
+    note_write(found);
+}
+
+/* Once nothing else holds it, the copy is a buffer that a replay keeps to its end if the step has written to it. */
+static void end_copy(recording *r, watched_node *w) {
+    const storage *s = w->copy.view->tensor.storage;
+    buffer *b = (buffer *)s->watcher; /* NULL if the recording had run out of memory */
+    const bool is_written = s->version > 0;
+    if (is_written) write_back(w->found.view, w->copy.view);
+    gt__drop_value(r->ctx, &w->copy);
+    if (!is_written || !b || b->storage) return;
+    b->kind = GRADIENT;
+    w->changed = &b->whole;
+}
+
+/* Users may have a handle on the gradient that the step found, so it stays the leaf's unless the step replaced it. */
+static void put_back_gradient(recording *r, watched_node *w) {
+    gt_context *ctx = r->ctx;
+    leaf_state *leaf = leaf_state_of(w->facts.node);
+    if (w->found.view->tensor.storage->watcher) {
+        gt__refuse(r, "the step uses what gt_grad gave before the capture, of shape %s; call gt_grad in the step",
+                   SHAPE(&w->found.view->tensor));
+    }
+    if (!w->facts.replaces_gradient && leaf->view && leaf->grad.view == w->copy.view) {
+        if (leaf->grad.view) gt__drop_value(ctx, &leaf->grad);
+        leaf->grad = held(w->found);
+        leaf->placeholder = w->found_placeholder;
+    }
+    if (w->copy.view) end_copy(r, w);
+    gt__drop_value(ctx, &w->found);
+}
 
 /* A replay makes the gradient as a storage's one view, so it must cover a buffer that nothing else holds. */
 static operand *final_operand(recording *r, const watched_node *w, value *kept) {
@@ -249,6 +296,9 @@ static void note_final_state(recording *r, watched_node *w) {
 }
 
 void gt__note_final_gradients(recording *r) {
+    for (watched_node *w = r->nodes; w; w = w->next) {
+        if (w->found.view) put_back_gradient(r, w);
+    }
     for (watched_node *w = r->nodes; w && ok(r->ctx) && !has_stopped(r); w = w->next) {
         if (is_leaf(w->facts.node)) note_final_state(r, w);
     }
@@ -263,6 +313,7 @@ void gt__keep_nodes(gt_plan *plan, const recording *r) {
         if (!k) return;
         *k = (kept_node){
             .facts = w->facts,
+            .changed = w->changed ? w->changed->buffer->block : NULL,
             .grad = w->grad ? buffer_of(w->grad)->block : NULL,
             .rows = w->rows ? buffer_of(w->rows)->block : NULL,
             .next = plan->nodes,
@@ -284,24 +335,30 @@ void gt__drop_watched_nodes(recording *r) {
 /* ---- In a replay */
 
 /* How the node differs from what the step expects, or NULL. */
-static const char *change_in(const node_facts *facts) {
+static const char *change_in_node(const node_facts *facts) {
     const node *n = facts->node;
     if (digest_of_hooks(n) != facts->hooks) return "has other hooks than the step found; capture it again";
     if (n->frozen != facts->frozen) {
         return n->frozen ? "has been frozen; thaw it, or capture the step again" : "has been thawed; capture it again";
     }
+    return NULL;
+}
+
+/* Likewise for its gradient. */
+static const char *change_in_gradient(const node_facts *facts) {
     if (facts->inherits == LEAVES_IT || facts->inherits == DROPS_IT) return NULL;
-    const leaf_state *leaf = leaf_state_of(n);
+    const leaf_state *leaf = leaf_state_of(facts->node);
     if (leaf->grad.node) return "has a gradient with a history; gt_zero_grad drops it";
-    if (facts->inherits == READS_IT && !gradient_of(leaf))
-        return "has no gradient, and the step reads the one it found";
+    if (facts->inherits == READS_IT && !gradient_of(leaf)) {
+        return "has no gradient, and the step reads the one it found; run the backward pass first";
+    }
     if (facts->inherits == READS_NONE && gradient_of(leaf)) {
         return "has a gradient, and the step found none; gt_zero_grad drops it";
     }
     return NULL;
 }
 
-void gt__check_kept_nodes(const gt_plan *plan) {
+static void report_changes(const gt_plan *plan, const char *(*change_in)(const node_facts *facts)) {
     for (const kept_node *k = plan->nodes; k; k = k->next) {
         const char *change = change_in(&k->facts);
         const node *n = k->facts.node;
@@ -311,8 +368,16 @@ void gt__check_kept_nodes(const gt_plan *plan) {
     }
 }
 
-void gt__drop_unread_gradients(const gt_plan *plan) {
+void gt__check_kept_nodes(const gt_plan *plan) { report_changes(plan, change_in_node); }
+
+bool gt__check_found_gradients(const gt_plan *plan) {
+    report_changes(plan, change_in_gradient);
+    return ok(plan->ctx);
+}
+
+void gt__prepare_gradients(const gt_plan *plan) {
     for (const kept_node *k = plan->nodes; k; k = k->next) {
+        if (k->facts.inherits == READS_IT) gt__make_gradient_whole(plan->ctx, k->facts.node);
         if (k->facts.inherits == DROPS_IT) replace_gradient(plan->ctx, leaf_state_of(k->facts.node), (value){0});
     }
 }
@@ -338,6 +403,13 @@ static void add_rows(gt_context *ctx, const kept_node *k) {
     k->grad->view = sum;
 }
 
+static void store_change(gt_context *ctx, const kept_node *k) {
+    const leaf_state *leaf = leaf_state_of(k->facts.node);
+    const bool is_still_whole = gradient_of(leaf) && !leaf->rows.view; /* a raw kernel may have broken its rules */
+    if (is_still_whole) write_back(leaf->grad.view, k->changed->view);
+    gt__give_block(ctx, &k->changed);
+}
+
 void gt__store_gradients(const gt_plan *plan) {
     gt_context *ctx = plan->ctx;
     for (const kept_node *k = plan->nodes; k && ok(ctx); k = k->next) {
@@ -345,6 +417,7 @@ void gt__store_gradients(const gt_plan *plan) {
         if (adds_rows && gradient_of(leaf_state_of(k->facts.node))) add_rows(ctx, k);
     }
     for (const kept_node *k = plan->nodes; k; k = k->next) {
+        if (k->changed && ok(ctx)) store_change(ctx, k);
         if (!k->facts.replaces_gradient || (k->grad && !ok(ctx))) continue;
         leaf_state *leaf = leaf_state_of(k->facts.node);
         replace_gradient(ctx, leaf, taken_from(k->grad));

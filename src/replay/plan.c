@@ -42,7 +42,11 @@ bool gt__check_plan(const gt_plan *plan) {
     gt__check_dependencies(ctx, &plan);
     gt__check_kept_nodes(plan);
     for (const older_storage *s = plan->storages; s && plan->has_passes; s = s->next) {
-        if (s->first_view->tensor.storage->active_leaves <= s->active_leaves) continue;
+        const storage *now = s->first_view->tensor.storage;
+        if (s->is_saved && now->version != s->saved_version) {
+            return REJECT(ctx, GT_ERROR_GRAPH, "a tensor that was saved before the capture has been written to since");
+        }
+        if (now->active_leaves <= s->active_leaves) continue;
         return REJECT(ctx, GT_ERROR_GRAPH,
                       "a tensor of shape %s requires a gradient, and did not in the capture; capture the step again",
                       SHAPE(&s->first_view->tensor));
@@ -64,7 +68,7 @@ static bool check_outside_tape(gt_context *ctx, const gt_plan *plan) {
 
 /* ---- Replaying */
 
-static void restore_parameters(gt_context *ctx, const gt_plan *plan) {
+static void restore_backups(gt_context *ctx, const gt_plan *plan) {
     const gt_status status = ctx->error.status;
     ctx->error.status = GT_OK; /* or kernels would do nothing */
     for (const backup *b = plan->backups; b; b = b->next) {
@@ -90,13 +94,13 @@ static void replay(gt_context *ctx, gt_plan *plan) {
     for (const older_storage *s = plan->storages; s; s = s->next) {
         if (s->is_written) note_write(s->first_view);
     }
-    gt__drop_unread_gradients(plan);
+    gt__prepare_gradients(plan);
     plan->is_running = true;
     run_actions(ctx, plan->actions);
     plan->is_running = false;
     gt__store_gradients(plan);
     if (ok(ctx)) return;
-    restore_parameters(ctx, plan);
+    restore_backups(ctx, plan);
     for (block *b = plan->blocks; b; b = b->next) {
         if (b->view) gt__give_block(ctx, &b);
     }
@@ -105,7 +109,8 @@ static void replay(gt_context *ctx, gt_plan *plan) {
 gt_status gt_replay(gt_plan *plan) {
     call c;
     gt_context *ctx = enter(&c, __func__, plan ? plan->ctx : NULL);
-    if (ok(ctx) && check_idle(ctx, plan) && check_outside_tape(ctx, plan) && gt__check_plan(plan)) replay(ctx, plan);
+    const bool may_run = ok(ctx) && check_idle(ctx, plan) && check_outside_tape(ctx, plan);
+    if (may_run && gt__check_plan(plan) && gt__check_found_gradients(plan)) replay(ctx, plan);
     return leave_with_status(&c);
 }
 

@@ -31,8 +31,9 @@ typedef struct block {
 /* A storage that is older than the capture. */
 typedef struct older_storage {
     view *first_view; /* referenced */
+    uint64_t saved_version;
     uint16_t active_leaves;
-    bool is_written;
+    bool is_written, is_saved;
     struct older_storage *next;
 } older_storage;
 
@@ -52,6 +53,7 @@ struct gt_plan {
     block *blocks;
     older_storage *storages;
     backup *backups;
+    tensor stream; /* the context's random one, as a backup's original */
     dependency_list *dependencies;
     struct kept_node *nodes;
     bool has_passes, is_running;
@@ -65,7 +67,8 @@ void gt__take_block(gt_context *ctx, block *const *b);
 void gt__give_block(gt_context *ctx, block *const *b);
 void gt__check_dependencies(gt_context *ctx, const gt_plan *const *plan);
 
-/* Whether the step would still do what the plan does. Otherwise it reports why not. */
+/* Whether the step would still do what the plan does, given the gradients that it found. Otherwise it reports why not.
+ */
 bool gt__check_plan(const gt_plan *plan);
 
 /* The release hook of plan->owner. */

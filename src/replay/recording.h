@@ -35,7 +35,7 @@ typedef struct operand {
 typedef enum {
     OLDER,     /* than the capture */
     TEMPORARY, /* made by the step, and ended by it */
-    GRADIENT,  /* made by the step, and left in a leaf */
+    GRADIENT,  /* made by the step, and left in a leaf or copied to its gradient */
     HIDDEN,    /* made inside a raw kernel */
 } buffer_kind;
 
@@ -46,6 +46,8 @@ struct buffer {
     bool is_replaced;  /* a GRADIENT that the next replay drops before it starts */
     operand whole;     /* its first view, which covers it unless it is OLDER; its other operands follow */
     const char *maker; /* the public function that made it */
+    bool is_saved;     /* by a graph that is older than the capture, and that the step walks */
+    uint64_t saved_version;
     buffer *next;
 
     /* rewrite.c */
@@ -67,7 +69,8 @@ struct task {
     any_kernel *kernel;
     problem_form form;
     void *problem;
-    bool is_backup; /* a copy, to be copied back if the replay fails */
+    bool is_backup;      /* a copy, to be copied back if the replay fails */
+    bool rewinds_stream; /* what it writes is where the stream must stand if the replay fails while that is in use */
 };
 
 enum { REMEMBERED_LENGTHS = 61, REFUSAL_SIZE = 400 };

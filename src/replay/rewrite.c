@@ -1,6 +1,7 @@
 /* Changes to a recording's tasks that change no bit of what the step gives. */
 #include "kernels/copy.h"
 #include "kernels/product.h"
+#include "kernels/repeat.h"
 #include "replay/chain.h"
 
 /* ---- Dropping work whose result nobody reads */
@@ -59,6 +60,16 @@ static void back_up_parameters(recording *r) {
             copy->is_backup = true;
             o->is_backed_up = true;
         }
+    }
+}
+
+/* A checkpoint's second run takes the random stream back, and a failure must not leave it there. */
+static void back_up_stream(const recording *r) {
+    for (task *t = r->first; t; t = t->next) {
+        const stream_problem *p = t->kernel == (any_kernel *)gt__exchange_stream ? t->problem : NULL;
+        if (!p || !p->old_state || !p->new_state) continue;
+        t->rewinds_stream = true;
+        operand_of(t, 0)->buffer->needs_storage = true;
     }
 }
 
@@ -203,6 +214,7 @@ static void work_in_place(const task *t) {
 void gt__rewrite(recording *r) {
     drop_unread_work(r);
     back_up_parameters(r);
+    back_up_stream(r);
     pack_weights(r);
     if (has_stopped(r)) return;
     find_lifetimes(r);

@@ -128,6 +128,17 @@ TEST(errors_of_the_capture_and_of_its_step) {
     expect_error(gt_capture(ctx, accumulate, NULL), GT_ERROR_GRAPH, "a history from before the capture");
 }
 
+STEP(thaw_after_a_view) {
+    const gt_tensor constant = gt_unsqueeze(x, 0);
+    gt_require_grad(x);
+    gt_backward(total(gt_mul(w, constant)));
+}
+
+TEST(a_view_counts_as_a_use_of_what_the_step_then_thaws) {
+    build();
+    expect_error(gt_capture(ctx, thaw_after_a_view, NULL), GT_ERROR_GRAPH, "and then freezes or thaws it");
+}
+
 STEP(leave_a_handle) { kept = gt_exp(x); }
 
 TEST(the_handles_of_a_step_end_with_it) {
@@ -186,6 +197,42 @@ TEST(a_gradient_that_a_step_only_reads_must_not_come_or_go) {
     plan = gt_capture(ctx, update, NULL);
     gt_require_grad(w);
     expect_refused(GT_ERROR_GRAPH, "has been thawed");
+}
+
+STEP(write_gradient_and_update) {
+    gt_copy(kept, x);
+    update(NULL);
+}
+
+TEST(a_step_takes_its_own_handle_on_a_gradient_that_it_reads) {
+    build();
+    kept = gt_grad(w);
+    expect_error(gt_capture(ctx, write_gradient_and_update, NULL), GT_ERROR_GRAPH, "call gt_grad in the step");
+    expect_values(w, 2.5, 3);
+}
+
+TEST(the_zeros_of_gt_grad_still_count_once_written) {
+    build();
+    const gt_tensor grad = gt_grad(w);
+    plan = gt_capture(ctx, update, NULL);
+    gt_replay(plan);
+    gt_copy(grad, x);
+    expect_refused(GT_ERROR_GRAPH, "has a gradient, and the step found none");
+}
+
+STEP(clip_and_fail) {
+    gt_clip_grads(&w, 1, 0);
+    multiply_wrongly(NULL);
+}
+
+TEST(a_step_that_fails_has_changed_the_gradient_that_it_found) {
+    build();
+    accumulate(NULL);
+    const gt_tensor grad = gt_grad(w);
+    expect_error(gt_capture(ctx, clip_and_fail, NULL), GT_ERROR_SHAPE, "gt_matmul");
+    expect_values(grad, 0, 0);
+    gt_copy(grad, x);
+    expect_values(gt_grad(w), 1, 2);
 }
 
 STEP(train_rows) {
@@ -369,6 +416,22 @@ TEST(a_chain_needs_no_whole_intermediate_and_unread_work_none_at_all) {
     ck_assert_uint_lt(gt_memory_usage(ctx).cached_bytes, ROW_BYTES / 4);
 }
 
+STEP(walk_kept_graph) { gt_backward_with(kept, GT_NONE, GT_RETAIN_GRAPH); }
+
+TEST(every_value_that_an_older_graph_saved_is_watched) {
+    enum { LENGTH = 1000 };
+    w = LEAF(1);
+    kept = w;
+    for (int i = 0; i < LENGTH; i++) {
+        kept = gt_sin(kept);
+        if (i == LENGTH / 2) x = gt_detach(kept);
+    }
+    plan = gt_capture(ctx, walk_kept_graph, NULL);
+    ck_assert(gt_replay(plan) == GT_OK);
+    gt_copy(x, w);
+    expect_refused(GT_ERROR_GRAPH, "saved before the capture has been written to");
+}
+
 static void build_for_failures(void) {
     x = noise(GT_F64, GT_DIMS(20, 20));
     w = gt_require_grad(noise(GT_F64, GT_DIMS(20, 20)));
@@ -399,6 +462,19 @@ static gt_tensor capture_and_replay(void) {
 }
 
 TEST(each_allocation_of_a_capture_may_fail) { fail_each_allocation(build_for_failures, capture_and_replay, NULL); }
+
+STEP(clip_weight) { gt_clip_grads(&w, 1, 1); }
+
+static gt_tensor capture_and_replay_clipping(void) {
+    gt_set_grad(w, x);
+    plan = gt_capture(ctx, clip_weight, NULL);
+    gt_replay(plan);
+    return gt_grad(w);
+}
+
+TEST(each_allocation_for_a_gradient_that_is_found_may_fail) {
+    fail_each_allocation(build_for_failures, capture_and_replay_clipping, NULL);
+}
 
 static void capture_and_empty_cache(void) {
     build_for_failures();

@@ -111,6 +111,33 @@ static void eager_backward(int round) {
 
 TEST(a_step_may_use_gradients_that_eager_calls_computed) { expect_same_classifier(clip_and_update, eager_backward); }
 
+STEP(update_and_zero) {
+    clip_and_update(NULL);
+    gt_optimizer_zero_grad(optimizer);
+}
+
+TEST(a_step_may_drop_the_gradients_that_it_needs) { expect_same_classifier(update_and_zero, eager_backward); }
+
+static gt_tensor held_gradient;
+
+static void write_through_held_gradient(int round) {
+    if (round == 0) held_gradient = compared(gt_keep(gt_grad(bias)));
+    gt_copy(held_gradient, noise(GT_F32, gt_shape(bias)));
+}
+
+static void hold_new_gradient(int round) {
+    eager_backward(round);
+    compared(gt_keep(gt_grad(bias)));
+}
+
+STEP(update) { gt_optimizer_step(optimizer); }
+
+TEST_EACH(a_handle_on_a_gradient_that_the_step_reads_stays_one, 3) {
+    static void (*const steps[])(void *unused) = {update, clip_and_update, update_and_zero};
+    if (steps[_i] != update_and_zero) expect_same_classifier(steps[_i], write_through_held_gradient);
+    expect_same_classifier(steps[_i], hold_new_gradient);
+}
+
 static void change_groups(int round) {
     new_batch(round);
     gt_optimizer_set_lr_scale(optimizer, "head", 1 + round);
@@ -208,6 +235,32 @@ static void new_indices_and_some_rows(int round) {
     new_indices(round);
 }
 
+STEP(train_table_and_keep_gradient) {
+    look_up(NULL);
+    gt_optimizer_step(optimizer);
+}
+
+static void new_indices_and_no_rows(int round) {
+    new_indices(round);
+    gt_zero_grad(table);
+}
+
+TEST(a_step_may_leave_rows_that_are_dropped_between_replays) {
+    expect_same_replayed(
+        (scenario){.build = build_table, .step = train_table_and_keep_gradient, .before = new_indices_and_no_rows});
+}
+
+STEP(clip_table) { gt_clip_grads(&table, 1, 0.5); }
+
+static void new_rows(int round) {
+    new_indices_and_no_rows(round);
+    look_up(NULL);
+}
+
+TEST(a_step_may_change_rows_that_it_finds) {
+    expect_same_replayed((scenario){.build = build_table, .step = clip_table, .before = new_rows});
+}
+
 TEST(lists_of_rows) {
     expect_same_replayed((scenario){.build = build_table, .step = train_table, .before = new_indices});
     expect_same_replayed((scenario){.build = build_table, .step = look_up, .before = new_indices});
@@ -276,3 +329,25 @@ STEP(with_raw_op) {
 }
 
 TEST(raw_kernels_take_part) { expect_same_classifier(with_raw_op, new_batch); }
+
+static int runs_until_failure;
+
+static void count_down(const gt_tensor *outputs CK_ATTRIBUTE_UNUSED, const gt_tensor *inputs CK_ATTRIBUTE_UNUSED,
+                       const void *state CK_ATTRIBUTE_UNUSED) {
+    if (--runs_until_failure == 0) gt_fail(ctx, GT_ERROR_IO, "count_down: 0");
+}
+
+static gt_tensor drop_and_count(const gt_tensor *inputs, void *unused CK_ATTRIBUTE_UNUSED) {
+    gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = count_down});
+    return gt_dropout(inputs[0], 0.5, true);
+}
+
+STEP(with_checkpoint) { gt_backward(total(gt_checkpoint(drop_and_count, &weight, 1, NULL))); }
+
+/* Round 1 fails in the first run, and round 2 in the second. */
+static void fail_in_each_run(int round) { runs_until_failure = round; }
+
+TEST(a_failure_in_a_checkpoint_leaves_the_stream_as_it_does_eagerly) {
+    expect_same_replayed(
+        (scenario){.build = build_classifier, .step = with_checkpoint, .before = fail_in_each_run, .may_fail = true});
+}
