@@ -92,7 +92,7 @@ endif
 
 # The suites that are more than one file.
 suite_sources = {
-  'replay': files('replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'),
+  'replay': files('replay/gradients.c', 'replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'),
   'replay_ops': files('replay/ops.c', 'replay/twins.c'),
   'loops': files(
     'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',

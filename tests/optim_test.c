@@ -67,12 +67,12 @@ TEST(frozen_and_unused_leaves_stay) {
 TEST(clipping_may_give_its_norm_as_a_tensor) {
     const gt_tensor w = LEAF(0, 0);
     gt_set_grad(w, VECTOR(3, 4));
-    expect_values(gt_clip_grads(&w, 1, INFINITY), 5);
-    expect_values(gt_clip_grads(&w, 1, 10), 5);
-    expect_values(gt_clip_grads(&w, 1, 1), 5);
+    expect_values(gt_clip_grad_norm_tensor(&w, 1, INFINITY), 5);
+    expect_values(gt_clip_grad_norm_tensor(&w, 1, 10), 5);
+    expect_values(gt_clip_grad_norm_tensor(&w, 1, 1), 5);
     expect_close(gt_grad(w), VECTOR(0.6, 0.8), 1e-6);
-    expect_error(gt_clip_grads(&w, 1, -1), GT_ERROR_ARGUMENT, "max_norm");
-    ck_assert(gt_is_failed(gt_clip_grads(NULL, 0, 1)));
+    expect_error(gt_clip_grad_norm_tensor(&w, 1, -1), GT_ERROR_ARGUMENT, "max_norm");
+    ck_assert(gt_is_failed(gt_clip_grad_norm_tensor(NULL, 0, 1)));
 }
 
 TEST(clipping) {

@@ -57,9 +57,9 @@ GT_API void gt_optimizer_free(gt_optimizer *optimizer);
  * recorded under GT_CREATE_GRAPH is GT_ERROR_GRAPH. */
 GT_API double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm);
 
-/* The same for a step that is captured, which may read no value into C: the norm comes as an F64 scalar. Where it is
- * NaN, the rows of a large table that nothing looked up may keep their gradient of 0. */
-GT_API gt_tensor gt_clip_grads(const gt_tensor *params, int count, double max_norm);
+/* The same for a step that is captured, which may read no value into C: the norm comes as an F64 scalar. Like gt_grad,
+ * it makes a large table's gradient whole. */
+GT_API gt_tensor gt_clip_grad_norm_tensor(const gt_tensor *params, int count, double max_norm);
 
 GT_END_DECLS
 

@@ -141,10 +141,10 @@ GT_API gt_optimizer *gt_params_adam(gt_params *params, const char *pattern, gt_a
 GT_API gt_status gt_optimizer_set_lr_scale(gt_optimizer *optimizer, const char *pattern, double scale);
 GT_API gt_status gt_optimizer_set_weight_decay(gt_optimizer *optimizer, const char *pattern, double weight_decay);
 
-/* gt_zero_grad, gt_clip_grad_norm and gt_clip_grads for all parameters. */
+/* gt_zero_grad, gt_clip_grad_norm and gt_clip_grad_norm_tensor for all parameters. */
 GT_API void gt_params_zero_grad(gt_params *params);
 GT_API double gt_params_clip_grad_norm(gt_params *params, double max_norm);
-GT_API gt_tensor gt_params_clip_grads(gt_params *params, double max_norm);
+GT_API gt_tensor gt_params_clip_grad_norm_tensor(gt_params *params, double max_norm);
 
 /* gt_gradcheck_model for the set's tensors: checks loss(user) for each parameter that is not frozen. */
 GT_API gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*loss)(void *user), void *user,

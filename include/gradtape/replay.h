@@ -3,10 +3,7 @@
  * A plan keeps the kernels that one call of a step ran. A replay runs them again, and gives the bits that calling the
  * step again would give: in parameters, gradients, optimizers, running statistics and random draws. None of the step's
  * own C code runs, so its shapes, branches and plain numbers stay as they were, and what that code wrote to wrapped
- * memory is not written again.
- *
- * The one exception is gt_clip_grads on a large table of which only some rows were looked up, if some of that gradient
- * is older than the step. Its norm may then be summed in another order. */
+ * memory is not written again. */
 #ifndef GRADTAPE_REPLAY_H
 #define GRADTAPE_REPLAY_H
 

@@ -28,6 +28,12 @@ static gt_tensor joint_norms(gt_context *ctx, const gt_tensor *params, int count
     return norms;
 }
 
+static void make_whole(gt_context *ctx, const gt_tensor *params, int count) {
+    for (int i = 0; i < count && ok(ctx); i++) {
+        if (gt__leaf(ctx, params[i])) gt__make_gradient_whole(ctx, view_of(params[i])->leaf);
+    }
+}
+
 static void clip(gt_context *ctx, const gt_tensor *params, int count, gt_tensor norms, double max_norm) {
     for (int i = 0; i < count && ok(ctx) && isfinite(max_norm); i++) {
         const view *grad = gradient_of(gt__leaf(ctx, params[i]));
@@ -37,7 +43,9 @@ static void clip(gt_context *ctx, const gt_tensor *params, int count, gt_tensor 
     }
 }
 
-gt_tensor gt__clip_grads(gt_context *ctx, const gt_tensor *params, int count, double max_norm) {
+gt_tensor gt__clip_grad_norm_tensor(gt_context *ctx, const gt_tensor *params, int count, double max_norm) {
+    /* Then neither the order of the sum nor what a NaN spreads to depends on which rows were looked up. */
+    make_whole(ctx, params, count);
     const gt_tensor norms = joint_norms(ctx, params, count, max_norm);
     const gt_tensor norm = gt_select(norms, 0, PLAIN_NORM);
     clip(ctx, params, count, norms, max_norm);
@@ -49,18 +57,16 @@ double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, d
     if (!ok(ctx)) return NAN;
     note_crossing(ctx, GIVES_NORM);
     const double norm = gt__read_element(tensor_of(norms), PLAIN_NORM);
-    for (int i = 0; isnan(norm) && i < count && ok(ctx); i++) {
-        gt__make_gradient_whole(ctx, view_of(params[i])->leaf); /* its zeros become NaN too */
-    }
+    if (isnan(norm)) make_whole(ctx, params, count); /* their zeros become NaN too */
     if (!(norm + NORM_OFFSET <= max_norm)) clip(ctx, params, count, norms, max_norm);
     return ok(ctx) ? norm : (double)NAN;
 }
 
-gt_tensor gt_clip_grads(const gt_tensor *params, int count, double max_norm) {
+gt_tensor gt_clip_grad_norm_tensor(const gt_tensor *params, int count, double max_norm) {
     call c;
     gt_context *ctx = gt__enter_op(&c, __func__, params, count);
     c.computes = false; /* anomaly mode must not fail a call that has written */
-    return gt__leave(&c, gt__clip_grads(ctx, params, count, max_norm));
+    return gt__leave(&c, gt__clip_grad_norm_tensor(ctx, params, count, max_norm));
 }
 
 double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm) {

@@ -49,8 +49,8 @@ struct gt_optimizer {
 /* `enter` for an optimizer. While the context is ok after it, the optimizer may be used. */
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer);
 
-/* gt_clip_grads and gt_clip_grad_norm for live handles, of which there may be none. */
-gt_tensor gt__clip_grads(gt_context *ctx, const gt_tensor *params, int count, double max_norm);
+/* gt_clip_grad_norm_tensor and gt_clip_grad_norm for live handles, of which there may be none. */
+gt_tensor gt__clip_grad_norm_tensor(gt_context *ctx, const gt_tensor *params, int count, double max_norm);
 double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, double max_norm);
 
 #endif

@@ -141,9 +141,9 @@ double gt_params_clip_grad_norm(gt_params *params, double max_norm) {
     return norm;
 }
 
-gt_tensor gt_params_clip_grads(gt_params *params, double max_norm) {
+gt_tensor gt_params_clip_grad_norm_tensor(gt_params *params, double max_norm) {
     call c;
     gt_context *ctx = gt__enter_set(&c, __func__, params);
     const parameter_list list = list_parameters(ctx, params, NULL);
-    return gt__leave(&c, gt__clip_grads(ctx, list.tensors, list.count, max_norm));
+    return gt__leave(&c, gt__clip_grad_norm_tensor(ctx, list.tensors, list.count, max_norm));
 }

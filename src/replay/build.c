@@ -202,7 +202,7 @@ static void finish_buffer(builder *b, buffer *used) {
     if (!kept) return;
     *kept = (older_storage){
         .first_view = hold_storage(used->storage),
-        .active_leaves = used->storage->active_leaves,
+        .active_leaves = used->is_set_by_step ? UINT16_MAX : used->storage->active_leaves,
         .saved_version = used->saved_version,
         .is_written = used->writes > 0,
         .is_saved = used->is_saved,

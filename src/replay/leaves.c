@@ -4,33 +4,10 @@
 #include "autograd/lookups.h"
 #include "core/leaf.h"
 #include "core/make.h"
-#include "kernels/copy.h"
-#include "kernels/index.h"
-
-#include <string.h>
-
-/* What the step does with the gradient that a leaf has when it starts. */
-typedef enum {
-    LEAVES_IT,
-    DROPS_IT,
-    ADDS_TO_IT,      /* if there is one */
-    ADDS_ROWS_TO_IT, /* likewise; it computes a list of rows, which it does not read */
-    READS_IT,        /* so there must be one */
-    READS_NONE,      /* so there must be none */
-} inheritance;
-
-/* What a recording and a plan both know of a node. */
-typedef struct {
-    node *node; /* referenced */
-    uint64_t hooks;
-    inheritance inherits;
-    bool frozen;
-    bool replaces_gradient;
-} node_facts;
 
 typedef struct watched_node {
     node_facts facts;
-    bool is_set, is_set_before_use; /* the step freezes or thaws it; the first time, before it reads it */
+    bool is_set; /* the step has frozen or thawed it */
     task *inheriting;
     value found;            /* the gradient, or zeros, that it came with, while the step must not see that */
     bool found_placeholder; /* as in leaf_state */
@@ -40,59 +17,7 @@ typedef struct watched_node {
     struct watched_node *next;
 } watched_node;
 
-typedef struct kept_node {
-    node_facts facts;
-    block *changed, *grad, *rows;
-    struct kept_node *next;
-} kept_node;
-
-/* 0 for no hooks. */
-static uint64_t digest_of_hooks(const node *n) {
-    const uint64_t mixer = 0x9e3779b97f4a7c15U;
-    uint64_t digest = 0;
-    for (const gradient_hook *h = n->hooks; h; h = h->next) {
-        digest = ((digest + (uintptr_t)h->function) * mixer + (uintptr_t)h->release.user) * mixer;
-    }
-    return digest;
-}
-
-/* ---- The kernel that brings in a leaf's gradient as it is when the replay starts */
-
-typedef struct {
-    const tensor *out;
-    const node *leaf;
-    bool adds; /* to `out` */
-} inherit_problem;
-FORM(inherit_problem, out, out, NO_EFFECT);
-
-static void spread(gt_context *ctx, const tensor *out, const view *grad, const view *rows) {
-    gt__scatter(ctx, &(index_problem){.out = out, .from = &grad->tensor, .index = &rows->tensor, .how = BY_ROWS});
-}
-
-static void inherit(gt_context *ctx, const inherit_problem *p) {
-    const leaf_state *leaf = leaf_state_of(p->leaf);
-    const view *grad = gradient_of(leaf);
-    if (!grad) {
-        if (!p->adds) gt__fill(ctx, &(fill_problem){.out = p->out});
-        return;
-    }
-    tensor whole = grad->tensor;
-    if (leaf->rows.view) {
-        whole = *p->out;
-        whole.data = gt__scratch(ctx, whole.count, (size_t)size_of(whole.dtype));
-        if (!whole.data) return;
-        spread(ctx, &whole, grad, leaf->rows.view);
-    }
-    if (p->adds) {
-        gt__map(ctx, &(map_problem){.out = p->out, .in = {p->out, &whole}, .map = &gt__add_map});
-    } else {
-        gt__copy(ctx, &(copy_problem){.out = p->out, .x = &whole});
-    }
-}
-
 /* ---- While the step runs */
-
-static bool is_leaf(const node *n) { return has_trait(n, OP_IS_LEAF); }
 
 /* NULL for a node that cannot outlive the step, and once the recording has stopped. */
 static watched_node *watch(recording *r, node *n) {
@@ -105,7 +30,7 @@ static watched_node *watch(recording *r, node *n) {
     if (!is_leaf(n) && n->number > r->newest_older_node) return NULL;
     watched_node *w = ARENA_NEW(&r->memory, watched_node);
     if (!w) return NULL;
-    *w = (watched_node){.facts = {.node = n, .hooks = digest_of_hooks(n), .frozen = n->frozen}, .next = r->nodes};
+    *w = (watched_node){.facts = {.node = n, .hooks = gt__digest_of_hooks(n), .frozen = n->frozen}, .next = r->nodes};
     r->nodes = w;
     n->refs++;
     if (is_leaf(n)) leaf_state_of(n)->watcher = w;
@@ -131,7 +56,7 @@ static void depend_on_saved(recording *r, const node *n, node_event event) {
 
 static void solve_inheriting(recording *r, watched_node *w, const tensor *out, bool adds) {
     const task *before = r->last;
-    SOLVE(r->ctx, inherit, inherit_problem, {.out = out, .leaf = w->facts.node, .adds = adds});
+    SOLVE(r->ctx, gt__inherit, inherit_problem, {.out = out, .leaf = w->facts.node, .adds = adds});
     if (r->last != before) w->inheriting = r->last;
 }
 
@@ -177,7 +102,7 @@ void gt__node_is_used(gt_context *ctx, node *n, node_event event) {
     if (event == LEAF_FREEZES_OR_THAWS && !w->is_set) {
         w->is_set = true;
         const storage *s = leaf_state_of(n)->view->tensor.storage;
-        w->is_set_before_use = !s->watcher && s->refs == 1; /* a view of it is a use that runs no kernel */
+        w->facts.sets_frozen = !s->watcher && s->refs == 1; /* a view of it is a use that runs no kernel */
     }
     if (event == GRADIENT_IS_READ) read_gradient(r, w);
     if (event != GRADIENT_IS_REPLACED) return;
@@ -208,17 +133,12 @@ bool gt__try_completing(gt_context *ctx, visit *leaf) {
 
 /* ---- After it */
 
-static void write_back(const view *found, const view *copy) {
-    memcpy(found->tensor.data, copy->tensor.data, (size_t)bytes_of(&copy->tensor));
-    note_write(found);
-}
-
 /* Once nothing else holds it, the copy is a buffer that a replay keeps to its end if the step has written to it. */
 static void end_copy(recording *r, watched_node *w) {
     const storage *s = w->copy.view->tensor.storage;
     buffer *b = (buffer *)s->watcher; /* NULL if the recording had run out of memory */
     const bool is_written = s->version > 0;
-    if (is_written) write_back(w->found.view, w->copy.view);
+    if (is_written) gt__write_back(w->found.view, w->copy.view);
     gt__drop_value(r->ctx, &w->copy);
     if (!is_written || !b || b->storage) return;
     b->kind = GRADIENT;
@@ -275,11 +195,13 @@ static void note_final_state(recording *r, watched_node *w) {
         if (w->inheriting) gt__remove_task(r, w->inheriting); /* each call of the step has a new such leaf */
         return;
     }
-    if (n->frozen != w->facts.frozen && !w->is_set_before_use) {
+    if (n->frozen != w->facts.frozen && !w->facts.sets_frozen) {
         gt__refuse(r, "the step uses a tensor of shape %s, and then freezes or thaws it; do that between replays",
                    shape.text);
     }
     w->facts.frozen = n->frozen;
+    buffer *used = (buffer *)leaf->view->tensor.storage->watcher;
+    if (used && w->facts.sets_frozen) used->is_set_by_step = true;
     if (!w->facts.replaces_gradient) return;
     if (leaf->grad.node) {
         gt__refuse(r,
@@ -329,104 +251,5 @@ void gt__drop_watched_nodes(recording *r) {
     for (const watched_node *w = r->nodes; w; w = w->next) {
         if (is_leaf(w->facts.node)) leaf_state_of(w->facts.node)->watcher = NULL;
         drop_node(r->ctx, w->facts.node);
-    }
-}
-
-/* ---- In a replay */
-
-/* How the node differs from what the step expects, or NULL. */
-static const char *change_in_node(const node_facts *facts) {
-    const node *n = facts->node;
-    if (digest_of_hooks(n) != facts->hooks) return "has other hooks than the step found; capture it again";
-    if (n->frozen != facts->frozen) {
-        return n->frozen ? "has been frozen; thaw it, or capture the step again" : "has been thawed; capture it again";
-    }
-    return NULL;
-}
-
-/* Likewise for its gradient. */
-static const char *change_in_gradient(const node_facts *facts) {
-    if (facts->inherits == LEAVES_IT || facts->inherits == DROPS_IT) return NULL;
-    const leaf_state *leaf = leaf_state_of(facts->node);
-    if (leaf->grad.node) return "has a gradient with a history; gt_zero_grad drops it";
-    if (facts->inherits == READS_IT && !gradient_of(leaf)) {
-        return "has no gradient, and the step reads the one it found; run the backward pass first";
-    }
-    if (facts->inherits == READS_NONE && gradient_of(leaf)) {
-        return "has a gradient, and the step found none; gt_zero_grad drops it";
-    }
-    return NULL;
-}
-
-static void report_changes(const gt_plan *plan, const char *(*change_in)(const node_facts *facts)) {
-    for (const kept_node *k = plan->nodes; k; k = k->next) {
-        const char *change = change_in(&k->facts);
-        const node *n = k->facts.node;
-        if (!change) continue;
-        gt__report(plan->ctx, GT_ERROR_GRAPH, "a %s of shape %s %s", is_leaf(n) ? "leaf" : "recorded result",
-                   gt__shape_text(n->rank, shape_of(n)).text, change);
-    }
-}
-
-void gt__check_kept_nodes(const gt_plan *plan) { report_changes(plan, change_in_node); }
-
-bool gt__check_found_gradients(const gt_plan *plan) {
-    report_changes(plan, change_in_gradient);
-    return ok(plan->ctx);
-}
-
-void gt__prepare_gradients(const gt_plan *plan) {
-    for (const kept_node *k = plan->nodes; k; k = k->next) {
-        if (k->facts.inherits == READS_IT) gt__make_gradient_whole(plan->ctx, k->facts.node);
-        if (k->facts.inherits == DROPS_IT) replace_gradient(plan->ctx, leaf_state_of(k->facts.node), (value){0});
-    }
-}
-
-/* Takes over the block's reference. */
-static value taken_from(block *b) {
-    if (!b) return (value){0};
-    const value taken = {.view = b->view};
-    b->view = NULL;
-    return taken;
-}
-
-/* Makes the step's list of rows whole, with the leaf's earlier gradient added. */
-static void add_rows(gt_context *ctx, const kept_node *k) {
-    const node *n = k->facts.node;
-    view *sum = gt__allocate_view(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n), product_of(n->rank, shape_of(n)));
-    if (!sum) return;
-    spread(ctx, &sum->tensor, k->grad->view, k->rows->view);
-    inherit(ctx, &(inherit_problem){.out = &sum->tensor, .leaf = n, .adds = true});
-    end_all_scratch(ctx);
-    gt__give_block(ctx, &k->grad);
-    gt__give_block(ctx, &k->rows);
-    k->grad->view = sum;
-}
-
-static void store_change(gt_context *ctx, const kept_node *k) {
-    const leaf_state *leaf = leaf_state_of(k->facts.node);
-    const bool is_still_whole = gradient_of(leaf) && !leaf->rows.view; /* a raw kernel may have broken its rules */
-    if (is_still_whole) write_back(leaf->grad.view, k->changed->view);
-    gt__give_block(ctx, &k->changed);
-}
-
-void gt__store_gradients(const gt_plan *plan) {
-    gt_context *ctx = plan->ctx;
-    for (const kept_node *k = plan->nodes; k && ok(ctx); k = k->next) {
-        const bool adds_rows = k->facts.inherits == ADDS_ROWS_TO_IT && k->rows;
-        if (adds_rows && gradient_of(leaf_state_of(k->facts.node))) add_rows(ctx, k);
-    }
-    for (const kept_node *k = plan->nodes; k; k = k->next) {
-        if (k->changed && ok(ctx)) store_change(ctx, k);
-        if (!k->facts.replaces_gradient || (k->grad && !ok(ctx))) continue;
-        leaf_state *leaf = leaf_state_of(k->facts.node);
-        replace_gradient(ctx, leaf, taken_from(k->grad));
-        leaf->rows = taken_from(k->rows);
-    }
-}
-
-void gt__drop_kept_nodes(const gt_plan *plan) {
-    for (const kept_node *k = plan->nodes; k; k = k->next) {
-        drop_node(plan->ctx, k->facts.node);
     }
 }

@@ -3,6 +3,7 @@ core_sources += files(
   'build.c',
   'capture.c',
   'chain.c',
+  'gradients.c',
   'leaves.c',
   'place.c',
   'plan.c',

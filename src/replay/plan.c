@@ -2,7 +2,7 @@
 #include "replay/plan.h"
 
 #include "kernels/copy.h"
-#include "replay/leaves.h"
+#include "replay/gradients.h"
 
 /* ---- Blocks */
 

@@ -32,7 +32,7 @@ typedef struct block {
 typedef struct older_storage {
     view *first_view; /* referenced */
     uint64_t saved_version;
-    uint16_t active_leaves;
+    uint16_t active_leaves; /* the most that it may have */
     bool is_written, is_saved;
     struct older_storage *next;
 } older_storage;

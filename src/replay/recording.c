@@ -30,7 +30,8 @@ static void crosses(gt_context *ctx, crossing how) {
     static const char *const reasons[] = {
         [GIVES_VALUE] = "reads a value into C, which a replay cannot repeat; gt_copy it to a tensor that is older than "
                         "the capture, and read that after the replay",
-        [GIVES_NORM] = "reads the norm into C, which a replay cannot repeat; use gt_clip_grads or gt_params_clip_grads",
+        [GIVES_NORM] = "reads the norm into C, which a replay cannot repeat; use gt_clip_grad_norm_tensor or "
+                       "gt_params_clip_grad_norm_tensor",
         [GIVES_POINTER] = "gives a raw pointer, whose use a replay cannot repeat; run that code with gt_run_raw_kernel",
         [TAKES_POINTER] = "takes a raw pointer, which a replay cannot follow; make or fill the tensor before the "
                           "capture, and write new data to it between replays",

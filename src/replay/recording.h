@@ -48,6 +48,7 @@ struct buffer {
     const char *maker; /* the public function that made it */
     bool is_saved;     /* by a graph that is older than the capture, and that the step walks */
     uint64_t saved_version;
+    bool is_set_by_step; /* the step itself decides whether it requires a gradient */
     buffer *next;
 
     /* rewrite.c */

@@ -341,7 +341,9 @@ static void optimize(void) {
     case 3: gt_optimizer_zero_grad(*optimizer); break;
     case 4: gt_optimizer_set_lr(*optimizer, real()); break;
     case 5: gt_optimizer_free(*optimizer); break;
-    case 6: flag() ? put(gt_clip_grads(LIST, count(), real())) : (void)gt_clip_grad_norm(LIST, count(), real()); break;
+    case 6:
+        flag() ? put(gt_clip_grad_norm_tensor(LIST, count(), real())) : (void)gt_clip_grad_norm(LIST, count(), real());
+        break;
     default:
         gt_optimizer_state(*optimizer, rarely() ? NULL : state, count());
         put(ONE_OF(state).tensor);
@@ -423,7 +425,9 @@ static void use_set(void) {
     case 7: *optimizer = gt_params_adam(params, pattern(), gt_adam_defaults(real())); break;
     case 8: (flag() ? gt_optimizer_set_lr_scale : gt_optimizer_set_weight_decay)(*optimizer, pattern(), real()); break;
     case 9: gt_params_zero_grad(params); break;
-    case 10: flag() ? put(gt_params_clip_grads(params, real())) : (void)gt_params_clip_grad_norm(params, real()); break;
+    case 10:
+        flag() ? put(gt_params_clip_grad_norm_tensor(params, real())) : (void)gt_params_clip_grad_norm(params, real());
+        break;
     case 11: gt_params_copy(params, set()); break;
     case 12: gt_params_blend(params, set(), real()); break;
     case 13: use_flat_array(params); break;

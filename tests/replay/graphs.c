@@ -4,7 +4,7 @@
 enum { GRAPHS = 300, LEAVES = 3, MOST_VALUES = 40 };
 
 static struct {
-    uint64_t seed, state;
+    uint64_t seed;
     int64_t rows, cols;
     gt_dtype dtype;
     gt_tensor leaves[LEAVES], weight, bias, data, shifted, carried;
@@ -12,12 +12,6 @@ static struct {
     gt_tensor values[MOST_VALUES]; /* each is [rows, cols] */
     int count;
 } graph;
-
-/* Its own stream, so that each call of the step builds the same graph. */
-static int pick(int choices) {
-    graph.state = graph.state * 6364136223846793005U + 1442695040888963407U;
-    return (int)((graph.state >> 33) % (uint64_t)choices);
-}
 
 /* Most often one of the latest, which makes chains. */
 static gt_tensor any_value(void) {
@@ -98,7 +92,7 @@ static void new_data(int round) {
 }
 
 STEP(step) {
-    graph.state = graph.seed;
+    start_picking(graph.seed);
     graph.values[0] = graph.data;
     for (graph.count = 1; graph.count <= LEAVES; graph.count++) {
         graph.values[graph.count] = graph.leaves[graph.count - 1];
@@ -111,7 +105,7 @@ STEP(step) {
     gt_tensor loss = gt_mean(gt_mul(last, any_value()), GT_ALL_AXES, false);
     if (pick(3) == 0) loss = gt_add(loss, total(gt_sin(recorded_gradient(loss, GT_NONE, graph.leaves[0]))));
     gt_backward(loss);
-    if (pick(2)) gt_clip_grads(TENSORS(graph.weight, graph.bias), 0.05);
+    if (pick(2)) gt_clip_grad_norm_tensor(TENSORS(graph.weight, graph.bias), 0.05);
     gt_optimizer_step(graph.optimizer);
     gt_optimizer_zero_grad(graph.optimizer);
 }
@@ -120,8 +114,8 @@ TEST_EACH(random_graphs_give_the_same_bits, GRAPHS) {
     static const int64_t shapes[][2] = {{1, 1}, {2, 3}, {5, 9}, {13, 8}, {3, 65}, {16, 64}, {37, 33}, {150, 20}};
     enum { SHAPES = sizeof shapes / sizeof *shapes, EVERY_LARGE = 50 };
     const bool is_large = _i % EVERY_LARGE == 0; /* enough for threads */
-    graph.seed = (uint64_t)_i * 0x9e3779b97f4a7c15U;
-    graph.state = graph.seed + 1;
+    graph.seed = (uint64_t)_i;
+    start_picking(graph.seed + GRAPHS);
     graph.rows = is_large ? 601 : shapes[_i % SHAPES][0];
     graph.cols = is_large ? 65 + _i % 3 : shapes[_i % SHAPES][1];
     graph.dtype = pick(2) ? GT_F32 : GT_F64;

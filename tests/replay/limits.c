@@ -51,7 +51,7 @@ static const char *misbehave(int way) {
     case 4: gt_wrap(ctx, GT_F64, GT_DIMS(2), numbers, NULL, NULL); return "gt_wrap takes a raw pointer";
     case 5: ck_assert(gt_mutable_data(out, GT_F64)); return "gt_mutable_data gives a raw pointer";
     case 6: gt_params_read_grads(params, GT_F64, numbers, 2); return "gt_params_read_grads reads a value";
-    case 7: gt_clip_grad_norm(&w, 1, 1); return "use gt_clip_grads";
+    case 7: gt_clip_grad_norm(&w, 1, 1); return "use gt_clip_grad_norm_tensor";
     case 8: gt_optimizer_set_lr(optimizer, 1); return "gt_optimizer_set_lr takes a number";
     case 9: gt_optimizer_set_lr_scale(optimizer, NULL, 2); return "call it between replays";
     case 10: kept = gt_keep(gt_exp(x)); return "keeps a tensor of shape [2] that gt_exp made";
@@ -221,7 +221,7 @@ TEST(the_zeros_of_gt_grad_still_count_once_written) {
 }
 
 STEP(clip_and_fail) {
-    gt_clip_grads(&w, 1, 0);
+    gt_clip_grad_norm_tensor(&w, 1, 0);
     multiply_wrongly(NULL);
 }
 
@@ -463,7 +463,7 @@ static gt_tensor capture_and_replay(void) {
 
 TEST(each_allocation_of_a_capture_may_fail) { fail_each_allocation(build_for_failures, capture_and_replay, NULL); }
 
-STEP(clip_weight) { gt_clip_grads(&w, 1, 1); }
+STEP(clip_weight) { gt_clip_grad_norm_tensor(&w, 1, 1); }
 
 static gt_tensor capture_and_replay_clipping(void) {
     gt_set_grad(w, x);

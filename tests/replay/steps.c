@@ -100,7 +100,7 @@ TEST_EACH(gradients_that_a_step_finds_are_dropped_or_added_to_as_eagerly, 3) {
 }
 
 STEP(clip_and_update) {
-    gt_copy(loss, gt_cast(gt_params_clip_grads(params, 0.8), GT_F32));
+    gt_copy(loss, gt_cast(gt_params_clip_grad_norm_tensor(params, 0.8), GT_F32));
     gt_optimizer_step(optimizer);
 }
 
@@ -184,7 +184,23 @@ STEP(freeze_for_a_while) {
     gt_require_grad(weight);
 }
 
-TEST(a_step_may_freeze_and_thaw) { expect_same_classifier(freeze_for_a_while, new_batch); }
+STEP(train_only_weight) {
+    gt_require_grad(weight);
+    gt_freeze(bias);
+    zero_first(NULL);
+}
+
+static void train_only_bias(int round) {
+    new_batch(round);
+    gt_freeze(weight);
+    gt_require_grad(bias);
+    zero_first(NULL);
+}
+
+TEST(a_step_may_freeze_and_thaw) {
+    expect_same_classifier(freeze_for_a_while, new_batch);
+    expect_same_classifier(train_only_weight, train_only_bias);
+}
 
 STEP(gradients_are_parts_of_one) {
     gt_zero_grad(weight);
@@ -250,7 +266,7 @@ TEST(a_step_may_leave_rows_that_are_dropped_between_replays) {
         (scenario){.build = build_table, .step = train_table_and_keep_gradient, .before = new_indices_and_no_rows});
 }
 
-STEP(clip_table) { gt_clip_grads(&table, 1, 0.5); }
+STEP(clip_table) { gt_clip_grad_norm_tensor(&table, 1, 0.5); }
 
 static void new_rows(int round) {
     new_indices_and_no_rows(round);

@@ -14,6 +14,15 @@ static struct {
     bool is_complete;
 } notes;
 
+static uint64_t picks;
+
+void start_picking(uint64_t seed) { picks = seed * 0x9e3779b97f4a7c15U; }
+
+int pick(int choices) {
+    picks = picks * 6364136223846793005U + 1442695040888963407U;
+    return (int)((picks >> 33) % (uint64_t)choices);
+}
+
 gt_tensor compared(gt_tensor t) {
     ck_assert(tensor_count < MAX_COMPARED);
     tensors[tensor_count++] = t;
@@ -56,6 +65,14 @@ static void look(int round) {
     gt_scope_end(scope);
 }
 
+/* A capture that is refused has run the step, and a replay has not. */
+static void carry_on_without_plan(const scenario *s, const gt_plan *plan, int round) {
+    const bool is_refused = !plan || gt_error(ctx) == GT_ERROR_GRAPH;
+    if (is_refused) gt_clear_error(ctx);
+    if (is_refused && round > 0) s->step(NULL);
+    if (!is_refused && round > 0) ++*s->replays;
+}
+
 static void run(const scenario *s, bool replays) {
     tensor_count = 0;
     notes.count = 0;
@@ -73,6 +90,7 @@ static void run(const scenario *s, bool replays) {
         } else {
             gt_replay(plan);
         }
+        if (s->replays && replays) carry_on_without_plan(s, plan, round);
         gt_scope_end(scope);
         if (gt_error(ctx) && !(s->may_fail && round > 0)) fail_case("round %d: %s", round, gt_error_message(ctx));
         note(gt_error(ctx), "status", 0, round);

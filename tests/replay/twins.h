@@ -15,11 +15,16 @@ typedef struct {
     int threads;               /* 0: one */
     int isa;                   /* from the widest down; see instruction_sets */
     bool may_fail;             /* after the first round; both must then fail alike */
+    int *replays;              /* if not NULL, it counts them, and the step is called wherever a plan is refused */
 } scenario;
 
 /* For `build`: its values, and its gradient if it has one, are compared. Returns t. */
 gt_tensor compared(gt_tensor t);
 gt_optimizer *compared_optimizer(gt_optimizer *optimizer);
+
+/* A stream apart from the context's, so that each call of a step can make the same choices. */
+void start_picking(uint64_t seed);
+int pick(int choices);
 
 void expect_same_replayed(scenario s);
 
