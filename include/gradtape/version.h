@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define GT_VERSION_MAJOR 1
-#define GT_VERSION_MINOR 0
+#define GT_VERSION_MINOR 1
 #define GT_VERSION_PATCH 0
 
 /* For #if: whether these headers are of that release or a later one. */
