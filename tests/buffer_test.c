@@ -95,12 +95,15 @@ static void expect_no_context(void *memory, size_t size) {
     gt_status status = GT_OK;
     const gt_options options = {
         .allocator = gt_buffer_allocator(memory, size), .on_error = note_error, .on_error_user = &status};
-    ck_assert(!gt_context_new(&options) && status == GT_ERROR_MEMORY);
+    const gt_context *none = gt_context_new(&options);
+    ck_assert(!none && status == GT_ERROR_MEMORY && strstr(gt_error_message(none), "on_error"));
 }
 
 TEST(no_memory_gives_no_context) {
     expect_no_context(NULL, 0);
     expect_no_context(NULL, 1 << 20);
+    static char some[1 << 16];
+    expect_no_context(some, (size_t)-1000);
     for (size_t size = 0; size < 300; size++) {
         char *memory = malloc(size + 1);
         expect_no_context(memory + 1, size);
@@ -229,6 +232,69 @@ TEST_EACH(varying_shapes_run_in_twice_their_peak, sizeof losses / sizeof *losses
     gt_context_free(own);
     free(memory);
 }
+
+/* ---- Many small ops, whose handles and plan take more than their tensors */
+
+enum { MOST_LAYERS = 300, OPS_PER_LAYER = 3 };
+
+typedef struct {
+    int layers, weight_count;
+    gt_tensor x, weights[MOST_LAYERS];
+    gt_optimizer *adam;
+} tower;
+
+static void step_tower(void *user) {
+    const tower *t = user;
+    gt_tensor x = t->x;
+    for (int i = 0; i < t->layers; i++)
+        x = gt_add(x, dense(x, t->weights[i % t->weight_count]));
+    gt_optimizer_zero_grad(t->adam);
+    gt_backward(total(x));
+    gt_clip_grad_norm_tensor(t->weights, t->weight_count, 1);
+    gt_optimizer_step(t->adam);
+}
+
+/* Returns the peak. */
+static size_t train_tower(gt_context *context, tower t, bool replays) {
+    t.x = filled(context, GT_DIMS(1, 4));
+    for (int i = 0; i < t.weight_count; i++)
+        t.weights[i] = gt_require_grad(filled(context, GT_DIMS(4, 4)));
+    t.adam = gt_adam_new(t.weights, t.weight_count, gt_adam_defaults(0));
+    gt_plan *plan = replays ? gt_capture(context, step_tower, &t) : NULL;
+    for (int step = 0; step < 3; step++) {
+        const gt_scope scope = gt_scope_begin(context);
+        if (replays) {
+            gt_replay(plan);
+        } else {
+            step_tower(&t);
+        }
+        gt_scope_end(scope);
+    }
+    if (gt_error(context)) fail_case("%s", gt_error_message(context));
+    return gt_memory_usage(context).peak_bytes;
+}
+
+static const struct {
+    int layers, weight_count;
+} towers[] = {{1, 1}, {6, 6}, {30, 1}, {MOST_LAYERS, 1}, {MOST_LAYERS, MOST_LAYERS}};
+
+/* The rule is in docs/embedding.md. */
+TEST_EACH(fixed_shapes_run_in_the_documented_size, 2 * (sizeof towers / sizeof *towers)) {
+    const tower t = {.layers = towers[_i / 2].layers, .weight_count = towers[_i / 2].weight_count};
+    const bool replays = _i % 2;
+    const size_t ops = (size_t)t.layers * OPS_PER_LAYER + 2;
+    const size_t weights = (size_t)t.weight_count;
+    const size_t peak = train_tower(ctx, t, replays);
+    size_t size = peak + peak / 10 + 16000 + 100 * (ops + weights);
+    if (replays) size += 1500 * ops + 4000 * weights;
+    void *memory = malloc(size);
+    gt_context *own = context_in(memory, size);
+    train_tower(own, t, replays);
+    gt_context_free(own);
+    free(memory);
+}
+
+/* ---- The cache */
 
 TEST(the_cache_grows_only_in_half_of_the_buffer) {
     enum { SIZE = 1 << 20 };

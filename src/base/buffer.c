@@ -120,6 +120,7 @@ gt_allocator gt_buffer_allocator(void *memory, size_t size) {
     gt_allocator allocator = {.allocate = allocate_in_buffer, .release = release_in_buffer};
     const size_t skipped = padding_to_align((uintptr_t)memory);
     if (!memory || size < skipped + BLOCK_ALIGNMENT) return allocator;
+    if (size > PTRDIFF_MAX) return allocator; /* a negative number, as no buffer is that large */
     char *start = (char *)memory + skipped;
     buffer *b = (buffer *)start;
     b->capacity = (size - skipped) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT - BLOCK_ALIGNMENT;

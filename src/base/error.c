@@ -31,7 +31,7 @@ void gt__report(gt_context *ctx, gt_status status, const char *format, ...) {
 gt_status gt_error(const gt_context *ctx) { return status_of(ctx); }
 
 const char *gt_error_message(const gt_context *ctx) {
-    if (!ctx) return "the context is NULL";
+    if (!ctx) return "the context is NULL; a gt_context_new that fails tells on_error why";
     return ok(ctx) ? "" : ctx->error.message;
 }
 
