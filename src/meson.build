@@ -18,7 +18,8 @@ if is_windows and cc.get_id() == 'gcc'
     '-Wno-float-conversion', # MinGW's isnan and its like convert in branches that are not taken
   ]
 endif
-if get_option('debug') or get_option('b_sanitize') != 'none'
+# A small build has debug information for a debugger's sake, or from --buildtype=minsize, and must not grow by it.
+if (get_option('debug') and not saves_space) or get_option('b_sanitize') != 'none'
   library_args += '-DCHECK_INVARIANTS'
 endif
 
