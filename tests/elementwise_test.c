@@ -159,6 +159,28 @@ TEST(the_derivatives_of_lgamma) {
                   NAN);
 }
 
+/* Near 0, digamma is -1 / x. Each slope here is beyond the range of F32, and its product with the seeds is not. */
+TEST_EACH(small_gradients_stay_finite_near_the_pole_of_lgamma, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const struct {
+        gt_tensor (*function)(gt_tensor x);
+        double x, seed, first, second;
+    } cases[] = {
+        {gt_lgamma, 0x1p-130, 0x1p-70, -0x1p60, 0x1p120},
+        {gt_digamma, 0x1p-70, 0x1p-60, 0x1p80, -0x1p91},
+        {gt_digamma, -0x1p-100, 0x1p-100, 0x1p100, 0x1p101},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        name_case("x = %g", cases[i].x);
+        const gt_tensor x = gt_require_grad(gt_cast(VECTOR(cases[i].x), GT_F32));
+        const gt_tensor fused = gradient_of_sum(gt_scale(cases[i].function(x), cases[i].seed), x);
+        const gt_tensor first = recorded_gradient(total(gt_scale(cases[i].function(x), cases[i].seed)), GT_NONE, x);
+        expect_values(fused, cases[i].first);
+        expect_values(first, cases[i].first);
+        expect_values(gradient_of_sum(gt_scale(first, cases[i].seed), x), cases[i].second);
+    }
+}
+
 TEST(the_curvature_of_asin_keeps_its_digits_near_zero) {
     const gt_tensor x = LEAF(1e-20, -1e-9);
     const gt_tensor of_asin = gradient_of_sum(recorded_gradient(total(gt_asin(x)), GT_NONE, x), x);

@@ -42,6 +42,14 @@ ALWAYS_INLINE vec polygamma_of(map_values v) {
 
 MAP(polygamma, 40) { map_rounding_to_nearest(row, 1, polygamma_of); }
 
+ALWAYS_INLINE vec polygamma_backward_of(map_values v) {
+    wide slope = __builtin_convertvector(v.y, wide);
+    polygamma_in_place((double *)&slope, LANES, (int)v.p[0] + 1);
+    return __builtin_convertvector(__builtin_convertvector(v.x, wide) * slope, vec);
+}
+
+MAP(polygamma_backward, 40) { map_rounding_to_nearest(row, 2, polygamma_backward_of); }
+
 #if KERNEL_BITS == 64
 
 /* The C library has no polygamma function. The formulas are 6.3.5 to 6.4.11 of Abramowitz and Stegun. */

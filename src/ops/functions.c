@@ -238,29 +238,33 @@ static const unary_op erf_op = {
 
 gt_tensor gt_erf(gt_tensor x) { return gt__unary(&erf_op, x, NO_PARAMETERS); }
 
-static void lgamma_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, gt_digamma(x));
-}
+/* The parameter of these ops is the order: how often digamma has been differentiated, and -1 for lgamma. */
+static closure_function polygamma_closure;
 
 static const unary_op lgamma_op = {
-    .op = {.name = "gt_lgamma", .closure = lgamma_closure},
+    .op = {.name = "gt_lgamma", .closure = polygamma_closure, .fused = gt__run_backward_map},
     .forward = &gt__lgamma_map,
+    .backward = &gt__polygamma_backward_map,
     .saves = SAVES_INPUT,
 };
-
-gt_tensor gt_lgamma(gt_tensor x) { return gt__unary(&lgamma_op, x, NO_PARAMETERS); }
-
-/* Its parameter is how often digamma has been differentiated. */
-static void polygamma_closure(const closure_args *args, gt_tensor *grads) {
-    const map_parameters next_order = {.p = parameters_of(args).p + 1};
-    grads[0] = gt_mul(args->grad, gt__unary((const unary_op *)args->op, args->saved[0], next_order));
-}
 
 static const unary_op polygamma_op = {
-    .op = {.name = "gt_digamma", .closure = polygamma_closure},
+    .op = {.name = "gt_digamma", .closure = polygamma_closure, .fused = gt__run_backward_map},
     .forward = &gt__polygamma_map,
+    .backward = &gt__polygamma_backward_map,
     .saves = SAVES_INPUT,
 };
+
+static gt_tensor in_dtype(gt_tensor x, gt_dtype dtype) { return gt_dtype_of(x) == dtype ? x : gt_cast(x, dtype); }
+
+/* Near a pole, a slope leaves the range of F32 long before its product with a small gradient does. */
+static void polygamma_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[0];
+    const map_parameters next_order = {.p = parameters_of(args).p + 1};
+    const gt_tensor slope = gt__unary(&polygamma_op, in_dtype(x, WIDEST_REAL), next_order);
+    grads[0] = in_dtype(gt_mul(in_dtype(args->grad, WIDEST_REAL), slope), gt_dtype_of(x));
+}
+
+gt_tensor gt_lgamma(gt_tensor x) { return gt__unary(&lgamma_op, x, (map_parameters){.p = -1}); }
 
 gt_tensor gt_digamma(gt_tensor x) { return gt__unary(&polygamma_op, x, (map_parameters){.p = 0}); }
