@@ -20,6 +20,8 @@ from table import MEDIUM, SMALL, Row, read_table  # noqa: E402
 NATIVE_FORMS: dict[str, Callable[..., torch.Tensor]] = {
     "lgamma": torch.lgamma,
     "digamma": torch.digamma,
+    "gelu": F.gelu,
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "relu6": F.relu6,
     "hardsigmoid": F.hardsigmoid,
     "embedding": lambda x, i: F.embedding(i, x),

@@ -84,13 +84,13 @@ ELEMENTWISE(log1p, gt_log1p(x[0]), log1p(x[0]), "torch.log1p", INPUTS({POSITIVE(
 
 ELEMENTWISE(silu, gt_silu(x[0]), x[0] / (1 + exp(-x[0])), "F.silu", INPUTS({REAL(MATRIX)}))
 
-ELEMENTWISE(gelu, gt_gelu(x[0]), x[0] * (1 + erf(x[0] / sqrt(2))) / 2, "F.gelu", INPUTS({REAL(MATRIX)}))
+ELEMENTWISE(gelu, gt_gelu(x[0]), x[0] * (1 + erf(x[0] / sqrt(2))) / 2, "exact.gelu", INPUTS({REAL(MATRIX)}))
 
 ELEMENTWISE(softplus, gt_softplus(x[0]), x[0] > 20 ? x[0] : log1p(exp(x[0])), "F.softplus",
             INPUTS({REAL(SIZED(3, 32, 512), COLUMNS), .scale = 14}))
 
 ELEMENTWISE(gelu_tanh, gt_gelu_tanh(x[0]), x[0] * (1 + tanh(sqrt(2 / M_PI) * (x[0] + 0.044715 * pow(x[0], 3)))) / 2,
-            "lambda x: F.gelu(x, approximate='tanh')", INPUTS({REAL(BLOCK)}))
+            "exact.gelu_tanh", INPUTS({REAL(BLOCK)}))
 
 ELEMENTWISE(leaky_relu, gt_leaky_relu(x[0], p[0]), x[0] > 0 ? x[0] : p[0] * x[0], "F.leaky_relu", INPUTS({REAL(BLOCK)}),
             PARAMETERS(0.2))

@@ -215,7 +215,8 @@ class Case:
             if wrong.any() and precision == F32:
                 exact = numpy_of(rerun(shakes=False))
                 bound = TOLERANCE[F32] * (1 + abs(exact).max(where=np.isfinite(exact), initial=0))
-                wrong = self.excuse(level, wrong, abs(actual - exact) <= bound, "agrees with PyTorch's F64")
+                agrees = (actual == exact) | (abs(actual - exact) <= bound)  # inf - inf is NaN
+                wrong = self.excuse(level, wrong, agrees, "agrees with PyTorch's F64")
             if wrong.any():
                 reruns = np.array([numpy_of(rerun(shakes=True)) for _ in range(32)])
                 moves = abs(reruns - expected)
@@ -251,9 +252,6 @@ class Case:
         results = [v for v in self.values if v.f]
         if any(v.op == "var" and not np.isfinite(v.array).all() for v in results):
             yield ~np.isfinite(actual), "a variance that is not finite"
-        divisors = [v.operands[1] for v in results if v.op == "div"]
-        if any(v.op.startswith("gelu") and (v.operands[0].array < -4).any() for v in divisors):
-            yield np.isfinite(actual), "dividing by GELU's tail"
         if level == "gradients":
             return
         powers = [v.operands for v in results if v.op == "pow"]
