@@ -6,8 +6,8 @@ import random
 import sys
 import warnings
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from table import read_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 TOLERANCE = {F32: 2e-5, F64: 1e-11}  # times 1 + the largest finite magnitude in the expected tensor
+RERUNS = 32
 LARGEST = 20_000  # a larger result is compared, but feeds no other op
 
 
@@ -192,11 +193,15 @@ class Case:
         def rerun(shakes):
             return f(*twins(operands, self.new_twins(operands, shakes)))
 
-        self.compare("values", op, actual, expected, actual.dtype, rerun)
+        def shaken():  # all at once, so that the draws which follow do not depend on how many are needed
+            yield from [rerun(shakes=True) for _ in range(RERUNS)]
+
+        self.compare("values", op, actual, expected, actual.dtype, lambda: rerun(shakes=False), shaken())
         self.values.append(value)
         return value
 
-    def compare(self, level, what, actual, expected, precision, rerun):
+    def compare(self, level, what, actual, expected, precision, in_f64, reruns):
+        """`in_f64()` and the iterator `reruns` give PyTorch's result again, and run only when they are needed."""
         expected = numpy_of(expected)
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
             raise Disagreement(f"{what}: {level} {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
@@ -213,15 +218,15 @@ class Case:
             for excused, reason in self.known_differences(level, what, actual, expected):
                 wrong = self.excuse(level, wrong, excused, reason)
             if wrong.any() and precision == F32:
-                exact = numpy_of(rerun(shakes=False))
+                exact = numpy_of(in_f64())
                 bound = TOLERANCE[F32] * (1 + abs(exact).max(where=np.isfinite(exact), initial=0))
                 agrees = (actual == exact) | (abs(actual - exact) <= bound)  # inf - inf is NaN
                 wrong = self.excuse(level, wrong, agrees, "agrees with PyTorch's F64")
-            if wrong.any():
-                reruns = np.array([numpy_of(rerun(shakes=True)) for _ in range(32)])
-                moves = abs(reruns - expected)
+            while wrong.any() and (rerun := next(reruns, None)) is not None:
+                rerun = numpy_of(rerun)
+                moves = abs(rerun - expected)
                 unstable = (error <= 4 * moves.max(where=np.isfinite(moves), initial=0)) & finite
-                unstable |= (np.isfinite(reruns) != finite).any(0)
+                unstable |= np.isfinite(rerun) != finite
                 wrong = self.excuse(level, wrong, unstable, "ill-conditioned")
         if wrong.any():
             raise Disagreement(f"{what}: {level} {actual[wrong][:4]}, not {expected[wrong][:4]} ({precision})")
@@ -316,6 +321,16 @@ class Case:
                 return first
             return weighted_gradients(first, twins(vectors, table), twins(leaves + seeds, table), False)
 
+        # A rerun gives the derivatives of all leaves, so they share it.
+        @cache
+        def in_f64(order):
+            return reference(order, self.new_twins(self.values, False, precision))
+
+        @cache
+        def shaken(order, number):
+            with RandomRounding(self.rng, precision):
+                return reference(order, self.new_twins(self.values, True, precision))
+
         def check(level, order, *results):
             try:
                 expected = reference(order)
@@ -325,12 +340,9 @@ class Case:
                 raise Stop(f"PyTorch gives no {level} with an empty tensor") from None
             for grads in results:
                 for i, grad in enumerate(grads):
-
-                    def rerun(shakes, i=i):
-                        with RandomRounding(self.rng, precision) if shakes else nullcontext():
-                            return reference(order, self.new_twins(self.values, shakes, precision))[i]
-
-                    self.compare(level, ops, self.gt.numpy(grad), expected[i], precision, rerun)
+                    reruns = (shaken(order, number)[i] for number in range(RERUNS))
+                    actual = self.gt.numpy(grad)
+                    self.compare(level, ops, actual, expected[i], precision, lambda i=i: in_f64(order)[i], reruns)
             self.notes.add(f"compared {level}")
 
         # Fused kernels serve the plain pass, and differentiable ops the recorded one.
