@@ -244,6 +244,17 @@ TEST(the_vectors_of_repeated_eigenvalues_have_no_finite_gradient) {
     ck_assert(!isfinite(gt_item(total(gt_grad(a)))));
 }
 
+/* An eigenvector's length never changes, so a gradient along it adds nothing, however large it is. */
+TEST(a_gradient_along_an_eigenvector_adds_nothing) {
+    const gt_tensor a = gt_require_grad(MATRIX(1, 3));
+    gt_tensor v;
+    const gt_tensor w = gt_eigh(a, &v);
+    const gt_tensor loss = total(gt_add(gt_mul(w, w), gt_asin(v))); /* whose slope at 1 is infinite */
+    const gt_tensor first = recorded_gradient(loss, GT_NONE, a);
+    expect_values(first, 6);
+    expect_values(gradient_of_sum(gt_add(first, gt_asin(v)), a), 2);
+}
+
 TEST(a_singular_determinant_is_no_error) {
     const gt_tensor a = gt_require_grad(gt_stack(TENSORS(MATRIX(2, 1, 2, 2, 4), MATRIX(2, 2, 0, 0, -4)), 0));
     gt_tensor sign;

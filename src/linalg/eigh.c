@@ -31,10 +31,12 @@ static void vectors_backward(const gt_backward_args *args, gt_tensor *grads) {
     /* Two nodes cannot save each other, so w was saved without its history, and gets one here. */
     const gt_tensor w = record_values(args->saved[0], args->saved[1], v);
     const gt_tensor product = gt_matmul(transposed(v), args->grad);
-    const gt_tensor s = gt_scale(gt_sub(product, transposed(product)), 0.5);
+    const gt_tensor identities = gt__identities_like(v);
+    const gt_tensor difference = gt_scale(gt_sub(product, transposed(product)), 0.5);
+    /* S has zeros on its diagonal, even where that is inf - inf. Ones in the divisor keep them so. */
+    const gt_tensor s = gt_masked_fill(difference, gt_cast(identities, GT_U8), 0);
     const gt_tensor gaps = gt_sub(gt_unsqueeze(w, -2), gt_unsqueeze(w, -1));
-    /* S has zeros on its diagonal, which ones keep so. */
-    const gt_tensor c = gt_div(s, gt_add(gaps, gt__identities_like(v)));
+    const gt_tensor c = gt_div(s, gt_add(gaps, identities));
     grads[0] = symmetric_part(gt_matmul(v, gt_matmul(c, transposed(v))));
 }
 
