@@ -25,7 +25,7 @@ def trigamma(x: torch.Tensor) -> torch.Tensor:
 
 
 def gelu_with_tail(x: torch.Tensor, approximate: str, gate: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
-    """F.gelu cancels in 1 + erf and 1 + tanh. In F64, its slope is off by 0.4% at -16."""
+    """F.gelu cancels in 1 + erf and 1 + tanh. Even in F64, its slope is off by 0.4% at -16."""
     in_tail = (x < GELU_TAIL) & x.isfinite()
     tail, rest = torch.where(in_tail, x, GELU_TAIL), torch.where(in_tail, 0, x)
     return torch.where(in_tail, tail * gate(tail), F.gelu(rest, approximate=approximate))
