@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const gt_constant *const model_arrays[]; /* from gradtape-to-c */
+extern const gt_constant *const model_constants[]; /* from gradtape-to-c */
 
 enum { LAYERS = 3, CLASSES = 4, RAM_START = 0x20000000 };
 
@@ -28,7 +28,7 @@ int main(void) {
 
     gt_context *ctx = gt_context_new(&(gt_options){.allocator = gt_buffer_allocator(memory, sizeof memory)});
     gt_params *params = gt_params_new(ctx, GT_F32);
-    gt_params_add_constants(params, model_arrays);
+    gt_params_add_constants(params, model_constants);
     gt_tensor x = gt_params_get(params, "input");
     for (int i = 0; i < LAYERS; i++) {
         const gt_layer fc = gt_params_layer(params, "fc%d", i);

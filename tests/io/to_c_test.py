@@ -33,7 +33,7 @@ static void hex(const void *data, size_t size) {
     printf("|");
 }
 int main(void) {
-    for (const gt_constant *const *c = net_arrays; *c; c++) {
+    for (const gt_constant *const *c = net_constants; *c; c++) {
         size_t size = (*c)->dtype == GT_U8 ? 1 : (*c)->dtype == GT_F32 ? 4 : 8;
         hex((*c)->name, strlen((*c)->name));
         printf("%d|", (int)(*c)->dtype);
@@ -130,7 +130,7 @@ class ToC(unittest.TestCase):
     def test_names_stay_text(self):
         names = ['"', "\\", "a\nb", "\r\t\x7f", "??/", "??=??)", "*/", "/*", "//", "%s%n", "\n7", "\\u0041", "é😀"]
         names += ["\u202e", "", " ", "0", "int", "class", "NULL", "__x", "array", "arrays", "data0", "name0"]
-        names += ["a.b", "a_b", "a..b", "a_b_array", "a_b_array2", "a_b2", "n" * 4095, "é" * 2048]
+        names += ["a.b", "a_b", "a..b", "a_b_constant", "a_b_constant2", "a_b2", "n" * 4095, "é" * 2048]
         tensors = {name: ("U8", [1], bytes([i])) for i, name in enumerate(names)}
         ties = {"*/ twin": "??/", "t" * 5000: "é" * 2048}
         write_safetensors(tensors, {"format": "pt", "a.b": "a_b", **ties})
@@ -145,8 +145,8 @@ class ToC(unittest.TestCase):
             write_safetensors({name: ("U8", [], b"\0") for name in names})
             convert("in.safetensors", "./my-net.v2.c", check=True)
             header = Path("my-net.v2.h").read_text()
-            self.assertIn('my_net_v2_fc_w_array; /* "fc.w": U8 [] */', header)
-            self.assertIn('my_net_v2_fc_w_array2; /* "fc_w": U8 [] */', header)
+            self.assertIn('my_net_v2_fc_w_constant; /* "fc.w": U8 [] */', header)
+            self.assertIn('my_net_v2_fc_w_constant2; /* "fc_w": U8 [] */', header)
 
     def test_everything_is_in_read_only_memory(self):
         """In C++ too, where a constant could be filled in when the program starts."""
@@ -170,7 +170,7 @@ class ToC(unittest.TestCase):
             resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
         for name in ("net.c", "net.h", "other.c"):
-            Path(name).write_text("old")
+            Path(name).write_text("/* Written by gradtape-to-c. Do not edit. */\nold")
         Path("other.h").mkdir()
         self.expect_refusal("in.safetensors: cannot open it")
         Path("in.safetensors").write_text("some other file")
@@ -183,6 +183,9 @@ class ToC(unittest.TestCase):
         self.expect_refusal("net.c: cannot write it", preexec_fn=limit_file_size)
         self.expect_refusal("other.h: it is not a regular file", "in.safetensors", "other.c")
         self.expect_refusal("absent/net.c: cannot open it", "in.safetensors", "absent/net.c")
+        for text in ("int x;", "a longer file than the notice with which the tool's own files start"):
+            Path("mine.h").write_text(text)
+            self.expect_refusal("mine.h: it exists, and this tool did not", "in.safetensors", "mine.c")
         for name in ("in.safetensors", "net.h", ".c", "1.c", 'a"b.c', ""):
             self.expect_refusal("the output's name must", "in.safetensors", name)
 

@@ -8,9 +8,10 @@
 enum { EXIT_USAGE = 2 };
 
 static const char program[] = "gradtape-to-c";
-static const char usage[] = "Usage: gradtape-to-c FILE.safetensors [FOLDER/]NAME.c\n"
-                            "Writes the file's tensors as constant arrays, to NAME.c and NAME.h.\n"
-                            "The tensor fc.weight becomes NAME_fc_weight_array, and NAME_arrays lists them all.\n";
+static const char usage[] =
+    "Usage: gradtape-to-c FILE.safetensors [FOLDER/]NAME.c\n"
+    "Writes the file's tensors as constant arrays, to NAME.c and NAME.h.\n"
+    "The tensor fc.weight becomes NAME_fc_weight_constant, and NAME_constants lists them all.\n";
 
 static const char *file_name(const char *path) {
     const char *name = path + strlen(path);
@@ -32,6 +33,19 @@ static bool is_source_name(const char *name) {
 
 static void flush(const file *f) {
     if (fflush(f->stream) != 0 || ferror(f->stream)) gt__system_error(f, "write");
+}
+
+/* A model's own code is easily called net.c or net.h too. */
+static void check_replaceable(file existing) {
+    if (!is_ok(&existing)) return;
+    char start[sizeof NOTICE] = "";
+    const bool has_text = gt__open_file(&existing) && existing.size > 0;
+    if (has_text) gt__read_at(&existing, 0, start, (int64_t)strlen(NOTICE));
+    gt__close_file(&existing);
+    gt_clear_error(existing.ctx); /* if it cannot be written either, its draft will say why */
+    if (!has_text || strcmp(start, NOTICE) == 0) return;
+    gt__file_error(&existing, GT_ERROR_IO,
+                   "it exists, and this tool did not write it; remove it, or choose another name");
 }
 
 /* Neither file is put in place until both are whole. */
@@ -57,6 +71,8 @@ static void convert(const file *input, const file *source) {
     const char *base = text_of(source, "%.*s", (int)(strlen(source->path) - strlen(".c")), source->path);
     const file header = on_disk(source->ctx, program, text_of(source, "%s.h", base));
     const model m = read_model(input, file_name(base));
+    check_replaceable(*source);
+    check_replaceable(header);
     write_files(&m, &header, source);
 }
 

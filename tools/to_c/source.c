@@ -7,8 +7,6 @@
 
 enum { LONGEST_LITERAL = 4095 /* that C11 promises */, BYTES_PER_LINE = 32, NUMBERS_PER_LINE = 16 };
 
-static const char notice[] = "/* Written by gradtape-to-c. Do not edit. */\n";
-
 /* A float is written as its bits, in a union. No literal spells every NaN, and no compiler flag changes an integer. */
 static const struct {
     const char *type;
@@ -34,9 +32,9 @@ static void print_literal(FILE *out, const char *text) {
     (void)fputc('"', out);
 }
 
-/* No keyword or standard name ends in "_array". A number comes after that, where no other name can put one. */
+/* No keyword or standard name ends in "_constant". A number comes after that, where no other name can put one. */
 static void print_identifier(FILE *out, const array *a) {
-    (void)fprintf(out, "%s_array", a->stem);
+    (void)fprintf(out, "%s_constant", a->stem);
     if (a->namesakes > 0) (void)fprintf(out, "%d", a->namesakes + 1);
 }
 
@@ -47,7 +45,7 @@ static void print_lengths(FILE *out, const gt_dims *shape) {
 }
 
 void print_header(FILE *out, const model *m) {
-    (void)fprintf(out, "%s#ifndef GRADTAPE_TO_C_%s\n#define GRADTAPE_TO_C_%s\n\n", notice, m->prefix, m->prefix);
+    (void)fprintf(out, "%s#ifndef GRADTAPE_TO_C_%s\n#define GRADTAPE_TO_C_%s\n\n", NOTICE, m->prefix, m->prefix);
     (void)fputs("#include <gradtape/constant.h>\n\nGT_BEGIN_DECLS\n\n", out);
     for (int i = 0; i < m->count; i++) {
         const array *a = &m->arrays[i];
@@ -60,7 +58,7 @@ void print_header(FILE *out, const model *m) {
         print_lengths(out, &shape);
         (void)fputs("] */\n", out);
     }
-    (void)fprintf(out, "\n/* All of them, and then NULL. */\nextern const gt_constant *const %s_arrays[%d];\n",
+    (void)fprintf(out, "\n/* All of them, and then NULL. */\nextern const gt_constant *const %s_constants[%d];\n",
                   m->prefix, m->count + 1);
     (void)fputs("\nGT_END_DECLS\n\n#endif\n", out);
 }
@@ -147,11 +145,11 @@ static void print_constant(FILE *out, const model *m, int number) {
 }
 
 void print_source(FILE *out, const model *m, const char *header_name) {
-    (void)fprintf(out, "%s#include \"%s\"\n\n", notice, header_name);
+    (void)fprintf(out, "%s#include \"%s\"\n\n", NOTICE, header_name);
     for (int i = 0; i < m->count; i++) {
         print_constant(out, m, i);
     }
-    (void)fprintf(out, "const gt_constant *const %s_arrays[%d] = {\n", m->prefix, m->count + 1);
+    (void)fprintf(out, "const gt_constant *const %s_constants[%d] = {\n", m->prefix, m->count + 1);
     for (int i = 0; i < m->count; i++) {
         (void)fputs("    &", out);
         print_identifier(out, &m->arrays[i]);

@@ -6,6 +6,9 @@
 
 #include "io/file.h"
 
+/* The first line of both files. */
+#define NOTICE "/* Written by gradtape-to-c. Do not edit. */\n"
+
 typedef struct {
     const char *name;
     gt_tensor tensor;
