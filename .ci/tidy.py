@@ -18,7 +18,7 @@ commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
 # clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
 OUTSIDE = ["tests/fuzz/**/*.c", "tests/embedding/**/*.c", "tests/bare/*.c", "tests/without_f64.c"]
-OUTSIDE += ["examples/cortex-m4/train.c", "src/base/platform_bare.c"]
+OUTSIDE += ["examples/cortex-m4/train.c"]
 sources = [*by_file, *(str(path) for pattern in OUTSIDE for path in Path().glob(pattern))]
 
 with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
