@@ -101,7 +101,7 @@ suite_sources = {
 }
 
 # They are slow under an emulator, and most of their tests have little to do with the processor.
-long_suites = ['gradcheck', 'gradcheck_kernel', 'memory', 'ops']
+long_suites = ['buffer', 'gradcheck', 'gradcheck_kernel', 'memory', 'ops', 'products', 'replay', 'replay_ops']
 
 foreach suite : suites
   program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
