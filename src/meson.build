@@ -22,6 +22,13 @@ endif
 if (get_option('debug') and not saves_space) or get_option('b_sanitize') != 'none'
   library_args += '-DCHECK_INVARIANTS'
 endif
+# GCC clears and copies a struct with `rep`, whose start takes longer than the whole of a small op's arithmetic.
+if not saves_space
+  library_args += cc.get_supported_arguments(
+    '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign',
+    '-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign',
+  )
+endif
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -47,7 +47,7 @@ shape_text gt__shape_text(int rank, const int64_t *shape) {
     return s;
 }
 
-ALWAYS_INLINE tensor laid_out(gt_dtype dtype, char *data, const layout *l) {
+ALWAYS_INLINE tensor laid_out(gt_dtype dtype, struct storage *storage, char *data, int64_t offset, const layout *l) {
     int64_t count = 1;
     bool row_major = true;
     for (int axis = l->rank - 1; axis >= 0; axis--) {
@@ -55,23 +55,21 @@ ALWAYS_INLINE tensor laid_out(gt_dtype dtype, char *data, const layout *l) {
         count *= l->shape[axis];
     }
     return (tensor){
-        .data = data,
+        .data = count > 0 && offset != 0 ? data + offset * size_of(dtype) : data,
         .count = count,
         .shape = l->shape,
         .stride = l->stride,
+        .storage = storage,
         .dtype = dtype,
         .rank = (int16_t)l->rank,
         .contiguous = count == 0 || row_major,
     };
 }
 
-tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) { return laid_out(dtype, data, l); }
+tensor gt__tensor_at(gt_dtype dtype, void *data, const layout *l) { return laid_out(dtype, NULL, data, 0, l); }
 
 tensor gt__part_of(const tensor *t, int64_t offset, const layout *l) {
-    tensor part = laid_out(t->dtype, t->data, l);
-    if (part.count > 0) part.data += offset * size_of(t->dtype);
-    part.storage = t->storage;
-    return part;
+    return laid_out(t->dtype, t->storage, t->data, offset, l);
 }
 
 tensor gt__row_major_like(const tensor *t, gt_dtype dtype, void *data, int64_t *stride) {

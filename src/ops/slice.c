@@ -23,13 +23,7 @@ static const op_definition slice_op = {.name = "gt_narrow", .traits = OP_IS_SLIC
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part) {
     if (!ok(ctx)) return failed(ctx);
     layout l;
-    tensor region = *tensor_of(x);
-    const int64_t offset = lay_out_slice(&region, part, &l);
-    region.rank = (int16_t)l.rank;
-    region.shape = l.shape;
-    region.stride = l.stride;
-    region.count = product_of(l.rank, l.shape);
-    if (region.count > 0) region.data += offset * size_of(region.dtype);
+    const tensor region = gt__region(tensor_of(x), part, &l);
     const gt_tensor result = view_like(ctx, &region);
     return gt__record(ctx, result, &(op_record){.op = &slice_op, INPUTS(x), STATE(*part)});
 }
