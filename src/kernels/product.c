@@ -266,7 +266,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     merge_axes(&j);
 
     const double depth = (double)j.first.k * (double)entries_along(&j.batch, j.summed);
-    j.base.cost = (double)p->out->count * (depth / PRODUCTS_PER_COST + 1);
+    j.base.cost = (double)p->out->count * (depth * (1.0 / PRODUCTS_PER_COST) + 1);
     j.base.scratch_bytes = multiply_scratch(j.first.k);
     if (!j.kept && !j.summed && j.base.cost < SMALLEST_PART) { /* too small to be shared out */
         if (!ok(ctx) || try_multiplying_thin(&j.first)) return;

@@ -131,7 +131,8 @@ static block *new_block(const placer *p, const tensor *whole) {
 }
 
 static block *block_like(placer *p, const tensor *whole) {
-    for (int i = 0; i < SPARE_BLOCKS; i++) {
+    for (int age = 1; age <= SPARE_BLOCKS; age++) {
+        const int i = (p->next_spare + SPARE_BLOCKS - age) % SPARE_BLOCKS;
         block *spare = p->spare[i];
         if (!spare || !is_laid_out_alike(&spare->whole.tensor, whole)) continue;
         p->spare[i] = NULL;
