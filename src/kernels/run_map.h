@@ -1,4 +1,4 @@
-/* The kernel that runs a map on tensors. */
+/* Running a map on tensors that are one short row, without a call. */
 #ifndef GT_KERNELS_RUN_MAP_H
 #define GT_KERNELS_RUN_MAP_H
 

@@ -77,12 +77,14 @@ static void restore_backups(gt_context *ctx, const gt_plan *plan) {
     ctx->error.status = status;
 }
 
-/* A kernel's problem is of its own type, which only the kernel needs to know. */
+/* A kernel's problem is of its own type, which only the kernel needs to know. Clang's sanitizer would object. */
 #ifdef __clang__
-__attribute__((no_sanitize("function")))
+#define CALLS_ANY_KERNEL __attribute__((no_sanitize("function")))
+#else
+#define CALLS_ANY_KERNEL
 #endif
-static void
-run_actions(gt_context *ctx, const action *first) {
+
+CALLS_ANY_KERNEL static void run_actions(gt_context *ctx, const action *first) {
     for (const action *a = first; a && ok(ctx); a = a->next) {
         a->run(ctx, a + 1);
         end_all_scratch(ctx);
