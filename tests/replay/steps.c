@@ -223,6 +223,28 @@ STEP(with_hooks_and_derivatives) {
 
 TEST(hooks_jacobians_and_leaves_of_the_step) { expect_same_classifier(with_hooks_and_derivatives, new_batch); }
 
+STEP(use_weight_before_and_after_update) {
+    for (int turn = 0; turn < 4; turn++) {
+        zero_first(NULL);
+    }
+}
+
+TEST(a_weight_that_changes_is_not_packed_once) {
+    expect_same_classifier(use_weight_before_and_after_update, new_batch);
+}
+
+/* ---- A line that is longer than a chain's pieces, and moves along itself */
+
+enum { LINE = 3000 };
+
+static void build_line(void) { x = compared(noise(GT_F32, GT_DIMS(LINE + 1))); }
+
+STEP(move_line) { gt_copy(gt_narrow(x, 0, 1, LINE), gt_tanh(gt_narrow(x, 0, 0, LINE))); }
+
+TEST(a_chain_does_not_write_what_it_has_yet_to_read) {
+    expect_same_replayed((scenario){.build = build_line, .step = move_line});
+}
+
 /* ---- A large table, whose gradient is a list of rows */
 
 static void build_table(void) {
