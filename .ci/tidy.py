@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,9 @@ EXTRA = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-
 EXTRA += ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
 EXTRA += [f"-I{Path(folder).resolve()}" for folder in ("tests", "tests/fuzz")]  # for the fuzzers
 OPTIONS = [f"--extra-arg={flag}" for flag in EXTRA]
+UNKNOWN_TO_CLANG = re.compile(r" -mmem(set|cpy)-strategy=\S+")
 
-commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
+commands = json.loads(UNKNOWN_TO_CLANG.sub("", Path(sys.argv[1], "compile_commands.json").read_text()))
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
 # clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
 OUTSIDE = ["tests/fuzz/**/*.c", "tests/embedding/**/*.c", "tests/bare/*.c", "tests/without_f64.c"]
