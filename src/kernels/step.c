@@ -126,6 +126,19 @@ ALWAYS_INLINE bool any_is_negative(ivec x) {
 /* Negative where a positive x is not finite: one more in its exponent then carries into the sign. */
 ALWAYS_INLINE ivec sign_of_overflow(vec x) { return (ivec)((uvec)x + (uvec)splat((real)smallest_normal)); }
 
+/* The root of a finite x >= 0, within 0.8 ulp. On Intel's processors a square root would take longer than the rest of
+ * Adam's step, so Newton's method improves an estimate instead. Its usual form has x - rough^2, a slow subnormal for a
+ * small x. */
+ALWAYS_INLINE vec quick_root(vec x) {
+#if VECTOR_BYTES == 64 && KERNEL_BITS == 32
+    const vec inverse = _mm512_maskz_rsqrt14_ps(COMPARE(x, splat(0), _CMP_GT_OQ), x);
+    const vec rough = x * inverse;
+    return rough + (0.5F * rough) * (1 - rough * inverse);
+#else
+    return square_root(x);
+#endif
+}
+
 /* What mean_square holds for v = root^2. `matters`: whether a v that is too small for the dtype is still needed. */
 static double stored_square(double root, bool matters) {
     const double square = root * root;
@@ -202,7 +215,7 @@ ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec
         v = flushed(v, (real)smallest_normal);
         doubt |= (v < q->least_trusted) & (m != 0);
     }
-    const vec move = q->rate * (m / (square_root(v) * q->correction + q->eps));
+    const vec move = q->rate * (m / (quick_root(v) * q->correction + q->eps));
     return (adam_values){.w = q->shrink * old.w - move, .m = m, .v = v, .doubt = doubt};
 }
 
