@@ -133,6 +133,18 @@ TEST(a_checkpoint_notices_that_its_function_changed) {
     expect_error(gt_backward(y), GT_ERROR_GRAPH, "gave other values");
 }
 
+TEST(a_checkpoint_notices_a_change_of_any_one_element) {
+    enum { LENGTH = 11 };
+    for (int place = 0; place < 2 * LENGTH; place++) {
+        const gt_dtype dtype = place < LENGTH ? GT_F32 : GT_F64;
+        victim = gt_full(ctx, dtype, GT_DIMS(LENGTH), 2);
+        const gt_tensor y =
+            gt_checkpoint(times_victim, TENSORS(gt_require_grad(gt_full(ctx, dtype, GT_DIMS(1), 1))), NULL);
+        gt_copy(gt_narrow(victim, 0, place % LENGTH, 1), gt_full(ctx, dtype, GT_DIMS(1), -2));
+        expect_error(gt_backward(total(y)), GT_ERROR_GRAPH, "gave other values");
+    }
+}
+
 TEST(bad_arguments_are_refused) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
     expect_error(gt_backward(total(m)), GT_ERROR_GRAPH, "no history");

@@ -9,6 +9,12 @@ TEST(half_powers_are_roots) {
     expect_values(gt_pow_scalar(x, -0.5), NAN, -INFINITY, 0.5);
 }
 
+TEST(an_inverse_square_has_a_gradient_where_its_slope_alone_would_overflow) {
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(0x1p-50, -0x1p60), GT_F32));
+    gt_backward_with(gt_pow_scalar(x, -2), gt_cast(VECTOR(0x1p-120, 0x1p127), GT_F32), 0);
+    expect_values(gt_mul(gt_cast(gt_grad(x), GT_F64), VECTOR(0x1p-30, 0x1p53)), -2, 2);
+}
+
 TEST(a_zeroth_power_hides_an_infinite_slope_at_every_order) {
     const gt_tensor x = LEAF(2, -3);
     const gt_tensor y = gt_acos(gt_pow_scalar(x, 0));

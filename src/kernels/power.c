@@ -48,6 +48,9 @@ MAP(reciprocal, 2) { map_one(row, reciprocal_of); }
 ALWAYS_INLINE vec inverse_square_of(map_values v) { return (1 / v.x) * (1 / v.x); }
 MAP(inverse_square, 2) { map_one(row, inverse_square_of); }
 
+ALWAYS_INLINE vec inverse_square_backward_of(map_values v) { return -2 * (v.x / v.y / v.y / v.y); }
+MAP(inverse_square_backward, 4) { map_two(row, inverse_square_backward_of); }
+
 ALWAYS_INLINE vec sqrt_of(map_values v) { return square_root(v.x); }
 MAP(sqrt, 3) { map_one(row, sqrt_of); }
 

@@ -9,7 +9,8 @@ extern const map gt__pow_map;
 extern const map gt__pow_scalar_map; /* x^p */
 extern const map gt__square_map, gt__square_backward_map;
 extern const map gt__cube_map, gt__cube_backward_map;
-extern const map gt__reciprocal_map, gt__inverse_square_map;
+extern const map gt__reciprocal_map;
+extern const map gt__inverse_square_map, gt__inverse_square_backward_map;
 extern const map gt__sqrt_map, gt__sqrt_backward_map;
 extern const map gt__rsqrt_map, gt__rsqrt_backward_map;
 

@@ -12,17 +12,38 @@ void gt__exchange_stream(gt_context *ctx, const stream_problem *p) {
 #define FNV_OFFSET 0xcbf29ce484222325U
 #define FNV_PRIME 0x100000001b3U
 
-/* FNV-1a, by words. Integers have no history to check, so they all get the digest of nothing. */
+enum { CHAINS = 4 }; /* as each multiplication of a chain waits for the last */
+
+/* A step of FNV-1a, by words. */
+ALWAYS_INLINE uint64_t mixed(uint64_t digest, uint64_t word) { return (digest ^ word) * FNV_PRIME; }
+
+ALWAYS_INLINE uint64_t with_element(uint64_t digest, const char *element, int64_t size) {
+    uint32_t word;
+    memcpy(&word, element, sizeof word);
+    if (size == sizeof word) return mixed(digest, word);
+    digest = mixed(digest, word);
+    memcpy(&word, element + sizeof word, sizeof word);
+    return mixed(digest, word);
+}
+
+/* Element i goes to chain i % CHAINS. Integers have no history to check, so they all get the digest of nothing. */
 static uint64_t digest_of(const tensor *t) {
     const int64_t size = size_of(t->dtype);
-    uint64_t digest = FNV_OFFSET;
-    for (int64_t i = 0; is_real(t->dtype) && i < t->count; i++) {
-        const char *element = t->contiguous ? t->data + i * size : gt__element(t, i);
-        for (int64_t at = 0; at < size; at += (int64_t)sizeof(uint32_t)) {
-            uint32_t word;
-            memcpy(&word, element + at, sizeof word);
-            digest = (digest ^ word) * FNV_PRIME;
+    const int64_t count = is_real(t->dtype) ? t->count : 0;
+    const int64_t grouped = t->contiguous ? count - count % CHAINS : 0;
+    uint64_t chains[CHAINS] = {FNV_OFFSET, FNV_OFFSET, FNV_OFFSET, FNV_OFFSET};
+    for (int64_t i = 0; i < grouped; i += CHAINS) {
+#pragma GCC unroll 4
+        for (int chain = 0; chain < CHAINS; chain++) {
+            chains[chain] = with_element(chains[chain], t->data + (i + chain) * size, size);
         }
+    }
+    for (int64_t i = grouped; i < count; i++) {
+        chains[i % CHAINS] = with_element(chains[i % CHAINS], gt__element(t, i), size);
+    }
+    uint64_t digest = FNV_OFFSET;
+    for (int chain = 0; chain < CHAINS; chain++) {
+        digest = mixed(digest, chains[chain]);
     }
     return digest;
 }

@@ -70,7 +70,7 @@ static const struct {
     {0.5, {POW_SCALAR, .forward = &gt__sqrt_map}},
     {-0.5, {POW_SCALAR, .forward = &gt__rsqrt_map}},
     {-1, {POW_SCALAR, .forward = &gt__reciprocal_map}},
-    {-2, {POW_SCALAR, .forward = &gt__inverse_square_map}},
+    {-2, {FUSED_POW_SCALAR, .forward = &gt__inverse_square_map, .backward = &gt__inverse_square_backward_map}},
 };
 
 static const unary_op *op_for_exponent(double exponent) {
