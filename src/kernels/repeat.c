@@ -17,11 +17,12 @@ enum { CHAINS = 4 }; /* as each multiplication of a chain waits for the last */
 /* A step of FNV-1a, by words. */
 ALWAYS_INLINE uint64_t mixed(uint64_t digest, uint64_t word) { return (digest ^ word) * FNV_PRIME; }
 
+/* Its one or two words; a loop over them is much slower. */
 ALWAYS_INLINE uint64_t with_element(uint64_t digest, const char *element, int64_t size) {
     uint32_t word;
     memcpy(&word, element, sizeof word);
-    if (size == sizeof word) return mixed(digest, word);
     digest = mixed(digest, word);
+    if (size == sizeof word) return digest;
     memcpy(&word, element + sizeof word, sizeof word);
     return mixed(digest, word);
 }
