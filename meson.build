@@ -103,7 +103,7 @@ public_headers = include_directories('include')
 subdir('src')
 subdir('packaging')
 if with_io and host_machine.system() not in ['emscripten', 'none']
-  subdir('tools/to_c')
+  subdir('src/io/to_c')
 endif
 
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "optim", "params", "replay"]
+LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "train", "replay"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
 PAGE_BYTES = 4096
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
@@ -28,8 +28,8 @@ def exports(build: str) -> Iterator[str]:
 
 def layers() -> Iterator[str]:
     for path, text in SOURCES.items():
-        folder = path.parent.name
-        text = text.replace('#include "params/pattern.h"', "")  # inline, and uses only the C library
+        folder = path.parts[1]
+        text = text.replace('#include "train/params/pattern.h"', "")  # inline, and uses only the C library
         allowed = [folder] if folder in ("io", "linalg") else LAYERS[: LAYERS.index(folder) + 1]
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
@@ -52,7 +52,7 @@ def core_order(build: str) -> Iterator[str]:
 
 
 def frames(build: str) -> Iterator[str]:
-    """No function of the core takes a page of stack. This reads x86-64; tests/targets/cortex-m4 has a lower limit."""
+    """No function of the core takes a page of stack. This reads x86-64; tests/platforms/targets/cortex-m4 has a lower limit."""
     code = subprocess.check_output(
         ["objdump", "-d", "--no-show-raw-insn", Path(build, "src/libgradtape.so")], text=True
     )
@@ -64,15 +64,15 @@ def frames(build: str) -> Iterator[str]:
 
 def op_rows() -> Iterator[str]:
     """The fuzzer runs every row, and the differential tester the elementwise ones; the others need a draw there."""
-    table = "".join(path.read_text() for path in Path("tests/ops").glob("*.c"))
+    table = "".join(path.read_text() for path in Path("tests/ops").glob("*/rows.c"))
     elementwise = re.findall(r"^ELEMENTWISE\(\w+,\s+(gt_\w+)", table, re.M)
-    draws = "".join(path.read_text() for path in Path("tests/oracle/ops").glob("*.py"))
+    draws = "".join(path.read_text() for path in Path("tests/ops").glob("*/draws.py"))
     for header in OP_HEADERS:
         for name in functions(Path(f"include/gradtape/{header}.h")):
             if f"{name}(" not in table:
                 yield f"{name} has no row in the op table"
             if name not in elementwise and f'"{name.removeprefix("gt_")}"' not in draws:
-                yield f"{name} is not drawn in tests/oracle/ops"
+                yield f"{name} is not drawn in any draws.py"
 
 
 def messages(log: str) -> Iterator[str]:
@@ -89,7 +89,7 @@ def messages(log: str) -> Iterator[str]:
 build_folder, log_path = sys.argv[1:]
 log_text = Path(log_path).read_text(errors="replace")
 # Some errors arise only in the Cortex-M4's build, whose tests compare them with their whole text.
-log_text += "".join(Path("tests", name).read_text() for name in ("without_f64.c", "bare/from_flash.c"))
+log_text += "".join(Path("tests/platforms", name).read_text() for name in ("without_f64.c", "bare/from_flash.c"))
 problems = [
     *exports(build_folder),
     *layers(),

@@ -12,14 +12,14 @@ from pathlib import Path
 # The flags are GCC's. A deep analysis would inline the whole engine into every op, and take most of CI's time.
 EXTRA = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Wno-error"]
 EXTRA += ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
-EXTRA += [f"-I{Path(folder).resolve()}" for folder in ("tests", "tests/fuzz")]  # for the fuzzers
+EXTRA += [f"-I{Path(folder).resolve()}" for folder in ("tests/support", "tests/ops", "tests/fuzz")]  # for the fuzzers
 OPTIONS = [f"--extra-arg={flag}" for flag in EXTRA]
 UNKNOWN_TO_CLANG = re.compile(r" -mmem(set|cpy)-strategy=\S+")
 
 commands = json.loads(UNKNOWN_TO_CLANG.sub("", Path(sys.argv[1], "compile_commands.json").read_text()))
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
 # clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
-OUTSIDE = ["tests/fuzz/**/*.c", "tests/embedding/**/*.c", "tests/bare/*.c", "tests/without_f64.c"]
+OUTSIDE = ["tests/fuzz/*.c", "tests/ops/*/fuzz.c", "tests/platforms/embedding/**/*.c", "tests/platforms/bare/*.c", "tests/platforms/without_f64.c"]
 OUTSIDE += ["examples/cortex-m4/train.c"]
 sources = [*by_file, *(str(path) for pattern in OUTSIDE for path in Path().glob(pattern))]
 

@@ -1,6 +1,8 @@
-models = files('models.c')
+models = files('support/models.c')
+test_includes = include_directories('support', 'ops')
+fs = import('fs')
 
-# Each has its rows in ops/, its fuzzed calls in fuzz/ops/, and a suite.
+# Each has a folder in ops/.
 op_families = ['elementwise', 'reduce', 'shape', 'index', 'products', 'norms', 'loss', 'window', 'recurrent']
 op_dependencies = [gradtape_dep, libm]
 if with_linalg
@@ -9,26 +11,30 @@ if with_linalg
 endif
 op_sources = []
 foreach family : op_families
-  op_sources += files('ops' / family + '.c')
+  op_sources += files('ops' / family / 'rows.c')
 endforeach
 op_table = declare_dependency(
-  link_whole: static_library('op_rows', op_sources, c_args: posix, dependencies: op_dependencies),
-  link_with: static_library('op_table', 'op_table.c', dependencies: op_dependencies),
-  include_directories: '.',
+  link_whole: static_library('op_rows', op_sources, c_args: posix, include_directories: test_includes, dependencies: op_dependencies),
+  link_with: static_library('op_table', 'ops/op_table.c', include_directories: test_includes, dependencies: op_dependencies),
+  include_directories: test_includes,
   dependencies: op_dependencies,
 )
-executable('op_dump', 'op_dump.c', dependencies: op_table)
+folder_args = [
+  '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
+  '-DOP_FAMILIES="@0@"'.format(meson.current_source_dir() / 'ops'),
+]
+executable('op_dump', 'ops/op_dump.c', dependencies: op_table)
 
 if not get_option('f64') # the suites compute in F64
-  test('without_f64', executable('without_f64', 'without_f64.c',
-    c_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
+  test('without_f64', executable('without_f64', 'platforms/without_f64.c',
+    c_args: folder_args,
     dependencies: op_table,
   ), timeout: 900)
   subdir_done()
 endif
 
 subdir('bench')
-subdir('zoo')
+subdir('gradcheck/zoo')
 
 if cc.get_id() == 'clang' and ' '.join(get_option('c_args')).contains('fuzzer-no-link')
   subdir('fuzz')
@@ -39,7 +45,7 @@ if not check.found()
   subdir_done()
 endif
 
-test_args = ['-D_DEFAULT_SOURCE', '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures')] + posix + only_set_args
+test_args = ['-D_DEFAULT_SOURCE'] + folder_args + posix + only_set_args
 test_args += '-DPROJECT_VERSION="@0@"'.format(meson.project_version())
 if host_machine.system() == 'emscripten'
   # No threads: every object would have to be built for shared memory.
@@ -51,60 +57,60 @@ if host_machine.system() == 'emscripten'
 else
   test_system = dependency('threads')
 endif
-test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, test_system]
+test_dependencies = [with_io ? gradtape_io_dep : gradtape_dep, check, test_system, declare_dependency(include_directories: test_includes)]
 system_kind = is_windows ? 'windows' : 'posix'
-support = static_library('support', 'support.c', 'system_@0@.c'.format(system_kind), 'op_table.c', models,
+support = static_library('support', 'support/support.c', 'support/plain.c', 'support/system_@0@.c'.format(system_kind), 'ops/op_table.c', models,
   c_args: test_args,
   dependencies: test_dependencies,
 )
 
-# NAME is the program NAME_test.c. The slowest come first, so that the others run beside them.
-suites = [
-  'kernels',
-  'loops',
-  'memory',
-  'ops',
-  'training',
-  'gradcheck_kernel',
-  'gradcheck',
-  'autograd',
-  'accuracy',
-  'replay',
-  'replay_ops',
-  'threads',
-  'formulas',
-  'norm_sweep',
-  'buffer',
-  'context',
-  'handles',
-  'tensor',
-  'callbacks',
-  'grad_hook',
-  'optim',
-  'params',
-  'constant',
-  'random',
-  'version',
-] + op_families
+loop_sources = files('train/loops.c')
+foreach family : op_families
+  if fs.exists('ops' / family / 'loops.c')
+    loop_sources += files('ops' / family / 'loops.c')
+  endif
+endforeach
+
+# Each is the program NAME_test. The slowest come first, so that the others run beside them.
+suites = {
+  'kernels': 'ops/kernels_test.c',
+  'loops': loop_sources,
+  'memory': 'core/memory_test.c',
+  'ops': 'ops/ops_test.c',
+  'training': 'train/training_test.c',
+  'gradcheck_kernel': 'gradcheck/gradcheck_kernel_test.c',
+  'gradcheck': 'gradcheck/gradcheck_test.c',
+  'autograd': 'autograd/autograd_test.c',
+  'accuracy': 'ops/accuracy_test.c',
+  'replay': ['replay/gradients.c', 'replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'],
+  'replay_ops': ['replay/ops.c', 'replay/twins.c'],
+  'threads': 'core/threads_test.c',
+  'formulas': 'ops/formulas_test.c',
+  'norm_sweep': 'ops/norms/sweep.c',
+  'buffer': 'core/buffer_test.c',
+  'context': 'core/context_test.c',
+  'handles': 'core/handles_test.c',
+  'tensor': 'core/tensor_test.c',
+  'callbacks': 'core/callbacks_test.c',
+  'version': 'core/version_test.c',
+  'grad_hook': 'autograd/grad_hook_test.c',
+  'optim': 'train/optim_test.c',
+  'params': 'train/params_test.c',
+  'constant': 'train/constant_test.c',
+  'random': 'ops/random_test.c',
+}
+foreach family : op_families
+  suites += {family: 'ops' / family / 'corners.c'}
+endforeach
 if with_io
   subdir('io')
 endif
 
-# The suites that are more than one file.
-suite_sources = {
-  'replay': files('replay/gradients.c', 'replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'),
-  'replay_ops': files('replay/ops.c', 'replay/twins.c'),
-  'loops': files(
-    'kernels/axis.c', 'kernels/copies.c', 'kernels/losses.c', 'kernels/norms.c', 'kernels/plain.c', 'kernels/products.c', 'kernels/steps.c',
-    'kernels/recurrent.c', 'kernels/windows.c',
-  ),
-}
-
 # They are slow under an emulator, and most of their tests have little to do with the processor.
 long_suites = ['buffer', 'gradcheck', 'gradcheck_kernel', 'memory', 'ops', 'products', 'replay', 'replay_ops']
 
-foreach suite : suites
-  program = executable(suite + '_test', suite_sources.get(suite, suite + '_test.c'),
+foreach suite, sources : suites
+  program = executable(suite + '_test', sources,
     c_args: test_args,
     link_with: suite == 'gradcheck_kernel' ? [support, zoo] : support,
     dependencies: test_dependencies + (suite in ['ops', 'formulas', 'replay_ops'] ? [op_table] : op_dependencies),
@@ -116,7 +122,7 @@ endforeach
 
 if with_blis and not is_macos # whose linker has no --wrap
   # It has the library's objects, so that the linker can put its own functions between them and BLIS.
-  program = executable('blis_test', 'blis_test.c',
+  program = executable('blis_test', 'ops/products/blis.c',
     c_args: test_args,
     objects: libgradtape.extract_all_objects(recursive: true),
     link_with: support,
@@ -128,7 +134,7 @@ endif
 
 if add_languages('cpp', required: false, native: false)
   foreach suite, handling : {'cpp': [], 'cpp_without_exceptions': ['-fno-exceptions']}
-    program = executable(suite + '_test', 'cpp_test.cpp',
+    program = executable(suite + '_test', 'cpp/cpp_test.cpp',
       link_with: support,
       dependencies: test_dependencies,
       cpp_args: handling, # Meson ignores cpp_eh for Emscripten

@@ -4,8 +4,8 @@
 #define GT_AUTOGRAD_ACCUMULATE_H
 
 #include "autograd/walk.h"
-#include "kernels/arithmetic.h"
-#include "kernels/run_map.h"
+#include "kernels/elementwise/arithmetic.h"
+#include "kernels/elementwise/run_map.h"
 
 /* Takes new references to `grad`. It keeps its history only in a pass that is being recorded. */
 ALWAYS_INLINE waiting_gradient start_waiting(const gt_context *ctx, value grad) {

@@ -1,6 +1,6 @@
 /* Checkpointing: an op whose closure runs the forward function again. */
 #include "autograd/backward.h"
-#include "kernels/repeat.h"
+#include "kernels/digest.h"
 
 typedef struct {
     gt_function f;

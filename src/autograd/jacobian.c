@@ -1,9 +1,9 @@
 /* Whole Jacobians, by rows or by columns, whichever takes fewer passes. */
 #include "autograd/backward.h"
 #include "autograd/walk.h"
-#include "kernels/copy.h"
+#include "kernels/digest.h"
+#include "kernels/elementwise/copy.h"
 #include "kernels/inspect.h"
-#include "kernels/repeat.h"
 
 /* Zeros like t, with a 1 at this position if t has any elements. */
 static gt_tensor unit_vector(gt_context *ctx, const tensor *t, int64_t position) {

@@ -3,7 +3,7 @@
 #include "autograd/accumulate.h"
 #include "core/call.h"
 #include "core/make.h"
-#include "kernels/index.h"
+#include "kernels/index/index.h"
 
 #include <limits.h>
 

@@ -77,7 +77,7 @@ struct gt_context {
     const struct observer *observer; /* replay/; usually NULL */
     int instruction_set;             /* kernels/kernel.c */
     struct scratch_block *scratch;   /* likewise */
-    uint64_t random;                 /* kernels/stream.h */
+    uint64_t random;                 /* kernels/random/stream.h */
     struct slot *failure;            /* what failed tensors point to; it matches no handle */
     handle_state handles;
     tape_state tape;

@@ -1,7 +1,7 @@
 /* Reading and writing a tensor's values. */
 #include "core/call.h"
 #include "core/make.h"
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 #include "kernels/inspect.h"
 
 #include <math.h>

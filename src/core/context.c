@@ -3,7 +3,7 @@
 #include "base/threads.h"
 #include "core/call.h"
 #include "kernels/kernel.h"
-#include "kernels/stream.h"
+#include "kernels/random/stream.h"
 
 #define QUOTED(number) #number
 #define VERSION_TEXT(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)

@@ -1,7 +1,7 @@
 /* The public ways to make a tensor with memory of its own. */
 #include "core/call.h"
 #include "core/make.h"
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 
 #include "core/call.h"
 #include "core/make.h"
-#include "kernels/index.h"
+#include "kernels/index/index.h"
 
 static bool check_unrecorded(gt_context *ctx, gt_tensor t, const char *advice) {
     const node *history = value_of(t).node;

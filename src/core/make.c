@@ -1,6 +1,6 @@
 #include "core/make.h"
 
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 
 gt_tensor gt__new_checked(gt_context *ctx, gt_dtype dtype, const gt_dims *shape) {
     if (!ok(ctx) || !gt__check_known_dtype(ctx, dtype) || !gt__check_dims(ctx, shape, "the shape")) return failed(ctx);

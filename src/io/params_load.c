@@ -1,6 +1,6 @@
 /* Loading a model: match the names, judge the differences, read all values, and only then write them. */
 #include "io/params.h"
-#include "params/pattern.h"
+#include "train/params/pattern.h"
 
 #include <ctype.h>
 #include <stdarg.h>

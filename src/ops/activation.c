@@ -1,5 +1,5 @@
 /* Activations. In each closure, x is the input and y the result. */
-#include "kernels/activation.h"
+#include "kernels/elementwise/activation.h"
 
 #include "kernels/constants.h"
 #include "ops/map.h"

@@ -1,7 +1,7 @@
 /* Arithmetic. In each closure of two operands, a and b are args->saved[0] and [1]. */
-#include "kernels/arithmetic.h"
+#include "kernels/elementwise/arithmetic.h"
 
-#include "kernels/integers.h"
+#include "kernels/elementwise/integers.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 

@@ -1,6 +1,6 @@
 /* Scaled dot-product attention. The result and its gradients come straight from kernels. A backward pass that is being
  * recorded builds on a second op instead, which gives all of the weights. */
-#include "kernels/attention.h"
+#include "kernels/sequence/attention.h"
 
 #include "kernels/batch.h"
 #include "ops/map.h"
@@ -37,9 +37,9 @@ static gt_tensor new_result(gt_context *ctx, const attention_problem *p, int64_t
     return gt__new(ctx, p->inputs[QUERY]->dtype, shape.count, shape.at);
 }
 
-/* ---- Gradients in ordinary ops, by the formulas in kernels/attention_block.h. A hidden key's weight of 0 must not
- * meet a NaN in a product. So where keys can be hidden, products take only what is finite, and NaN is then added to the
- * results that the rest would have reached through a weight other than 0. */
+/* ---- Gradients in ordinary ops, by the formulas in kernels/sequence/attention_block.h. A hidden key's weight of 0
+ * must not meet a NaN in a product. So where keys can be hidden, products take only what is finite, and NaN is then
+ * added to the results that the rest would have reached through a weight other than 0. */
 
 static gt_tensor flipped(gt_tensor t) { return gt_transpose(t, -1, -2); }
 static gt_tensor is_finite(gt_tensor t) { return gt_lt(gt_abs(gt_detach(t)), gt_scalar_like(t, INFINITY)); }

@@ -1,6 +1,6 @@
 /* The gradient of a broadcast operand of an elementwise op, summed as it is made. The op's closure runs on one slab of
  * the result at a time, so its intermediate results are never larger than that. */
-#include "kernels/arithmetic.h"
+#include "kernels/elementwise/arithmetic.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 

@@ -1,7 +1,7 @@
 /* Comparisons, and choosing by their results. */
-#include "kernels/compare.h"
+#include "kernels/elementwise/compare.h"
 
-#include "kernels/integers.h"
+#include "kernels/elementwise/integers.h"
 #include "ops/map.h"
 
 typedef struct {

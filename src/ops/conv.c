@@ -1,5 +1,5 @@
 /* Convolution. Its forward pass and its two gradients are one op, which is therefore its own closure. */
-#include "kernels/conv.h"
+#include "kernels/conv/conv.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
 

@@ -1,5 +1,5 @@
-/* Cross entropy, with labels or probabilities as targets. kernels/loss.h has the formula. */
-#include "kernels/loss.h"
+/* Cross entropy, with labels or probabilities as targets. kernels/loss/loss.h has the formula. */
+#include "kernels/loss/loss.h"
 #include "ops/map.h"
 #include "ops/softmax.h"
 

@@ -1,5 +1,5 @@
 /* Running sums. */
-#include "kernels/cumsum.h"
+#include "kernels/reduce/cumsum.h"
 
 #include "core/record.h"
 

@@ -1,6 +1,6 @@
 /* Diagonals and triangles of matrices. */
-#include "kernels/arithmetic.h"
-#include "kernels/copy.h"
+#include "kernels/elementwise/arithmetic.h"
+#include "kernels/elementwise/copy.h"
 #include "ops/map.h"
 
 /* ---- Diagonals */

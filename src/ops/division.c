@@ -1,5 +1,5 @@
 /* Division that rounds down, and its remainder. */
-#include "kernels/division.h"
+#include "kernels/elementwise/division.h"
 
 #include "ops/map.h"
 

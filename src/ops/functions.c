@@ -1,9 +1,9 @@
 /* Mathematical functions. In each closure, x is the input and y the result. */
-#include "kernels/functions.h"
+#include "kernels/elementwise/functions.h"
 
-#include "kernels/arithmetic.h"
 #include "kernels/constants.h"
-#include "kernels/integers.h"
+#include "kernels/elementwise/arithmetic.h"
+#include "kernels/elementwise/integers.h"
 #include "ops/map.h"
 
 #include <math.h>

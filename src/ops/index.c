@@ -1,7 +1,7 @@
 /* Indexing. Every op here is a gather or a scatter, and each of the two is the other's closure. */
 #include "ops/index.h"
 
-#include "kernels/index.h"
+#include "kernels/index/index.h"
 
 /* The index is args->saved[0]. */
 typedef struct {

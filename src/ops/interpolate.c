@@ -1,5 +1,5 @@
 /* Interpolation, as one resampling for each axis. That and its adjoint are each other's gradient. */
-#include "kernels/resample.h"
+#include "kernels/pool/resample.h"
 #include "ops/window.h"
 
 #include <gradtape/gradtape.h>

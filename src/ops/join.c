@@ -1,6 +1,6 @@
 /* Joining tensors into one. */
-#include "kernels/arithmetic.h"
-#include "kernels/copy.h"
+#include "kernels/elementwise/arithmetic.h"
+#include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The losses that are a mean over pairs of a prediction and a target. Each saves both. */
-#include "kernels/loss.h"
+#include "kernels/loss/loss.h"
 
 #include "ops/map.h"
 

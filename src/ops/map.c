@@ -1,6 +1,6 @@
 #include "ops/map.h"
 
-#include "kernels/run_map.h"
+#include "kernels/elementwise/run_map.h"
 
 /* A new tensor of the shape that the inputs broadcast to. */
 NEVER_INLINE static gt_tensor new_broadcast(gt_context *ctx, gt_dtype dtype, const gt_tensor *inputs, int count) {

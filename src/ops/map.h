@@ -3,7 +3,7 @@
 #define GT_OPS_MAP_H
 
 #include "core/record.h"
-#include "kernels/map.h"
+#include "kernels/elementwise/map.h"
 
 /* ---- Maps of live handles. They are not recorded, and do nothing while an error stands. */
 

@@ -1,7 +1,7 @@
 /* Matrix products. One op, which may transpose either operand and sum along leading axes, is its own closure. */
 #include "core/record.h"
 #include "kernels/batch.h"
-#include "kernels/product.h"
+#include "kernels/matmul/batched.h"
 
 /* ---- The op */
 

@@ -1,5 +1,5 @@
 /* Layer, RMS and group norm, and the gradients of every norm that takes its statistics from x.
- * kernels/norm.h has the formula, and the shape of four axes that all of them see x in. */
+ * kernels/norm/norm.h has the formula, and the shape of four axes that all of them see x in. */
 #include "ops/norm.h"
 
 #include <gradtape/gradtape.h>

@@ -3,7 +3,7 @@
 #define GT_OPS_NORM_H
 
 #include "core/record.h"
-#include "kernels/norm.h"
+#include "kernels/norm/norm.h"
 
 /* The first inputs of a norm's node, and the first values that it saves. */
 enum { NORM_X, NORM_WEIGHT, NORM_BIAS, NORM_INPUTS };

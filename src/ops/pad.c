@@ -1,5 +1,5 @@
 /* Padding. */
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
 /* The amounts along each axis of the tensor; a negative one crops. */

@@ -1,5 +1,5 @@
 /* Pooling and unpooling. */
-#include "kernels/pool.h"
+#include "kernels/pool/pool.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/window.h"

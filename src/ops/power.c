@@ -1,7 +1,7 @@
 /* Powers and roots. In each closure of one operand, x is the input and y the result. */
-#include "kernels/power.h"
+#include "kernels/elementwise/power.h"
 
-#include "kernels/arithmetic.h"
+#include "kernels/elementwise/arithmetic.h"
 #include "ops/map.h"
 
 static void sqrt_closure(const closure_args *args, gt_tensor *grads) {

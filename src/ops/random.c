@@ -1,5 +1,5 @@
 /* Ops that draw from the context's stream. One that fails leaves the stream where it was. */
-#include "kernels/random.h"
+#include "kernels/random/random.h"
 
 #include "core/record.h"
 

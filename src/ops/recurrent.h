@@ -1,9 +1,9 @@
 /* The op behind gt_lstm and gt_gru. Its x is [steps, batch, in], with zeros past each sample's length. Its one result
- * is the `out` of kernels/recurrent.h, and its state a `recurrence`. */
+ * is the `out` of kernels/sequence/recurrent.h, and its state a `recurrence`. */
 #ifndef GT_OPS_RECURRENT_H
 #define GT_OPS_RECURRENT_H
 
-#include "kernels/recurrent.h"
+#include "kernels/sequence/recurrent.h"
 #include "ops/slice.h"
 
 /* Its inputs. It saves them in this order, and then what the kernel has kept. */

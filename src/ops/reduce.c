@@ -1,7 +1,7 @@
 /* Reductions. Each is one run of the fold kernel, and in each closure x is args->saved[0]. */
 #include "ops/reduce.h"
 
-#include "kernels/fold_maps.h"
+#include "kernels/reduce/fold_maps.h"
 #include "ops/map.h"
 #include "ops/reduction.h"
 #include "ops/softmax.h"

@@ -3,7 +3,7 @@
 #define GT_OPS_REDUCTION_H
 
 #include "core/record.h"
-#include "kernels/fold.h"
+#include "kernels/reduce/fold.h"
 
 /* result = fold(x) / divisor * factor. It is also the state of their nodes. */
 typedef struct {

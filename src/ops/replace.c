@@ -1,5 +1,5 @@
 /* The recorded forms of x[i] = v: a copy of x in which one slice is replaced. */
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
 enum { WHOLE, SOURCE };

@@ -1,5 +1,5 @@
 /* Rotary position embedding. Its gradient is the rotation backwards. */
-#include "kernels/rope.h"
+#include "kernels/sequence/rope.h"
 
 #include "core/record.h"
 

@@ -3,7 +3,7 @@
 #define GT_OPS_SOFTMAX_H
 
 #include "core/record.h"
-#include "kernels/softmax.h"
+#include "kernels/reduce/softmax.h"
 
 /* Along the last axis of a live F32 or F64 tensor that has one. */
 gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form);

@@ -1,5 +1,5 @@
 /* Sorting. To the tape the sorted values are a gather at their positions. */
-#include "kernels/sort.h"
+#include "kernels/index/sort.h"
 
 #include "ops/index.h"
 

@@ -1,7 +1,7 @@
 /* The variance. Its gradient is 2 (x - mean) / divisor. A mean is rounded to the size of x, which may be far more than
  * x's spread, so the mean is taken off twice: the second time from what the first has left.
  * That remainder is what a node saves, so x may be written to before the backward pass. */
-#include "kernels/fold_maps.h"
+#include "kernels/reduce/fold_maps.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 #include "ops/reduction.h"

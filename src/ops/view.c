@@ -1,6 +1,6 @@
 /* Views that show all of a tensor's elements, under a new shape or new strides. */
 #include "core/record.h"
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 
 static gt_tensor view_as(gt_context *ctx, gt_tensor x, const layout *l) {
     return gt__view(ctx, view_of(x), l->rank, l->shape, l->stride, 0);

@@ -1,7 +1,7 @@
 #include "replay/chain.h"
 
-#include "kernels/copy.h"
-#include "kernels/run_map.h"
+#include "kernels/elementwise/copy.h"
+#include "kernels/elementwise/run_map.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef GT_REPLAY_CHAIN_H
 #define GT_REPLAY_CHAIN_H
 
-#include "kernels/map.h"
+#include "kernels/elementwise/map.h"
 #include "replay/recording.h"
 
 enum { PIECE_ELEMENTS = 1024, LONGEST_CHAIN = 32 };

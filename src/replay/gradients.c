@@ -1,9 +1,9 @@
 #include "replay/gradients.h"
 
 #include "core/leaf.h"
-#include "kernels/arithmetic.h"
-#include "kernels/copy.h"
-#include "kernels/index.h"
+#include "kernels/elementwise/arithmetic.h"
+#include "kernels/elementwise/copy.h"
+#include "kernels/index/index.h"
 
 #include <string.h>
 

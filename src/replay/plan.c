@@ -1,7 +1,7 @@
 /* Running and ending a plan. */
 #include "replay/plan.h"
 
-#include "kernels/copy.h"
+#include "kernels/elementwise/copy.h"
 #include "replay/gradients.h"
 
 /* ---- Blocks */

@@ -43,7 +43,7 @@ typedef struct backup {
     struct backup *next; /* the one that is taken before it */
 } backup;
 
-/* In permanent memory; see optim/lasting.h. */
+/* In permanent memory; see train/optim/lasting.h. */
 struct gt_plan {
     gt_context *ctx;
     gt_tensor owner; /* kept; when it ends, so does all below */

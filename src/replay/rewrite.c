@@ -1,7 +1,7 @@
 /* Changes to a recording's tasks that change no bit of what the step gives. */
-#include "kernels/copy.h"
-#include "kernels/product.h"
-#include "kernels/repeat.h"
+#include "kernels/digest.h"
+#include "kernels/elementwise/copy.h"
+#include "kernels/matmul/batched.h"
 #include "replay/chain.h"
 
 /* ---- Dropping work whose result nobody reads */

@@ -1,5 +1,6 @@
 executable('bench', 'bench.c', 'costs.c', 'ops.c', 'roofs.c', 'training.c', 'users_models.c', 'workloads.c', models,
   c_args: posix + ['-ffp-contract=fast'],
+  include_directories: test_includes,
   dependencies: gradtape_dep,
 )
 
@@ -12,6 +13,7 @@ by_hand = static_library('by_hand', 'by_hand.c',
 executable('replay', 'bench.c', 'ops.c', 'replay.c', 'training.c', 'users_models.c', models,
   c_args: posix,
   link_with: by_hand,
+  include_directories: test_includes,
   dependencies: gradtape_dep,
   build_by_default: false,
 )

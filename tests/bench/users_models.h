@@ -2,7 +2,7 @@
 #ifndef BENCH_USERS_MODELS_H
 #define BENCH_USERS_MODELS_H
 
-#include "../models.h"
+#include "models.h"
 
 void build_resnet(model *m);
 void build_mobilenet(model *m);

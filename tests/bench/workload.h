@@ -2,7 +2,7 @@
 #ifndef BENCH_WORKLOAD_H
 #define BENCH_WORKLOAD_H
 
-#include "../models.h"
+#include "models.h"
 
 enum { MAX_NUMBERS = 8, CHAIN_LINKS = 1000, ROSENBROCK_VARIABLES = 100 };
 

@@ -1,7 +1,7 @@
 # The script `run` builds and runs these.
 api_sources = []
 foreach family : op_families
-  api_sources += 'ops' / family + '.c'
+  api_sources += '../ops' / family / 'fuzz.c'
 endforeach
 
 foreach target : with_io ? ['api', 'idx', 'npy', 'npz', 'safetensors'] : ['api']

@@ -2,7 +2,7 @@
 #ifndef TESTS_IO_FILES_H
 #define TESTS_IO_FILES_H
 
-#include "../support.h"
+#include "support.h"
 
 #include <gradtape/io.h>
 

@@ -1,5 +1,5 @@
 /* A Llama block loads PyTorch's state_dict, and gives its results. tests/oracle/make_llama.py writes the fixtures. */
-#include "../support.h"
+#include "support.h"
 
 #include <gradtape/io.h>
 #include <gradtape/params_io.h>

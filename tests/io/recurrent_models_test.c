@@ -1,6 +1,6 @@
 /* An nn.LSTM and an nn.GRU, each of two bidirectional layers, load PyTorch's state_dict and give its results.
  * tests/oracle/make_recurrent.py writes the fixtures. */
-#include "../support.h"
+#include "support.h"
 
 #include <gradtape/io.h>
 #include <gradtape/params_io.h>

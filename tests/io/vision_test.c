@@ -1,6 +1,6 @@
 /* A MobileNet block and a U-Net level load a PyTorch state_dict by name, and give PyTorch's outputs and gradients.
  * tests/oracle/make_vision.py defines both in PyTorch, and writes the fixtures. */
-#include "../support.h"
+#include "support.h"
 
 #include <gradtape/io.h>
 #include <gradtape/params_io.h>

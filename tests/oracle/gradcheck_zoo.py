@@ -1,6 +1,6 @@
-"""Runs PyTorch's gradcheck on the kernels of tests/zoo: gradcheck_zoo.py BUILD [RUNS].
+"""Runs PyTorch's gradcheck on the kernels of tests/gradcheck/zoo: gradcheck_zoo.py BUILD [RUNS].
 
-Build them first: ninja -C BUILD tests/zoo/libzoo_f32.so tests/zoo/libzoo_f64.so
+Build them first: ninja -C BUILD tests/gradcheck/zoo/libzoo_f32.so tests/gradcheck/zoo/libzoo_f64.so
 """
 
 import ctypes as C
@@ -93,7 +93,7 @@ def main(build: str, runs: int) -> None:
     warnings.simplefilter("ignore")  # that the inputs are not float64
     torch.set_num_threads(1)
     for precision, options in SETTINGS:
-        zoo = C.CDLL(f"{build}/tests/zoo/libzoo_{precision}.so")
+        zoo = C.CDLL(f"{build}/tests/gradcheck/zoo/libzoo_{precision}.so")
         zoo.zoo_right.restype = zoo.zoo_wrong.restype = C.POINTER(Kernel)
         right, wrong = verdicts(zoo, zoo.zoo_right, runs, options), verdicts(zoo, zoo.zoo_wrong, runs, options)
         told_apart = sum(r and not w for r, w in zip(right, wrong, strict=True))

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes fixtures/ops/FAMILY.txt: for each row of the op table, its inputs, PyTorch's result, and the gradients of its
+"""Writes ops/FAMILY/fixture.txt: for each row of the op table, its inputs, PyTorch's result, and the gradients of its
 F64 inputs for the seed cos(1), cos(2), ... A tensor is its gt_dtype, its rank, its shape and its values."""
 
 import argparse
@@ -37,7 +37,7 @@ def main() -> None:
         text = "".join(fixture(row) for row in sorted(rows, key=lambda row: row.name) if row.family == family)
         if not text:
             parser.error(f"no row is of the family {family}")
-        (Path(__file__).parents[1] / f"fixtures/ops/{family}.txt").write_text(text)
+        (Path(__file__).parents[1] / f"ops/{family}/fixture.txt").write_text(text)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""What the draws in ops/ share. Each draws operands and options, and adds one op to a case in both libraries."""
+"""What the families' draws share. Each draws operands and options, and adds one op to a case in both libraries."""
 
-import importlib
+import runpy
 from pathlib import Path
 
 import torch
@@ -28,6 +28,6 @@ def optional(c, shape, like):
 
 
 def load_draws():
-    """Fills OPS from every file of ops/."""
-    for path in sorted(Path(__file__).with_name("ops").glob("*.py")):
-        importlib.import_module(f"ops.{path.stem}")
+    """Fills OPS from every family's draws.py."""
+    for path in sorted(Path(__file__).parents[1].glob("ops/*/draws.py")):
+        runpy.run_path(str(path))

@@ -1,4 +1,4 @@
-"""The op table, as the program tests/op_dump prints it. tests/op_table.h says what the fields mean."""
+"""The op table, as the program tests/op_dump prints it. tests/ops/op_table.h says what the fields mean."""
 
 import json
 import math

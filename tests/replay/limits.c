@@ -1,5 +1,5 @@
 /* What a capture or a replay refuses, what a plan keeps, and what it costs. */
-#include "../models.h"
+#include "models.h"
 #include "twins.h"
 
 static gt_tensor x, w, out, labels, kept;

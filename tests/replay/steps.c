@@ -1,5 +1,5 @@
 /* Steps as users write them give the same bits replayed. */
-#include "../models.h"
+#include "models.h"
 #include "twins.h"
 
 enum { BATCH = 6, FEATURES = 4, CLASSES = 3, TABLE_ROWS = 2048, TABLE_COLS = 8 };

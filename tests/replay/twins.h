@@ -2,7 +2,7 @@
 #ifndef TESTS_REPLAY_TWINS_H
 #define TESTS_REPLAY_TWINS_H
 
-#include "../support.h"
+#include "support.h"
 
 #define STEP(name) static void name(void *unused CK_ATTRIBUTE_UNUSED)
 

@@ -1,0 +1,171 @@
+/* Chooses how to compute a convolution, and holds the small jobs that the methods share. */
+#include "kernels/conv/methods.h"
+
+#include "kernels/elementwise/copy.h"
+#include "kernels/matmul/tile.h"
+
+void add_bias(const real *bias, int64_t channels, int64_t pixels, real *planes) {
+    for (int64_t channel = 0; channel < channels; channel++) {
+        const vec term = splat(bias[channel]);
+        real *plane = planes + channel * pixels;
+        for (int64_t j = 0; j < pixels; j += LANES) {
+            store(plane + j, load(plane + j, pixels - j) + term, pixels - j);
+        }
+    }
+}
+
+int64_t repeats_to_fill(int64_t count, int64_t round, int64_t most) {
+    enum { USED_PER_WASTED = 6 };
+    int64_t repeats = 1;
+    while (repeats < most) {
+        const int64_t used = repeats * count;
+        if ((round_up(used, round) - used) * USED_PER_WASTED <= used) break;
+        repeats++;
+    }
+    return repeats;
+}
+
+weight_tiling tile_weight(gt_context *ctx, const conv_arrays *c, int64_t outputs, int64_t most_taps) {
+    const conv_sizes *s = c->sizes;
+    const int64_t most_inputs = max64(most_taps / volume(c->g->size), 1);
+    weight_tiling tiling = {
+        .outputs = outputs,
+        .input_blocks = ceil_div(s->in_channels, most_inputs),
+        .output_blocks = ceil_div(s->out_channels, outputs),
+    };
+    const int64_t tiles = s->groups * tiling.input_blocks * tiling.output_blocks;
+    tiling.inputs = ceil_div(s->in_channels, tiling.input_blocks);
+    tiling.shares = shares_for(ctx, c, tiles, s->samples);
+    tiling.items = tiling.shares * tiles;
+    tiling.partials = room_for_partials(ctx, c, tiling.shares);
+    return tiling;
+}
+
+weight_tile tile_of_item(const conv_arrays *c, const weight_tiling *tiling, int64_t item) {
+    const conv_sizes *s = c->sizes;
+    const int64_t first_output = item % tiling->output_blocks * tiling->outputs;
+    const int64_t first_input = item / tiling->output_blocks % tiling->input_blocks * tiling->inputs;
+    const int64_t share_and_group = item / tiling->output_blocks / tiling->input_blocks;
+    const int64_t share = share_and_group / s->groups;
+    return (weight_tile){
+        .share = share,
+        .first_sample = start_of_share(share, tiling->shares, s->samples),
+        .end_sample = start_of_share(share + 1, tiling->shares, s->samples),
+        .group = share_and_group % s->groups,
+        .first_input = first_input,
+        .inputs = min64(tiling->inputs, s->in_channels - first_input),
+        .first_output = first_output,
+        .outputs = min64(tiling->outputs, s->out_channels - first_output),
+    };
+}
+
+void add_up_partials(gt_context *ctx, const conv_arrays *c, const real *partials, int64_t count) {
+    if (!ok(ctx) || partials == c->weight) return;
+    const int64_t length = weight_count(c);
+    memcpy(c->weight, partials, (size_t)length * sizeof(real));
+    add_layers(ctx, c->weight, partials + length, count - 1, length);
+}
+
+/* ---- The choice of method */
+
+/* Whether each window is the one pixel under it. */
+static bool is_pointwise(const geometry *g) {
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        if (g->size[axis] != 1 || g->stride[axis] != 1 || g->padding[axis] != 0) return false;
+        if (g->in[axis] != g->out[axis]) return false; /* as with output padding */
+    }
+    return true;
+}
+
+/* Whether a plane fills vectors well enough for them to run along it. */
+static bool fills_vectors(const geometry *g) {
+    enum { FEWEST_VECTORS = 3 };
+    return volume(g->in) % LANES == 0 || volume(g->in) >= FEWEST_VECTORS * (int64_t)LANES;
+}
+
+/* The methods' relative speeds with every lane in use, as measured. Bundles are set against depthwise rows. */
+#define SPEED_OF_PATCHES 1.0
+#define SPEED_OF_NARROW_PATCHES 0.7 /* one vector wide */
+#define SPEED_OF_BUNDLES 0.75
+#define SPEED_OF_ROWS 0.9
+#define SPEED_OF_WEIGHT_BY_ROWS (VECTOR_BYTES == 64 ? 0.75 : 0.55)
+
+static double speed_along_rows(const conv_arrays *c) {
+    const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
+    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * lanes_used_by_rows(c);
+}
+
+static double lanes_used_by(int64_t channels) { return (double)channels / (double)round_up(channels, LANES); }
+
+static double speed_of_patches(int64_t channels) {
+    return (channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(channels);
+}
+
+static double speed_across_channels(const conv_arrays *c) {
+    const conv_sizes *s = c->sizes;
+    if (is_depthwise(s)) return SPEED_OF_BUNDLES * lanes_used_by(s->samples * s->groups);
+    if (c->wanted == CONV_INPUT) {
+        enum { PRODUCTS_LOST_PER_SUM = 8 }; /* in the time that it takes to add one to the sample */
+        const double busy = (double)s->out_channels / (double)(s->out_channels + PRODUCTS_LOST_PER_SUM);
+        return SPEED_OF_PATCHES * busy * lanes_used_by(taps_side_by_side(c->g) * s->in_channels);
+    }
+    return speed_of_patches(s->out_channels);
+}
+
+/* By rows and by stencil, weights are multiplied by zeros that the other methods leave out. */
+static bool is_finite_weight(const conv_arrays *c) {
+    const int64_t count = weight_count(c);
+    vec zeros = splat(0);
+    for (int64_t j = 0; j < count; j += LANES) {
+        zeros += load(c->weight + j, count - j) * 0;
+    }
+    return across(zeros, plus) == 0;
+}
+
+static bool suits_exchange(const conv_arrays *c) {
+    const double speed = speed_of_patches(c->sizes->in_channels);
+    return speed > speed_across_channels(c) && speed > speed_along_rows(c);
+}
+
+static conv_method *choose_method(const conv_arrays *c) {
+    const bool wants_weight = c->wanted == CONV_WEIGHT;
+    if (is_pointwise(c->g) && !is_depthwise(c->sizes)) {
+        if (!wants_weight && fills_vectors(c->g)) return convolve_pointwise;
+        if (wants_weight && suits_exchange(c)) return weight_by_exchange;
+    }
+    if (suits_stencil(c) && (wants_weight || is_finite_weight(c))) return convolve_by_stencil;
+    if (speed_along_rows(c) > speed_across_channels(c) && (c->wanted != CONV_INPUT || is_finite_weight(c)))
+        return wants_weight ? weight_by_rows : convolve_by_rows;
+    if (is_depthwise(c->sizes)) return convolve_depthwise;
+    if (wants_weight) return weight_by_patches;
+    return c->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
+}
+
+/* ---- The kernel */
+
+static void fill_with_bias(const tensor *result, const real *bias) {
+    const int64_t channels = result->shape[1];
+    const int64_t pixels = extent(result, 2, result->rank);
+    memset(result->data, 0, (size_t)result->count * sizeof(real));
+    for (int64_t sample = 0; bias && sample < result->shape[0]; sample++) {
+        add_bias(bias, channels, pixels, (real *)result->data + sample * channels * pixels);
+    }
+}
+
+static real *array_of(gt_context *ctx, const conv_problem *p, conv_role role) {
+    return role == p->wanted ? (real *)p->result->data : (real *)gt__dense(ctx, p->operands[role]);
+}
+
+void VARIANT(conv)(gt_context *ctx, const conv_problem *p) {
+    INVARIANT(!p->bias || p->wanted != CONV_WEIGHT);
+    if (p->result->count == 0) return;
+    conv_arrays c = {.sizes = &p->sizes, .g = &p->sizes.window, .bias = gt__dense(ctx, p->bias), .wanted = p->wanted};
+    if (has_no_products(&p->sizes)) {
+        fill_with_bias(p->result, c.bias);
+        return;
+    }
+    c.input = array_of(ctx, p, CONV_INPUT);
+    c.weight = array_of(ctx, p, CONV_WEIGHT);
+    c.output = array_of(ctx, p, CONV_OUTPUT);
+    if (ok(ctx)) choose_method (&c)(ctx, &c);
+}

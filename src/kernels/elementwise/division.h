@@ -1,0 +1,20 @@
+/* Division that rounds down, and its remainder, which has the divisor's sign. */
+#ifndef GT_KERNELS_ELEMENTWISE_DIVISION_H
+#define GT_KERNELS_ELEMENTWISE_DIVISION_H
+
+#include "kernels/elementwise/map.h"
+
+extern const map gt__floor_divide_map, gt__remainder_map;
+
+/* A divisor of 0 gives 0. */
+extern const map gt__integer_floor_divide_map, gt__integer_remainder_map;
+
+/* Reports an integer divisor of 0. */
+typedef struct {
+    const tensor *divisors;
+} divisor_check;
+CHECK_FORM(divisor_check, divisors);
+
+void gt__check_divisors(gt_context *ctx, const divisor_check *p);
+
+#endif

@@ -1,0 +1,64 @@
+#include "kernels/elementwise/functions.h"
+
+#include "kernels/elementwise/map_loop.h"
+
+/* ---- Signs and whole numbers */
+
+ALWAYS_INLINE vec abs_of(map_values v) { return magnitude(v.x); }
+MAP(abs, 1) { map_one(row, abs_of); }
+
+ALWAYS_INLINE vec signs(vec x) { return only(x > 0, splat(1)) - only(x < 0, splat(1)); }
+
+ALWAYS_INLINE vec abs_backward_of(map_values v) { return v.x * signs(v.y); }
+MAP(abs_backward, 1) { map_two(row, abs_backward_of); }
+
+ALWAYS_INLINE vec sign_of(map_values v) { return signs(v.x); }
+MAP(sign, 1) { map_one(row, sign_of); }
+
+ALWAYS_INLINE vec floor_of(map_values v) { return vec_floor(v.x); }
+MAP(floor, 1) { map_one(row, floor_of); }
+
+ALWAYS_INLINE vec round_of(map_values v) { return vec_nearbyint(v.x); }
+MAP(round, 1) { map_rounding_to_nearest(row, 1, round_of); }
+
+/* ---- Exponentials and logarithms */
+
+ALWAYS_INLINE vec exp_of(map_values v) { return vec_exp(v.x); }
+MAP(exp, 3) { map_one(row, exp_of); }
+
+ALWAYS_INLINE vec expm1_of(map_values v) { return vec_expm1(v.x); }
+MAP(expm1, 6) { map_rounding_to_nearest(row, 1, expm1_of); }
+
+ALWAYS_INLINE vec log_of(map_values v) { return vec_log(v.x); }
+MAP(log, 6) { map_rounding_to_nearest(row, 1, log_of); }
+
+ALWAYS_INLINE vec log1p_of(map_values v) { return vec_log1p(v.x); }
+MAP(log1p, 6) { map_rounding_to_nearest(row, 1, log1p_of); }
+
+/* ---- Angles */
+
+ALWAYS_INLINE vec sin_of(map_values v) { return vec_sin(v.x); }
+MAP(sin, 6) { map_rounding_to_nearest(row, 1, sin_of); }
+
+ALWAYS_INLINE vec cos_of(map_values v) { return vec_cos(v.x); }
+MAP(cos, 6) { map_rounding_to_nearest(row, 1, cos_of); }
+
+ALWAYS_INLINE vec tan_of(map_values v) { return vec_tan(v.x); }
+MAP(tan, 8) { map_rounding_to_nearest(row, 1, tan_of); }
+
+ALWAYS_INLINE vec asin_of(map_values v) { return vec_asin(v.x); }
+MAP(asin, 8) { map_rounding_to_nearest(row, 1, asin_of); }
+
+ALWAYS_INLINE vec acos_of(map_values v) { return vec_acos(v.x); }
+MAP(acos, 8) { map_rounding_to_nearest(row, 1, acos_of); }
+
+ALWAYS_INLINE vec atan_of(map_values v) { return vec_atan(v.x); }
+MAP(atan, 8) { map_rounding_to_nearest(row, 1, atan_of); }
+
+ALWAYS_INLINE vec atan2_of(map_values v) { return vec_atan2(v.x, v.y); }
+MAP(atan2, 12) { map_rounding_to_nearest(row, 2, atan2_of); }
+
+/* ---- Special functions */
+
+ALWAYS_INLINE vec erf_of(map_values v) { return vec_erf(v.x); }
+MAP(erf, 6) { map_rounding_to_nearest(row, 1, erf_of); }

@@ -1,0 +1,84 @@
+/* How a formula on vectors becomes a map. The family's header says `extern const map gt__silu_map;`, and its file:
+ *
+ *     ALWAYS_INLINE vec silu_of(map_values v) { return v.x * vec_sigmoid(v.x); }
+ *     MAP(silu, 4) { map_one(row, silu_of); }
+ */
+#ifndef GT_KERNELS_ELEMENTWISE_MAP_LOOP_H
+#define GT_KERNELS_ELEMENTWISE_MAP_LOOP_H
+
+#include "kernels/elementwise/map.h"
+#include "kernels/simd/vector_math.h"
+
+#include <fenv.h>
+
+/* Starts the function for one row. The first variant's compilation also defines the map, which lists them all. */
+#ifdef FIRST_VARIANT
+#define MAP(name, element_cost)                                                                                        \
+    map_row_function EACH_VARIANT(name);                                                                               \
+    const map gt__##name##_map = {.variants = {EACH_VARIANT(name)}, .cost = (element_cost)};                           \
+    void VARIANT(name)(const map_row *row)
+#else
+#define MAP(name, element_cost)                                                                                        \
+    map_row_function VARIANT(name);                                                                                    \
+    void VARIANT(name)(const map_row *row)
+#endif
+
+typedef struct {
+    vec x, y, z; /* the inputs; in a map for a unary op's backward, x is the gradient and y what the op saved */
+    vec p, q;    /* the parameters */
+} map_values;
+
+typedef vec map_formula(map_values v);
+
+/* The parameters, and the first element of each input, in every lane. */
+ALWAYS_INLINE map_values first_values(const map_row *row, int inputs) {
+    return (map_values){
+        .x = splat(*(const real *)row->in[0]),
+        .y = splat(inputs > 1 ? *(const real *)row->in[1] : 0),
+        .z = splat(inputs > 2 ? *(const real *)row->in[2] : 0),
+        .p = splat((real)row->parameters.p),
+        .q = splat((real)row->parameters.q),
+    };
+}
+
+/* v with the adjacent inputs' elements from j on. */
+ALWAYS_INLINE map_values values_at(const map_row *row, int inputs, map_values v, int64_t j, int64_t left) {
+    if (row->adjacent[0]) v.x = load((const real *)row->in[0] + j, left);
+    if (inputs > 1 && row->adjacent[1]) v.y = load((const real *)row->in[1] + j, left);
+    if (inputs > 2 && row->adjacent[2]) v.z = load((const real *)row->in[2] + j, left);
+    return v;
+}
+
+ALWAYS_INLINE void map_inputs(const map_row *shared, int inputs, map_formula *formula) {
+    const map_row row = *shared; /* a copy that stores cannot alias */
+    const map_values first = first_values(&row, inputs);
+    real *out = (real *)row.out;
+    const int64_t tail = row.count & (LANES - 1);
+    const int64_t whole = row.count - tail;
+    for (int64_t j = 0; j < whole; j += LANES) {
+        store(out + j, formula(values_at(&row, inputs, first, j, LANES)), LANES);
+    }
+    if (tail) store(out + whole, formula(values_at(&row, inputs, first, whole, tail)), tail);
+}
+
+ALWAYS_INLINE void map_one(const map_row *row, map_formula *formula) { map_inputs(row, 1, formula); }
+ALWAYS_INLINE void map_two(const map_row *row, map_formula *formula) { map_inputs(row, 2, formula); }
+ALWAYS_INLINE void map_three(const map_row *row, map_formula *formula) { map_inputs(row, 3, formula); }
+
+/* For formulas on the C library's vector functions, which can be far off under any other rounding mode. */
+ALWAYS_INLINE void map_rounding_to_nearest(const map_row *row, int inputs, map_formula *formula) {
+    const int callers_mode = fegetround();
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(FE_TONEAREST);
+    map_inputs(row, inputs, formula);
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(callers_mode);
+}
+
+/* For what has no vector form: formula(x, p) of one element at a time, in double. */
+static inline void map_in_doubles(const map_row *row, double (*formula)(double x, double p)) {
+    const real *x = (const real *)row->in[0];
+    for (int64_t j = 0; j < row->count; j++) {
+        ((real *)row->out)[j] = (real)formula((double)x[row->adjacent[0] ? j : 0], row->parameters.p);
+    }
+}
+
+#endif

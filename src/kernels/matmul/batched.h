@@ -1,0 +1,63 @@
+/* Products of batches of matrices. */
+#ifndef GT_KERNELS_MATMUL_BATCHED_H
+#define GT_KERNELS_MATMUL_BATCHED_H
+
+#include "kernels/kernel.h"
+#include "kernels/matrix.h"
+
+/* out [..., m, n] = a [..., m, k] b [..., k, n] + bias [n]. The leading axes of a and b broadcast, and the products are
+ * summed along those that `out` lacks or has once. */
+typedef struct {
+    const tensor *out;
+    const tensor *a, *b;
+    const tensor *bias;              /* optional; only where there are no leading axes */
+    bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
+    bool accumulate;                 /* add to `out`; only without a bias */
+} product_problem;
+FORM(product_problem, out, bias, NO_EFFECT);
+
+/* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
+enum { PRODUCT_DEPTH = 128 };
+
+typedef void product_kernel(gt_context *ctx, const product_problem *p);
+DECLARE_VARIANTS(product_kernel, product);
+
+enum {
+    THIN_SIDE = 2,   /* a result with so few rows or columns is computed in ways that depend on the strides */
+    STRIP_ROWS = 12, /* threads share the result out in strips, which are whole tiles of every variant */
+    STRIP_COLS = 64,
+    BLIS_SIDE = 512, /* up to about 400, BLIS's packing costs more than it gains */
+};
+
+/* Whether a thread's share of this side of the result can be thin. */
+static inline bool may_be_thin(const gt_context *ctx, int64_t side, int64_t strip) {
+    const int64_t least_share = ctx->team.requested > 1 ? (side - 1) % strip + 1 : side;
+    return least_share <= THIN_SIDE;
+}
+
+/* Whether the kernel lays b out by rows as it goes, so that a b which lies so already gives the same bits sooner. */
+static inline bool transposes_b_to_pack(const gt_context *ctx, const product_problem *p) {
+    if (p->out->rank != 2 || p->a->rank != 2 || p->b->rank != 2) return false;
+    const int64_t m = p->out->shape[0];
+    const int64_t n = p->out->shape[1];
+    const int64_t k = p->b->shape[p->transposes_b ? 1 : 0];
+    const bool lies_by_rows = p->b->stride[p->transposes_b ? 0 : 1] == 1;
+    if (lies_by_rows || k < 2 || min64(m, min64(n, k)) >= BLIS_SIDE) return false;
+    return !may_be_thin(ctx, m, STRIP_ROWS) && !may_be_thin(ctx, n, STRIP_COLS);
+}
+
+/* ---- For other kernels; see multiply.h */
+
+enum { PRODUCTS_PER_COST = 5 }; /* multiply-adds that take as long as an element of a simple pass */
+
+/* One product: c [m, n] = a [m, k] b [k, n] + bias [n] */
+typedef struct {
+    int64_t m, n, k;
+    matrix a, b;
+    const void *bias; /* may be NULL */
+    void *c;
+    int64_t c_step;  /* between rows, in elements */
+    bool accumulate; /* add to c */
+} product;
+
+#endif

@@ -1,0 +1,165 @@
+#include "kernels/matmul/thin.h"
+
+#include "kernels/simd/sum.h"
+
+enum {
+    DOTS = LANES < 4 ? LANES : 4, /* that are taken at once */
+    RUN_LENGTH = TERMS_PER_RUN * LANES,
+    ROW_VECTORS = 4,
+    ROW_COLS = ROW_VECTORS * LANES,
+};
+
+/* ---- Dot products, where both operands run along k */
+
+/* One vector x, and `count` others that lie `step` apart. */
+typedef struct {
+    const real *x, *others;
+    int64_t count, step, length;
+    real *out;
+    const real *bias; /* may be NULL */
+    int64_t out_step, bias_step;
+    bool accumulate;
+} dots;
+
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+
+/* The sums of neighbouring lanes: a's in the first half, and b's in the second. */
+ALWAYS_INLINE vec pair_sums(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1); }
+
+/* Lane i becomes the total of sums[i]. */
+ALWAYS_INLINE vec totals_of(const vec sums[DOTS]) {
+    vec totals = pair_sums(sums[0], sums[1]);
+    if (DOTS > 2) totals = pair_sums(totals, pair_sums(sums[DOTS - 2], sums[DOTS - 1]));
+    UNROLLED
+    for (int lanes_each = LANES / DOTS; lanes_each > 1; lanes_each /= 2) {
+        totals = pair_sums(totals, totals);
+    }
+    return totals;
+}
+
+ALWAYS_INLINE void add_to_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t left, vec sums[DOTS]) {
+    const vec factor = load(x + l, left);
+    UNROLLED
+    for (int i = 0; i < DOTS; i++) {
+        sums[i] += factor * load(others[i] + l, left);
+    }
+}
+
+/* Over the elements from `l` to `end` - 1, with a lane for each dot product. */
+ALWAYS_INLINE vec run_of_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t end) {
+    vec sums[DOTS] = {0};
+    for (; l + LANES <= end; l += LANES) {
+        add_to_dots(x, others, l, LANES, sums);
+    }
+    if (l < end) add_to_dots(x, others, l, end - l, sums);
+    return totals_of(sums);
+}
+
+ALWAYS_INLINE vec whole_dots(const real *x, const real *const others[DOTS], int64_t length) {
+    if (length <= RUN_LENGTH) return run_of_dots(x, others, 0, length);
+    wide totals = {0};
+    for (int64_t l = 0; l < length; l += RUN_LENGTH) {
+        settle(&totals, run_of_dots(x, others, l, min64(l + RUN_LENGTH, length)));
+    }
+    return narrowed(&totals);
+}
+
+ALWAYS_INLINE void take_dots(const dots *d) {
+    for (int64_t first = 0; first < d->count; first += DOTS) {
+        const real *others[DOTS]; /* those past the count repeat the last */
+        UNROLLED
+        for (int i = 0; i < DOTS; i++) {
+            others[i] = d->others + min64(first + i, d->count - 1) * d->step;
+        }
+        const vec totals = whole_dots(d->x, others, d->length);
+        UNROLLED
+        for (int i = 0; i < DOTS; i++) {
+            if (first + i == d->count) break;
+            real *out = d->out + (first + i) * d->out_step;
+            real total = totals[i];
+            if (d->bias) total += d->bias[(first + i) * d->bias_step];
+            *out = d->accumulate ? total + *out : total;
+        }
+    }
+}
+
+/* Goes through c by rows or by columns, whichever are fewer. */
+static void multiply_by_dots(const product *p) {
+    const bool by_rows = p->m <= p->n;
+    const matrix few = by_rows ? p->a : transposed(p->b);
+    const matrix many = by_rows ? transposed(p->b) : p->a;
+    for (int64_t line = 0; line < min64(p->m, p->n); line++) {
+        const int64_t row = by_rows ? line : 0;
+        const int64_t col = by_rows ? 0 : line;
+        take_dots(&(dots){
+            .x = submatrix(few, line, 0).data,
+            .others = many.data,
+            .count = max64(p->m, p->n),
+            .step = many.row_step,
+            .length = p->k,
+            .out = (real *)p->c + row * p->c_step + col,
+            .bias = p->bias ? (const real *)p->bias + col : NULL,
+            .out_step = by_rows ? 1 : p->c_step,
+            .bias_step = by_rows ? 1 : 0,
+            .accumulate = p->accumulate,
+        });
+    }
+}
+
+/* ---- Multiples of b's rows */
+
+ALWAYS_INLINE void add_row(const real *row, int vectors, int64_t left, vec *sums) {
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++) {
+        sums[v] += load(row + v * LANES, left);
+    }
+}
+
+/* This many vectors of row i of c from column j on. Only a single one can be short. */
+ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int64_t depth, int vectors, int64_t left) {
+    const real *a = (const real *)p->a.data + i * p->a.row_step;
+    const real *b = (const real *)p->b.data + j;
+    real *c = (real *)p->c + i * p->c_step + j;
+    vec sums[ROW_VECTORS] = {0};
+    if (p->bias) add_row((const real *)p->bias + j, vectors, left, sums);
+    for (int64_t l = 0; l < depth; l++) {
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++) {
+            sums[v] += a[l * p->a.col_step] * load(b + l * p->b.row_step + v * LANES, left);
+        }
+    }
+    if (p->accumulate) add_row(c, vectors, left, sums);
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++) {
+        store(c + v * LANES, sums[v], left);
+    }
+}
+
+ALWAYS_INLINE void multiply_by_rows(const product *p, int64_t depth) {
+    const product own = *p; /* the compiler must assume that a store changes *p */
+    for (int64_t i = 0; i < own.m; i++) {
+        int64_t j = 0;
+        for (; j + ROW_COLS <= own.n; j += ROW_COLS) {
+            combine_rows(&own, i, j, depth, ROW_VECTORS, LANES);
+        }
+        for (; j < own.n; j += LANES) {
+            combine_rows(&own, i, j, depth, 1, own.n - j);
+        }
+    }
+}
+
+/* The vectors that are left over wait for their sums one after another, where a tile would overlap them. */
+static bool is_quick_row(const product *p) { return p->m == 1 && p->k <= PRODUCT_DEPTH && p->n % ROW_COLS <= LANES; }
+
+bool try_multiplying_thin(const product *p) {
+    if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
+        multiply_by_dots(p);
+    } else if (p->k == 1 && p->b.col_step == 1) {
+        multiply_by_rows(p, 1);
+    } else if (is_quick_row(p) && p->b.col_step == 1) {
+        multiply_by_rows(p, p->k);
+    } else {
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,12 @@
+/* Products with a side of 1 or 2, as in learning from one sample at a time. Tiles would spend their time on setting up
+ * or on transposing b. */
+#ifndef GT_KERNELS_MATMUL_THIN_H
+#define GT_KERNELS_MATMUL_THIN_H
+
+#include "kernels/matmul/tile.h"
+
+/* False if the product is not of that kind, and then it does nothing. */
+#define try_multiplying_thin VARIANT(try_multiplying_thin)
+bool try_multiplying_thin(const product *p);
+
+#endif

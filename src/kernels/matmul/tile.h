@@ -1,0 +1,40 @@
+/* Matrix products for other vector kernels. Steps count elements, and no size is 0. */
+#ifndef GT_KERNELS_MATMUL_TILE_H
+#define GT_KERNELS_MATMUL_TILE_H
+
+#include "kernels/matmul/batched.h"
+#include "kernels/simd/vector.h"
+
+/* What lies from element (row, col) on. */
+ALWAYS_INLINE matrix submatrix(matrix a, int64_t row, int64_t col) {
+    a.data = (const real *)a.data + row * a.row_step + col * a.col_step;
+    return a;
+}
+
+/* A product whose b has rows that are padded to whole vectors, and whose a and c are addressed through tables:
+ * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */
+typedef struct {
+    int64_t m, n, k;
+    const real *a, *b;
+    const real *bias; /* [n]; may be NULL */
+    real *c;
+    const int64_t *a_rows, *a_cols, *c_rows;
+    int64_t a_step, b_step, c_step;
+    bool accumulate; /* add to c */
+} panel;
+
+#define multiply_panel VARIANT(multiply_panel)
+void multiply_panel(const panel *p);
+
+/* Any product, with scratch of multiply_scratch(k) bytes. */
+#define multiply VARIANT(multiply)
+#define multiply_scratch VARIANT(multiply_scratch)
+void multiply(const product *p, char *scratch);
+int64_t multiply_scratch(int64_t k);
+
+/* Adds to `total` the partial results that other parts of a job left in layers [layer_count, length]. Unlike the
+ * functions above, which run on the calling thread, this is a job of its own. */
+#define add_layers VARIANT(add_layers)
+void add_layers(gt_context *ctx, real *total, const real *layers, int64_t layer_count, int64_t length);
+
+#endif

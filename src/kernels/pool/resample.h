@@ -1,0 +1,25 @@
+/* Nearest and linear interpolation along one axis, and the adjoint. */
+#ifndef GT_KERNELS_POOL_RESAMPLE_H
+#define GT_KERNELS_POOL_RESAMPLE_H
+
+#include "kernels/kernel.h"
+
+typedef struct {
+    int axis;
+    int64_t in, out; /* its lengths before and after interpolation, which differ; from 1 to 2^31 - 1 */
+    double factor;   /* that `out` was computed from; 0: out / in */
+    bool linear, align_corners;
+    bool adjoint; /* x has length `out`, and the result length `in` */
+} resampling;
+
+typedef struct {
+    const tensor *out;
+    const tensor *x;
+    resampling how;
+} resample_problem;
+FORM(resample_problem, out, x, NO_EFFECT);
+
+typedef void resample_kernel(gt_context *ctx, const resample_problem *p);
+DECLARE_VARIANTS(resample_kernel, resample);
+
+#endif

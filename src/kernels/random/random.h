@@ -1,0 +1,60 @@
+/* Draws from the context's stream. These kernels move it on, unless they fail. */
+#ifndef GT_KERNELS_RANDOM_RANDOM_H
+#define GT_KERNELS_RANDOM_RANDOM_H
+
+#include "kernels/kernel.h"
+
+/* In [low, high); whole numbers for an integer dtype. */
+typedef struct {
+    const tensor *out;
+    double low, high;
+} uniform_problem;
+FORM(uniform_problem, out, out, USES_STREAM);
+
+void gt__draw_uniform(gt_context *ctx, const uniform_problem *p);
+
+typedef struct {
+    const tensor *out;
+    double mean, std;
+} normal_problem;
+FORM(normal_problem, out, out, USES_STREAM);
+
+typedef void normal_kernel(gt_context *ctx, const normal_problem *p);
+DECLARE_VARIANTS(normal_kernel, draw_normal);
+
+typedef struct {
+    const tensor *out; /* I64 [count] */
+} permutation_problem;
+FORM(permutation_problem, out, out, USES_STREAM);
+
+void gt__draw_permutation(gt_context *ctx, const permutation_problem *p);
+
+/* Reports a weight that is negative or not finite, and a row with too few above 0. */
+typedef struct {
+    const tensor *out;     /* I64 [..., draws] */
+    const tensor *weights; /* [..., classes] */
+    bool replacement;
+} multinomial_problem;
+FORM(multinomial_problem, out, weights, USES_STREAM | CHECKS_VALUES);
+
+void gt__draw_multinomial(gt_context *ctx, const multinomial_problem *p);
+
+/* Dropout's mask is U8, with a bit for each element of whole blocks, in an order that only the kernel knows. */
+enum { DROPOUT_BLOCK = 2048 };
+
+static inline int64_t dropout_mask_bytes(int64_t count) { return round_up(count, DROPOUT_BLOCK) / 8; }
+
+/* x times 0 with this probability, and else times 1 / (1 - probability). It has one of the two masks. */
+typedef struct {
+    const tensor *out;
+    const tensor *drawn; /* gets the elements that new draws keep */
+    const tensor *kept;  /* as drawn before */
+    const tensor *x;
+    double probability;
+} dropout_problem;
+FORM(dropout_problem, drawn, x, USES_STREAM);
+
+typedef void dropout_kernel(gt_context *ctx, const dropout_problem *p);
+DECLARE_VARIANTS(dropout_kernel, dropout);
+
+#endif

@@ -1,0 +1,17 @@
+/* Running sums. Floats are summed in doubles, and integers wrap around. */
+#ifndef GT_KERNELS_REDUCE_CUMSUM_H
+#define GT_KERNELS_REDUCE_CUMSUM_H
+
+#include "kernels/kernel.h"
+
+typedef struct {
+    const tensor *out; /* of x's shape; I64 for integers */
+    const tensor *x;
+    int axis;
+    bool reverse; /* from the axis's end */
+} cumsum_problem;
+FORM(cumsum_problem, out, x, NO_EFFECT);
+
+void gt__cumsum(gt_context *ctx, const cumsum_problem *p);
+
+#endif

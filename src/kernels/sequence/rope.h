@@ -1,0 +1,25 @@
+/* Rotary position embedding. */
+#ifndef GT_KERNELS_SEQUENCE_ROPE_H
+#define GT_KERNELS_SEQUENCE_ROPE_H
+
+#include "kernels/kernel.h"
+
+typedef struct {
+    double base;
+    int64_t offset;
+    bool interleaved;
+    bool backwards; /* by the negated angles */
+} rotation;
+
+/* out = x [..., L, E], with pair i of row l turned by the angle (offset + l) * base^(-2 i / E). E is even. */
+typedef struct {
+    const tensor *out;
+    const tensor *x;
+    rotation rotation;
+} rope_problem;
+FORM(rope_problem, out, x, NO_EFFECT);
+
+typedef void rope_kernel(gt_context *ctx, const rope_problem *p);
+DECLARE_VARIANTS(rope_kernel, rope);
+
+#endif

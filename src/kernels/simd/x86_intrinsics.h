@@ -1,0 +1,27 @@
+/* The intrinsics of the instruction set that is being compiled for. */
+#ifndef GT_KERNELS_SIMD_X86_INTRINSICS_H
+#define GT_KERNELS_SIMD_X86_INTRINSICS_H
+
+#ifndef __AVX2__
+#include <emmintrin.h>
+#elif defined(__clang__) || __GNUC__ > 15
+#include <immintrin.h>
+#else
+/* GCC's <immintrin.h> has every extension that there is, and takes longer to read than most kernels take to compile.
+ * Its parts are not a public interface, so only the versions whose parts we know get them, in this order. */
+#define _IMMINTRIN_H_INCLUDED
+#include <smmintrin.h>
+
+#include <avxintrin.h>
+
+#include <avx2intrin.h>
+#include <fmaintrin.h>
+#ifdef __AVX512F__
+#include <avx512fintrin.h>
+
+#include <avx512dqintrin.h>
+#include <avx512vlintrin.h>
+#endif
+#endif
+
+#endif
