@@ -1,11 +1,11 @@
 project('gradtape', 'c',
-  version: '1.1.0',
+  version: '2.0.0',
   meson_version: '>=1.0',
   default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=3', 'optimization=2', 'debug=false'],
 )
 
-# Released structs are frozen, so this never changes.
-soversion = '1'
+# It rises whenever the ABI changes, as when a struct of options grows.
+soversion = '2'
 
 cc = meson.get_compiler('c')
 is_windows = host_machine.system() == 'windows'

@@ -19,7 +19,13 @@ UNKNOWN_TO_CLANG = re.compile(r" -mmem(set|cpy)-strategy=\S+")
 commands = json.loads(UNKNOWN_TO_CLANG.sub("", Path(sys.argv[1], "compile_commands.json").read_text()))
 by_file = {os.path.normpath(Path(entry["directory"], entry["file"])): entry for entry in reversed(commands)}
 # clang-tidy takes the flags of a source that is not in the build from its nearest neighbour.
-OUTSIDE = ["tests/fuzz/*.c", "tests/ops/*/fuzz.c", "tests/platforms/embedding/**/*.c", "tests/platforms/bare/*.c", "tests/platforms/without_f64.c"]
+OUTSIDE = [
+    "tests/fuzz/*.c",
+    "tests/ops/*/fuzz.c",
+    "tests/platforms/embedding/**/*.c",
+    "tests/platforms/bare/*.c",
+    "tests/platforms/without_f64.c",
+]
 OUTSIDE += ["examples/cortex-m4/train.c"]
 sources = [*by_file, *(str(path) for pattern in OUTSIDE for path in Path().glob(pattern))]
 

@@ -44,8 +44,8 @@ static gt_tensor attend(gt_tensor packed, cache *past, int block) {
         part[KEY] = past->keys[block];
         part[VALUE] = past->values[block];
     }
-    const gt_attention_with_options options = {.causal = true, .causal_offset = past ? past->length : 0};
-    return gt_flatten(gt_transpose(gt_attention_with(part[QUERY], part[KEY], part[VALUE], options), 1, 2), 2, 3);
+    const gt_attention_options options = {.causal = true, .causal_offset = past ? past->length : 0};
+    return gt_flatten(gt_transpose(gt_attention(part[QUERY], part[KEY], part[VALUE], options), 1, 2), 2, 3);
 }
 
 /* Logits [batch * time, vocabulary] for tokens [batch, time], which follow those in `past` unless that is NULL. */

@@ -75,30 +75,15 @@ endforeach
 suites = {
   'kernels': 'ops/kernels_test.c',
   'loops': loop_sources,
-  'memory': 'core/memory_test.c',
   'ops': 'ops/ops_test.c',
-  'training': 'train/training_test.c',
-  'gradcheck_kernel': 'gradcheck/gradcheck_kernel_test.c',
-  'gradcheck': 'gradcheck/gradcheck_test.c',
-  'autograd': 'autograd/autograd_test.c',
   'accuracy': 'ops/accuracy_test.c',
-  'replay': ['replay/gradients.c', 'replay/graphs.c', 'replay/limits.c', 'replay/steps.c', 'replay/twins.c'],
-  'replay_ops': ['replay/ops.c', 'replay/twins.c'],
-  'threads': 'core/threads_test.c',
   'formulas': 'ops/formulas_test.c',
   'norm_sweep': 'ops/norms/sweep.c',
-  'buffer': 'core/buffer_test.c',
-  'context': 'core/context_test.c',
-  'handles': 'core/handles_test.c',
-  'tensor': 'core/tensor_test.c',
-  'callbacks': 'core/callbacks_test.c',
-  'version': 'core/version_test.c',
-  'grad_hook': 'autograd/grad_hook_test.c',
-  'optim': 'train/optim_test.c',
-  'params': 'train/params_test.c',
-  'constant': 'train/constant_test.c',
   'random': 'ops/random_test.c',
 }
+foreach folder : ['core', 'train', 'gradcheck', 'autograd', 'replay']
+  subdir(folder)
+endforeach
 foreach family : op_families
   suites += {family: 'ops' / family / 'corners.c'}
 endforeach

@@ -3,7 +3,6 @@
 #define GRADTAPE_ATTENTION_H
 
 #include <gradtape/tensor.h>
-#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
@@ -12,6 +11,12 @@ typedef struct {
     bool causal;    /* query i sees keys 0 to i; may be combined with a mask */
     double scale;   /* 0: 1 / sqrt(E) */
     double dropout; /* the probability of dropping an attention weight, from 0 to 1 */
+    /* With `causal`, query i sees keys 0 to causal_offset + i. For new queries and a cache of keys and values, it is
+     * the number of positions before them. The cache may be longer: what lies past them is hidden. */
+    int64_t causal_offset;
+    /* PyTorch's enable_gqa. The query is [..., H, L, E], and key and value have G heads on that axis, where G divides
+     * H. Head h uses their head h / (H / G). A mask has H heads, or one. */
+    bool grouped;
 } gt_attention_options;
 
 /* softmax(scale * query key^T) value. [..., L, E], [..., S, E] and [..., S, V] give [..., L, V], and the leading axes
@@ -20,35 +25,14 @@ typedef struct {
  * A key that a U8 mask or causality hides is as if absent, also in gradients, whatever it and its value hold. An
  * additive mask hides nothing in that sense: -inf plus NaN is NaN. Scores may exceed the dtype's range.
  *
- * The L x S weights are never stored, except by a backward pass with GT_CREATE_GRAPH. With a mask or dropout, the graph
- * keeps a copy of the mask and of the query, so both may be written to before the backward pass. Dropout draws what
- * gt_dropout would for the weights. */
+ * The L x S weights are never stored, except by a backward pass with GT_CREATE_GRAPH. The graph saves query, key, value
+ * and mask. Dropout draws what gt_dropout would for the weights. */
 GT_API gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor value, gt_attention_options options);
-
-typedef struct {
-    /* As in gt_attention_options */
-    gt_tensor mask;
-    bool causal;
-    double scale;
-    double dropout;
-    /* With `causal`, query i sees keys 0 to causal_offset + i. For new queries and a cache of keys and values, it is
-     * the number of positions before them. The cache may be longer: what lies past them is hidden. */
-    int64_t causal_offset;
-    /* PyTorch's enable_gqa. The query is [..., H, L, E], and key and value have G heads on that axis, where G divides
-     * H. Head h uses their head h / (H / G). A mask has H heads, or one. */
-    bool grouped;
-    gt_reserved reserved;
-} gt_attention_with_options;
-
-/* gt_attention with grouped heads, or for a cache. It copies only a mask that is no larger than query and key together,
- * so no other input may be written to before the backward pass. */
-GT_API gt_tensor gt_attention_with(gt_tensor query, gt_tensor key, gt_tensor value, gt_attention_with_options options);
 
 typedef struct {
     double base;      /* 0: 10000 */
     int64_t offset;   /* the first row's position, such as the number of positions that a cache already holds */
     bool interleaved; /* pair i is elements 2i and 2i + 1; else i and i + E/2, as in Hugging Face's Llama */
-    gt_reserved reserved;
 } gt_rope_options;
 
 /* Rotary position embedding of queries or keys [..., L, E], for an even E. Pair i of row l, (a, b), becomes

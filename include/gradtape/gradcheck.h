@@ -37,7 +37,6 @@ typedef struct {
     int64_t entries, wrong, kinks, unjudged;
     double sensitivity; /* the smallest relative error that would show in a typical entry of the least clear input */
     char text[2048];    /* the summary, then a line for each input, the wrong ones first */
-    gt_reserved reserved;
 } gt_gradcheck_details;
 
 /* ---- Functions of tensors */

@@ -35,7 +35,6 @@ typedef struct {
     bool upper;         /* read a's upper triangle, not its lower one */
     bool right;         /* solve x a = b, for b [..., k, n] */
     bool unitriangular; /* take the diagonal to be 1, without reading it */
-    gt_reserved reserved;
 } gt_triangular_options;
 
 /* gt_solve for a triangular `a`. The entries that it does not read get a gradient of 0. Only a b of shape [n] is a

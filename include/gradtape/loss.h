@@ -3,7 +3,6 @@
 #define GRADTAPE_LOSS_H
 
 #include <gradtape/tensor.h>
-#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
@@ -23,30 +22,22 @@ GT_API gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target);
 GT_API gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels);
 
 typedef struct {
-    bool per_sample;        /* give the [N] losses instead of their mean */
-    gt_dims ignored_labels; /* as GT_DIMS(-100): samples with one of these have loss 0, and do not count in the mean */
+    bool per_sample; /* give the [N] losses instead of their mean */
+    /* Samples with one of these labels have loss 0, and do not count in the mean. Write GT_DIMS(-100), or GT_DIMS(0)
+     * for a padding of 0: a bare {0} is the empty list. */
+    gt_dims ignored_labels;
     double label_smoothing; /* in [0, 1]: the share of the target that is spread evenly over all classes */
-} gt_cross_entropy_options;
-
-GT_API gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options);
-
-/* gt_cross_entropy_options, and the classes' weights. */
-typedef struct {
     gt_tensor weight; /* optional: [C], of the logits' dtype. Each class's term of the loss is multiplied by its own */
-    bool per_sample;
-    gt_dims ignored_labels; /* not with probabilities */
-    double label_smoothing;
-    gt_reserved reserved;
-} gt_class_loss_options;
+} gt_cross_entropy_options;
 
 /* -weight[label] * log_softmax(logits)[label]. As in PyTorch, the mean divides by the sum of the labels' weights, and
  * the weight must not require a gradient. */
-GT_API gt_tensor gt_cross_entropy_weighted(gt_tensor logits, gt_tensor labels, gt_class_loss_options options);
+GT_API gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options);
 
 /* -sum(weight * probabilities * log_softmax(logits)) over the classes, for one-hot or soft targets [N, C] of the
  * logits' dtype. They need not sum to 1. The mean divides by N. The probabilities and the weight get gradients too. */
 GT_API gt_tensor gt_cross_entropy_probabilities(gt_tensor logits, gt_tensor probabilities,
-                                                gt_class_loss_options options);
+                                                gt_cross_entropy_options options);
 
 GT_END_DECLS
 

@@ -30,8 +30,6 @@ typedef struct {
      * a file_prefix of "module." drops that text, and a set_prefix of "encoder." loads one part of a model.
      * `skip` and on_difference use the set's form of a name. NULL is "". */
     const char *file_prefix, *set_prefix;
-
-    gt_reserved reserved;
 } gt_load_options;
 
 /* Saves every tensor under its name. A tied tensor is stored once, and its other names go in the metadata, as

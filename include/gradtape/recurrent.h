@@ -13,7 +13,6 @@
 #define GRADTAPE_RECURRENT_H
 
 #include <gradtape/tensor.h>
-#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
@@ -35,7 +34,6 @@ typedef struct {
 
     bool reverse;     /* runs from each sample's last step to its first; outputs stay in the order of x */
     bool batch_first; /* of x and the output */
-    gt_reserved reserved;
 } gt_recurrent_options;
 
 /* Three views of one tensor. After an error, all are failed tensors. */

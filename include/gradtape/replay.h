@@ -49,7 +49,6 @@ typedef struct {
     int input_count;
     const void *state; /* a plan copies it, with malloc's alignment; holds no handles that the step made */
     size_t state_size;
-    gt_reserved reserved;
 } gt_raw_kernel;
 
 /* Calls kernel->run. If a step is being captured, each replay calls it too, at that place and with that replay's

@@ -6,7 +6,6 @@
 #define GRADTAPE_WINDOW_H
 
 #include <gradtape/tensor.h>
-#include <gradtape/version.h>
 
 GT_BEGIN_DECLS
 
@@ -67,7 +66,6 @@ typedef struct {
     double scale_factor[3]; /* each length is multiplied by its factor, and rounded down */
     gt_interpolate_mode mode;
     bool align_corners; /* for linear only: the first and the last elements of an axis keep their places */
-    gt_reserved reserved;
 } gt_interpolate_options;
 
 /* Resizes each plane. Along an axis, let `step` be 1 / scale_factor, or without one length / size. Then element i of

@@ -3,6 +3,8 @@
 #include "ops/reduce.h"
 #include "ops/slice.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/shape.h>
 #include <limits.h>
 
 void gt__replace_waiting(gt_context *ctx, visit *v, gt_tensor grad) {

@@ -6,6 +6,8 @@
 #include "autograd/pass.h"
 #include "core/leaf.h"
 
+#include <gradtape/autograd.h>
+
 enum { MAX_NESTING = 64 }; /* of passes, which each take some of the stack */
 
 static bool check_flags(gt_context *ctx, unsigned flags) {

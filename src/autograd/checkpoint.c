@@ -2,6 +2,9 @@
 #include "autograd/backward.h"
 #include "kernels/digest.h"
 
+#include <gradtape/autograd.h>
+#include <gradtape/shape.h>
+
 typedef struct {
     gt_function f;
     void *user;

@@ -2,6 +2,8 @@
 #include "autograd/backward.h"
 #include "autograd/walk.h"
 
+#include <gradtape/autograd.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* The first pass takes `output`, with `seed`, back to `inputs`. The second takes those gradients, with `vectors` as

@@ -1,6 +1,8 @@
 /* Adding and removing users' hooks on gradients. pass.c runs them. */
 #include "core/call.h"
 
+#include <gradtape/autograd.h>
+
 static node *hooked_node(gt_context *ctx, gt_tensor t) {
     node *n = value_of(t).node ? value_of(t).node : view_of(t)->leaf;
     if (n) {

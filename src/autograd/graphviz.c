@@ -2,6 +2,8 @@
 #include "autograd/walk.h"
 #include "core/call.h"
 
+#include <gradtape/autograd.h>
+
 /* Within a quoted label, where a backslash starts an escape and an ampersand an entity. */
 static void print_text(FILE *stream, const char *text) {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {

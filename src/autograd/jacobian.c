@@ -5,6 +5,9 @@
 #include "kernels/elementwise/copy.h"
 #include "kernels/inspect.h"
 
+#include <gradtape/autograd.h>
+#include <gradtape/shape.h>
+
 /* Zeros like t, with a 1 at this position if t has any elements. */
 static gt_tensor unit_vector(gt_context *ctx, const tensor *t, int64_t position) {
     const gt_tensor unit = zeros(ctx, t->dtype, t->rank, t->shape);

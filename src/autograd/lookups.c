@@ -5,6 +5,7 @@
 #include "core/make.h"
 #include "kernels/index/index.h"
 
+#include <gradtape/shape.h>
 #include <limits.h>
 
 /* A list is quicker than the whole from this size of table, and while it has at most this part of its rows. */

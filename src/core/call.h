@@ -14,8 +14,6 @@
 
 #include "core/check.h"
 
-#include <gradtape/gradtape.h>
-
 /* An array of tensors, then its length. */
 #define LIST(...) (const gt_tensor[]){__VA_ARGS__}, (int)(sizeof((gt_tensor[]){__VA_ARGS__}) / sizeof(gt_tensor))
 

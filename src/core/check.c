@@ -63,13 +63,6 @@ bool gt__check_range(gt_context *ctx, const char *what, double number, double lo
     return REJECT(ctx, GT_ERROR_ARGUMENT, "%s is %g, but must be finite and in [%g, %g]", what, number, low, high);
 }
 
-bool gt__check_reserved(gt_context *ctx, const gt_reserved *reserved) {
-    static const gt_reserved zeros;
-    if (memcmp(reserved, &zeros, sizeof zeros) == 0) return true;
-    return REJECT(ctx, GT_ERROR_ARGUMENT,
-                  "the options' reserved words are not zero: initialise the struct, or use a newer gradtape");
-}
-
 bool gt__check_stream(gt_context *ctx, FILE *stream) {
     if (fflush(stream) == 0 && !ferror(stream)) return true;
     return REJECT(ctx, GT_ERROR_IO, "cannot write to the stream: %s", strerror(errno));

@@ -26,9 +26,6 @@ bool gt__check_array(gt_context *ctx, bool given, int64_t count, const char *wha
 /* Whether a number is finite and in [low, high]. */
 bool gt__check_range(gt_context *ctx, const char *what, double number, double low, double high);
 
-/* Whether a struct's room for later options is all zero. */
-bool gt__check_reserved(gt_context *ctx, const gt_reserved *reserved);
-
 /* Flushes a user's stream. Whether all could be written. */
 bool gt__check_stream(gt_context *ctx, FILE *stream);
 

@@ -1,6 +1,8 @@
 /* Users' scopes, and the calls that change a handle's lifetime. All of them work while an error stands. */
 #include "core/call.h"
 
+#include <gradtape/scope.h>
+
 bool gt_is_recording(const gt_context *ctx) { return ctx && is_recording(ctx); }
 
 /* The id of a scope that failed to open is 0. */

@@ -269,10 +269,7 @@ static void load_opened(load *l, bool has_optimizer) {
 static gt_load_options read_options(const file *f, const gt_load_options *given) {
     static const gt_load_options strict;
     gt_load_options options = given ? *given : strict;
-    if (memcmp(&options.reserved, &strict.reserved, sizeof strict.reserved) != 0 || options.allow > GT_LOAD_PARTIAL) {
-        gt__file_error(f, GT_ERROR_ARGUMENT,
-                       "the options have unknown flags or reserved words: initialise them, or use a newer gradtape");
-    }
+    if (options.allow > GT_LOAD_PARTIAL) gt__file_error(f, GT_ERROR_ARGUMENT, "the options have unknown flags");
     if (!options.file_prefix) options.file_prefix = "";
     if (!options.set_prefix) options.set_prefix = "";
     return options;

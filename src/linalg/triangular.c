@@ -4,8 +4,6 @@
 
 #include <assert.h>
 #include <gradtape/linalg.h>
-#include <string.h>
-
 enum { DIRECT_ROWS = 16 }; /* systems up to this size are not halved */
 
 /* Row by row: x[i] = (x[i] - sum of a[i][j] x[j] over the rows j that are done) / a[i][i].
@@ -113,9 +111,6 @@ gt_tensor gt__solve_triangle(gt_tensor a, triangle part, gt_tensor columns) {
 gt_tensor gt_solve_triangular(gt_tensor a, gt_tensor b, gt_triangular_options options) {
     gt_context *ctx = context_of_either(a, b);
     if (!gt__check_system(ctx, __func__, a, b)) return failed(ctx);
-    if (memcmp(&options.reserved, &(gt_reserved){{0}}, sizeof options.reserved) != 0) {
-        return gt_fail(ctx, GT_ERROR_ARGUMENT, "%s: options.reserved must be zero", __func__);
-    }
     const gt_scope scope = gt_scope_begin(ctx);
     /* x a = b is a^T x^T = b^T. */
     sides_layout layout = options.right ? SIDES_ROWS : SIDES_COLUMNS;

@@ -4,6 +4,7 @@
 #include "kernels/constants.h"
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
 #include <math.h>
 
 static gt_tensor is_above(gt_tensor x, double bound) { return gt_gt(x, gt_scalar_like(x, bound)); }

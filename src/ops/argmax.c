@@ -2,6 +2,8 @@
 #include "ops/reduce.h"
 #include "ops/reduction.h"
 
+#include <gradtape/reduce.h>
+
 static gt_tensor find(gt_context *ctx, const tensor *t, int axis, bool keepdims, fold_kind kind, bool last_nan) {
     if (!gt__check_has_extreme(ctx, t, length_of(t, axis))) return failed(ctx);
     const reduction r = gt__reduction(t, only_axis(axis), keepdims);

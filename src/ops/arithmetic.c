@@ -5,6 +5,8 @@
 #include "ops/map.h"
 #include "ops/reduce.h"
 
+#include <gradtape/elementwise.h>
+
 /* ---- Sums */
 
 static const binary_op add_op = {

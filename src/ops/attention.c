@@ -6,6 +6,11 @@
 #include "ops/map.h"
 #include "ops/softmax.h"
 
+#include <gradtape/attention.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/layers.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* Both ops save their inputs in their order, and then one more tensor. */
@@ -226,7 +231,7 @@ NEVER_INLINE static bool find_scores(gt_context *ctx, const gt_tensor *x, bool g
         const bool could_group = !grouped && heads_of(t) > 1 && heads_of(q) > heads_of(t);
         return REJECT(ctx, GT_ERROR_SHAPE, "the leading axes of %s, %s and %s do not broadcast%s", SHAPE(q),
                       SHAPE(tensor_of(x[KEY])), SHAPE(tensor_of(x[VALUE])),
-                      could_group ? "; for fewer heads than the query's, use gt_attention_with and .grouped" : "");
+                      could_group ? "; for fewer heads than the query's, set .grouped" : "");
     }
     *scores = of_matrices(batch, rows_of(q), rows_of(tensor_of(x[KEY])));
     return true;
@@ -238,52 +243,20 @@ static bool check_mask_shape(gt_context *ctx, const tensor *mask, const gt_dims 
                   DIMS(scores));
 }
 
-static bool check_options(gt_context *ctx, const gt_attention_with_options *options) {
+static bool check_options(gt_context *ctx, const gt_attention_options *options) {
     if (options->causal_offset != 0 && !options->causal) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "a causal_offset means nothing without .causal = true");
     }
-    return gt__check_range(ctx, "dropout", options->dropout, 0, 1) && gt__check_reserved(ctx, &options->reserved);
+    return gt__check_range(ctx, "dropout", options->dropout, 0, 1);
 }
 
-static attention_settings settings_of(const gt_attention_with_options *options, const tensor *q, const tensor *k) {
+static attention_settings settings_of(const gt_attention_options *options, const tensor *q, const tensor *k) {
     return (attention_settings){
         .scale = options->scale == 0 ? 1 / sqrt((double)max64(cols_of(q), 1)) : options->scale,
         .dropout = options->dropout,
         .causal_offset = max64(-rows_of(q), min64(options->causal_offset, rows_of(k))),
         .causal = options->causal,
     };
-}
-
-/* A copy in which a constant's expanded axes take no memory. */
-static gt_tensor lean_copy(gt_context *ctx, gt_tensor x) {
-    if (!ok(ctx) || is_none(x)) return x;
-    if (is_tracked(x)) return gt_clone(x);
-    const tensor *t = tensor_of(x);
-    gt_tensor distinct = x;
-    for (int axis = 0; axis < t->rank; axis++) {
-        if (t->stride[axis] == 0 && t->shape[axis] > 1) distinct = gt_narrow(distinct, axis, 0, 1);
-    }
-    return gt_expand(gt_clone(distinct), dims_of(t));
-}
-
-/* Backward reads every input again. Since 1.0.0, gt_attention with a mask or dropout lets a program first write to the
- * mask, to the query, and to a key or value that no gradient's formula has as a factor. So those are copied. */
-static void copy_what_may_be_refilled(gt_context *ctx, gt_tensor *x, double dropout) {
-    const bool is_empty = !tensor_of(x[QUERY])->count || !tensor_of(x[KEY])->count || !tensor_of(x[VALUE])->count;
-    if (is_none(x[MASK]) && dropout == 0 && !is_empty) return;
-    const bool key_is_a_factor = is_tracked(x[QUERY]);
-    const bool value_is_a_factor = records(ctx, LIST(x[QUERY], x[KEY], x[MASK]));
-    x[QUERY] = lean_copy(ctx, x[QUERY]);
-    if (!key_is_a_factor) x[KEY] = lean_copy(ctx, x[KEY]);
-    if (!value_is_a_factor) x[VALUE] = lean_copy(ctx, x[VALUE]);
-    x[MASK] = lean_copy(ctx, x[MASK]);
-}
-
-/* Programs refill masks of padding before the backward pass, and those cost little. */
-static void copy_a_small_mask(gt_context *ctx, gt_tensor *x) {
-    if (is_none(x[MASK])) return;
-    const bool is_small = tensor_of(x[MASK])->count <= tensor_of(x[QUERY])->count + tensor_of(x[KEY])->count;
-    if (is_small) x[MASK] = lean_copy(ctx, x[MASK]);
 }
 
 /* [..., heads, rows, cols] as [..., groups, heads / groups, rows, cols]. One head stays one that stands for all. */
@@ -307,10 +280,8 @@ static gt_tensor attend_in_groups(gt_context *ctx, gt_tensor *x, int64_t groups,
     return gt_flatten(attend(ctx, x, settings), -4, -3);
 }
 
-typedef enum { COPIES_A_SMALL_MASK, COPIES_WHAT_MAY_BE_REFILLED } copying;
-
 static gt_tensor attention(gt_context *ctx, gt_tensor query, gt_tensor key, gt_tensor values,
-                           const gt_attention_with_options *options, copying copies) {
+                           const gt_attention_options *options) {
     gt_tensor x[] = {[QUERY] = query, [KEY] = key, [VALUE] = values, [MASK] = options->mask};
     const tensor *q = tensor_of(query);
     const tensor *k = tensor_of(key);
@@ -325,30 +296,11 @@ static gt_tensor attention(gt_context *ctx, gt_tensor query, gt_tensor key, gt_t
     const attention_settings settings = settings_of(options, q, k);
     const tensor *mask = tensor_or_null(x[MASK]);
     if (mask && mask->rank < 2) x[MASK] = gt_reshape(x[MASK], GT_DIMS(1, mask->count));
-    if (records(ctx, x, ATTENTION_INPUTS)) {
-        if (copies == COPIES_A_SMALL_MASK) {
-            copy_a_small_mask(ctx, x);
-        } else {
-            copy_what_may_be_refilled(ctx, x, options->dropout);
-        }
-    }
     return groups > 0 ? attend_in_groups(ctx, x, groups, &settings) : attend(ctx, x, &settings);
 }
 
-gt_tensor gt_attention_with(gt_tensor query, gt_tensor key, gt_tensor values, gt_attention_with_options options) {
-    call c;
-    gt_context *ctx = ENTER(&c, query, key, values);
-    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &options, COPIES_A_SMALL_MASK) : GT_NONE);
-}
-
 gt_tensor gt_attention(gt_tensor query, gt_tensor key, gt_tensor values, gt_attention_options options) {
-    const gt_attention_with_options all = {
-        .mask = options.mask,
-        .causal = options.causal,
-        .scale = options.scale,
-        .dropout = options.dropout,
-    };
     call c;
     gt_context *ctx = ENTER(&c, query, key, values);
-    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &all, COPIES_WHAT_MAY_BE_REFILLED) : GT_NONE);
+    return gt__leave(&c, ok(ctx) ? attention(ctx, query, key, values, &options) : GT_NONE);
 }

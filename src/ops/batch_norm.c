@@ -1,7 +1,10 @@
 /* Batch norm. In training it is one more of norm.c's, which also moves the running statistics. */
 #include "ops/norm.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/norm.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
 
 enum { RUNNING_MEAN = NORM_INPUTS, RUNNING_VARIANCE, BATCH_INPUTS };
 enum { SAVED_MEAN = SAVED_MOMENTS + 1, SAVED_VARIANCE };
@@ -93,9 +96,7 @@ static const op_definition evaluation_op = {
     .fused = evaluation_fused,
 };
 
-static gt_tensor clone_or_none(gt_tensor t) { return is_none(t) ? GT_NONE : gt_clone(t); }
-
-/* It saves copies, so the graph stays valid when training moves the statistics, or any other input is written to. */
+/* It saves copies of the statistics, as the same layer's next call in training moves them. */
 static gt_tensor evaluate(gt_context *ctx, const gt_tensor *inputs, const norm_state *state) {
     if (!ok(ctx)) return failed(ctx);
     const bool saves = records(ctx, inputs, BATCH_INPUTS);
@@ -103,15 +104,14 @@ static gt_tensor evaluate(gt_context *ctx, const gt_tensor *inputs, const norm_s
     const norm_results results = gt__solve_norm(ctx, inputs, &problem, saves);
     if (!saves) return results.y;
     const bool reads_x = is_tracked(inputs[NORM_WEIGHT]) || is_tracked(inputs[RUNNING_VARIANCE]);
-    const gt_tensor x = reads_x ? gt_clone(inputs[NORM_X]) : GT_NONE;
-    const gt_tensor weight = clone_or_none(inputs[NORM_WEIGHT]);
+    const gt_tensor x = reads_x ? inputs[NORM_X] : GT_NONE;
     const gt_tensor mean = reads_x ? gt_clone(inputs[RUNNING_MEAN]) : GT_NONE;
     const gt_tensor variance = gt_clone(inputs[RUNNING_VARIANCE]);
     const op_record record = {
         .op = &evaluation_op,
         .inputs = inputs,
         .input_count = BATCH_INPUTS,
-        SAVED(x, weight, results.moments, mean, variance),
+        SAVED(x, inputs[NORM_WEIGHT], results.moments, mean, variance),
         STATE(*state),
     };
     return gt__record(ctx, results.y, &record);

@@ -4,6 +4,8 @@
 #include "ops/map.h"
 #include "ops/reduce.h"
 
+#include <gradtape/shape.h>
+
 enum {
     SLAB_PER_THREAD = 1 << 16, /* elements */
     LEAST_REPEATS = 4,         /* of an operand. With fewer, its totals would take more memory than slabs save */

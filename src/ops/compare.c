@@ -4,6 +4,8 @@
 #include "kernels/elementwise/integers.h"
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
+
 typedef struct {
     const map *of_reals, *of_integers;
     bool mirrored; /* a > b is b < a */

@@ -1,6 +1,8 @@
 /* Copies that keep their history. */
 #include "core/record.h"
 
+#include <gradtape/shape.h>
+
 static const op_definition clone_op = {.name = "gt_clone", .traits = OP_PASSES_GRADIENT};
 
 static gt_tensor clone(gt_context *ctx, gt_tensor x) {

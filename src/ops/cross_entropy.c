@@ -3,7 +3,9 @@
 #include "ops/map.h"
 #include "ops/softmax.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/loss.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* A node's inputs. It saves the same, with log_softmax(logits) in place of the logits, and then the mean's share.
@@ -99,7 +101,7 @@ static const op_definition cross_entropy_op = {
 /* ---- Forward */
 
 static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targets,
-                               const gt_class_loss_options *options) {
+                               const gt_cross_entropy_options *options) {
     const tensor *x = tensor_of(logits);
     const gt_tensor weights = options->weight;
     const double smoothing = options->label_smoothing;
@@ -123,11 +125,10 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targ
     return gt__record(ctx, loss, &record);
 }
 
-static bool check_logits_and_options(gt_context *ctx, const tensor *x, const gt_class_loss_options *options) {
+static bool check_logits_and_options(gt_context *ctx, const tensor *x, const gt_cross_entropy_options *options) {
     if (!gt__check_real(ctx, x->dtype)) return false;
     if (x->rank != 2) return REJECT(ctx, GT_ERROR_SHAPE, "takes logits [N, C], not %s", SHAPE(x));
-    return gt__check_reserved(ctx, &options->reserved) &&
-           check_parameter(ctx, options->weight, x, 1, x->shape + 1, "the weight") &&
+    return check_parameter(ctx, options->weight, x, 1, x->shape + 1, "the weight") &&
            gt__check_dims(ctx, &options->ignored_labels, "ignored_labels") &&
            gt__check_range(ctx, "label_smoothing", options->label_smoothing, 0, 1);
 }
@@ -142,7 +143,8 @@ static bool check_labels(gt_context *ctx, const tensor *labels, const tensor *x)
                   is_one_hot ? "" : ", and gt_cast converts the numbers of classes");
 }
 
-static gt_tensor of_labels(gt_context *ctx, gt_tensor logits, gt_tensor labels, const gt_class_loss_options *options) {
+static gt_tensor of_labels(gt_context *ctx, gt_tensor logits, gt_tensor labels,
+                           const gt_cross_entropy_options *options) {
     const tensor *x = tensor_of(logits);
     if (!check_logits_and_options(ctx, x, options) || !check_labels(ctx, tensor_of(labels), x)) return failed(ctx);
     if (records(ctx, &options->weight, 1)) {
@@ -162,37 +164,26 @@ static gt_tensor of_labels(gt_context *ctx, gt_tensor logits, gt_tensor labels, 
 }
 
 gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels) {
-    static const gt_class_loss_options defaults = {0};
+    static const gt_cross_entropy_options defaults = {0};
     call c;
     gt_context *ctx = ENTER(&c, logits, labels);
     return gt__leave(&c, ok(ctx) ? of_labels(ctx, logits, labels, &defaults) : GT_NONE);
 }
 
 gt_tensor gt_cross_entropy_with(gt_tensor logits, gt_tensor labels, gt_cross_entropy_options options) {
-    const gt_class_loss_options unweighted = {
-        .per_sample = options.per_sample,
-        .ignored_labels = options.ignored_labels,
-        .label_smoothing = options.label_smoothing,
-    };
-    call c;
-    gt_context *ctx = ENTER(&c, logits, labels);
-    return gt__leave(&c, ok(ctx) ? of_labels(ctx, logits, labels, &unweighted) : GT_NONE);
-}
-
-gt_tensor gt_cross_entropy_weighted(gt_tensor logits, gt_tensor labels, gt_class_loss_options options) {
     call c;
     gt_context *ctx = ENTER(&c, logits, labels);
     return gt__leave(&c, ok(ctx) ? of_labels(ctx, logits, labels, &options) : GT_NONE);
 }
 
 static gt_tensor of_probabilities(gt_context *ctx, gt_tensor logits, gt_tensor probabilities,
-                                  const gt_class_loss_options *options) {
+                                  const gt_cross_entropy_options *options) {
     const tensor *x = tensor_of(logits);
     const tensor *q = tensor_of(probabilities);
     if (!check_logits_and_options(ctx, x, options)) return failed(ctx);
     if (q->rank == 1) {
-        return FAIL(ctx, GT_ERROR_SHAPE, "takes probabilities %s, not %s; gt_cross_entropy_weighted takes labels",
-                    SHAPE(x), SHAPE(q));
+        return FAIL(ctx, GT_ERROR_SHAPE, "takes probabilities %s, not %s; gt_cross_entropy_with takes labels", SHAPE(x),
+                    SHAPE(q));
     }
     if (!gt__check_like(ctx, q, x->dtype, x->rank, x->shape, "the target")) return failed(ctx);
     if (options->ignored_labels.count > 0) {
@@ -201,7 +192,7 @@ static gt_tensor of_probabilities(gt_context *ctx, gt_tensor logits, gt_tensor p
     return cross_entropy(ctx, logits, probabilities, options);
 }
 
-gt_tensor gt_cross_entropy_probabilities(gt_tensor logits, gt_tensor probabilities, gt_class_loss_options options) {
+gt_tensor gt_cross_entropy_probabilities(gt_tensor logits, gt_tensor probabilities, gt_cross_entropy_options options) {
     call c;
     gt_context *ctx = ENTER(&c, logits, probabilities);
     return gt__leave(&c, ok(ctx) ? of_probabilities(ctx, logits, probabilities, &options) : GT_NONE);

@@ -3,6 +3,8 @@
 
 #include "core/record.h"
 
+#include <gradtape/reduce.h>
+
 typedef struct {
     int axis;
     bool reverse;

@@ -3,6 +3,9 @@
 #include "kernels/elementwise/copy.h"
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/shape.h>
+
 /* ---- Diagonals */
 
 typedef struct {

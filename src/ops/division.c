@@ -3,6 +3,8 @@
 
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
+
 static const binary_op floor_divide_op = {
     .op = {.name = "gt_floor_divide", .closure = gt__flat_closure},
     .forward = &gt__floor_divide_map,

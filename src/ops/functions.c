@@ -6,6 +6,8 @@
 #include "kernels/elementwise/integers.h"
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* ---- Signs and whole numbers */

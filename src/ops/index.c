@@ -3,6 +3,10 @@
 
 #include "kernels/index/index.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/index.h>
+#include <gradtape/shape.h>
+
 /* The index is args->saved[0]. */
 typedef struct {
     gt_dims input; /* its shape */

@@ -2,7 +2,8 @@
 #include "kernels/pool/resample.h"
 #include "ops/window.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/shape.h>
+#include <gradtape/window.h>
 #include <math.h>
 
 static gt_tensor resample(gt_context *ctx, gt_tensor x, const resampling *how);
@@ -90,8 +91,8 @@ static gt_tensor interpolate(gt_context *ctx, gt_tensor x, const gt_interpolate_
     const int rank = spatial_rank(t);
     double factors[PLANE_RANK] = {0};
     int64_t extents[PLANE_RANK];
-    if (!gt__check_reserved(ctx, &options->reserved) || !check_mode(ctx, options) || !gt__check_planes(ctx, t) ||
-        !read_target(ctx, t, options, factors, extents) || !gt__check_plane(ctx, rank, extents))
+    if (!check_mode(ctx, options) || !gt__check_planes(ctx, t) || !read_target(ctx, t, options, factors, extents) ||
+        !gt__check_plane(ctx, rank, extents))
         return failed(ctx);
     resampling steps[PLANE_RANK];
     for (int i = 0; i < rank; i++) {

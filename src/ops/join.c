@@ -3,6 +3,7 @@
 #include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
+#include <gradtape/shape.h>
 #include <limits.h>
 
 static void join_closure(const closure_args *args, gt_tensor *grads) {

@@ -3,7 +3,9 @@
 #include "ops/map.h"
 #include "ops/softmax.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* What is saved. The peak and the sum are constants, and keep the reduced axes with length 1. */

@@ -3,7 +3,8 @@
 
 #include "ops/map.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/loss.h>
 #include <math.h>
 
 enum { PREDICTION, TARGET };
@@ -13,7 +14,6 @@ typedef struct {
     op_definition op;
     pointwise_loss kind;
     const map *gradient;
-    bool saves_copies; /* so that its inputs may be written to before the backward pass */
 } loss_op;
 
 /* The gradient of each term. */
@@ -43,12 +43,10 @@ static gt_tensor mean_loss(gt_context *ctx, const loss_op *op, gt_tensor predict
           });
     if (!records(ctx, LIST(prediction, target))) return loss;
     const map_parameters parameters = {.p = 1 / (double)max64(x->count, 1), .q = delta};
-    const gt_tensor saved_prediction = op->saves_copies ? gt_clone(prediction) : prediction;
-    const gt_tensor saved_target = op->saves_copies ? gt_clone(target) : target;
     const op_record record = {
         .op = &op->op,
         INPUTS(prediction, target),
-        SAVED(saved_prediction, saved_target),
+        SAVED(prediction, target),
         STATE(parameters),
     };
     return gt__record(ctx, loss, &record);
@@ -138,7 +136,6 @@ static const loss_op bce_op = {
     .op = {.name = "gt_bce_with_logits", .closure = bce_closure, .fused = bce_fused},
     .kind = BINARY_CROSS_ENTROPY,
     .gradient = &gt__bce_gradient_map,
-    .saves_copies = true,
 };
 
 gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target) {

@@ -2,6 +2,8 @@
 
 #include "kernels/elementwise/run_map.h"
 
+#include <gradtape/shape.h>
+
 /* A new tensor of the shape that the inputs broadcast to. */
 NEVER_INLINE static gt_tensor new_broadcast(gt_context *ctx, gt_dtype dtype, const gt_tensor *inputs, int count) {
     gt_dims shape = dims_of(tensor_of(inputs[0]));

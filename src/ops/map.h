@@ -5,6 +5,8 @@
 #include "core/record.h"
 #include "kernels/elementwise/map.h"
 
+#include <gradtape/elementwise.h>
+
 /* ---- Maps of live handles. They are not recorded, and do nothing while an error stands. */
 
 /* Broadcasts the inputs, or reports that they do not, and gives a new tensor of `dtype`. It checks no dtypes. */

@@ -3,6 +3,9 @@
 #include "kernels/batch.h"
 #include "kernels/matmul/batched.h"
 
+#include <gradtape/layers.h>
+#include <gradtape/shape.h>
+
 /* ---- The op */
 
 /* An operand, and whether the product takes its transpose. */

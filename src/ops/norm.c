@@ -2,7 +2,10 @@
  * kernels/norm/norm.h has the formula, and the shape of four axes that all of them see x in. */
 #include "ops/norm.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/norm.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 enum { SAMPLES, GROUPS, CHANNELS, PLANE, PLANNED_RANK };

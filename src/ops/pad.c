@@ -2,6 +2,8 @@
 #include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
+#include <gradtape/shape.h>
+
 /* The amounts along each axis of the tensor; a negative one crops. */
 typedef struct {
     gt_dims before, after;

@@ -4,7 +4,9 @@
 #include "ops/reduce.h"
 #include "ops/window.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/index.h>
+#include <gradtape/shape.h>
+#include <gradtape/window.h>
 #include <string.h>
 
 static gt_dims with_planes(const tensor *x, const int64_t *extents) {

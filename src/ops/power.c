@@ -4,6 +4,8 @@
 #include "kernels/elementwise/arithmetic.h"
 #include "ops/map.h"
 
+#include <gradtape/elementwise.h>
+
 static void sqrt_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor y = args->saved[0];
     grads[0] = gt_div(args->grad, gt_scale(y, 2));

@@ -1,6 +1,9 @@
 /* The product of elements. Each one's gradient is the product of the others, which is exact with zeros. */
 #include "ops/reduction.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/shape.h>
+
 static void prod_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
     const reduction *r = args->state;
@@ -59,7 +62,5 @@ static const op_definition prod_op = {.name = "gt_reduce", .closure = prod_closu
 
 gt_tensor gt__multiply_out(gt_context *ctx, gt_tensor x, const reduction *r) {
     const gt_tensor result = gt__folded(ctx, x, r, FOLD_TO_PRODUCT);
-    if (!records(ctx, &x, 1)) return result;
-    const gt_tensor copy = gt_clone(x); /* so that x may be written to before the backward pass */
-    return gt__record(ctx, result, &(op_record){.op = &prod_op, INPUTS(x), SAVED(copy), STATE(*r)});
+    return gt__record(ctx, result, &(op_record){.op = &prod_op, INPUTS(x), SAVED(x), STATE(*r)});
 }

@@ -4,6 +4,9 @@
 #include "core/record.h"
 
 #include <float.h>
+#include <gradtape/layers.h>
+#include <gradtape/random.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 /* Whether a parameter is at least `low`, and within the dtype's range. */

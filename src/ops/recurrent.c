@@ -4,6 +4,11 @@
 
 #include "ops/map.h"
 
+#include <gradtape/layers.h>
+#include <gradtape/recurrent.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
+
 /* ---- The op */
 
 /* [steps, batch, n] as [steps * batch, n]. */
@@ -116,7 +121,7 @@ static bool check_weights(gt_context *ctx, const gt_tensor *x, cell_kind cell) {
 }
 
 static bool check_options(gt_context *ctx, const gt_tensor *x, const gt_recurrent_options *options, cell_kind cell) {
-    if (!gt__check_reserved(ctx, &options->reserved) || !gt__check_optional(ctx, options->lengths)) return false;
+    if (!gt__check_optional(ctx, options->lengths)) return false;
     if (cell == GRU_CELL && !is_none(options->c0)) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "a GRU has no cell state, so c0 must be GT_NONE");
     }

@@ -1,6 +1,10 @@
 /* An LSTM or a GRU in ordinary ops, a step at a time, for derivatives of higher order. */
 #include "ops/recurrent.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/layers.h>
+#include <gradtape/shape.h>
+
 gt_tensor gt__within_lengths(gt_context *ctx, gt_tensor lengths, int64_t steps) {
     const gt_tensor step = gt_reshape(gt_arange(ctx, GT_I64, 0, (double)steps, 1), GT_DIMS(steps, 1, 1));
     return gt_lt(step, gt_unsqueeze(lengths, 1));

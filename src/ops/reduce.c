@@ -6,6 +6,10 @@
 #include "ops/reduction.h"
 #include "ops/softmax.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
+
 reduction gt__reduction(const tensor *t, axis_set axes, bool keepdims) {
     reduction r = {.input = dims_of(t), .axes = axes, .divisor = 1, .factor = 1};
     for (int axis = 0; axis < t->rank; axis++) {

@@ -5,6 +5,9 @@
 #include "core/record.h"
 #include "kernels/reduce/fold.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/shape.h>
+
 /* result = fold(x) / divisor * factor. It is also the state of their nodes. */
 typedef struct {
     gt_dims input, result; /* shapes */

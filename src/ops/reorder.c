@@ -1,6 +1,8 @@
 /* Copies that put the entries of axes in another order. */
 #include "ops/slice.h"
 
+#include <gradtape/shape.h>
+
 static void flip_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gt_flip(args->grad, *(const gt_dims *)args->state);
 }

@@ -2,6 +2,8 @@
 #include "kernels/elementwise/copy.h"
 #include "ops/slice.h"
 
+#include <gradtape/shape.h>
+
 enum { WHOLE, SOURCE };
 
 static gt_tensor replace(gt_context *ctx, gt_tensor x, gt_tensor source, const slice *part);

@@ -4,6 +4,7 @@
 #include "core/record.h"
 
 #include <float.h>
+#include <gradtape/attention.h>
 
 #define USUAL_BASE 10000.0
 #define LARGEST_OFFSET 0x1p52 /* so that positions are exact as doubles */
@@ -32,8 +33,7 @@ static gt_tensor rope(gt_context *ctx, gt_tensor x, const gt_rope_options *optio
         return FAIL(ctx, GT_ERROR_SHAPE, "takes [..., L, E] with an even E, not %s", SHAPE(t));
     }
     if (!gt__check_range(ctx, "base", options->base, 0, DBL_MAX) ||
-        !gt__check_range(ctx, "offset", (double)options->offset, -LARGEST_OFFSET, LARGEST_OFFSET) ||
-        !gt__check_reserved(ctx, &options->reserved)) {
+        !gt__check_range(ctx, "offset", (double)options->offset, -LARGEST_OFFSET, LARGEST_OFFSET)) {
         return failed(ctx);
     }
     const rotation by = {

@@ -1,6 +1,8 @@
 /* Views that show part of one axis. */
 #include "ops/slice.h"
 
+#include <gradtape/shape.h>
+
 /* The shape and strides of a slice. Returns how many elements after t's first one it starts. */
 ALWAYS_INLINE int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
     INVARIANT(part->length >= 0 && (!part->squeezed || part->length == 1));

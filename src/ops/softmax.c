@@ -1,7 +1,10 @@
 /* Softmax and its logarithm. Each saves its result. */
 #include "ops/softmax.h"
 
-#include <gradtape/gradtape.h>
+#include <gradtape/elementwise.h>
+#include <gradtape/norm.h>
+#include <gradtape/reduce.h>
+#include <gradtape/shape.h>
 
 typedef struct {
     softmax_form form;

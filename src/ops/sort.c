@@ -3,6 +3,8 @@
 
 #include "ops/index.h"
 
+#include <gradtape/index.h>
+
 enum { VALUES, POSITIONS, OUTPUTS };
 
 /* The first k along an axis; all of them for a NULL k. */

@@ -1,14 +1,21 @@
 /* The variance. Its gradient is 2 (x - mean) / divisor. A mean is rounded to the size of x, which may be far more than
- * x's spread, so the mean is taken off twice: the second time from what the first has left.
- * That remainder is what a node saves, so x may be written to before the backward pass. */
+ * x's spread, so the mean is taken off twice: the second time from what the first has left. */
 #include "kernels/reduce/fold_maps.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 #include "ops/reduction.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/reduce.h>
+
 static gt_tensor mean_of(gt_context *ctx, gt_tensor x, const reduction *r) {
     const gt_dims shape = kept_shape(r);
     return gt__sum_over(ctx, x, r->axes, (double)terms_of(r), shape.count, shape.at);
+}
+
+static gt_tensor rough_deviations(const closure_args *args) {
+    const gt_tensor x = args->saved[0];
+    return gt_sub(x, mean_of(args->ctx, gt_detach(x), args->state));
 }
 
 static gt_tensor slope_of(const closure_args *args) {
@@ -17,14 +24,14 @@ static gt_tensor slope_of(const closure_args *args) {
 }
 
 static void variance_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor rough = args->saved[0];
+    const gt_tensor rough = rough_deviations(args);
     const gt_tensor deviations = gt_sub(rough, mean_of(args->ctx, rough, args->state));
     grads[0] = gt_mul(deviations, slope_of(args));
 }
 
 static void variance_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
-    const gt_tensor rough = args->saved[0];
+    const gt_tensor rough = rough_deviations(args);
     const gt_tensor rest = mean_of(ctx, rough, args->state);
     grads[0] = apply_map(ctx, &gt__difference_times_map, LIST(rough, rest, slope_of(args)), NO_PARAMETERS);
 }
@@ -38,9 +45,7 @@ static gt_tensor variance(gt_context *ctx, gt_tensor x, const gt_dims *given_axe
     reduction r = gt__reduction(t, axes, keepdims);
     r.divisor = fmax((double)terms_of(&r) - correction, 0);
     const gt_tensor result = gt__folded(ctx, x, &r, FOLD_TO_DEVIATIONS);
-    if (!records(ctx, &x, 1)) return result;
-    const gt_tensor rough = gt_sub(x, mean_of(ctx, gt_detach(x), &r));
-    return gt__record(ctx, result, &(op_record){.op = &variance_op, INPUTS(x), SAVED(rough), STATE(r)});
+    return gt__record(ctx, result, &(op_record){.op = &variance_op, INPUTS(x), SAVED(x), STATE(r)});
 }
 
 gt_tensor gt_var(gt_tensor x, gt_dims axes, bool keepdims, double correction) {

@@ -2,6 +2,8 @@
 #include "core/record.h"
 #include "kernels/elementwise/copy.h"
 
+#include <gradtape/shape.h>
+
 static gt_tensor view_as(gt_context *ctx, gt_tensor x, const layout *l) {
     return gt__view(ctx, view_of(x), l->rank, l->shape, l->stride, 0);
 }

@@ -3,6 +3,7 @@
 #include "replay/leaves.h"
 #include "replay/place.h"
 
+#include <gradtape/replay.h>
 #include <string.h>
 
 enum { REMEMBERED_KINDS = 32, MOST_WAITING_ROWS = 20 }; /* the rows' action fits an arena's smallest chunk */

@@ -1,6 +1,8 @@
 /* From a step to a plan. */
 #include "replay/leaves.h"
 
+#include <gradtape/replay.h>
+
 static bool check_may_capture(gt_context *ctx, void (*step)(void *user)) {
     if (!ok(ctx) || !gt__check_pointer(ctx, step, "the step")) return false;
     if (!ctx->observer && ctx->tape.passes == 0 && ctx->tape.fence == 0) return true;

@@ -5,6 +5,7 @@
 #include "kernels/elementwise/copy.h"
 #include "kernels/index/index.h"
 
+#include <gradtape/replay.h>
 #include <string.h>
 
 /* ---- The gradients that a step finds */

@@ -7,6 +7,8 @@
 
 #include "replay/plan.h"
 
+#include <gradtape/replay.h>
+
 /* What the step does with the gradient that a leaf has when it starts. */
 typedef enum {
     LEAVES_IT,

@@ -5,6 +5,8 @@
 #include "core/leaf.h"
 #include "core/make.h"
 
+#include <gradtape/replay.h>
+
 typedef struct watched_node {
     node_facts facts;
     bool is_set; /* the step has frozen or thawed it */

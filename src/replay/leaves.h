@@ -5,6 +5,8 @@
 
 #include "replay/gradients.h"
 
+#include <gradtape/replay.h>
+
 /* ---- While the step runs; see base/observer.h */
 
 void gt__node_is_used(gt_context *ctx, node *n, node_event event);

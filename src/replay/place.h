@@ -5,6 +5,8 @@
 
 #include "replay/plan.h"
 
+#include <gradtape/replay.h>
+
 /* A block costs two actions, which only buffers up to this size would notice. */
 enum { SMALLEST_SLOT = 8, SLOT_SIZES = 6, LARGEST_SLOT = SMALLEST_SLOT << (SLOT_SIZES - 1), SPARE_BLOCKS = 16 };
 

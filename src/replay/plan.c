@@ -4,6 +4,8 @@
 #include "kernels/elementwise/copy.h"
 #include "replay/gradients.h"
 
+#include <gradtape/replay.h>
+
 /* ---- Blocks */
 
 static void move_block(block *b, const tensor *to) {

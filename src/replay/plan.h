@@ -8,6 +8,8 @@
 
 #include "replay/recording.h"
 
+#include <gradtape/replay.h>
+
 /* Its problem follows it. */
 typedef struct action {
     any_kernel *run;

@@ -2,6 +2,7 @@
 #include "core/make.h"
 #include "replay/recording.h"
 
+#include <gradtape/replay.h>
 #include <limits.h>
 #include <string.h>
 
@@ -62,7 +63,7 @@ static void record(gt_context *ctx, const gt_raw_kernel *k) {
 }
 
 static bool check_kernel(gt_context *ctx, const gt_raw_kernel *k) {
-    if (!gt__check_pointer(ctx, k, "the kernel") || !gt__check_reserved(ctx, &k->reserved)) return false;
+    if (!gt__check_pointer(ctx, k, "the kernel")) return false;
     if (k->state_size > MAX_STATE_SIZE || (int64_t)k->output_count + k->input_count > MAX_TENSORS) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "takes at most 2^20 tensors, and a state of 2^30 bytes");
     }

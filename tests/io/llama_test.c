@@ -44,12 +44,12 @@ typedef struct {
 
 static gt_tensor attend(gt_tensor x, cache *past) {
     const gt_rope_options rope = {.base = 500, .offset = past->length};
-    const gt_attention_with_options options = {.causal = true, .causal_offset = past->length, .grouped = true};
+    const gt_attention_options options = {.causal = true, .causal_offset = past->length, .grouped = true};
     const gt_tensor queries = gt_rope(heads(x, "self_attn.q_proj"), rope);
     past->keys = gt_cat(TENSORS(past->keys, gt_rope(heads(x, "self_attn.k_proj"), rope)), 2);
     past->values = gt_cat(TENSORS(past->values, heads(x, "self_attn.v_proj")), 2);
     past->length += gt_size(x, 1);
-    const gt_tensor attended = gt_attention_with(queries, past->keys, past->values, options);
+    const gt_tensor attended = gt_attention(queries, past->keys, past->values, options);
     return linear(gt_flatten(gt_transpose(attended, 1, 2), 2, 3), "self_attn.o_proj");
 }
 

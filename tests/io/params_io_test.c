@@ -173,7 +173,6 @@ TEST(misuse) {
     ck_assert(gt_save_params(PATH, NULL) == GT_ERROR_ARGUMENT && gt_load_params(PATH, NULL, NULL) == GT_ERROR_ARGUMENT);
     gt_save_params(PATH, classifier(3));
     expect_error(load(params, (gt_load_options){.allow = 8}), GT_ERROR_ARGUMENT, "unknown flags");
-    expect_error(load(params, (gt_load_options){.reserved = {{1}}}), GT_ERROR_ARGUMENT, "reserved words");
 
     gt_context *other = gt_context_new(NULL);
     const gt_tensor foreign = gt_require_grad(gt_full(other, GT_F32, GT_NO_DIMS, 0));

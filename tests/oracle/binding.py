@@ -21,35 +21,27 @@ Scope = struct("gt_scope", ctx=C.c_void_p, id=C.c_uint64)
 Options = struct("gt_options", threads=C.c_int, seed=C.c_uint64, memory_limit=C.c_size_t, hooks=C.c_void_p * 5)
 Window = struct("gt_window", size=Dims, stride=Dims, padding=Dims, dilation=Dims, ceil_mode=C.c_bool)
 Conv = struct("gt_conv_options", stride=Dims, padding=Dims, dilation=Dims, groups=C.c_int64)
-Attention = struct("gt_attention_options", mask=Tensor, causal=C.c_bool, scale=C.c_double, dropout=C.c_double)
-CrossEntropy = struct("gt_cross_entropy_options", per_sample=C.c_bool, ignored=Dims, smoothing=C.c_double)
-ClassLoss = struct(
-    "gt_class_loss_options",
-    weight=Tensor,
-    per_sample=C.c_bool,
-    ignored=Dims,
-    smoothing=C.c_double,
-    reserved=C.c_uint64 * 8,
+Attention = struct(
+    "gt_attention_options",
+    mask=Tensor,
+    causal=C.c_bool,
+    scale=C.c_double,
+    dropout=C.c_double,
+    causal_offset=C.c_int64,
+    grouped=C.c_bool,
 )
-Triangular = struct(
-    "gt_triangular_options", upper=C.c_bool, right=C.c_bool, unitriangular=C.c_bool, reserved=C.c_uint64 * 8
+CrossEntropy = struct(
+    "gt_cross_entropy_options", per_sample=C.c_bool, ignored=Dims, smoothing=C.c_double, weight=Tensor
 )
+Triangular = struct("gt_triangular_options", upper=C.c_bool, right=C.c_bool, unitriangular=C.c_bool)
 Interpolate = struct(
     "gt_interpolate_options",
     size=Dims,
     scale_factor=C.c_double * 3,
     mode=C.c_int,
     align_corners=C.c_bool,
-    reserved=C.c_uint64 * 8,
 )
-AttentionWith = struct(
-    "gt_attention_with_options",
-    **dict(Attention._fields_),
-    causal_offset=C.c_int64,
-    grouped=C.c_bool,
-    reserved=C.c_uint64 * 8,
-)
-Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool, reserved=C.c_uint64 * 8)
+Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool)
 RecurrentWeights = struct("gt_recurrent_weights", weight_ih=Tensor, weight_hh=Tensor, bias_ih=Tensor, bias_hh=Tensor)
 RecurrentOptions = struct(
     "gt_recurrent_options",
@@ -58,14 +50,12 @@ RecurrentOptions = struct(
     lengths=Tensor,
     reverse=C.c_bool,
     batch_first=C.c_bool,
-    reserved=C.c_uint64 * 8,
 )
 RecurrentResult = struct("gt_recurrent_result", output=Tensor, h=Tensor, c=Tensor)
 ALL_AXES = Dims(count=-1)
 
-TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, ClassLoss, Triangular)}
+TYPES = {s.__name__: s for s in (Tensor, Dims, Scope, Window, Conv, Attention, CrossEntropy, Triangular, Rope)}
 TYPES |= {Interpolate.__name__: Interpolate}
-TYPES |= {s.__name__: s for s in (AttentionWith, Rope)}
 TYPES |= {s.__name__: s for s in (RecurrentWeights, RecurrentOptions, RecurrentResult)}
 TYPES |= {"void": None, "bool": C.c_bool, "double": C.c_double, "int64_t": C.c_int64, "const char *": C.c_char_p}
 

@@ -4,6 +4,8 @@
 #include "kernels/inspect.h"
 #include "train/optim/optimizer.h"
 
+#include <gradtape/optim.h>
+#include <gradtape/shape.h>
 #include <math.h>
 
 static bool check_gradients(gt_context *ctx, const gt_tensor *params, int count) {

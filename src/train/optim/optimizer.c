@@ -4,6 +4,7 @@
 #include "core/leaf.h"
 #include "kernels/elementwise/copy.h"
 
+#include <gradtape/optim.h>
 #include <math.h>
 
 static rule_function apply_sgd, apply_adam;

@@ -6,6 +6,9 @@
 #include "kernels/optim/update.h"
 #include "train/optim/lasting.h"
 
+#include <gradtape/optim.h>
+#include <gradtape/params.h>
+
 typedef enum { STEP_COUNT, MEAN, MEAN_SQUARE, VELOCITY, STATE_KINDS } state_kind;
 
 /* One parameter. Its handles are kept, and users see none of them. */

@@ -1,6 +1,10 @@
 /* Running a batch norm layer. It stands apart, so that a program without one does not link the norms. */
 #include "core/call.h"
 
+#include <gradtape/elementwise.h>
+#include <gradtape/norm.h>
+#include <gradtape/params.h>
+
 /* One more than the count, which is checked here so that writing it back cannot fail. */
 static gt_tensor next_count(gt_context *ctx, gt_tensor count) {
     const bool valid = gt__check(ctx, count) && gt__check_writable(ctx, count) &&

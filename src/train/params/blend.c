@@ -3,6 +3,8 @@
 #include "kernels/optim/update.h"
 #include "train/params/set.h"
 
+#include <gradtape/params.h>
+
 /* What is to happen to one tensor of the target. */
 typedef struct {
     const tensor *source; /* NULL: nothing */

@@ -2,6 +2,8 @@
 #include "train/params/set.h"
 
 #include <gradtape/constant.h>
+#include <gradtape/params.h>
+#include <gradtape/scope.h>
 
 gt_tensor gt_from_constant(gt_context *ctx, const gt_constant *constant) {
     call c;

@@ -3,6 +3,8 @@
 #include "kernels/elementwise/copy.h"
 #include "train/params/set.h"
 
+#include <gradtape/params.h>
+
 /* A trainable parameter, and its place in the array. Start from {.index = NO_MEMBER}. */
 typedef struct {
     int index;

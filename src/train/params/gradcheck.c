@@ -2,6 +2,8 @@
 #include "core/make.h"
 #include "train/params/set.h"
 
+#include <gradtape/gradcheck.h>
+#include <gradtape/params.h>
 #include <string.h>
 
 typedef struct {

@@ -1,6 +1,9 @@
 /* The tensors of the standard layers, as PyTorch's modules make them. */
 #include "train/params/set.h"
 
+#include <gradtape/params.h>
+#include <gradtape/random.h>
+#include <gradtape/recurrent.h>
 #include <math.h>
 #include <string.h>
 

@@ -1,6 +1,8 @@
 /* Adding and finding single tensors by name. */
 #include "train/params/set.h"
 
+#include <gradtape/params.h>
+
 static void check_length(gt_context *ctx, name_text *name, int length) {
     if (length >= 0 && length <= GT_MAX_NAME) return;
     gt__report(ctx, GT_ERROR_ARGUMENT, "the name '%.40s...' is longer than %d bytes", length < 0 ? "" : name->text,

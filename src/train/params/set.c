@@ -3,6 +3,8 @@
 
 #include "train/params/pattern.h"
 
+#include <gradtape/params.h>
+
 enum { FIRST_CAPACITY = 16, MOST_MEMBERS = 1 << 28 };
 
 /* ---- The hash tables */

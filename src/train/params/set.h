@@ -5,6 +5,8 @@
 #include "core/call.h"
 #include "train/optim/lasting.h"
 
+#include <gradtape/params.h>
+
 enum { NO_MEMBER = -1 };
 
 /* One name. All its handles are kept. */

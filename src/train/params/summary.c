@@ -1,6 +1,7 @@
 /* Printing a set. */
 #include "train/params/set.h"
 
+#include <gradtape/params.h>
 #include <string.h>
 
 typedef enum { TRAINABLE, FROZEN, BUFFER, ROLES } role;

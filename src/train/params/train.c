@@ -2,6 +2,8 @@
 #include "train/optim/optimizer.h"
 #include "train/params/set.h"
 
+#include <gradtape/optim.h>
+#include <gradtape/params.h>
 #include <math.h>
 
 /* Parameters of a set, each once. The arrays end with the innermost scope. */

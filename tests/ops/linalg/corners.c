@@ -451,8 +451,6 @@ TEST(bad_operands_are_refused) {
     expect_error(gt_solve(gt_expand(a, GT_DIMS(3, 2, 2)), gt_expand(a, GT_DIMS(4, 2, 2))), GT_ERROR_SHAPE, "[4, 2, 2]");
     expect_error(gt_solve_triangular(a, MATRIX(2, 1, 2), (gt_triangular_options){.right = true}), GT_ERROR_SHAPE,
                  "must be [..., k, n]");
-    expect_error(gt_solve_triangular(a, a, (gt_triangular_options){.reserved.words[7] = 1}), GT_ERROR_ARGUMENT,
-                 "reserved must be zero");
 }
 
 TEST(bad_handles_are_refused) {

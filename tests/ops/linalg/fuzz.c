@@ -25,8 +25,7 @@ FUZZED_FAMILY(linalg) {
     case 3: return with_second_result(gt_slogdet);
     case 4: return gt_solve(square(), tensor());
     default: {
-        gt_triangular_options options = {.upper = flag(), .right = flag(), .unitriangular = flag()};
-        options.reserved.words[0] = rarely();
+        const gt_triangular_options options = {.upper = flag(), .right = flag(), .unitriangular = flag()};
         return gt_solve_triangular(square(), tensor(), options);
     }
     }

@@ -42,7 +42,7 @@ TEST(a_logit_of_minus_infinity_rules_its_class_out) {
     const gt_tensor weight = LEAF(2, 3);
     const gt_tensor of_label = gt_cross_entropy(x, INDICES(0));
     const gt_tensor of_one_hot =
-        gt_cross_entropy_probabilities(x, pairs(VECTOR(1, 0)), (gt_class_loss_options){.weight = weight});
+        gt_cross_entropy_probabilities(x, pairs(VECTOR(1, 0)), (gt_cross_entropy_options){.weight = weight});
     expect_values(of_label, 0);
     expect_values(of_one_hot, 0);
     ck_assert(!signbit(gt_item(of_label)) && !signbit(gt_item(of_one_hot)));
@@ -76,35 +76,33 @@ TEST(ignored_samples_may_hold_anything) {
 TEST(a_mean_survives_a_sample_that_overflows) {
     const gt_tensor x = pairs(VECTOR(1e308, -1e308, 0, -1000));
     expect_values(gt_cross_entropy(x, INDICES(1, 0)), 1e308);
-    const gt_class_loss_options per_sample = {.per_sample = true};
+    const gt_cross_entropy_options per_sample = {.per_sample = true};
     expect_values(gt_cross_entropy_probabilities(x, pairs(VECTOR(0.75, 0.25, 0, 1)), per_sample), 5e307, 1000);
 }
 
 TEST(soft_targets_near_one_keep_their_gradient) {
     const gt_tensor x = gt_require_grad(f32(pairs(VECTOR(0, log(3e-10)))));
-    const gt_tensor loss = gt_cross_entropy_probabilities(x, f32(pairs(VECTOR(1, 1e-10))), (gt_class_loss_options){0});
+    const gt_tensor loss =
+        gt_cross_entropy_probabilities(x, f32(pairs(VECTOR(1, 1e-10))), (gt_cross_entropy_options){0});
     expect_close(gt_scale(recorded_gradient(loss, GT_NONE, x), 1e10), f32(pairs(VECTOR(-2, 2))), 1e-5);
     expect_close(gt_scale(gradient_of_sum(loss, x), 1e10), f32(pairs(VECTOR(-2, 2))), 1e-5);
 }
 
-TEST(inputs_may_be_refilled_before_the_backward_pass) {
-    const gt_tensor x = LEAF(0, 0);
-    const gt_tensor labels = INDICES(0);
+TEST(bce_refuses_a_target_that_was_refilled) {
     const gt_tensor target = VECTOR(1, 0);
-    const gt_tensor loss = gt_add(gt_cross_entropy(pairs(x), labels), gt_bce_with_logits(x, target));
-    gt_copy(gt_detach(x), VECTOR(5, 9));
-    gt_copy(labels, INDICES(1));
+    const gt_tensor loss = gt_bce_with_logits(LEAF(0, 0), target);
     gt_copy(target, VECTOR(0, 1));
-    expect_gradient(loss, x, VECTOR(-0.75, 0.75));
+    expect_error(gt_backward(loss), GT_ERROR_GRAPH, "gt_bce_with_logits saved has been written to");
 }
 
 TEST(misplaced_targets_get_the_right_advice) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
-    const gt_class_loss_options usual = {0};
+    const gt_cross_entropy_options usual = {0};
     expect_error(gt_cross_entropy(m, m), GT_ERROR_DTYPE, "gt_cross_entropy_probabilities takes one-hot");
     expect_error(gt_cross_entropy(m, gt_cast(m, GT_I64)), GT_ERROR_SHAPE, "gt_cross_entropy_probabilities");
     expect_error(gt_cross_entropy(m, VECTOR(0, 1)), GT_ERROR_DTYPE, "and gt_cast converts the numbers of classes");
-    expect_error(gt_cross_entropy_probabilities(m, INDICES(0, 1), usual), GT_ERROR_SHAPE, "weighted takes labels");
+    expect_error(gt_cross_entropy_probabilities(m, INDICES(0, 1), usual), GT_ERROR_SHAPE,
+                 "gt_cross_entropy_with takes labels");
     expect_error(gt_cross_entropy_probabilities(m, gt_cast(m, GT_I64), usual), GT_ERROR_DTYPE, "the target");
 }
 
@@ -113,13 +111,11 @@ TEST(bad_options_are_refused) {
     const gt_tensor labels = INDICES(0, 1);
     expect_error(gt_huber_loss(m, m, 0), GT_ERROR_ARGUMENT, "delta is 0");
     expect_error(gt_huber_loss(m, m, NAN), GT_ERROR_ARGUMENT, "must be above 0");
-    expect_error(gt_cross_entropy_weighted(m, labels, (gt_class_loss_options){.weight = VECTOR(1, 2)}), GT_ERROR_SHAPE,
+    expect_error(gt_cross_entropy_with(m, labels, (gt_cross_entropy_options){.weight = VECTOR(1, 2)}), GT_ERROR_SHAPE,
                  "the weight");
-    expect_error(gt_cross_entropy_weighted(m, labels, (gt_class_loss_options){.weight = LEAF(1, 2, 3)}),
+    expect_error(gt_cross_entropy_with(m, labels, (gt_cross_entropy_options){.weight = LEAF(1, 2, 3)}),
                  GT_ERROR_ARGUMENT, "gt_detach it");
-    expect_error(gt_cross_entropy_weighted(m, labels, (gt_class_loss_options){.reserved.words[7] = 1}),
-                 GT_ERROR_ARGUMENT, "reserved");
-    expect_error(gt_cross_entropy_probabilities(m, m, (gt_class_loss_options){.ignored_labels = GT_DIMS(0)}),
+    expect_error(gt_cross_entropy_probabilities(m, m, (gt_cross_entropy_options){.ignored_labels = GT_DIMS(0)}),
                  GT_ERROR_ARGUMENT, "no labels to ignore");
 }
 

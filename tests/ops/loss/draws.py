@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from binding import ClassLoss, CrossEntropy, dims
+from binding import CrossEntropy, dims
 from random_ops import op, optional
 
 
@@ -79,10 +79,10 @@ def class_loss(c):
         name, targets, ignored = "cross_entropy_probabilities", c.of(x.shape, x.dtype), []
         weight = optional(c, x.shape[1:], x)
     else:
-        name, targets = "cross_entropy_weighted", c.indices(x.shape[:1], x.shape[1])
+        name, targets = "cross_entropy_with", c.indices(x.shape[:1], x.shape[1])
         ignored = [c.r.randint(0, 2)] * c.chance(0.5)
         weight = c.leaf(c.rng.uniform(0.1, 2, x.shape[1:]).astype(x.dtype), False)
-    o = ClassLoss(c.handle(weight), c.chance(0.5), dims(ignored), c.r.choice([0, 0.1, 1]))
+    o = CrossEntropy(c.chance(0.5), dims(ignored), c.r.choice([0, 0.1, 1]), c.handle(weight))
     options = {"ignore_index": ignored[0] if ignored else -100, "reduction": "none" if o.per_sample else "mean"}
     run = partial(torch_cross_entropy, label_smoothing=o.smoothing, **options)
     c.apply(name, run, [x, targets, weight], handle=getattr(c.gt, name)(x.handle, targets.handle, o))

@@ -46,7 +46,7 @@ static void check_probabilities(int64_t samples, int64_t classes) {
     const array q = input_from(gt_uniform(ctx, dtype, GT_DIMS(samples, classes), 0, 2 / (double)classes));
     const array w = input_from(gt_uniform(ctx, dtype, GT_DIMS(classes), 0.5, 2));
     name_case("cross_entropy_probabilities of %s", tensor_text(x.tensor));
-    const gt_class_loss_options options = {.weight = w.tensor, .label_smoothing = smoothing};
+    const gt_cross_entropy_options options = {.weight = w.tensor, .label_smoothing = smoothing};
     const array y = output(gt_cross_entropy_probabilities(x.tensor, q.tensor, options), GT_NO_DIMS);
     const double seed = *y.grad / (double)samples;
     double *target = zeros(classes);

@@ -94,13 +94,11 @@ TEST(evaluation_differentiates_the_running_statistics) {
     }
 }
 
-TEST(evaluation_lets_its_inputs_be_written_to) {
+TEST(evaluation_refuses_an_input_that_was_refilled) {
     const gt_tensor x = gt_unsqueeze(VECTOR(1, 3), 1);
-    const gt_tensor weight = LEAF(5);
-    const gt_tensor y = gt_batch_norm(x, VECTOR(1), VECTOR(4), weight, GT_NONE, false, 0, 0);
+    const gt_tensor y = gt_batch_norm(x, VECTOR(1), VECTOR(4), LEAF(5), GT_NONE, false, 0, 0);
     gt_copy(x, gt_scale(x, 10));
-    gt_copy(gt_detach(weight), VECTOR(7));
-    expect_values(gradient_of_sum(y, weight), 1);
+    expect_error(gt_backward(total(y)), GT_ERROR_GRAPH, "gt_batch_norm saved has been written to");
 }
 
 TEST(norms_of_nothing_give_zero_gradients) {

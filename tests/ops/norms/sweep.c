@@ -82,15 +82,15 @@ static gt_tensor cross_entropy_of_right_answers(gt_tensor x) {
 }
 
 static gt_tensor cross_entropy_of_wrong_answers(gt_tensor x) {
-    const gt_class_loss_options options = {.weight = per_channel(as_rows(x)), .label_smoothing = 0.875};
-    return gt_cross_entropy_weighted(as_rows(x), gt_argmin(as_rows(x), 1, false), options);
+    const gt_cross_entropy_options options = {.weight = per_channel(as_rows(x)), .label_smoothing = 0.875};
+    return gt_cross_entropy_with(as_rows(x), gt_argmin(as_rows(x), 1, false), options);
 }
 
 static gt_tensor cross_entropy_of_one_hot(gt_tensor x) {
     const gt_tensor rows = as_rows(x);
     const gt_tensor classes = gt_arange(ctx, GT_I64, 0, (double)gt_size(rows, 1), 1);
     const gt_tensor one_hot = gt_cast(gt_eq(gt_argmax(rows, 1, true), classes), gt_dtype_of(x));
-    return gt_cross_entropy_probabilities(rows, one_hot, (gt_class_loss_options){.per_sample = true});
+    return gt_cross_entropy_probabilities(rows, one_hot, (gt_cross_entropy_options){.per_sample = true});
 }
 
 /* Softmax's gradient comes from its saved result, so where that rounds to 1 it is 0; a test below holds the rest. */

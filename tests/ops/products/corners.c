@@ -134,23 +134,20 @@ TEST(bad_attention_is_refused) {
     expect_error(gt_attention(m, m, m, (gt_attention_options){.mask = noise(GT_F32, GT_DIMS(2))}), GT_ERROR_DTYPE,
                  "the mask");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.dropout = 2}), GT_ERROR_ARGUMENT, "dropout");
-    expect_error(gt_attention_with(m, m, m, (gt_attention_with_options){.causal_offset = 1}), GT_ERROR_ARGUMENT,
+    expect_error(gt_attention(m, m, m, (gt_attention_options){.causal_offset = 1}), GT_ERROR_ARGUMENT,
                  "without .causal");
-    expect_error(gt_attention_with(m, m, m, (gt_attention_with_options){.reserved = {{1}}}), GT_ERROR_ARGUMENT,
-                 "reserved");
 
     const gt_tensor six = noise(GT_F64, GT_DIMS(6, 2, 3));
     const gt_tensor four = gt_narrow(six, 0, 0, 4);
     const gt_tensor two = gt_narrow(six, 0, 0, 2);
-    const gt_attention_with_options grouped = {.grouped = true};
-    expect_error(gt_attention(six, two, two, (gt_attention_options){0}), GT_ERROR_SHAPE,
-                 "gt_attention_with and .grouped");
-    expect_error(gt_attention_with(six, four, four, grouped), GT_ERROR_SHAPE, "which divides the query's");
-    expect_error(gt_attention_with(six, two, six, grouped), GT_ERROR_SHAPE, "one number of key and value heads");
+    const gt_attention_options grouped = {.grouped = true};
+    expect_error(gt_attention(six, two, two, (gt_attention_options){0}), GT_ERROR_SHAPE, "set .grouped");
+    expect_error(gt_attention(six, four, four, grouped), GT_ERROR_SHAPE, "which divides the query's");
+    expect_error(gt_attention(six, two, six, grouped), GT_ERROR_SHAPE, "one number of key and value heads");
 }
 
 /* In ops that share no kernel with attention, but that of products. Every query must see a key. */
-static gt_tensor plain_attention(const gt_tensor *x, gt_attention_with_options options) {
+static gt_tensor plain_attention(const gt_tensor *x, gt_attention_options options) {
     gt_tensor scores = gt_scale(gt_matmul(x[QUERY], flipped(x[KEY])), 1 / sqrt((double)gt_size(x[QUERY], -1)));
     const gt_tensor hidden = gt_scalar_like(scores, -INFINITY);
     if (!gt_is_none(options.mask)) {
@@ -166,15 +163,14 @@ static gt_tensor plain_attention(const gt_tensor *x, gt_attention_with_options o
     return gt_matmul(gt_dropout(gt_softmax(scores, -1), options.dropout, true), x[VALUE]);
 }
 
-static gt_tensor attention(const gt_tensor *x, gt_attention_with_options options) {
-    return gt_attention_with(x[QUERY], x[KEY], x[VALUE], options);
+static gt_tensor attention(const gt_tensor *x, gt_attention_options options) {
+    return gt_attention(x[QUERY], x[KEY], x[VALUE], options);
 }
 
 static gt_tensor stream(void) { return gt_clone(gt_random_state(ctx).tensor); }
 
 /* Both draw the same numbers, and leave the stream in the same place. */
-static void expect_as_plain(const gt_tensor *x, const gt_tensor *plain_x, int count,
-                            gt_attention_with_options options) {
+static void expect_as_plain(const gt_tensor *x, const gt_tensor *plain_x, int count, gt_attention_options options) {
     const gt_tensor before = stream();
     const gt_tensor expected = plain_attention(plain_x, options);
     const gt_tensor after = stream();
@@ -201,7 +197,7 @@ TEST_EACH(attention_agrees_with_plain_ops, 2 * INSTRUCTION_SETS) {
             x[MASK] = coins(mask_shape);
             gt_copy(gt_narrow(x[MASK], -1, 0, 1), gt_scalar_like(x[MASK], 7));
         }
-        const gt_attention_with_options options = {
+        const gt_attention_options options = {
             .mask = x[MASK],
             .causal = round % 4 > 1,
             .causal_offset = round % 4 == 3 ? round : 0,
@@ -219,19 +215,19 @@ TEST(grouped_heads_are_as_if_repeated) {
     const gt_tensor group_of_head = INDICES(0, 0, 0, 1, 1, 1);
     const gt_tensor repeated[] = {x[QUERY], gt_index_select(x[KEY], -3, group_of_head),
                                   gt_index_select(x[VALUE], -3, group_of_head)};
-    expect_as_plain(x, repeated, INPUTS, (gt_attention_with_options){.mask = x[MASK], .dropout = 0.2, .grouped = true});
+    expect_as_plain(x, repeated, INPUTS, (gt_attention_options){.mask = x[MASK], .dropout = 0.2, .grouped = true});
 }
 
 TEST(dropout_draws_also_where_the_result_is_empty_or_all_is_dropped) {
     const gt_tensor m = leaf(GT_F64, GT_DIMS(3, 2));
     const gt_tensor without_values[] = {m, m, leaf(GT_F64, GT_DIMS(3, 0))};
-    expect_as_plain(without_values, without_values, MASK, (gt_attention_with_options){.dropout = 0.5});
-    expect_as_plain((gt_tensor[]){m, m, m}, (gt_tensor[]){m, m, m}, 1, (gt_attention_with_options){.dropout = 1});
+    expect_as_plain(without_values, without_values, MASK, (gt_attention_options){.dropout = 0.5});
+    expect_as_plain((gt_tensor[]){m, m, m}, (gt_tensor[]){m, m, m}, 1, (gt_attention_options){.dropout = 1});
 }
 
 static gt_tensor with_dropout(const gt_tensor *x, void *user) {
     gt_copy(gt_random_state(ctx).tensor, *(const gt_tensor *)user);
-    return attention(x, (gt_attention_with_options){.mask = x[MASK], .causal = true, .dropout = 0.4});
+    return attention(x, (gt_attention_options){.mask = x[MASK], .causal = true, .dropout = 0.4});
 }
 
 TEST(attention_with_dropout_has_second_derivatives) {
@@ -250,7 +246,7 @@ static void prepare_dropout(void) {
 }
 
 static gt_tensor attempt_dropout(void) {
-    return attention(saved_inputs, (gt_attention_with_options){.mask = saved_inputs[MASK], .dropout = 0.5});
+    return attention(saved_inputs, (gt_attention_options){.mask = saved_inputs[MASK], .dropout = 0.5});
 }
 
 TEST(attention_that_fails_leaves_the_stream) { fail_each_allocation(prepare_dropout, attempt_dropout, NULL); }
@@ -260,9 +256,9 @@ TEST(a_cache_gives_what_the_whole_sequence_does) {
     const gt_tensor q = noise(GT_F64, GT_DIMS(4, LENGTH, 6));
     const gt_tensor k = noise(GT_F64, GT_DIMS(2, LENGTH, 6));
     const gt_tensor v = noise(GT_F64, GT_DIMS(2, LENGTH, 6));
-    gt_attention_with_options options = {.causal = true, .grouped = true};
+    gt_attention_options options = {.causal = true, .grouped = true};
     const gt_tensor whole =
-        gt_attention_with(gt_rope(q, (gt_rope_options){0}), gt_rope(k, (gt_rope_options){0}), v, options);
+        gt_attention(gt_rope(q, (gt_rope_options){0}), gt_rope(k, (gt_rope_options){0}), v, options);
     const gt_tensor keys = gt_full(ctx, GT_F64, GT_DIMS(2, 32, 6), NAN);
     const gt_tensor values = gt_clone(keys);
     for (int64_t past = 0, count = 1; past < LENGTH; past += count++) {
@@ -270,7 +266,7 @@ TEST(a_cache_gives_what_the_whole_sequence_does) {
         gt_copy(gt_narrow(keys, 1, past, count), gt_rope(gt_narrow(k, 1, past, count), at));
         gt_copy(gt_narrow(values, 1, past, count), gt_narrow(v, 1, past, count));
         options.causal_offset = past;
-        expect_close(gt_attention_with(gt_rope(gt_narrow(q, 1, past, count), at), keys, values, options),
+        expect_close(gt_attention(gt_rope(gt_narrow(q, 1, past, count), at), keys, values, options),
                      gt_narrow(whole, 1, past, count), 1e-13);
     }
 }
@@ -282,12 +278,12 @@ TEST(queries_that_see_no_key_give_zeros) {
         gt_attention(m, none, none, (gt_attention_options){0}),
         gt_attention(m, m, m, (gt_attention_options){.mask = gt_full(ctx, GT_U8, GT_NO_DIMS, 0)}),
         gt_attention(m, m, m, (gt_attention_options){.mask = VECTOR(-INFINITY)}),
-        gt_attention_with(m, m, m, (gt_attention_with_options){.causal = true, .causal_offset = INT64_MIN}),
+        gt_attention(m, m, m, (gt_attention_options){.causal = true, .causal_offset = INT64_MIN}),
     };
     for (size_t i = 0; i < sizeof results / sizeof *results; i++) {
         expect_same(results[i], gt_scale(m, 0), &m, 1);
     }
-    expect_same(gt_attention_with(m, m, m, (gt_attention_with_options){.causal = true, .causal_offset = INT64_MAX}),
+    expect_same(gt_attention(m, m, m, (gt_attention_options){.causal = true, .causal_offset = INT64_MAX}),
                 gt_attention(m, m, m, (gt_attention_options){0}), &m, 1);
 }
 
@@ -301,7 +297,7 @@ TEST_EACH(a_hidden_key_is_as_if_absent, 12) {
     gt_copy(gt_narrow(poison, 0, first, 2), gt_cast(gt_unsqueeze(VECTOR(NAN, INFINITY), 1), dtype));
     gt_tensor y[] = {x[QUERY], x[KEY], x[VALUE]};
     y[spoilt] = gt_add(y[spoilt], poison);
-    const gt_attention_with_options options = {
+    const gt_attention_options options = {
         .mask = flipped(gt_eq(poison, gt_scalar_like(poison, 0))),
         .causal = true,
         .causal_offset = 4,
@@ -315,7 +311,7 @@ TEST_EACH(a_hidden_key_is_as_if_absent, 12) {
 
 TEST_EACH(causality_keeps_a_nan_from_earlier_queries_only, 4) {
     const gt_tensor x[] = {leaf(GT_F64, GT_DIMS(3, 2)), noise(GT_F64, GT_DIMS(3, 2)), noise(GT_F64, GT_DIMS(3, 2))};
-    const gt_attention_with_options causal = {.causal = true};
+    const gt_attention_options causal = {.causal = true};
     const gt_tensor poison = gt_unsqueeze(VECTOR(0, 0, NAN), 1);
     gt_tensor y[] = {x[QUERY], x[KEY], x[VALUE]};
     y[KEY + _i % 2] = gt_add(y[KEY + _i % 2], poison);
@@ -327,7 +323,7 @@ TEST_EACH(causality_keeps_a_nan_from_earlier_queries_only, 4) {
 /* The first query sees only the first key. A NaN in it, or in its result's gradient, reaches no other. */
 TEST_EACH(a_nan_reaches_only_the_keys_that_its_query_sees, 4) {
     const gt_tensor x[] = {noise(GT_F64, GT_DIMS(3, 2)), leaf(GT_F64, GT_DIMS(3, 2)), leaf(GT_F64, GT_DIMS(3, 2))};
-    const gt_attention_with_options causal = {.causal = true};
+    const gt_attention_options causal = {.causal = true};
     const gt_tensor poison = gt_unsqueeze(VECTOR(NAN, 0, 0), 1);
     const gt_tensor seed = noise(GT_F64, GT_DIMS(3, 2));
     const gt_tensor y[] = {_i % 2 ? x[QUERY] : gt_add(x[QUERY], poison), x[KEY], x[VALUE]};
@@ -364,7 +360,7 @@ TEST_EACH(scores_do_not_leave_the_range_on_their_way, 4) {
     const gt_tensor x[] = {leaf(dtype, GT_DIMS(18, 64)), leaf(dtype, GT_DIMS(7, 64)), leaf(dtype, GT_DIMS(7, 3)),
                            leaf(dtype, GT_DIMS(18, 7))};
     const gt_tensor y[] = {gt_scale(x[QUERY], factor), gt_scale(x[KEY], factor), x[VALUE]};
-    gt_attention_with_options options = {.mask = x[MASK], .dropout = 0.25};
+    gt_attention_options options = {.mask = x[MASK], .dropout = 0.25};
     const gt_tensor before = stream();
     const gt_tensor expected = with_gradients(plain_attention(x, options), x, INPUTS, 0);
     gt_copy(gt_random_state(ctx).tensor, before);
@@ -380,42 +376,19 @@ TEST(scores_beyond_the_range_choose_the_largest) {
     expect_same(gt_attention(q, k, v, (gt_attention_options){0}), chosen, TENSORS(q, k, v));
 }
 
-TEST(a_small_mask_may_be_refilled_before_backward) {
-    const gt_tensor m = leaf(GT_F64, GT_DIMS(3, 2));
-    const gt_tensor mask = VECTOR(0, -INFINITY, 1);
-    const gt_tensor expected = gt_attention(m, m, m, (gt_attention_options){.mask = gt_clone(mask)});
-    const gt_tensor actual = gt_attention_with(m, m, m, (gt_attention_with_options){.mask = mask});
-    gt_copy(mask, VECTOR(5));
-    expect_same(actual, expected, &m, 1);
+TEST_EACH(attention_refuses_an_input_that_was_refilled, 4) {
+    const gt_tensor x[] = {leaf(GT_F64, GT_DIMS(3, 2)), noise(GT_F64, GT_DIMS(3, 2)), noise(GT_F64, GT_DIMS(3, 2)),
+                           VECTOR(0, -INFINITY, 1)};
+    const gt_tensor y = gt_attention(x[0], x[1], x[2], (gt_attention_options){.mask = x[3]});
+    gt_copy(x[_i], VECTOR(5));
+    expect_error(gt_backward(total(y)), GT_ERROR_GRAPH, "gt_attention saved has been written to");
 }
 
-/* _i says which of query, key, value and mask require a gradient. */
-TEST_EACH(what_no_gradient_has_as_a_factor_may_be_refilled, 16) {
-    enum { QUERY, KEY, VALUE, MASK, INPUTS, LENGTH = 9 };
-    gt_tensor x[INPUTS];
-    gt_tensor copies[INPUTS];
-    gt_tensor leaves[INPUTS];
-    int leaf_count = 0;
-    for (int i = 0; i < INPUTS; i++) {
-        x[i] = noise(GT_F64, GT_DIMS(LENGTH, i == MASK ? LENGTH : 2));
-        if (_i >> i & 1) leaves[leaf_count++] = gt_require_grad(x[i]);
-        copies[i] = gt_clone(x[i]);
-    }
-    const gt_tensor expected =
-        gt_attention(copies[QUERY], copies[KEY], copies[VALUE], (gt_attention_options){.mask = copies[MASK]});
-    const gt_tensor actual = gt_attention(x[QUERY], x[KEY], x[VALUE], (gt_attention_options){.mask = x[MASK]});
-    gt_copy(x[QUERY], VECTOR(5));
-    gt_copy(x[MASK], VECTOR(5));
-    if (!gt_requires_grad(x[QUERY])) gt_copy(x[KEY], VECTOR(5));
-    if (_i == 1 << VALUE) gt_copy(x[VALUE], VECTOR(5));
-    if (leaf_count > 0) expect_same(actual, expected, leaves, leaf_count);
-}
-
-TEST(attention_with_copies_no_large_mask) {
+TEST(attention_copies_no_mask) {
     enum { LENGTH = 1024 };
     const gt_tensor x = leaf(GT_F32, GT_DIMS(LENGTH, 8));
     const gt_tensor mask = gt_full(ctx, GT_F32, GT_DIMS(LENGTH, LENGTH), 0);
-    gt_backward(total(gt_attention_with(x, x, x, (gt_attention_with_options){.mask = mask})));
+    gt_backward(total(gt_attention(x, x, x, (gt_attention_options){.mask = mask})));
     ck_assert_uint_lt(peak_bytes(), (size_t)6 * MEGABYTE);
 }
 
@@ -441,7 +414,7 @@ TEST_EACH(shared_keys_cost_neither_the_heads_nor_the_threads, 4) {
     const gt_tensor q = leaf(GT_F32, GT_DIMS(64, 1, 64));
     const gt_tensor k = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(groups, 4096 / groups, 64), 1));
     const gt_tensor v = gt_require_grad(gt_full(ctx, GT_F32, gt_shape(k), 1));
-    gt_backward(total(gt_attention_with(q, k, v, (gt_attention_with_options){.grouped = true})));
+    gt_backward(total(gt_attention(q, k, v, (gt_attention_options){.grouped = true})));
     ck_assert_uint_lt(peak_bytes(), (size_t)12 * MEGABYTE);
     expect_close(gt_grad(v), gt_full(ctx, GT_F32, gt_shape(v), 1.0 / 64), 1e-6);
 }
@@ -454,7 +427,6 @@ TEST(bad_rope_is_refused) {
     expect_error(gt_rope(VECTOR(1, 2), (gt_rope_options){0}), GT_ERROR_SHAPE, "[..., L, E]");
     expect_error(gt_rope(m, (gt_rope_options){.base = -1}), GT_ERROR_ARGUMENT, "base");
     expect_error(gt_rope(m, (gt_rope_options){.offset = INT64_MAX}), GT_ERROR_ARGUMENT, "offset");
-    expect_error(gt_rope(m, (gt_rope_options){.reserved = {{1}}}), GT_ERROR_ARGUMENT, "reserved");
     expect_shape(gt_rope(gt_narrow(m, 0, 0, 0), (gt_rope_options){0}), 0, 2);
 }
 

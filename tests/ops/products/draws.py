@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from binding import Attention, AttentionWith, Rope
+from binding import Attention, Rope
 from random_ops import U8, broadcastable, op, optional
 
 
@@ -57,7 +57,7 @@ def attention(c):
 
 
 @op(2)
-def attention_with(c):
+def grouped_attention(c):
     q = c.pick(3, 4, filled=True)
     heads = q.shape[-3]
     groups = c.r.choice([n for n in range(1, heads + 1) if heads % n == 0])
@@ -70,8 +70,8 @@ def attention_with(c):
     def run(q, k, v, mask):
         return attend(q, repeated(k), repeated(v), mask, offset, 0)
 
-    options = AttentionWith(c.handle(mask), causal=offset is not None, causal_offset=offset or 0, grouped=True)
-    c.apply("attention_with", run, [q, k, v, mask], handle=c.gt.attention_with(q.handle, k.handle, v.handle, options))
+    options = Attention(c.handle(mask), causal=offset is not None, causal_offset=offset or 0, grouped=True)
+    c.apply("attention", run, [q, k, v, mask], handle=c.gt.attention(q.handle, k.handle, v.handle, options))
 
 
 @op(2)

@@ -1,25 +1,22 @@
 /* Calls of this family for the fuzzer, with any options. */
 #include "api.h"
 
-static gt_attention_with_options attention_options(void) {
-    return (gt_attention_with_options){
+static gt_attention_options attention_options(void) {
+    return (gt_attention_options){
         .mask = optional(),
         .causal = flag(),
         .scale = real(),
         .dropout = flag() ? real() : 0,
         .causal_offset = flag() ? integer() : 0,
         .grouped = flag(),
-        .reserved = {{rarely()}},
     };
 }
 
 FUZZED_FAMILY(products) {
-    switch (byte() % 5) {
+    switch (byte() % 4) {
     case 0: return gt_matmul(tensor(), tensor());
     case 1: return gt_linear(tensor(), tensor(), optional());
     case 2: return gt_rope(tensor(), (gt_rope_options){.base = real(), .offset = integer(), .interleaved = flag()});
-    case 3: return gt_attention_with(tensor(), tensor(), tensor(), attention_options());
-    default:
-        return gt_attention(tensor(), tensor(), tensor(), (gt_attention_options){optional(), flag(), real(), real()});
+    default: return gt_attention(tensor(), tensor(), tensor(), attention_options());
     }
 }

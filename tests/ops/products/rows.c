@@ -62,14 +62,14 @@ OP(attention_grouped, "lambda *x: F.scaled_dot_product_attention(*x, enable_gqa=
    INPUTS({REAL(SIZED(4, 4, 16), SIZED(3, 8, 128), SIZED(2, 16, 64))},
           {REAL(SIZED(2, 2, 4), SIZED(4, 8, 128), SIZED(2, 16, 64))},
           {REAL(SIZED(2, 2, 4), SIZED(4, 8, 128), SIZED(3, 16, 64))})) {
-    return gt_attention_with(x[0], x[1], x[2], (gt_attention_with_options){.grouped = true});
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.grouped = true});
 }
 
 OP(attention_cached,
    "lambda q, k, v: F.scaled_dot_product_attention(q, k, v, torch.ones(q.shape[-2], k.shape[-2]).tril(2).bool())",
    INPUTS({REAL(SIZED(2, 2, 16), SIZED(2, 8, 128), SIZED(2, 16, 64))},
           {REAL(SIZED(2, 2, 16), SIZED(5, 12, 132), SIZED(2, 16, 64))}, {REAL(SIZED(5, 12, 132), SIZED(3, 16, 64))})) {
-    return gt_attention_with(x[0], x[1], x[2], (gt_attention_with_options){.causal = true, .causal_offset = 2});
+    return gt_attention(x[0], x[1], x[2], (gt_attention_options){.causal = true, .causal_offset = 2});
 }
 
 /* PyTorch has no rope. Its models multiply the pairs, as complex numbers, by these. */

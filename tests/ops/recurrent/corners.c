@@ -224,7 +224,6 @@ TEST(bad_options_are_refused) {
     const gt_recurrent_weights w = new_weights(GRU, IN);
     const gt_tensor x = leaf(GT_DIMS(STEPS, BATCH, IN));
     expect_error(gt_gru(x, w, with_states(LSTM, GT_DIMS(BATCH, HIDDEN))), GT_ERROR_ARGUMENT, "no cell state");
-    expect_error(gt_gru(x, w, (gt_recurrent_options){.reserved.words[7] = 1}), GT_ERROR_ARGUMENT, "reserved");
     expect_error(gt_gru(x, w, (gt_recurrent_options){.lengths = VECTOR(1, 2, 3)}), GT_ERROR_DTYPE, "lengths");
     expect_error(gt_gru(x, w, (gt_recurrent_options){.lengths = INDICES(1, 2, -1)}), GT_ERROR_ARGUMENT,
                  "sample 2 has the length -1");

@@ -14,7 +14,7 @@ FUZZED_FAMILY(recurrent) {
     const bool is_lstm = flag();
     const int64_t hidden = 1 + byte() % 20;
     const int64_t width = (is_lstm ? 4 : 3) * hidden;
-    gt_recurrent_options options = {.reverse = flag(), .batch_first = flag(), .reserved.words[0] = rarely()};
+    gt_recurrent_options options = {.reverse = flag(), .batch_first = flag()};
     const gt_tensor x = flag() ? tensor() : shaped(GT_DIMS(count(), count(), count()));
     const gt_dims shape = gt_shape(x);
     const int64_t in = shape.count > 0 ? shape.at[shape.count - 1] : 0;

@@ -391,17 +391,13 @@ TEST_EACH(reductions_make_no_copy, 4) {
     ck_assert_uint_le(peak(), before + SMALL_CHANGE);
 }
 
-TEST_EACH(a_variance_or_product_lets_its_input_be_refilled, 2) {
-    const unsigned flags = _i ? GT_CREATE_GRAPH : 0;
+TEST(a_variance_or_product_refuses_an_input_that_was_refilled) {
     const gt_tensor x = LEAF(1, 2, 6);
     const gt_tensor variance = gt_var(x, GT_ALL_AXES, false, 1);
     const gt_tensor product = gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1);
     gt_copy(x, VECTOR(5));
-    gt_tensor grad;
-    gt_gradients(variance, GT_NONE, &x, 1, &grad, flags);
-    expect_values(grad, -2, -1, 3);
-    gt_gradients(product, GT_NONE, &x, 1, &grad, flags);
-    expect_values(grad, 12, 6, 2);
+    expect_error(gt_backward(variance), GT_ERROR_GRAPH, "gt_var saved has been written to");
+    expect_error(gt_backward(product), GT_ERROR_GRAPH, "gt_reduce saved has been written to");
 }
 
 TEST(an_expanded_axis_costs_one_element) {

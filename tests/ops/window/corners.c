@@ -277,7 +277,6 @@ TEST(bad_interpolations_are_refused) {
         {{.scale_factor = {NAN}}, "does not take"},
         {{.size = GT_DIMS(2), .align_corners = true}, "needs GT_INTERPOLATE_LINEAR"},
         {{.size = GT_DIMS(2), .mode = (gt_interpolate_mode)7}, "7 is not a gt_interpolate_mode"},
-        {{.size = GT_DIMS(2), .reserved = {{1}}}, "reserved"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         expect_error(gt_interpolate(x, cases[i].options), GT_ERROR_ARGUMENT, cases[i].message);

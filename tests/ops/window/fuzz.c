@@ -8,7 +8,6 @@ static gt_interpolate_options interpolate_options(void) {
     }
     options.mode = (gt_interpolate_mode)(byte() % 3);
     options.align_corners = flag();
-    options.reserved.words[0] = rarely();
     return options;
 }
 

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.18)
 project(host C CXX)
 set(CMAKE_CXX_STANDARD 17)
 
-find_package(gradtape 1.0 REQUIRED)
+find_package(gradtape 2.0 REQUIRED)
 
 add_executable(spiral "${EXAMPLES}/spiral.c")
 target_link_libraries(spiral PRIVATE gradtape::gradtape)

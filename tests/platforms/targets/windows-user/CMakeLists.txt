@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(user C)
 
-find_package(gradtape 1.0 REQUIRED)
+find_package(gradtape 2.0 REQUIRED)
 
 add_executable(files ../../embedding/files.c)
 target_link_libraries(files PRIVATE gradtape::io)
