@@ -4,10 +4,12 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "train", "replay"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
+TENSOR_TYPE = re.compile(r"tensor|tensor_pointer|gt_tensor|view|\w+_problem")
 PAGE_BYTES = 4096
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
 
@@ -34,6 +36,37 @@ def layers() -> Iterator[str]:
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
 
+def kernel_groups() -> Iterator[str]:
+    """The folders of kernels/ include each other in no circle. A loose file counts as a group, with its header."""
+    uses: dict[str, set[str]] = {}
+    for path, text in SOURCES.items():
+        if path.parts[1] == "kernels":
+            group = Path(path.parts[2]).stem
+            uses.setdefault(group, set()).update(set(re.findall(r'#include "kernels/(\w+)', text)) - {group})
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError as error:
+        yield "src/kernels has a circle: " + " uses ".join(reversed(error.args[1]))
+
+
+def problem_tensors() -> Iterator[str]:
+    """A replay moves only the tensors in a problem's WRITES and READS, so no other member may lead to one."""
+    for path, text in SOURCES.items():
+        for name in re.findall(r"^FORM\((\w+)", text, re.M):
+            yield from (f"{path}: {name} has a {kind} outside WRITES and READS" for kind in tensor_holders(name, path))
+
+
+def tensor_holders(struct: str, path: Path) -> set[str]:
+    """The types among a struct's members that are tensors, or that hold one. Its own file is searched first."""
+    headers = (text for header, text in SOURCES.items() if header.suffix == ".h" and header.parts[1] == "kernels")
+    for text in (SOURCES[path], *headers):
+        if found := re.search(rf"^typedef struct \{{\n((?:(?: .*)?\n)+)\}} {struct};", text, re.M):
+            members = re.sub(r"/\*.*?\*/", "", found[1], flags=re.S)
+            kinds = set(re.findall(r"(?:^|;)\s*(?:const |struct )*(\w+) ", members))
+            return {kind for kind in kinds if TENSOR_TYPE.fullmatch(kind) or tensor_holders(kind, path)}
+    return set()
+
+
 def symbols(path: Path, kind: str) -> set[str]:
     return set(subprocess.check_output(["nm", "--extern-only", kind, "--format=just-symbols", path], text=True).split())
 
@@ -52,7 +85,7 @@ def core_order(build: str) -> Iterator[str]:
 
 
 def frames(build: str) -> Iterator[str]:
-    """No function of the core takes a page of stack. This reads x86-64; tests/platforms/targets/cortex-m4 has a lower limit."""
+    """No function of the core takes a page of stack. This reads x86-64; the Cortex-M4's build has a lower limit."""
     code = subprocess.check_output(
         ["objdump", "-d", "--no-show-raw-insn", Path(build, "src/libgradtape.so")], text=True
     )
@@ -77,7 +110,7 @@ def op_rows() -> Iterator[str]:
 
 def messages(log: str) -> Iterator[str]:
     for path, text in SOURCES.items():
-        if path.stem.endswith("_windows"):  # not in this build
+        if path.stem.endswith("_windows") or "to_c" in path.parts:  # not in this build; a program, with its own test
             continue
         for literal in re.findall(r'GT_ERROR_\w+,\s*((?:"(?:[^"\\]|\\.)*"\s*(?:PRI\w+\s*)?)+)', text):
             message = "".join(part or "d" for part in re.findall(r'"((?:[^"\\]|\\.)+)"|PRI\w+', literal))
@@ -93,6 +126,8 @@ log_text += "".join(Path("tests/platforms", name).read_text() for name in ("with
 problems = [
     *exports(build_folder),
     *layers(),
+    *kernel_groups(),
+    *problem_tensors(),
     *core_order(build_folder),
     *frames(build_folder),
     *op_rows(),

@@ -6,36 +6,38 @@
 
 /* Notes the state of the random stream, and then sets it. Each is optional. */
 typedef struct {
-    const tensor *old_state;
-    const tensor *new_state;
+    WRITES(old_state);
+    READS(new_state);
 } stream_problem;
-FORM(stream_problem, old_state, new_state, USES_STREAM);
+FORM(stream_problem, USES_STREAM);
 
 void gt__exchange_stream(gt_context *ctx, const stream_problem *p);
 
 /* A hash of the bits of x, whatever its strides. */
 typedef struct {
-    const tensor *digest;
-    const tensor *x;
+    WRITES(digest);
+    READS(x);
 } digest_problem;
-FORM(digest_problem, digest, x, NO_EFFECT);
+FORM(digest_problem, NO_EFFECT);
 
 void gt__take_digest(gt_context *ctx, const digest_problem *p);
 
 /* Reports an x that has another digest. */
 typedef struct {
-    const tensor *digest, *x;
+    WRITES_NOTHING;
+    READS(digest, x);
 } digest_check;
-CHECK_FORM(digest_check, x);
+FORM(digest_check, CHECKS_VALUES);
 
 void gt__check_digest(gt_context *ctx, const digest_check *p);
 
 /* For an op that chose its way by whether all of x was finite. Reports an x for which it would choose the other. */
 typedef struct {
-    const tensor *x;
+    WRITES_NOTHING;
+    READS(x);
     bool was_finite;
 } finiteness_check;
-CHECK_FORM(finiteness_check, x);
+FORM(finiteness_check, CHECKS_VALUES);
 
 void gt__check_finiteness(gt_context *ctx, const finiteness_check *p);
 

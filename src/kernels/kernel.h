@@ -2,9 +2,18 @@
  *
  *     void gt__name(gt_context *ctx, const name_problem *problem);
  *
- * Its problem says everything about the work. It is a struct of the tensors that are written, then those that are
- * read (all as `const tensor *`, and NULL where optional), and then plain parameters. Any other pointer in it leads to
- * a constant, or to settings that the op has named as a `dependency`.
+ * Its problem says everything about the work, and is all that a replay knows of it:
+ *
+ *     typedef struct {
+ *         WRITES(values, positions);
+ *         READS(x);
+ *         int axis;
+ *     } sort_problem;
+ *     FORM(sort_problem, NO_EFFECT);
+ *
+ * Each name in the two lists is a `const tensor *` (or an array of them), and NULL where optional. A tensor that is
+ * both read and written goes in the first. The rest are plain parameters, and .ci/audit.py refuses a tensor there. Any
+ * other pointer leads to a constant, or to settings that the op has named as a `dependency`.
  *
  * The op has checked dtypes and shapes. The kernel deals with the rest: any strides in what it reads, empty tensors,
  * tiling, threads and scratch. Results are contiguous, unless the problem says otherwise. A kernel fails only for lack
@@ -16,27 +25,50 @@
 #include "base/tensor.h"
 #include "base/threads.h"
 
-/* After a problem's struct: which of its tensors is the last that is written, which is the last of all, and the
- * kernel's effects. It is all that a replay needs to know of a kernel. */
-#define FORM(type, last_written, last_tensor, kernel_effects)                                                          \
+typedef const tensor *tensor_pointer;
+
+/* Declares the fields, and lays over them one member that measures them. */
+#define TENSOR_LIST(list, ...)                                                                                         \
+    union {                                                                                                            \
+        struct {                                                                                                       \
+            tensor_pointer __VA_ARGS__;                                                                                \
+        };                                                                                                             \
+        struct {                                                                                                       \
+            tensor_pointer __VA_ARGS__;                                                                                \
+        } list;                                                                                                        \
+    }
+
+#define WRITES(...) TENSOR_LIST(all_written, __VA_ARGS__)
+#define READS(...) TENSOR_LIST(all_read, __VA_ARGS__)
+#define WRITES_NOTHING __extension__ tensor_pointer all_written[0]
+#define READS_NOTHING __extension__ tensor_pointer all_read[0]
+
+#define LIST_BYTES(type, list) sizeof(((type *)NULL)->list)
+
+/* After a problem's struct, with the kernel_effect flags of its kernels. SOLVE asserts that none is missing. */
+#define FORM(type, kernel_effects)                                                                                     \
+    _Static_assert(offsetof(type, all_written) == 0 && offsetof(type, all_read) == LIST_BYTES(type, all_written),      \
+                   "a problem starts with WRITES, and then READS");                                                    \
     __attribute__((unused)) static const problem_form type##_form = {                                                  \
         .size = sizeof(type),                                                                                          \
-        .tensors = offsetof(type, last_tensor) / sizeof(const tensor *) + 1,                                           \
-        .written = offsetof(type, last_written) / sizeof(const tensor *) + 1,                                          \
+        .tensors = (LIST_BYTES(type, all_written) + LIST_BYTES(type, all_read)) / sizeof(tensor_pointer),              \
+        .written = LIST_BYTES(type, all_written) / sizeof(tensor_pointer),                                             \
         .effects = (kernel_effects),                                                                                   \
     }
 
-/* The same for a kernel that only checks values. */
-#define CHECK_FORM(type, last_tensor)                                                                                  \
-    __attribute__((unused)) static const problem_form type##_form = {                                                  \
-        .size = sizeof(type),                                                                                          \
-        .tensors = offsetof(type, last_tensor) / sizeof(const tensor *) + 1,                                           \
-        .effects = CHECKS_VALUES,                                                                                      \
-    }
+/* Whether a kernel that has just run did no more than its form says. Any may lack memory, or F64. */
+static inline bool has_only_its_effects(const gt_context *ctx, const problem_form *form, const void *problem,
+                                        uint64_t stream_before) {
+    const gt_status status = ctx->error.status;
+    const bool refused_values = status != GT_OK && status != GT_ERROR_MEMORY && status != GT_ERROR_DTYPE;
+    if (refused_values && !(form->effects & CHECKS_VALUES)) return false;
+    if (ctx->random == stream_before || (form->effects & USES_STREAM)) return true;
+    const tensor *out = *(const tensor_pointer *)problem;
+    return out && (const void *)out->data == &ctx->random; /* as a copy to gt_random_state's tensor */
+}
 
-ALWAYS_INLINE const void *observed(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
+ALWAYS_INLINE void observed(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
     if (UNLIKELY(ctx->observer)) ctx->observer->kernel_runs(ctx, kernel, form, problem);
-    return problem;
 }
 
 /* How an op runs a kernel, as in SOLVE(ctx, gt__copy, copy_problem, {.out = to, .x = from}); kernels call each other
@@ -44,9 +76,15 @@ ALWAYS_INLINE const void *observed(gt_context *ctx, any_kernel *kernel, const pr
  * tensor_of on a result that has just been made. */
 #define SOLVE(ctx, kernel, type, ...) SOLVE_AT(ctx, kernel, type, (&(type)__VA_ARGS__))
 #define SOLVE_AT(ctx, kernel, type, problem)                                                                           \
-    (ok(ctx) ? ((kernel)(ctx, (const type *)observed(ctx, (any_kernel *)(kernel), &type##_form, problem)),             \
-                end_all_scratch(ctx))                                                                                  \
-             : (void)0)
+    do {                                                                                                               \
+        if (!ok(ctx)) break;                                                                                           \
+        const uint64_t stream_before_kernel = (ctx)->random;                                                           \
+        const type *const problem_to_solve = (problem);                                                                \
+        observed(ctx, (any_kernel *)(kernel), &type##_form, problem_to_solve);                                         \
+        (kernel)(ctx, problem_to_solve);                                                                               \
+        INVARIANT(has_only_its_effects(ctx, &type##_form, problem_to_solve, stream_before_kernel));                    \
+        end_all_scratch(ctx);                                                                                          \
+    } while (false)
 
 /* ---- Variants. A file that includes vector.h is compiled for F32 and for F64, on each instruction set. */
 

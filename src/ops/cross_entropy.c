@@ -13,14 +13,6 @@
 enum { LOGITS, TARGETS, WEIGHTS };
 enum { LOG_P = LOGITS, SHARE = WEIGHTS + 1 };
 
-static cross_entropy_terms terms_of(gt_tensor log_p, gt_tensor targets, gt_tensor weights) {
-    return (cross_entropy_terms){
-        .log_p = tensor_of(log_p),
-        .targets = tensor_of(targets),
-        .weights = tensor_or_null(weights),
-    };
-}
-
 /* ---- Gradients */
 
 static double smoothing_of(const closure_args *args) { return *(const double *)args->state; }
@@ -87,7 +79,9 @@ static void cross_entropy_fused(const closure_args *args, gt_tensor *grads) {
               .out = tensor_of(grads[LOGITS]),
               .grad = tensor_of(args->grad),
               .share = tensor_of(saved[SHARE]),
-              .terms = terms_of(saved[LOG_P], saved[TARGETS], saved[WEIGHTS]),
+              .log_p = log_p,
+              .targets = tensor_of(saved[TARGETS]),
+              .weights = tensor_or_null(saved[WEIGHTS]),
               .smoothing = smoothing_of(args),
           });
 }
@@ -113,7 +107,9 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targ
               .loss = tensor_of(loss),
               .share = tensor_of(share),
               .logits = x,
-              .terms = terms_of(log_p, targets, weights),
+              .log_p = tensor_of(log_p),
+              .targets = tensor_of(targets),
+              .weights = tensor_or_null(weights),
               .smoothing = smoothing,
           });
     const op_record record = {

@@ -42,11 +42,12 @@ uint64_t gt__digest_of_hooks(const node *n);
 
 /* Brings in a leaf's gradient as it is when the replay starts. */
 typedef struct {
-    const tensor *out;
+    WRITES(out);
+    READS_NOTHING;
     const node *leaf;
     bool adds; /* to `out` */
 } inherit_problem;
-FORM(inherit_problem, out, out, NO_EFFECT);
+FORM(inherit_problem, NO_EFFECT);
 
 void gt__inherit(gt_context *ctx, const inherit_problem *p);
 

@@ -27,13 +27,13 @@ static inline bool is_depthwise(const conv_sizes *s) { return s->in_channels == 
 
 /* Unless it is depthwise or has no products, one group of a sample, with its padding, has at most MAX_ELEMENTS. */
 typedef struct {
-    const tensor *result;
-    const tensor *operands[CONV_ROLES]; /* NULL for the wanted one */
-    const tensor *bias;                 /* for each channel of a wanted input or output; optional */
+    WRITES(result);
+    READS(operands[CONV_ROLES], /* NULL for the wanted one */
+          bias);                /* for each channel of a wanted input or output; optional */
     conv_role wanted;
     conv_sizes sizes;
 } conv_problem;
-FORM(conv_problem, result, bias, NO_EFFECT);
+FORM(conv_problem, NO_EFFECT);
 
 typedef void conv_kernel(gt_context *ctx, const conv_problem *p);
 DECLARE_VARIANTS(conv_kernel, conv);

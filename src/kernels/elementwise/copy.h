@@ -7,27 +7,29 @@
 
 /* out = x, converted and broadcast. The two share no memory. */
 typedef struct {
-    const tensor *out;
-    const tensor *x;
+    WRITES(out);
+    READS(x);
 } copy_problem;
-FORM(copy_problem, out, x, NO_EFFECT);
+FORM(copy_problem, NO_EFFECT);
 
 void gt__copy(gt_context *ctx, const copy_problem *p);
 
 typedef struct {
-    const tensor *out;
+    WRITES(out);
+    READS_NOTHING;
     double number;
 } fill_problem;
-FORM(fill_problem, out, out, NO_EFFECT);
+FORM(fill_problem, NO_EFFECT);
 
 void gt__fill(gt_context *ctx, const fill_problem *p);
 
 /* out[i] = start + i * step, for a contiguous vector. */
 typedef struct {
-    const tensor *out;
+    WRITES(out);
+    READS_NOTHING;
     double start, step;
 } count_up_problem;
-FORM(count_up_problem, out, out, NO_EFFECT);
+FORM(count_up_problem, NO_EFFECT);
 
 void gt__count_up(gt_context *ctx, const count_up_problem *p);
 

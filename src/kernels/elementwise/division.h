@@ -11,9 +11,10 @@ extern const map gt__integer_floor_divide_map, gt__integer_remainder_map;
 
 /* Reports an integer divisor of 0. */
 typedef struct {
-    const tensor *divisors;
+    WRITES_NOTHING;
+    READS(divisors);
 } divisor_check;
-CHECK_FORM(divisor_check, divisors);
+FORM(divisor_check, CHECKS_VALUES);
 
 void gt__check_divisors(gt_context *ctx, const divisor_check *p);
 

@@ -34,12 +34,12 @@ typedef struct {
 /* out = map(in...). The inputs broadcast to the output, which may be strided, and may be the same tensor as one of
  * them. It needs scratch only for a large input whose last axis has gaps. */
 typedef struct {
-    const tensor *out;
-    const tensor *in[MAX_MAP_INPUTS];
+    WRITES(out);
+    READS(in[MAX_MAP_INPUTS]);
     const map *map;
     map_parameters parameters;
 } map_problem;
-FORM(map_problem, out, in[MAX_MAP_INPUTS - 1], NO_EFFECT);
+FORM(map_problem, NO_EFFECT);
 
 void gt__map(gt_context *ctx, const map_problem *p);
 

@@ -21,13 +21,12 @@ typedef struct {
 
 /* An index out of range is reported. */
 typedef struct {
-    const tensor *out;
-    const tensor *from;
-    const tensor *index;
+    WRITES(out);
+    READS(from, index);
     indexing how;
     bool accumulates; /* a scatter adds to what `out` holds, and not to zeros */
 } index_problem;
-FORM(index_problem, out, index, CHECKS_VALUES);
+FORM(index_problem, CHECKS_VALUES);
 
 /* `out` is the list, and `from` the table. */
 void gt__gather(gt_context *ctx, const index_problem *p);
@@ -37,11 +36,11 @@ void gt__scatter(gt_context *ctx, const index_problem *p);
 
 /* out[i] is the first place at which the index has its value at i. One that is out of range is reported. */
 typedef struct {
-    const tensor *out;
-    const tensor *index; /* a contiguous I64 vector, as `out` is */
-    int64_t length;      /* of the indexed axis */
+    WRITES(out);
+    READS(index);   /* a contiguous I64 vector, as `out` is */
+    int64_t length; /* of the indexed axis */
 } first_places_problem;
-FORM(first_places_problem, out, index, CHECKS_VALUES);
+FORM(first_places_problem, CHECKS_VALUES);
 
 void gt__first_places(gt_context *ctx, const first_places_problem *p);
 

@@ -6,13 +6,12 @@
 
 /* The first elements of each line along the axis, in sorted order: as many as the results have room for. */
 typedef struct {
-    const tensor *values;
-    const tensor *positions; /* I64, of the values' shape */
-    const tensor *x;
+    WRITES(values, positions); /* positions: I64, of the values' shape */
+    READS(x);
     int axis;
     bool descending;
 } sort_problem;
-FORM(sort_problem, positions, x, NO_EFFECT);
+FORM(sort_problem, NO_EFFECT);
 
 void gt__sort(gt_context *ctx, const sort_problem *p);
 

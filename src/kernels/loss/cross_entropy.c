@@ -4,7 +4,7 @@
 #include "kernels/loss/loss_sum.h"
 #include "kernels/simd/exponentials.h"
 
-/* cross_entropy_terms as dense arrays. t has a dense part, and a label adds to one entry of it. */
+/* log_p and t as dense arrays. t has a dense part, and a label adds to one entry of it. */
 typedef struct {
     int64_t classes;
     const real *log_p;
@@ -15,16 +15,17 @@ typedef struct {
     bool has_dense_part;
 } term_arrays;
 
-static term_arrays arrays_of(gt_context *ctx, const cross_entropy_terms *terms, double smoothing) {
-    const int64_t classes = terms->log_p->shape[1];
-    const bool has_labels = terms->targets->dtype == GT_I64;
-    INVARIANT(terms->log_p->contiguous);
+static term_arrays arrays_of(gt_context *ctx, const tensor *log_p, const tensor *targets, const tensor *weights,
+                             double smoothing) {
+    const int64_t classes = log_p->shape[1];
+    const bool has_labels = targets->dtype == GT_I64;
+    INVARIANT(log_p->contiguous);
     return (term_arrays){
         .classes = classes,
-        .log_p = (const real *)terms->log_p->data,
-        .labels = has_labels ? gt__dense(ctx, terms->targets) : NULL,
-        .probabilities = has_labels ? NULL : gt__dense(ctx, terms->targets),
-        .weights = gt__dense(ctx, terms->weights),
+        .log_p = (const real *)log_p->data,
+        .labels = has_labels ? gt__dense(ctx, targets) : NULL,
+        .probabilities = has_labels ? NULL : gt__dense(ctx, targets),
+        .weights = gt__dense(ctx, weights),
         .kept = (real)(1 - smoothing),
         .spread = (real)(smoothing / (double)max64(classes, 1)),
         .has_dense_part = !has_labels || smoothing > 0,
@@ -123,7 +124,7 @@ void VARIANT(cross_entropy)(gt_context *ctx, const cross_entropy_problem *p) {
     real *loss = (real *)p->loss->data;
     forward_job f = {
         .sum.base = {.run = run_forward, .items = samples},
-        .terms = arrays_of(ctx, &p->terms, p->smoothing),
+        .terms = arrays_of(ctx, p->log_p, p->targets, p->weights, p->smoothing),
         .logits = p->logits,
         .per_sample = p->loss->rank > 0 ? loss : NULL,
     };
@@ -198,7 +199,7 @@ void VARIANT(cross_entropy_gradient)(gt_context *ctx, const cross_entropy_gradie
     if (p->out->count == 0) return;
     const backward_job b = {
         .base = {.run = run_backward, .items = p->out->shape[0], .cost = EXP_COST * (double)p->out->count},
-        .terms = arrays_of(ctx, &p->terms, p->smoothing),
+        .terms = arrays_of(ctx, p->log_p, p->targets, p->weights, p->smoothing),
         .grad = (const real *)p->grad->data,
         .grad_step = p->grad->rank > 0 ? p->grad->stride[0] : 0,
         .share = *(const real *)p->share->data,

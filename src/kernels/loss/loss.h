@@ -12,12 +12,12 @@
 typedef enum { SQUARED_ERROR, HUBER, BINARY_CROSS_ENTROPY } pointwise_loss;
 
 typedef struct {
-    const tensor *loss;
-    const tensor *x, *target; /* of one shape */
+    WRITES(loss);
+    READS(x, target); /* of one shape */
     pointwise_loss kind;
     double delta; /* Huber's */
 } mean_loss_problem;
-FORM(mean_loss_problem, loss, target, NO_EFFECT);
+FORM(mean_loss_problem, NO_EFFECT);
 
 typedef void mean_loss_kernel(gt_context *ctx, const mean_loss_problem *p);
 DECLARE_VARIANTS(mean_loss_kernel, mean_loss);
@@ -35,42 +35,36 @@ enum { IGNORED_CLASS = -1 };
 
 /* Checks the labels. `classes` becomes a copy, with IGNORED_CLASS for the ignored ones. */
 typedef struct {
-    const tensor *classes;
-    const tensor *labels;
+    WRITES(classes);
+    READS(labels);
     int64_t class_count;
     gt_dims ignored;
 } read_labels_problem;
-FORM(read_labels_problem, classes, labels, CHECKS_VALUES);
+FORM(read_labels_problem, CHECKS_VALUES);
 
 void gt__read_labels(gt_context *ctx, const read_labels_problem *p);
 
-typedef struct {
-    const tensor *log_p;   /* contiguous */
-    const tensor *targets; /* contiguous classes [N], or probabilities [N, C] */
-    const tensor *weights; /* optional */
-} cross_entropy_terms;
-
 /* The mean divides by N for probabilities, and otherwise by the sum of the labels' weights. */
 typedef struct {
-    const tensor *loss;  /* [N], or 0-d for the mean */
-    const tensor *share; /* 0-d: what the mean multiplies each sample's loss by; 1 for [N] */
-    const tensor *logits;
-    cross_entropy_terms terms;
+    WRITES(loss,         /* [N], or 0-d for the mean */
+           share);       /* 0-d: what the mean multiplies each sample's loss by; 1 for [N] */
+    READS(logits, log_p, /* log_p: contiguous */
+          targets,       /* contiguous classes [N], or probabilities [N, C] */
+          weights);      /* optional */
     double smoothing;
 } cross_entropy_problem;
-FORM(cross_entropy_problem, share, terms.weights, NO_EFFECT);
+FORM(cross_entropy_problem, NO_EFFECT);
 
 typedef void cross_entropy_kernel(gt_context *ctx, const cross_entropy_problem *p);
 DECLARE_VARIANTS(cross_entropy_kernel, cross_entropy);
 
 /* out = the logits' gradient, grad * share * (exp(log_p) * sum(t) - t). */
 typedef struct {
-    const tensor *out;
-    const tensor *grad, *share;
-    cross_entropy_terms terms;
+    WRITES(out);
+    READS(grad, share, log_p, targets, weights); /* as above */
     double smoothing;
 } cross_entropy_gradient_problem;
-FORM(cross_entropy_gradient_problem, out, terms.weights, NO_EFFECT);
+FORM(cross_entropy_gradient_problem, NO_EFFECT);
 
 typedef void cross_entropy_gradient_kernel(gt_context *ctx, const cross_entropy_gradient_problem *p);
 DECLARE_VARIANTS(cross_entropy_gradient_kernel, cross_entropy_gradient);

@@ -8,13 +8,12 @@
 /* out [..., m, n] = a [..., m, k] b [..., k, n] + bias [n]. The leading axes of a and b broadcast, and the products are
  * summed along those that `out` lacks or has once. */
 typedef struct {
-    const tensor *out;
-    const tensor *a, *b;
-    const tensor *bias;              /* optional; only where there are no leading axes */
+    WRITES(out);
+    READS(a, b, bias);               /* bias: optional; only where there are no leading axes */
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
     bool accumulate;                 /* add to `out`; only without a bias */
 } product_problem;
-FORM(product_problem, out, bias, NO_EFFECT);
+FORM(product_problem, NO_EFFECT);
 
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };

@@ -33,26 +33,24 @@ enum { MOMENT_SCALE, MOMENT_MEAN, MOMENT_INVERSE, MOMENT_SHIFT, MOMENT_FIELDS };
 
 /* All tensors but `out` and `x` are optional. */
 typedef struct {
-    const tensor *out;
-    const tensor *moments;                 /* [samples, or 1 for batch norm, groups, MOMENT_FIELDS] */
-    const tensor *new_mean, *new_variance; /* the running statistics, moved by `momentum` towards the batch's */
-    const tensor *x, *weight, *bias;
-    const tensor *running_mean, *running_variance;
+    WRITES(out, moments,            /* moments: [samples, or 1 for batch norm, groups, MOMENT_FIELDS] */
+           new_mean, new_variance); /* the running statistics, moved by `momentum` towards the batch's */
+    READS(x, weight, bias, running_mean, running_variance);
     norm_plan plan;
     double momentum;
 } norm_problem;
-FORM(norm_problem, new_variance, running_variance, NO_EFFECT);
+FORM(norm_problem, NO_EFFECT);
 
 typedef void norm_kernel(gt_context *ctx, const norm_problem *p);
 DECLARE_VARIANTS(norm_kernel, norm);
 
 /* The gradients and the weight are optional. NORM_BY_RUNNING needs x only for the weight's gradient. */
 typedef struct {
-    const tensor *x_grad, *weight_grad, *bias_grad;
-    const tensor *grad, *x, *weight, *moments;
+    WRITES(x_grad, weight_grad, bias_grad);
+    READS(grad, x, weight, moments);
     norm_plan plan;
 } norm_gradient_problem;
-FORM(norm_gradient_problem, bias_grad, moments, NO_EFFECT);
+FORM(norm_gradient_problem, NO_EFFECT);
 
 typedef void norm_gradient_kernel(gt_context *ctx, const norm_gradient_problem *p);
 DECLARE_VARIANTS(norm_gradient_kernel, norm_gradient);

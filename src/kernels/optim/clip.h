@@ -12,20 +12,20 @@ enum { PLAIN_NORM, SHRUNK_NORM, NORM_SCALES };
 #define NORM_OFFSET 1e-6
 
 typedef struct {
-    const tensor *norms;
-    const tensor *grad;
+    WRITES(norms);
+    READS(grad);
 } joint_norm_problem;
-FORM(joint_norm_problem, norms, grad, NO_EFFECT);
+FORM(joint_norm_problem, NO_EFFECT);
 
 void gt__add_to_norm(gt_context *ctx, const joint_norm_problem *p);
 
 /* Scales a contiguous gradient by max_norm / (norm + NORM_OFFSET), unless that is 1 or more. It cannot fail. */
 typedef struct {
-    const tensor *grad;
-    const tensor *norms;
+    WRITES(grad);
+    READS(norms);
     double max_norm; /* finite */
 } clip_problem;
-FORM(clip_problem, grad, norms, NO_EFFECT);
+FORM(clip_problem, NO_EFFECT);
 
 void gt__clip(gt_context *ctx, const clip_problem *p);
 

@@ -14,30 +14,27 @@ typedef struct {
 } group_settings;
 
 typedef struct {
-    const tensor *param;
-    const tensor *velocity; /* NULL without momentum */
-    const tensor *grad, *lr;
-    const tensor *rows; /* optional, without momentum and decay: `grad` is of just these rows, which are in range */
+    WRITES(param, velocity); /* velocity: NULL without momentum */
+    READS(grad, lr, rows); /* optional, without momentum and decay: `grad` is of just these rows, which are in range */
     const group_settings *group;
     double momentum;
     bool nesterov;
 } sgd_problem;
-FORM(sgd_problem, velocity, rows, UPDATES_PARAMETER);
+FORM(sgd_problem, UPDATES_PARAMETER);
 
 typedef void sgd_kernel(gt_context *ctx, const sgd_problem *p);
 DECLARE_VARIANTS(sgd_kernel, sgd);
 
 /* Where a mean square does not fit the dtype, but matters, its element holds minus its square root. */
 typedef struct {
-    const tensor *param;
-    const tensor *steps; /* an I64 scalar, which is raised by 1 */
-    const tensor *mean, *mean_square;
-    const tensor *grad, *lr;
+    WRITES(param, steps, /* steps: an I64 scalar, which is raised by 1 */
+           mean, mean_square);
+    READS(grad, lr);
     const group_settings *group;
     double beta1, beta2, eps;
     bool decoupled;
 } adam_problem;
-FORM(adam_problem, mean_square, lr, UPDATES_PARAMETER);
+FORM(adam_problem, UPDATES_PARAMETER);
 
 typedef void adam_kernel(gt_context *ctx, const adam_problem *p);
 DECLARE_VARIANTS(adam_kernel, adam);

@@ -7,12 +7,11 @@
 
 /* The first maximum of each window, or its last NaN. */
 typedef struct {
-    const tensor *out;
-    const tensor *indices; /* I64 offsets within the planes; optional */
-    const tensor *x;
+    WRITES(out, indices); /* indices: I64 offsets within the planes; optional */
+    READS(x);
     geometry window;
 } max_pool_problem;
-FORM(max_pool_problem, indices, x, NO_EFFECT);
+FORM(max_pool_problem, NO_EFFECT);
 
 typedef void max_pool_kernel(gt_context *ctx, const max_pool_problem *p);
 DECLARE_VARIANTS(max_pool_kernel, max_pool);
@@ -24,11 +23,11 @@ typedef struct {
 } averaging;
 
 typedef struct {
-    const tensor *out;
-    const tensor *x;
+    WRITES(out);
+    READS(x);
     averaging how;
 } avg_pool_problem;
-FORM(avg_pool_problem, out, x, NO_EFFECT);
+FORM(avg_pool_problem, NO_EFFECT);
 
 typedef void avg_pool_kernel(gt_context *ctx, const avg_pool_problem *p);
 DECLARE_VARIANTS(avg_pool_kernel, avg_pool);

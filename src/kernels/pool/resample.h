@@ -13,11 +13,11 @@ typedef struct {
 } resampling;
 
 typedef struct {
-    const tensor *out;
-    const tensor *x;
+    WRITES(out);
+    READS(x);
     resampling how;
 } resample_problem;
-FORM(resample_problem, out, x, NO_EFFECT);
+FORM(resample_problem, NO_EFFECT);
 
 typedef void resample_kernel(gt_context *ctx, const resample_problem *p);
 DECLARE_VARIANTS(resample_kernel, resample);

@@ -6,36 +6,39 @@
 
 /* In [low, high); whole numbers for an integer dtype. */
 typedef struct {
-    const tensor *out;
+    WRITES(out);
+    READS_NOTHING;
     double low, high;
 } uniform_problem;
-FORM(uniform_problem, out, out, USES_STREAM);
+FORM(uniform_problem, USES_STREAM);
 
 void gt__draw_uniform(gt_context *ctx, const uniform_problem *p);
 
 typedef struct {
-    const tensor *out;
+    WRITES(out);
+    READS_NOTHING;
     double mean, std;
 } normal_problem;
-FORM(normal_problem, out, out, USES_STREAM);
+FORM(normal_problem, USES_STREAM);
 
 typedef void normal_kernel(gt_context *ctx, const normal_problem *p);
 DECLARE_VARIANTS(normal_kernel, draw_normal);
 
 typedef struct {
-    const tensor *out; /* I64 [count] */
+    WRITES(out); /* I64 [count] */
+    READS_NOTHING;
 } permutation_problem;
-FORM(permutation_problem, out, out, USES_STREAM);
+FORM(permutation_problem, USES_STREAM);
 
 void gt__draw_permutation(gt_context *ctx, const permutation_problem *p);
 
 /* Reports a weight that is negative or not finite, and a row with too few above 0. */
 typedef struct {
-    const tensor *out;     /* I64 [..., draws] */
-    const tensor *weights; /* [..., classes] */
+    WRITES(out);    /* I64 [..., draws] */
+    READS(weights); /* [..., classes] */
     bool replacement;
 } multinomial_problem;
-FORM(multinomial_problem, out, weights, USES_STREAM | CHECKS_VALUES);
+FORM(multinomial_problem, USES_STREAM | CHECKS_VALUES);
 
 void gt__draw_multinomial(gt_context *ctx, const multinomial_problem *p);
 
@@ -46,13 +49,12 @@ static inline int64_t dropout_mask_bytes(int64_t count) { return round_up(count,
 
 /* x times 0 with this probability, and else times 1 / (1 - probability). It has one of the two masks. */
 typedef struct {
-    const tensor *out;
-    const tensor *drawn; /* gets the elements that new draws keep */
-    const tensor *kept;  /* as drawn before */
-    const tensor *x;
+    WRITES(out, drawn); /* drawn: gets the elements that new draws keep */
+    READS(kept,         /* as drawn before */
+          x);
     double probability;
 } dropout_problem;
-FORM(dropout_problem, drawn, x, USES_STREAM);
+FORM(dropout_problem, USES_STREAM);
 
 typedef void dropout_kernel(gt_context *ctx, const dropout_problem *p);
 DECLARE_VARIANTS(dropout_kernel, dropout);

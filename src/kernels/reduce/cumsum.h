@@ -5,12 +5,12 @@
 #include "kernels/kernel.h"
 
 typedef struct {
-    const tensor *out; /* of x's shape; I64 for integers */
-    const tensor *x;
+    WRITES(out); /* of x's shape; I64 for integers */
+    READS(x);
     int axis;
     bool reverse; /* from the axis's end */
 } cumsum_problem;
-FORM(cumsum_problem, out, x, NO_EFFECT);
+FORM(cumsum_problem, NO_EFFECT);
 
 void gt__cumsum(gt_context *ctx, const cumsum_problem *p);
 

@@ -25,28 +25,26 @@ typedef enum {
 
 /* out = fold(x) / divisor * factor. Integers and positions are not scaled. An extreme needs at least one element. */
 typedef struct {
-    const tensor *out;       /* of any shape that has an element for each result */
-    const tensor *exponents; /* optional, for a product: `out` gets its mantissa. Both are F64, and unscaled */
-    const tensor *x;
-    const tensor *y; /* only for FOLD_TO_DOT; x and y broadcast, and `axes` are those of the common shape */
+    WRITES(out,        /* of any shape that has an element for each result */
+           exponents); /* optional, for a product: `out` gets its mantissa. Both are F64, and unscaled */
+    READS(x, y);       /* y: only for FOLD_TO_DOT; x and y broadcast, and `axes` are those of the common shape */
     axis_set axes;
     fold_kind kind;
     double divisor, factor;
     bool last_nan; /* a position is that of the last NaN, and not of the first */
 } fold_problem;
-FORM(fold_problem, exponents, y, NO_EFFECT);
+FORM(fold_problem, NO_EFFECT);
 
 void gt__fold(gt_context *ctx, const fold_problem *p);
 
 /* The gradient of factor * product(x): out = grad * factor * (the product of the other elements), of x's shape. */
 typedef struct {
-    const tensor *out;
-    const tensor *x;
-    const tensor *grad; /* of any shape that has an element for each product */
+    WRITES(out);
+    READS(x, grad); /* grad: of any shape that has an element for each product */
     axis_set axes;
     double factor;
 } cofactors_problem;
-FORM(cofactors_problem, out, grad, NO_EFFECT);
+FORM(cofactors_problem, NO_EFFECT);
 
 void gt__cofactors(gt_context *ctx, const cofactors_problem *p);
 

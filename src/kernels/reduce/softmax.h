@@ -10,13 +10,12 @@ enum { FEWEST_SOFTMAX_COLUMNS = 8 }; /* fewer side by side would leave most lane
 
 /* out = form(x) along an axis. With `grad`, x is that result instead, and out becomes the gradient of its input. */
 typedef struct {
-    const tensor *out;
-    const tensor *x;
-    const tensor *grad; /* optional */
+    WRITES(out);
+    READS(x, grad); /* grad: optional */
     softmax_form form;
     int axis;
 } softmax_problem;
-FORM(softmax_problem, out, grad, NO_EFFECT);
+FORM(softmax_problem, NO_EFFECT);
 
 typedef void softmax_kernel(gt_context *ctx, const softmax_problem *p);
 DECLARE_VARIANTS(softmax_kernel, softmax);
@@ -24,12 +23,11 @@ DECLARE_VARIANTS(softmax_kernel, softmax);
 /* out = log(sum(exp(x))) over the axes = peak + log(sum), where sum = sum(exp(x - peak)). Where that is not finite,
  * peak = out and sum = 1. The three results have any shapes with the right number of elements. */
 typedef struct {
-    const tensor *out;
-    const tensor *peak, *sum; /* optional, but together */
-    const tensor *x;
+    WRITES(out, peak, sum); /* peak, sum: optional, but together */
+    READS(x);
     axis_set axes;
 } logsumexp_problem;
-FORM(logsumexp_problem, sum, x, NO_EFFECT);
+FORM(logsumexp_problem, NO_EFFECT);
 
 typedef void logsumexp_kernel(gt_context *ctx, const logsumexp_problem *p);
 DECLARE_VARIANTS(logsumexp_kernel, logsumexp);

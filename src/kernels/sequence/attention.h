@@ -16,16 +16,11 @@ typedef struct {
 /* With dropout, `stream` is one I64: the random stream's state before the first weight's draw. There is a draw for
  * every weight, hidden or not, in row-major order. The weights' leading axes are those of query, key and mask. */
 typedef struct {
-    const tensor *out;
-    const tensor *factors;
-    const tensor *grads[ATTENTION_INPUTS];
-    const tensor *drawn_from; /* `stream` again, for the kernel that writes it */
-    const tensor *stream;
-    const tensor *inputs[ATTENTION_INPUTS];
-    const tensor *grad;
+    WRITES(out, factors, grads[ATTENTION_INPUTS], drawn_from); /* `stream` again, for the kernel that writes it */
+    READS(stream, inputs[ATTENTION_INPUTS], grad);
     attention_settings settings;
 } attention_problem;
-FORM(attention_problem, drawn_from, grad, USES_STREAM);
+FORM(attention_problem, USES_STREAM);
 
 typedef void attention_kernel(gt_context *ctx, const attention_problem *p);
 

@@ -25,14 +25,14 @@ typedef struct {
  *     inner     [steps, batch, hidden]  an LSTM's c before the step, or a GRU's b_n */
 
 typedef struct {
-    const tensor *out;              /* [steps + state_count, batch, hidden]: each step's h, the final h, the final c */
-    const tensor *gates;            /* comes in as weight_ih x + bias_ih */
-    const tensor *previous, *inner; /* optional, together */
-    const tensor *weight;           /* weight_hh */
-    const tensor *bias, *h0, *c0, *lengths; /* optional */
+    WRITES(out,                   /* [steps + state_count, batch, hidden]: each step's h, the final h, the final c */
+           gates,                 /* comes in as weight_ih x + bias_ih */
+           previous, inner);      /* optional, together */
+    READS(weight,                 /* weight_hh */
+          bias, h0, c0, lengths); /* optional */
     recurrence form;
 } recurrent_problem;
-FORM(recurrent_problem, inner, lengths, CHECKS_VALUES);
+FORM(recurrent_problem, CHECKS_VALUES);
 
 typedef void recurrent_kernel(gt_context *ctx, const recurrent_problem *p);
 DECLARE_VARIANTS(recurrent_kernel, recurrent);
@@ -40,15 +40,12 @@ DECLARE_VARIANTS(recurrent_kernel, recurrent);
 typedef struct {
     /* The gradients of weight_ih x + bias_ih and of weight_hh h + bias_hh, 0 past a sample's length. Each is
      * [steps * batch, width]. For an LSTM they are one tensor. The first may be written over `gates`. */
-    const tensor *grad_a, *grad_b;
-    const tensor *grad_h0, *grad_c0; /* a GRU has only the first */
-    const tensor *grad;              /* of `out` */
-    const tensor *gates, *previous, *inner;
-    const tensor *weight;
-    const tensor *lengths; /* optional; forward has checked them */
+    WRITES(grad_a, grad_b, grad_h0, grad_c0);       /* a GRU has no grad_c0 */
+    READS(grad,                                     /* of `out` */
+          gates, previous, inner, weight, lengths); /* lengths: optional; forward has checked them */
     recurrence form;
 } recurrent_backward_problem;
-FORM(recurrent_backward_problem, grad_c0, lengths, NO_EFFECT);
+FORM(recurrent_backward_problem, NO_EFFECT);
 
 typedef void recurrent_backward_kernel(gt_context *ctx, const recurrent_backward_problem *p);
 DECLARE_VARIANTS(recurrent_backward_kernel, recurrent_backward);

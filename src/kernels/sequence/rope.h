@@ -13,11 +13,11 @@ typedef struct {
 
 /* out = x [..., L, E], with pair i of row l turned by the angle (offset + l) * base^(-2 i / E). E is even. */
 typedef struct {
-    const tensor *out;
-    const tensor *x;
+    WRITES(out);
+    READS(x);
     rotation rotation;
 } rope_problem;
-FORM(rope_problem, out, x, NO_EFFECT);
+FORM(rope_problem, NO_EFFECT);
 
 typedef void rope_kernel(gt_context *ctx, const rope_problem *p);
 DECLARE_VARIANTS(rope_kernel, rope);
