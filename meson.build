@@ -61,12 +61,17 @@ endif
 
 forced = get_option('wrap_mode') == 'forcefallback' ? ['blis', 'dlpack'] : get_option('force_fallback_for')
 
-# Debian and Fedora ship no blis.pc. The header is not clean under our warnings.
+# The system's BLIS also defines the standard BLAS names, and linking it would put them in place of the host's own. So
+# the build takes only its header, and src/kernels/matmul/blis_loaded.c loads it privately. The wrap's has no such
+# names, and is linked.
 blis_header = 'blis.h'
 libblis = dependency('', required: false)
 if get_option('blis').allowed()
-  libblis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
-  if not libblis.found() and cc.find_library('blis', required: false).found()
+  if not is_windows
+    libblis = dependency('blis', required: false, include_type: 'system', allow_fallback: forced.contains('blis'))
+  endif
+  # Debian and Fedora ship no blis.pc.
+  if not is_windows and not libblis.found() and cc.find_library('blis', required: false).found()
     foreach header : ['blis.h', 'blis/blis.h']
       if cc.check_header(header)
         blis_header = header
@@ -82,16 +87,26 @@ if get_option('blis').allowed()
   endif
 endif
 with_blis = libblis.found()
+loads_blis = with_blis and libblis.type_name() != 'internal'
 blis_is_wrapped = libblis.type_name() == 'internal' and libblis.get_variable('wrapped', default_value: 'no') == 'yes'
 
 blis = [libblis]
+if loads_blis
+  blis = [dependency('dl')]
+  blis_place = configuration_data()
+  blis_file = is_macos ? 'libblis.4.dylib' : 'libblis.so.4'
+  blis_folder = ''
+  if libblis.type_name() == 'pkgconfig'
+    blis += libblis.partial_dependency(compile_args: true, includes: true)
+    blis_folder = libblis.get_variable('libdir', default_value: '')
+  endif
+  blis_place.set_quoted('BLIS_FILE', blis_file)
+  blis_place.set_quoted('BLIS_PATH', blis_folder / blis_file)
+  configure_file(output: 'blis_place.h', configuration: blis_place)
+  blis += declare_dependency(include_directories: include_directories('.'))
+endif
 if blis_header != 'blis.h'
   blis += declare_dependency(include_directories: include_directories('packaging/nested-blis', is_system: true))
-endif
-# A static BLIS that was built with OpenMP needs its runtime, even where we use none.
-blis_has_openmp = with_blis and not blis_is_wrapped and cc.has_header_symbol(blis_header, 'BLIS_ENABLE_OPENMP', dependencies: libblis)
-if blis_has_openmp and not openmp.found() and cc.has_link_argument('-fopenmp')
-  blis += declare_dependency(link_args: '-fopenmp')
 endif
 
 posix = ['-D_XOPEN_SOURCE=700']

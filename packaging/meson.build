@@ -8,7 +8,7 @@ pkgconfig.generate(libgradtape,
   description: 'A minimal reverse-mode autograd engine',
   libraries: libm,
   # A static BLIS needs libm after it, and Meson would drop a second -lm.
-  libraries_private: [blis_is_wrapped ? '-lgradtape-blis' : libblis, libm.found() ? '-Wl,-lm' : []],
+  libraries_private: blis_is_wrapped ? ['-lgradtape-blis', '-Wl,-lm'] : [],
 )
 if with_io
   pkgconfig.generate(libgradtape_io, description: 'Files and DLPack for gradtape', requires: libgradtape)
@@ -38,10 +38,9 @@ foreach name, needed : {'jansson': jansson, 'z': zlib}
     io_needs += name
   endif
 endforeach
-blis_name = blis_is_wrapped ? 'gradtape-blis' : 'blis'
-openmp_needs = openmp.found() or blis_has_openmp ? ['-fopenmp'] : []
-if keeps_openmp_loaded
-  openmp_needs += [keep_openmp_loaded, '${CMAKE_DL_LIBS}']
+static_flags = openmp.found() ? ['-fopenmp', keep_openmp_loaded] : []
+if openmp.found() or loads_blis
+  static_flags += '${CMAKE_DL_LIBS}'
 endif
 cmake.configure_package_config_file(
   name: 'gradtape',
@@ -53,10 +52,10 @@ cmake.configure_package_config_file(
     'INCLUDEDIR': get_option('includedir'),
     'HAS_SHARED': get_option('default_library') == 'static' ? 'FALSE' : 'TRUE',
     'HAS_STATIC': get_option('default_library') == 'shared' ? 'FALSE' : 'TRUE',
-    'BLIS': with_blis ? blis_name : '',
+    'BLIS': blis_is_wrapped ? 'gradtape-blis' : '',
     'IO_NEEDS': ' '.join(io_needs),
     'HAS_IO': with_io ? 'TRUE' : 'FALSE',
     'HAS_LINALG': with_linalg ? 'TRUE' : 'FALSE',
-    'OPENMP': ' '.join(openmp_needs),
+    'STATIC_FLAGS': ' '.join(static_flags),
   }),
 )

@@ -111,8 +111,9 @@ if with_blis and not is_macos # whose linker has no --wrap
     c_args: test_args,
     objects: libgradtape.extract_all_objects(recursive: true),
     link_with: support,
-    link_args: ['-Wl,--wrap=bli_sgemm_ex', '-Wl,--wrap=bli_dgemm_ex'],
-    dependencies: test_dependencies + core_dependencies,
+    link_args: '-Wl,--wrap=gt__blis_multiply',
+    include_directories: includes,
+    dependencies: [test_dependencies, core_dependencies, dependency('dl')],
   )
   test('blis', program, timeout: 900)
 endif

@@ -1,5 +1,4 @@
 core_sources += files(
-  with_blis ? 'matmul/blis.c' : 'matmul/blis_absent.c',
   'digest.c',
   'elementwise/copy.c',
   'elementwise/division.c',
@@ -18,6 +17,11 @@ core_sources += files(
   'reduce/fold.c',
   'reduce/fold_integers.c',
 )
+if with_blis
+  core_sources += files('matmul/blis.c', loads_blis ? 'matmul/blis_loaded.c' : 'matmul/blis_linked.c')
+else
+  core_sources += files('matmul/blis_absent.c')
+endif
 
 vector_kernels += files(
   'conv/conv.c',

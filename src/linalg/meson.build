@@ -6,10 +6,11 @@ with_linalg = lapack.found()
 linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'spectrum.c', 'triangular.c')
 linalg_dependencies = [lapack]
 
-# What a static LAPACK needs after it. The last two are the run time of GNU Fortran. Without a libblas.a, the core's
-# BLIS is the BLAS.
+# What a static LAPACK needs after it. The last two are the run time of GNU Fortran. Debian has no libblas.a while
+# BLIS is the system's BLAS.
 static_lapack_args = []
-foreach name : with_linalg ? ['blas', 'gfortran', 'quadmath'] : []
+static_blas = with_linalg and cc.find_library('blas', static: true, required: false).found() ? 'blas' : 'blis'
+foreach name : with_linalg ? [static_blas, 'gfortran', 'quadmath'] : []
   if cc.find_library(name, static: true, required: false).found()
     static_lapack_args += '-l' + name
   endif

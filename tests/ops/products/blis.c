@@ -1,32 +1,20 @@
 /* Products that are large enough for BLIS. The linker sends the library's calls of it through this file. */
+#define _GNU_SOURCE /* for RTLD_DEFAULT */
+#include "kernels/matmul/blis_functions.h"
 #include "support.h"
 
-#include <blis.h>
+#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 static atomic_int calls;
 
-/* `const` differs between versions of BLIS, and all pointers are passed alike. */
-typedef void gemm(trans_t, trans_t, dim_t, dim_t, dim_t, void *, void *, inc_t, inc_t, void *, inc_t, inc_t, void *,
-                  void *, inc_t, inc_t, void *, void *);
-gemm __real_bli_sgemm_ex, __real_bli_dgemm_ex, __wrap_bli_sgemm_ex, __wrap_bli_dgemm_ex;
+void __real_gt__blis_multiply(gt_dtype dtype, const void *product);
 
-void __wrap_bli_sgemm_ex(trans_t a_form, trans_t b_form, dim_t m, dim_t n, dim_t k, void *alpha, void *a, inc_t a_row,
-                         inc_t a_col, void *b, inc_t b_row, inc_t b_col, void *beta, void *c, inc_t c_row, inc_t c_col,
-                         void *context, void *runtime) {
+void __wrap_gt__blis_multiply(gt_dtype dtype, const void *product) {
     calls++;
-    __real_bli_sgemm_ex(a_form, b_form, m, n, k, alpha, a, a_row, a_col, b, b_row, b_col, beta, c, c_row, c_col,
-                        context, runtime);
-}
-
-void __wrap_bli_dgemm_ex(trans_t a_form, trans_t b_form, dim_t m, dim_t n, dim_t k, void *alpha, void *a, inc_t a_row,
-                         inc_t a_col, void *b, inc_t b_row, inc_t b_col, void *beta, void *c, inc_t c_row, inc_t c_col,
-                         void *context, void *runtime) {
-    calls++;
-    __real_bli_dgemm_ex(a_form, b_form, m, n, k, alpha, a, a_row, a_col, b, b_row, b_col, beta, c, c_row, c_col,
-                        context, runtime);
+    __real_gt__blis_multiply(dtype, product);
 }
 
 /* We leave BLIS alone on a CPU that it does not know. So it is told to use its Haswell kernels wherever they can run,
@@ -40,8 +28,10 @@ static bool give_blis_kernels(void) {
         return true;
     }
 #endif
-    bli_init();
-    return strcmp(bli_arch_string(bli_arch_query_id()), "generic") != 0;
+    blis_functions blis;
+    ck_assert(gt__find_blis(&blis));
+    blis.init();
+    return strcmp(blis.arch_string(blis.arch_query_id()), "generic") != 0;
 }
 
 static bool has_kernels;
@@ -107,4 +97,16 @@ TEST(strides_that_blis_cannot_take_stay_with_us) {
     const gt_tensor c = gt_matmul(a, a);
     expect_calls(0);
     expect_product(c, a, a);
+}
+
+/* Any of these in the global scope would take the place of the host's own, in every library that it loads later. */
+TEST(blis_gives_the_host_no_blas_names) {
+    start(1);
+    const gt_tensor a = whole_numbers(GT_F32, GT_DIMS(512, 512));
+    gt_matmul(a, a);
+    expect_calls(1);
+    const char *const names[] = {"dgemm_", "cblas_sgemm", "xerbla_", "lsame_", "bli_init"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        ck_assert_msg(!dlsym(RTLD_DEFAULT, names[i]), "%s is in the global scope", names[i]);
+    }
 }
