@@ -6,18 +6,16 @@
 #include <check.h>
 #include <gradtape/gradcheck.h>
 
-/* They take the arguments of gt_gradcheck, gt_gradcheck_model, gt_gradcheck_kernel and gt_gradcheck_reference, up to
- * and including the options. */
-#define gt_assert_gradcheck(...) GT_ASSERT_PASSES(gt_gradcheck_detailed, __VA_ARGS__)
+/* They take the arguments of gt_gradcheck, gt_gradcheck_model, gt_gradcheck_kernel and gt_gradcheck_reference. */
+#define gt_assert_gradcheck(...) GT_ASSERT_PASSES(gt_gradcheck, __VA_ARGS__)
 #define gt_assert_gradcheck_model(...) GT_ASSERT_PASSES(gt_gradcheck_model, __VA_ARGS__)
-#define gt_assert_gradcheck_kernel(...) GT_ASSERT_PASSES(gt_gradcheck_kernel_detailed, __VA_ARGS__)
+#define gt_assert_gradcheck_kernel(...) GT_ASSERT_PASSES(gt_gradcheck_kernel, __VA_ARGS__)
 #define gt_assert_gradcheck_reference(...) GT_ASSERT_PASSES(gt_gradcheck_reference, __VA_ARGS__)
 
 #define GT_ASSERT_PASSES(check, ...)                                                                                   \
     do {                                                                                                               \
-        gt_gradcheck_details gt_asserted_details;                                                                      \
-        const gt_gradcheck_report gt_asserted_report = check(__VA_ARGS__, &gt_asserted_details);                       \
-        ck_assert_msg(gt_asserted_report.passed, "%s", gt_asserted_details.text);                                      \
+        const gt_gradcheck_report gt_asserted_report = check(__VA_ARGS__);                                             \
+        ck_assert_msg(gt_asserted_report.passed, "%s", gt_asserted_report.message);                                    \
     } while (0)
 
 #endif

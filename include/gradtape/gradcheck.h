@@ -27,17 +27,12 @@ typedef struct {
     int input;        /* the worst entry of the Jacobian; elements are counted in row-major order */
     int64_t input_element, output_element; /* several outputs count as one, end to end */
     double analytic, numeric;
-    char message[256]; /* the summary, also of a pass */
-} gt_gradcheck_report;
-
-/* What the report has no room for. The functions that take one fill it in, and accept NULL. */
-typedef struct {
     /* Elements of the checked inputs: all, those with a wrong gradient, those at a kink or a tie, and those lost in
      * rounding noise or at the edge of the domain. In a large array, `wrong` and `kinks` may be estimates. */
     int64_t entries, wrong, kinks, unjudged;
     double sensitivity; /* the smallest relative error that would show in a typical entry of the least clear input */
-    char text[2048];    /* the summary, then a line for each input, the wrong ones first */
-} gt_gradcheck_details;
+    char message[1280]; /* a summary, also of a pass; for several inputs, then a line on each, the wrong ones first */
+} gt_gradcheck_report;
 
 /* ---- Functions of tensors */
 
@@ -48,8 +43,6 @@ typedef struct {
  * and on_error is not called. */
 GT_API gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,
                                         const gt_gradcheck_options *options);
-GT_API gt_gradcheck_report gt_gradcheck_detailed(gt_function f, const gt_tensor *inputs, int count, void *user,
-                                                 const gt_gradcheck_options *options, gt_gradcheck_details *details);
 
 /* The same, for bindings whose callbacks cannot return a struct, such as Python's ctypes. */
 typedef void (*gt_indirect_function)(const gt_tensor *inputs, void *user, gt_tensor *result);
@@ -61,8 +54,7 @@ GT_API gt_gradcheck_report gt_gradcheck_indirect(gt_indirect_function f, const g
  * contiguous. A tensor may be GT_NONE, and a name NULL. They are changed in place, which counts as a write, and get
  * their bits back at the end, even after an error. Their gradients are left alone. */
 GT_API gt_gradcheck_report gt_gradcheck_model(gt_tensor (*loss)(void *user), const gt_named *tensors, int count,
-                                              void *user, const gt_gradcheck_options *options,
-                                              gt_gradcheck_details *details);
+                                              void *user, const gt_gradcheck_options *options);
 
 /* ---- Hand-written kernels on plain arrays */
 
@@ -87,15 +79,13 @@ typedef struct {
 /* Also finds = where += was promised, the reverse, and gradients left unwritten. Needs no context. Sets every input's
  * data before each forward, and leaves it as it found it; overwrites the outputs and every grad. */
 GT_API gt_gradcheck_report gt_gradcheck_kernel(const gt_kernel *kernel, const gt_gradcheck_options *options);
-GT_API gt_gradcheck_report gt_gradcheck_kernel_detailed(const gt_kernel *kernel, const gt_gradcheck_options *options,
-                                                        gt_gradcheck_details *details);
 
 /* Compares the kernel's outputs and gradients, entry by entry, with those of one pass through `reference`, in place of
  * finite differences. `reference` gets all the kernel's inputs, the real ones as F64, in a context of the check's own.
  * It returns the checked output, or several of them flattened and joined with gt_cat. `step` and `fast` are unused.
  * In the report, `numeric` is the reference's value, and `input` is -1 where an output is wrong. */
 GT_API gt_gradcheck_report gt_gradcheck_reference(const gt_kernel *kernel, gt_function reference, void *user,
-                                                  const gt_gradcheck_options *options, gt_gradcheck_details *details);
+                                                  const gt_gradcheck_options *options);
 
 GT_END_DECLS
 

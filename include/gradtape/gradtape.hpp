@@ -365,29 +365,26 @@ inline gt_status backward(gt_tensor output, gt_tensor seed = GT_NONE, unsigned f
     return status;
 }
 
-// gt_gradcheck_detailed of f(const gt_tensor *inputs). A gt::error at a point that the check has moved to marks the
+// gt_gradcheck of f(const gt_tensor *inputs). A gt::error at a point that the check has moved to marks the
 // edge of f's domain, as the error itself would. Any other exception is rethrown, wherever it arose.
 template <typename F>
-gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {},
-                              gt_gradcheck_details *details = nullptr) {
+gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {}) {
     using function = callbacks::function<F>;
     function checked{std::move(f), callbacks::context_of(inputs, count)};
-    return callbacks::run_check(
-        checked.ctx, [&] { return gt_gradcheck_detailed(function::call, inputs, count, &checked, &options, details); });
+    return callbacks::run_check(checked.ctx,
+                                [&] { return gt_gradcheck(function::call, inputs, count, &checked, &options); });
 }
 
 // The same with a parameter for each input: gt::gradcheck([](gt_tensor x, gt_tensor w) { ... }, {x, w}).
 template <typename F, std::size_t N>
-gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {},
-                              gt_gradcheck_details *details = nullptr) {
-    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options,
-                         details);
+gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {}) {
+    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options);
 }
 
 // gt_gradcheck_model of loss().
 template <typename F>
 gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors,
-                                    const gt_gradcheck_options &options = {}, gt_gradcheck_details *details = nullptr) {
+                                    const gt_gradcheck_options &options = {}) {
     auto f = [&loss](const gt_tensor *) { return loss(); };
     using function = callbacks::function<decltype(f)>;
     function checked{f, nullptr};
@@ -396,8 +393,8 @@ gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors
     }
     const auto call = [](void *user) { return function::call(nullptr, user); };
     const int count = static_cast<int>(tensors.size());
-    return callbacks::run_check(
-        checked.ctx, [&] { return gt_gradcheck_model(call, tensors.data(), count, &checked, &options, details); });
+    return callbacks::run_check(checked.ctx,
+                                [&] { return gt_gradcheck_model(call, tensors.data(), count, &checked, &options); });
 }
 
 // gt_add_grad_hook with hook(gt_tensor grad), which returns a gradient to use in its place, or nothing. The graph owns

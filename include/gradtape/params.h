@@ -148,7 +148,7 @@ GT_API gt_tensor gt_params_clip_grad_norm_tensor(gt_params *params, double max_n
 
 /* gt_gradcheck_model for the set's tensors: checks loss(user) for each parameter that is not frozen. */
 GT_API gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*loss)(void *user), void *user,
-                                               const gt_gradcheck_options *options, gt_gradcheck_details *details);
+                                               const gt_gradcheck_options *options);
 
 /* ---- One set into another. Both are of one context, and have the same names (else GT_ERROR_ARGUMENT) and shapes, in
  * any order. F32 and F64 convert to each other. Buffers and frozen parameters are included. */

@@ -157,7 +157,7 @@ static void look_elsewhere(checker *c) {
     c->found = at_origin;
 }
 
-void gt__check_subject(const subject *s, void *workspace, outcome out) {
+void gt__check_subject(const subject *s, void *workspace, gt_gradcheck_report *out) {
     checker c = gt__new_checker(s, workspace);
     if (!gt__check_contract(&c, out)) return;
     gt__measure_noise(&c);
@@ -175,5 +175,5 @@ void gt__check_subject(const subject *s, void *workspace, outcome out) {
     const mismatch closest = gt__compare_entry(&c, c.closest);
     if (!any_wrong(&c) && s->options.step == 0) look_elsewhere(&c);
     gt__report_findings(&c, "finite differences", out);
-    if (out.report->passed) gt__blame(s, &closest, out);
+    if (out->passed) gt__blame(s, &closest, out);
 }

@@ -184,7 +184,7 @@ bool gt__evaluate_origin(checker *c);
 void gt__measure_gradient_noise(checker *c);
 
 /* Calls those two. Reports the failure if it returns false. */
-bool gt__check_contract(checker *c, outcome out);
+bool gt__check_contract(checker *c, gt_gradcheck_report *out);
 
 /* ---- ladder.c */
 
@@ -267,9 +267,9 @@ void gt__note_wrong(pattern *wrong, const part *p, int64_t element, double input
 bool gt__is_in_box(const pattern *wrong, const part *p, int64_t element);
 
 /* `source` is what gave the numeric values, such as "finite differences". */
-void gt__report_findings(const checker *c, const char *source, outcome out);
+void gt__report_findings(const checker *c, const char *source, gt_gradcheck_report *out);
 
 /* Names an entry in the report, once its message is written. */
-void gt__blame(const subject *s, const mismatch *m, outcome out);
+void gt__blame(const subject *s, const mismatch *m, gt_gradcheck_report *out);
 
 #endif

@@ -55,14 +55,14 @@ bool gt__evaluate_origin(checker *c) {
     return first_unusable_gradient(c) < 0;
 }
 
-static bool check_finite(checker *c, outcome out) {
+static bool check_finite(checker *c, gt_gradcheck_report *out) {
     const subject *s = c->subject;
     if (gt__evaluate_origin(c)) return true;
     const int64_t output = first_unusable_output(c);
     if (output >= 0) {
         gt__report_failure(out, GT_OK, "%s: %s is %s, so it has no gradient to check", gt__title(s),
                            gt__name_entry(&s->outputs, output).text, isnan(c->base[output]) ? "NaN" : "infinite");
-        out.report->output_element = output;
+        out->output_element = output;
         return false;
     }
     const int64_t input = first_unusable_gradient(c);
@@ -73,7 +73,7 @@ static bool check_finite(checker *c, outcome out) {
     return false;
 }
 
-static bool check_forward_repeats(checker *c, outcome out) {
+static bool check_forward_repeats(checker *c, gt_gradcheck_report *out) {
     const layout *outputs = &c->subject->outputs;
     gt__forward_at(c, NOWHERE, 0, c->values);
     for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
@@ -84,7 +84,7 @@ static bool check_forward_repeats(checker *c, outcome out) {
                                "%s: the forward is not repeatable: %s is %.8g, and then %.8g for the same inputs. Does "
                                "it draw random numbers, keep state, or add to its output?",
                                gt__title(c->subject), gt__name_entry(outputs, j).text, c->base[j], c->values[j]);
-            out.report->output_element = j;
+            out->output_element = j;
             return false;
         }
     }
@@ -110,7 +110,7 @@ static int64_t first_departure(const checker *c, double factor) {
 }
 
 /* Powers of two commute with rounding, so a linear backward follows them exactly, short of the range's ends. */
-static bool check_linear(checker *c, outcome out) {
+static bool check_linear(checker *c, gt_gradcheck_report *out) {
     static const struct {
         double factor;
         const char *fault;
@@ -184,7 +184,7 @@ void gt__measure_gradient_noise(checker *c) {
 }
 
 /* The check's seeds are contiguous, but in real graphs a closure also gets strided gradients. */
-static bool check_strided(checker *c, outcome out) {
+static bool check_strided(checker *c, gt_gradcheck_report *out) {
     const subject *s = c->subject;
     if (!s->strided_backward) return true;
     gt__set_plain_seed(c, 1);
@@ -198,7 +198,7 @@ static bool check_strided(checker *c, outcome out) {
     return false;
 }
 
-bool gt__check_contract(checker *c, outcome out) {
+bool gt__check_contract(checker *c, gt_gradcheck_report *out) {
     if (!check_finite(c, out) || !check_forward_repeats(c, out) || !check_linear(c, out)) return false;
     gt__measure_gradient_noise(c);
     return check_strided(c, out);

@@ -98,12 +98,14 @@ static bool backward(void *user, const double *x, bool tentative, const double *
 
 /* ---- Opening */
 
-static bool refuse(outcome out, gt_status status, const char *caller, const char *kind, int index, const char *fault) {
+static bool refuse(gt_gradcheck_report *out, gt_status status, const char *caller, const char *kind, int index,
+                   const char *fault) {
     gt__report_failure(out, status, "%s: %s %d %s", caller, kind, index, fault);
     return false;
 }
 
-static bool check_arrays(const char *caller, const char *kind, const gt_array *arrays, int count, outcome out) {
+static bool check_arrays(const char *caller, const char *kind, const gt_array *arrays, int count,
+                         gt_gradcheck_report *out) {
     int64_t total = 0;
     for (int i = 0; i < count; i++) {
         const gt_array *a = &arrays[i];
@@ -121,7 +123,7 @@ static bool check_arrays(const char *caller, const char *kind, const gt_array *a
 
 /* An array that is listed twice with the same grad is one array. */
 static bool list_parts(layout *l, const char *caller, const char *kind, const gt_array *arrays, int count,
-                       outcome out) {
+                       gt_gradcheck_report *out) {
     for (int i = 0; i < count; i++) {
         const gt_array *a = &arrays[i];
         bool is_new = a->grad != NULL;
@@ -150,13 +152,13 @@ static const char *fault_of(const gt_kernel *kernel, const gt_gradcheck_options 
     return options->order == 2 ? "a kernel has no order 2; check its backward as a kernel of its own" : NULL;
 }
 
-static bool out_of_memory(const char *caller, outcome out) {
+static bool out_of_memory(const char *caller, gt_gradcheck_report *out) {
     gt__report_failure(out, GT_ERROR_MEMORY, "%s: out of memory", caller);
     return false;
 }
 
 bool gt__open_kernel(kernel_check *k, const char *caller, const gt_kernel *kernel, const gt_gradcheck_options *options,
-                     outcome out) {
+                     gt_gradcheck_report *out) {
     *k = (kernel_check){.kernel = kernel, .subject = {.user = k, .forward = forward, .backward = backward}};
     subject *s = &k->subject;
     const char *fault = gt__read_options(options, DEFAULT_RTOL, &s->options);
@@ -215,7 +217,8 @@ static bool holds_a_seed(const kernel_check *k, const gt_array *input) {
 }
 
 /* Compares one input's gradient over zeros with that over `old`. */
-static bool check_writes_of(const kernel_check *k, const checker *c, const part *p, double old, outcome out) {
+static bool check_writes_of(const kernel_check *k, const checker *c, const part *p, double old,
+                            gt_gradcheck_report *out) {
     const bool accumulates = k->kernel->accumulates;
     int64_t first = -1;
     int64_t count = 0;
@@ -235,11 +238,11 @@ static bool check_writes_of(const kernel_check *k, const checker *c, const part 
                        count, p->count, p->name, gt__name_entry(&k->subject.inputs, first).text);
     const double expected = c->plain_gradient[first] + (accumulates ? old : 0);
     gt__blame(&k->subject, &(mismatch){.input = first, .analytic = c->gradient[first], .numeric = expected}, out);
-    if (out.details) out.details->wrong = count;
+    out->wrong = count;
     return false;
 }
 
-bool gt__check_writes(kernel_check *k, outcome out) {
+bool gt__check_writes(kernel_check *k, gt_gradcheck_report *out) {
     const subject *s = &k->subject;
     checker c = gt__new_checker(s, k->workspace);
     if (!gt__check_contract(&c, out)) return false;
@@ -258,18 +261,12 @@ bool gt__check_writes(kernel_check *k, outcome out) {
     return true;
 }
 
-gt_gradcheck_report gt_gradcheck_kernel_detailed(const gt_kernel *kernel, const gt_gradcheck_options *options,
-                                                 gt_gradcheck_details *details) {
+gt_gradcheck_report gt_gradcheck_kernel(const gt_kernel *kernel, const gt_gradcheck_options *options) {
     gt_gradcheck_report report = {0};
-    const outcome out = {.report = &report, .details = details};
     kernel_check k;
-    if (gt__open_kernel(&k, "gt_gradcheck_kernel", kernel, options, out) && gt__check_writes(&k, out)) {
-        gt__check_subject(&k.subject, k.workspace, out);
+    if (gt__open_kernel(&k, "gt_gradcheck_kernel", kernel, options, &report) && gt__check_writes(&k, &report)) {
+        gt__check_subject(&k.subject, k.workspace, &report);
     }
     gt__close_kernel(&k);
     return report;
-}
-
-gt_gradcheck_report gt_gradcheck_kernel(const gt_kernel *kernel, const gt_gradcheck_options *options) {
-    return gt_gradcheck_kernel_detailed(kernel, options, NULL);
 }

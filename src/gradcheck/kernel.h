@@ -15,12 +15,12 @@ typedef struct {
 
 /* Returns false after reporting why the kernel cannot be checked. Close it either way. */
 bool gt__open_kernel(kernel_check *k, const char *caller, const gt_kernel *kernel, const gt_gradcheck_options *options,
-                     outcome out);
+                     gt_gradcheck_report *out);
 
 /* Gives the inputs their data back. */
 void gt__close_kernel(kernel_check *k);
 
 /* Whether backward adds or overwrites as it promised, and writes everything. If not, it reports that. */
-bool gt__check_writes(kernel_check *k, outcome out);
+bool gt__check_writes(kernel_check *k, gt_gradcheck_report *out);
 
 #endif

@@ -70,7 +70,7 @@ static void run_reference(void *user) {
     }
 }
 
-static bool evaluate_reference(reference_call *call, outcome out) {
+static bool evaluate_reference(reference_call *call, gt_gradcheck_report *out) {
     call->ctx = gt_context_new(NULL);
     if (call->ctx) gt_run_callback(call->ctx, run_reference, call);
     const gt_status status = call->ctx ? gt_error(call->ctx) : GT_ERROR_MEMORY;
@@ -136,7 +136,7 @@ static double excess_of(double value, double exact, double allowed) {
     return isnan(excess) ? (double)INFINITY : excess;
 }
 
-static bool check_outputs(const checker *c, outcome out) {
+static bool check_outputs(const checker *c, gt_gradcheck_report *out) {
     const layout *outputs = &c->subject->outputs;
     const double *exact = exact_outputs(c);
     for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
@@ -155,10 +155,10 @@ static bool check_outputs(const checker *c, outcome out) {
                            "gradcheck: the forward is wrong: %s is %.8g, but %.8g by the reference; %" PRId64
                            " of %" PRId64 " entries differ",
                            gt__name_entry(outputs, j).text, c->base[j], exact[j], worst.entries, p->count);
-        out.report->input = -1;
-        out.report->output_element = j;
-        out.report->analytic = c->base[j];
-        out.report->numeric = exact[j];
+        out->input = -1;
+        out->output_element = j;
+        out->analytic = c->base[j];
+        out->numeric = exact[j];
         return false;
     }
     return true;
@@ -198,7 +198,9 @@ static void compare_gradient(checker *c, int input) {
     if (share_count > 0) f->sensitivity = gt__median(shares, share_count);
 }
 
-static void compare(kernel_check *k, gt_function reference, void *user, outcome out) {
+/* Apart from its caller, whose frame holds the report. */
+__attribute__((noinline)) static void compare(kernel_check *k, gt_function reference, void *user,
+                                              gt_gradcheck_report *out) {
     if (!reference) {
         gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: the reference is NULL", CALLER);
         return;
@@ -216,11 +218,10 @@ static void compare(kernel_check *k, gt_function reference, void *user, outcome 
 }
 
 gt_gradcheck_report gt_gradcheck_reference(const gt_kernel *kernel, gt_function reference, void *user,
-                                           const gt_gradcheck_options *options, gt_gradcheck_details *details) {
+                                           const gt_gradcheck_options *options) {
     gt_gradcheck_report report = {0};
-    const outcome out = {.report = &report, .details = details};
     kernel_check k;
-    if (gt__open_kernel(&k, CALLER, kernel, options, out)) compare(&k, reference, user, out);
+    if (gt__open_kernel(&k, CALLER, kernel, options, &report)) compare(&k, reference, user, &report);
     gt__close_kernel(&k);
     return report;
 }

@@ -49,26 +49,21 @@ entry_name gt__name_entry(const layout *l, int64_t index) {
 
 const char *gt__title(const subject *s) { return s->options.order == 2 ? "gradcheck of order 2" : "gradcheck"; }
 
-void gt__report_failure(outcome out, gt_status status, const char *format, ...) {
-    *out.report = (gt_gradcheck_report){.status = status};
+void gt__report_failure(gt_gradcheck_report *out, gt_status status, const char *format, ...) {
+    *out = (gt_gradcheck_report){.status = status};
     va_list values;
     va_start(values, format);
-    add_values((text){out.report->message, sizeof out.report->message}, format, values);
-    va_end(values);
-    if (!out.details) return;
-    *out.details = (gt_gradcheck_details){0};
-    va_start(values, format);
-    (void)vsnprintf(out.details->text, sizeof out.details->text, format, values);
+    add_values((text){out->message, sizeof out->message}, format, values);
     va_end(values);
 }
 
-void gt__blame(const subject *s, const mismatch *m, outcome out) {
+void gt__blame(const subject *s, const mismatch *m, gt_gradcheck_report *out) {
     const part *p = gt__part_at(&s->inputs, m->input);
-    out.report->input = p->position;
-    out.report->input_element = m->input - p->first;
-    out.report->output_element = m->output < 0 ? 0 : m->output;
-    out.report->analytic = m->analytic;
-    out.report->numeric = m->numeric;
+    out->input = p->position;
+    out->input_element = m->input - p->first;
+    out->output_element = m->output < 0 ? 0 : m->output;
+    out->analytic = m->analytic;
+    out->numeric = m->numeric;
 }
 
 /* ---- Patterns */
@@ -295,30 +290,23 @@ static findings totals_of(const checker *c) {
     return totals;
 }
 
-static void write_details(const checker *c, const findings *totals, const char *source, gt_gradcheck_details *details) {
-    const layout *inputs = &c->subject->inputs;
-    memset(details, 0, sizeof *details);
-    details->entries = inputs->size;
-    details->wrong = totals->wrong.count;
-    details->kinks = totals->kinks;
-    details->unjudged = totals->unjudged;
-    details->sensitivity = totals->sensitivity;
-    const text all = {details->text, sizeof details->text};
-    add_summary(all, c, totals, source);
-    for (int wanted = 0; wanted < INPUT_STANDINGS; wanted++) {
-        for (int input = 0; input < inputs->count; input++) {
-            if (standing_of(&c->found[input]) == (standing)wanted) add_line(all, c, input, source);
-        }
-    }
-}
-
-void gt__report_findings(const checker *c, const char *source, outcome out) {
+void gt__report_findings(const checker *c, const char *source, gt_gradcheck_report *out) {
     const findings totals = totals_of(c);
     const int worst = worst_input(c);
     const findings *f = &c->found[worst];
-    *out.report = (gt_gradcheck_report){.passed = standing_of(f) == INPUT_RIGHT};
-    add_summary((text){out.report->message, sizeof out.report->message}, c, &totals, source);
+    *out = (gt_gradcheck_report){.passed = standing_of(f) == INPUT_RIGHT};
+    out->entries = c->subject->inputs.size;
+    out->wrong = totals.wrong.count;
+    out->kinks = totals.kinks;
+    out->unjudged = totals.unjudged;
+    out->sensitivity = totals.sensitivity;
+    const text all = {out->message, sizeof out->message};
+    add_summary(all, c, &totals, source);
+    for (int wanted = 0; wanted < INPUT_STANDINGS && c->subject->inputs.count > 1; wanted++) {
+        for (int input = 0; input < c->subject->inputs.count; input++) {
+            if (standing_of(&c->found[input]) == (standing)wanted) add_line(all, c, input, source);
+        }
+    }
     if (standing_of(f) == INPUT_WRONG) gt__blame(c->subject, &f->worst, out);
-    if (standing_of(f) == INPUT_UNJUDGED) out.report->input = part_of(c, worst)->position;
-    if (out.details) write_details(c, &totals, source, out.details);
+    if (standing_of(f) == INPUT_UNJUDGED) out->input = part_of(c, worst)->position;
 }

@@ -1,7 +1,8 @@
 /* Lays users' arrays out in one vector, and reads the options. */
 #include "subject.h"
 
-#include <assert.h>
+#include "base/compiler.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -23,7 +24,7 @@ void gt__add_part(layout *l, const char *name, const char *kind, int position, g
 }
 
 const part *gt__part_at(const layout *l, int64_t index) {
-    assert(index >= 0 && index < l->size);
+    INVARIANT(index >= 0 && index < l->size);
     const part *p = l->parts;
     while (index >= p->first + p->count) {
         p++;

@@ -36,19 +36,13 @@ typedef struct {
     double negligible;            /* agreement this close is evidence, however small the gradient is */
 } subject;
 
-/* Either pointer is the caller's; `details` may be NULL. */
-typedef struct {
-    gt_gradcheck_report *report;
-    gt_gradcheck_details *details;
-} outcome;
-
 /* ---- check.c */
 
 /* The check needs this many bytes, aligned as malloc's are. */
 int64_t gt__workspace_size(const subject *s);
 
 /* Leaves the outcome unspecified if one of the subject's functions fails. */
-void gt__check_subject(const subject *s, void *workspace, outcome out);
+void gt__check_subject(const subject *s, void *workspace, gt_gradcheck_report *out);
 
 /* ---- subject.c */
 
@@ -69,6 +63,6 @@ const char *gt__read_options(const gt_gradcheck_options *given, double default_r
 /* ---- report.c */
 
 /* A failure that is all said in one sentence. */
-void gt__report_failure(outcome out, gt_status status, const char *format, ...) GT_PRINTF(3, 4);
+void gt__report_failure(gt_gradcheck_report *out, gt_status status, const char *format, ...) GT_PRINTF(3, 4);
 
 #endif

@@ -156,7 +156,7 @@ static bool end_attempt(const tensor_check *t, bool tentative, error_hook on_err
     t->ctx->error.on_error = on_error;
     if (ok(t) || !tentative) return ok(t);
     const gt_status status = gt_error(t->ctx);
-    char message[sizeof(gt_gradcheck_report){0}.message];
+    char message[sizeof t->ctx->error.message];
     (void)snprintf(message, sizeof message, "%s", gt_error_message(t->ctx));
     gt_clear_error(t->ctx);
     if (status == GT_ERROR_MEMORY) gt_fail(t->ctx, status, "%s", message); /* again, now that on_error listens */
@@ -292,7 +292,7 @@ static gt_tensor random_seed(const tensor_check *t) {
 }
 
 /* Learns the result's form, and how it is connected to the inputs. Returns whether the check can go on. */
-static bool make_first_call(tensor_check *t, outcome out) {
+static bool make_first_call(tensor_check *t, gt_gradcheck_report *out) {
     const gt_scope scope = gt_scope_begin(t->ctx);
     t->watching = true;
     const gt_tensor y = call_function(t);
@@ -316,11 +316,11 @@ static bool make_first_call(tensor_check *t, outcome out) {
                        "gradcheck: f did not use its arguments: it reads input %d from elsewhere, and not the copy "
                        "that it is given. For tensors that it keeps itself, use gt_gradcheck_model",
                        bypassed);
-    out.report->input = bypassed;
+    out->input = bypassed;
     return false;
 }
 
-static void check_order(tensor_check *t, int order, outcome out) {
+static void check_order(tensor_check *t, int order, gt_gradcheck_report *out) {
     subject *s = &t->subject;
     const gt_scope scope = gt_scope_begin(t->ctx);
     s->options.order = order;
@@ -354,7 +354,7 @@ static void raise_order(tensor_check *t) {
     s->first_order_size = isfinite(t->size) ? t->size : 0;
 }
 
-static void check(tensor_check *t, outcome out) {
+static void check(tensor_check *t, gt_gradcheck_report *out) {
     subject *s = &t->subject;
     const int order = s->options.order;
     const int64_t room = (int64_t)t->count + 1;
@@ -370,22 +370,23 @@ static void check(tensor_check *t, outcome out) {
     s->may_be_constant = t->reached;
     gt__add_part(&s->outputs, "output", NULL, 0, t->dtype, t->shape);
     check_order(t, 1, out);
-    if (!ok(t) || !out.report->passed || order < 2) return;
+    if (!ok(t) || !out->passed || order < 2) return;
     raise_order(t);
     check_order(t, 2, out);
 }
 
 /* The arguments are `inputs` or, for a model, `named`. */
-static gt_gradcheck_report run(tensor_check *t, const gt_tensor *inputs, const gt_named *named,
-                               const gt_gradcheck_options *options, gt_gradcheck_details *details) {
-    gt_gradcheck_report report = {0};
-    const outcome out = {.report = &report, .details = details};
+static void run(const char *caller, gt_function f, gt_tensor (*loss)(void *user), void *user, int count,
+                const gt_tensor *inputs, const gt_named *named, const gt_gradcheck_options *options,
+                gt_gradcheck_report *out) {
+    tensor_check state = {.caller = caller, .f = f, .loss = loss, .user = user, .count = count};
+    tensor_check *t = &state;
     for (int i = 0; (inputs || named) && i < t->count && !t->ctx; i++) {
         t->ctx = gt_context_of(inputs ? inputs[i] : named[i].tensor);
     }
     if (!t->ctx) {
         gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: nothing to check: no input is a usable tensor", t->caller);
-        return report;
+        return;
     }
     t->subject = (subject){.user = t, .forward = forward, .backward = backward, .strided_backward = strided_backward};
     const char *fault = gt__read_options(options, DEFAULT_RTOL, &t->subject.options);
@@ -406,24 +407,20 @@ static gt_gradcheck_report run(tensor_check *t, const gt_tensor *inputs, const g
     }
     gt_scope_end(scope);
     if (!ok(t)) gt__report_failure(out, gt_error(t->ctx), "%s", gt_error_message(t->ctx));
-    return report;
-}
-
-gt_gradcheck_report gt_gradcheck_detailed(gt_function f, const gt_tensor *inputs, int count, void *user,
-                                          const gt_gradcheck_options *options, gt_gradcheck_details *details) {
-    tensor_check t = {.caller = "gt_gradcheck", .f = f, .user = user, .count = count};
-    return run(&t, inputs, NULL, options, details);
 }
 
 gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,
                                  const gt_gradcheck_options *options) {
-    return gt_gradcheck_detailed(f, inputs, count, user, options, NULL);
+    gt_gradcheck_report report = {0};
+    run(__func__, f, NULL, user, count, inputs, NULL, options, &report);
+    return report;
 }
 
 gt_gradcheck_report gt_gradcheck_model(gt_tensor (*loss)(void *user), const gt_named *tensors, int count, void *user,
-                                       const gt_gradcheck_options *options, gt_gradcheck_details *details) {
-    tensor_check t = {.caller = __func__, .loss = loss, .user = user, .count = count};
-    return run(&t, NULL, tensors, options, details);
+                                       const gt_gradcheck_options *options) {
+    gt_gradcheck_report report = {0};
+    run(__func__, NULL, loss, user, count, NULL, tensors, options, &report);
+    return report;
 }
 
 typedef struct {
@@ -441,6 +438,7 @@ static gt_tensor call_indirectly(const gt_tensor *inputs, void *user) {
 gt_gradcheck_report gt_gradcheck_indirect(gt_indirect_function f, const gt_tensor *inputs, int count, void *user,
                                           const gt_gradcheck_options *options) {
     indirection target = {.f = f, .user = user};
-    tensor_check t = {.caller = __func__, .f = f ? call_indirectly : NULL, .user = &target, .count = count};
-    return run(&t, inputs, NULL, options, NULL);
+    gt_gradcheck_report report = {0};
+    run(__func__, f ? call_indirectly : NULL, NULL, &target, count, inputs, NULL, options, &report);
+    return report;
 }

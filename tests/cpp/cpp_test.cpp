@@ -217,10 +217,8 @@ TEST(a_captured_lambda_may_use_checkpoints) {
 
 TEST(gradcheck_takes_a_model) {
     const gt_tensor w = leaf({1, 2});
-    gt_gradcheck_details details{};
     ck_assert(gt::gradcheck_model([w] { return w * w; }, {{"w", w}}).passed);
-    ck_assert(!gt::gradcheck_model([w] { return w * gt_detach(w); }, {{"w", w}}, {}, &details).passed);
-    ck_assert_int_eq(details.wrong, 2);
+    ck_assert_int_eq(gt::gradcheck_model([w] { return w * gt_detach(w); }, {{"w", w}}).wrong, 2);
 }
 
 TEST(hooks_read_and_replace_gradients) {

@@ -432,7 +432,7 @@ static void use_set(void) {
     case 12: gt_params_blend(params, set(), real()); break;
     case 13: use_flat_array(params); break;
     case 14:
-        if (gt_params_numel(params) < 32) gt_params_gradcheck(params, loss, gt_params_context(params), NULL, NULL);
+        if (gt_params_numel(params) < 32) gt_params_gradcheck(params, loss, gt_params_context(params), NULL);
         break;
     default: gt_params_free(params); break;
     }

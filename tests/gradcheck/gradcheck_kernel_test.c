@@ -5,16 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static gt_gradcheck_details details;
+static gt_gradcheck_report last; /* that expect_report was given */
 
 static void expect_report(gt_gradcheck_report report, bool passed, const char *text) {
+    last = report;
     ck_assert_msg(report.status == GT_OK && report.passed == passed && strstr(report.message, text),
                   "expected a %s with '%s', but got: %s", passed ? "pass" : "failure", text, report.message);
 }
 
-static gt_gradcheck_report check(const gt_kernel *kernel) {
-    return gt_gradcheck_kernel_detailed(kernel, NULL, &details);
-}
+static gt_gradcheck_report check(const gt_kernel *kernel) { return gt_gradcheck_kernel(kernel, NULL); }
 
 /* ---- The zoo */
 
@@ -40,7 +39,7 @@ TEST(finds_one_entry_among_49152) {
     expect_report(report, false, "d x[40, 695]");
     expect_report(report, false, "1 of 49152 entries differ. Wrong: x. Right: weight, bias");
     ck_assert_double_eq_tol(report.analytic / report.numeric, 1.01, 1e-3);
-    ck_assert(report.input_element == 31415 && details.wrong == 1 && details.kinks == 0);
+    ck_assert(report.input_element == 31415 && last.wrong == 1 && last.kinks == 0);
     zoo_free(r);
 }
 
@@ -48,13 +47,13 @@ TEST(finds_one_entry_among_49152) {
 TEST_EACH(names_the_pattern, 2) {
     zoo_run *r = zoo_new("RMS norm", _i ? 40 : 4, _i ? 67 : 7, 1, 0, 0);
     expect_report(check(&r->checked), true, "would have shown");
-    ck_assert(details.sensitivity > 1e-4 && details.sensitivity < 1e-3);
+    ck_assert(last.sensitivity > 1e-4 && last.sensitivity < 1e-3);
     r->bug = BUG_LAST_ROW;
     expect_report(check(&r->checked), false, "only in the last row, and backward gives only zeros");
-    ck_assert_int_eq(details.wrong, r->columns);
+    ck_assert_int_eq(last.wrong, r->columns);
     r->bug = BUG_VECTOR_TAIL;
     expect_report(check(&r->checked), false, "only in the last 3 columns");
-    ck_assert_int_eq(details.wrong, (int64_t)3 * r->rows);
+    ck_assert_int_eq(last.wrong, (int64_t)3 * r->rows);
     r->bug = BUG_SCALE;
     expect_report(check(&r->checked), false, "all by a factor of 1.001");
     zoo_free(r);
@@ -256,10 +255,10 @@ TEST_EACH(compares_with_a_reference, 3) {
     gt_assert_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL);
     r->bug = BUG_ONE_ENTRY;
     r->bug_entry = 31415;
-    expect_report(gt_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL, NULL), false, "x[40, 695]");
+    expect_report(gt_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL), false, "x[40, 695]");
     r->bug = BUG_SCALE;
     r->bug_input = 1;
-    expect_report(gt_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL, NULL), false, "Wrong: weight.");
+    expect_report(gt_gradcheck_reference(&r->checked, exact_layer_norm, NULL, NULL), false, "Wrong: weight.");
     zoo_free(r);
 }
 
@@ -277,12 +276,11 @@ TEST(a_reference_allows_for_saturation) {
 }
 
 TEST(a_reference_also_checks_the_forward) {
-    const gt_gradcheck_report report =
-        gt_gradcheck_reference(squares_with(WRONG_FORWARD), exact_square, NULL, NULL, NULL);
+    const gt_gradcheck_report report = gt_gradcheck_reference(squares_with(WRONG_FORWARD), exact_square, NULL, NULL);
     expect_report(report, false, "the forward is wrong: output 0[1, 3]");
     ck_assert(report.input == -1 && report.output_element == 7);
-    expect_report(gt_gradcheck_reference(squares_with(ADDS), exact_square, NULL, NULL, NULL), false, "+=");
-    expect_refusal(gt_gradcheck_reference(squares_with(RIGHT), NULL, NULL, NULL, NULL), GT_ERROR_ARGUMENT, "is NULL");
-    expect_refusal(gt_gradcheck_reference(squares_with(RIGHT), exact_square, &details, NULL, NULL), GT_ERROR_SHAPE,
+    expect_report(gt_gradcheck_reference(squares_with(ADDS), exact_square, NULL, NULL), false, "+=");
+    expect_refusal(gt_gradcheck_reference(squares_with(RIGHT), NULL, NULL, NULL), GT_ERROR_ARGUMENT, "is NULL");
+    expect_refusal(gt_gradcheck_reference(squares_with(RIGHT), exact_square, &last, NULL), GT_ERROR_SHAPE,
                    "must give 12 elements");
 }

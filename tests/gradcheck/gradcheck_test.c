@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-static gt_gradcheck_details details;
+static gt_gradcheck_report last; /* that expect_report was given */
 
 static void expect_report(gt_gradcheck_report report, bool passed, const char *text) {
+    last = report;
     ck_assert_msg(report.status == GT_OK && report.passed == passed && strstr(report.message, text),
                   "expected a %s with '%s', but got: %s", passed ? "pass" : "failure", text, report.message);
 }
@@ -39,7 +40,7 @@ static gt_tensor distorted(const gt_tensor *x, void *user) {
 
 static gt_gradcheck_report check_with(gt_tensor (*op)(gt_tensor), gt_tensor x, gt_tensor factors,
                                       gt_gradcheck_options options) {
-    return gt_gradcheck_detailed(distorted, &x, 1, &(distortion){op, factors}, &options, &details);
+    return gt_gradcheck(distorted, &x, 1, &(distortion){op, factors}, &options);
 }
 
 static gt_gradcheck_report check(gt_tensor (*op)(gt_tensor), gt_tensor x, double factor) {
@@ -70,7 +71,7 @@ TEST_EACH(finds_wrong_closures, 4) {
     expect_report(report, false, "d input 0[1, 2]");
     ck_assert(report.input == 0 && report.input_element == 5 && report.output_element / 3 == 1);
     ck_assert_double_eq_tol(report.analytic / report.numeric, 1.1, _i & 2 ? 1e-3 : 1e-6);
-    ck_assert(details.wrong == 1 && details.entries == 9);
+    ck_assert(last.wrong == 1 && last.entries == 9);
 }
 
 TEST(small_gradients_are_judged_by_their_own_size) {
@@ -174,7 +175,7 @@ static gt_tensor largest(gt_tensor x) { return gt_max(x, GT_ALL_AXES, false); }
 
 TEST(kinks_are_counted) {
     expect_report(check(gt_relu, VECTOR(-1, 0, 2, 0, 1e-7), 1), true, "2 at kinks");
-    ck_assert_int_eq(details.kinks, 2);
+    ck_assert_int_eq(last.kinks, 2);
     expect_report(check(gt_abs, VECTOR(0, 0), 1), true, "2 at kinks");
     expect_report(check(largest, VECTOR(3, 1, 3), 1), true, "2 at kinks");
     expect_report(check(largest, VECTOR(3, 1, 3), 2), false, "tied entries");
@@ -369,21 +370,19 @@ TEST_EACH(checks_a_model_in_place, 2) {
     const gt_tensor before = append(append(gt_clone(m.mean), m.weight), m.gain);
     gt_assert_gradcheck_model(model_loss, tensors, 6, &m, &(gt_gradcheck_options){.order = 2});
     m.factor = VECTOR(0.9);
-    expect_report(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL, &details), false,
-                  "Wrong: norm.gain. Right: weight");
-    ck_assert_ptr_nonnull(strstr(details.text, "\n  weight: right: 9 entries"));
+    expect_report(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL), false, "Wrong: norm.gain. Right: weight");
+    ck_assert_ptr_nonnull(strstr(last.message, "\n  weight: right: 9 entries"));
     m.calls_until_error = 40;
-    expect_error(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL, NULL), GT_ERROR_MEMORY, "gave up");
+    expect_error(gt_gradcheck_model(model_loss, tensors, 6, &m, NULL), GT_ERROR_MEMORY, "gave up");
     expect_close(append(append(m.mean, m.weight), m.gain), before, 0);
     expect_close(gt_grad(m.gain), gt_full(ctx, dtype, GT_DIMS(3), 1), 0);
     ck_assert(!gt_has_grad(m.weight));
 
     const gt_named unused = {"unused", LEAF(1)};
-    expect_report(gt_gradcheck_model(model_loss, &unused, 1, &m, NULL, NULL), false, "did not use");
+    expect_report(gt_gradcheck_model(model_loss, &unused, 1, &m, NULL), false, "did not use");
     const gt_named view = {NULL, gt_transpose(m.weight, 0, 1)};
-    expect_error(gt_gradcheck_model(model_loss, &view, 1, &m, NULL, NULL), GT_ERROR_ARGUMENT, "must be contiguous");
-    expect_error(gt_gradcheck_model(model_loss, &tensors[2], 1, &m, NULL, NULL), GT_ERROR_ARGUMENT,
-                 "requires a gradient");
+    expect_error(gt_gradcheck_model(model_loss, &view, 1, &m, NULL), GT_ERROR_ARGUMENT, "must be contiguous");
+    expect_error(gt_gradcheck_model(model_loss, &tensors[2], 1, &m, NULL), GT_ERROR_ARGUMENT, "requires a gradient");
 }
 
 /* ---- Misuse */

@@ -42,7 +42,12 @@ Report = struct(
     output_element=C.c_int64,
     analytic=C.c_double,
     numeric=C.c_double,
-    message=C.c_char * 256,
+    entries=C.c_int64,
+    wrong=C.c_int64,
+    kinks=C.c_int64,
+    unjudged=C.c_int64,
+    sensitivity=C.c_double,
+    message=C.c_char * 1280,
 )
 Indirect = C.CFUNCTYPE(None, C.POINTER(Tensor), C.c_void_p, C.POINTER(Tensor))
 

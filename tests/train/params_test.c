@@ -247,13 +247,13 @@ TEST(gradcheck_names_the_wrong_parameter) {
     gt_params_add(params, gt_params_get(params, "fc1.weight"), "twin");
     gt_params_add_buffer(params, gt_expand(VECTOR(1), GT_DIMS(3)), "constant");
     const gt_tensor before = everything_in(params);
-    gt_gradcheck_report report = gt_params_gradcheck(params, right_loss, params, NULL, NULL);
+    gt_gradcheck_report report = gt_params_gradcheck(params, right_loss, params, NULL);
     ck_assert_msg(report.passed, "%s", report.message);
-    report = gt_params_gradcheck(params, wrong_loss, params, NULL, NULL);
+    report = gt_params_gradcheck(params, wrong_loss, params, NULL);
     ck_assert_msg(!report.passed && strstr(report.message, "fc2.bias"), "%s", report.message);
     expect_close(everything_in(params), before, 0);
-    expect_error(gt_params_gradcheck(params, freeing_loss, params, NULL, NULL), GT_ERROR_EXPIRED, "has been freed");
-    report = gt_params_gradcheck(params, right_loss, params, NULL, NULL);
+    expect_error(gt_params_gradcheck(params, freeing_loss, params, NULL), GT_ERROR_EXPIRED, "has been freed");
+    report = gt_params_gradcheck(params, right_loss, params, NULL);
     expect_error(NULL, GT_ERROR_EXPIRED, "gt_params_gradcheck");
     ck_assert(!report.passed && report.status == GT_ERROR_EXPIRED);
 }

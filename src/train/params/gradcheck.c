@@ -27,7 +27,7 @@ static void list_for_check(gt_context *ctx, const gt_params *set, model_check *c
 }
 
 gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*loss)(void *user), void *user,
-                                        const gt_gradcheck_options *options, gt_gradcheck_details *details) {
+                                        const gt_gradcheck_options *options) {
     call c;
     gt_context *ctx = gt__enter_set(&c, __func__, params);
     model_check check = {0};
@@ -35,7 +35,7 @@ gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*loss)(voi
     /* The check reports a standing error too, but needs a tensor to find the context by. */
     const gt_named failure = {.tensor = failed(ctx)};
     const gt_gradcheck_report report =
-        gt_gradcheck_model(loss, ok(ctx) ? check.tensors : &failure, ok(ctx) ? check.count : 1, user, options, details);
+        gt_gradcheck_model(loss, ok(ctx) ? check.tensors : &failure, ok(ctx) ? check.count : 1, user, options);
     leave_with_status(&c);
     return report;
 }
