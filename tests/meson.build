@@ -79,6 +79,7 @@ suites = {
   'accuracy': 'ops/accuracy_test.c',
   'formulas': 'ops/formulas_test.c',
   'norm_sweep': 'ops/norms/sweep.c',
+  'slope_sweep': 'ops/elementwise/sweep.c',
   'random': 'ops/random_test.c',
 }
 foreach folder : ['core', 'train', 'gradcheck', 'autograd', 'replay']

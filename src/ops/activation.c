@@ -1,8 +1,8 @@
-/* Activations. In each closure, x is the input and y the result. */
+/* Activations. In each closure and curvature, x is the input and y the result. */
 #include "kernels/elementwise/activation.h"
 
 #include "kernels/constants.h"
-#include "ops/map.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 #include <math.h>
@@ -109,8 +109,8 @@ gt_tensor gt_hardswish(gt_tensor x) { return gt__unary(&hardswish_op, x, NO_PARA
 
 /* ---- Built on exp */
 
-/* The gradients of tanh and sigmoid are ops of their own, as differential equations are solved through two and three
- * orders of them. Each is g times a quadratic in y, so the higher orders need only products of three. */
+/* Differential equations are solved through two and three orders of tanh and sigmoid. The slope of each is a quadratic
+ * in y, so the higher orders need only products of three. */
 
 static gt_tensor product_of_three(gt_context *ctx, gt_tensor a, gt_tensor b, gt_tensor c, double factor);
 
@@ -131,161 +131,96 @@ static gt_tensor product_of_three(gt_context *ctx, gt_tensor a, gt_tensor b, gt_
                       &(op_record){.op = &product_of_three_op, INPUTS(a, b, c), SAVED(a, b, c), STATE(parameters)});
 }
 
-/* g * q(y), where the slope of q is -2 (y - peak). */
-typedef struct {
-    binary_op base;
-    double peak;
-} quadratic_gradient_op;
-
-static gt_tensor gradient_through_y(const closure_args *args) {
-    const double peak = ((const quadratic_gradient_op *)args->op)->peak;
-    const gt_tensor y = args->saved[1];
-    return product_of_three(args->ctx, args->grad, args->saved[0], peak == 0 ? y : gt_add_scalar(y, -peak), -2);
+/* The slope is 1 - y^2. */
+static void tanh_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor y = args->saved[SLOPE_A];
+    grads[SLOPE_A] = product_of_three(args->ctx, args->grad, args->saved[SLOPE_GRAD], y, -2);
 }
 
-static void quadratic_gradient_closure(const closure_args *args, gt_tensor *grads) {
-    if (args->needed[1]) grads[1] = gradient_through_y(args);
-    if (args->needed[0]) grads[0] = gt__binary((const binary_op *)args->op, args->grad, args->saved[1]);
+static const curved_op tanh_op =
+    CURVED_OP("gt_tanh", &gt__tanh_map, &gt__tanh_backward_map, SAVES_RESULT, tanh_curvature);
+
+gt_tensor gt_tanh(gt_tensor x) { return gt__unary(&tanh_op.unary, x, NO_PARAMETERS); }
+
+/* The slope is y - y^2. */
+static void sigmoid_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor y = args->saved[SLOPE_A];
+    grads[SLOPE_A] = product_of_three(args->ctx, args->grad, args->saved[SLOPE_GRAD], gt_add_scalar(y, -0.5), -2);
 }
 
-static void quadratic_gradient_fused(const closure_args *args, gt_tensor *grads) {
-    const map *forward = ((const binary_op *)args->op)->forward;
-    if (args->needed[1]) grads[1] = gradient_through_y(args);
-    if (args->needed[0]) grads[0] = gt__map_gradient(args, forward, args->saved[1], NO_PARAMETERS);
+static const curved_op sigmoid_op =
+    CURVED_OP("gt_sigmoid", &gt__sigmoid_map, &gt__sigmoid_backward_map, SAVES_RESULT, sigmoid_curvature);
+
+gt_tensor gt_sigmoid(gt_tensor x) { return gt__unary(&sigmoid_op.unary, x, NO_PARAMETERS); }
+
+static void elu_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    grads[SLOPE_A] = only_where(is_below(x, 0), times_same_slope(args, both_gradients(args)));
 }
 
-static const quadratic_gradient_op tanh_gradient_op = {
-    .base = {.op = {.name = "gt_tanh", .closure = quadratic_gradient_closure, .fused = quadratic_gradient_fused},
-             .forward = &gt__tanh_backward_map,
-             .reads_for_a = OPERAND_B,
-             .reads_for_b = BOTH_OPERANDS},
-};
+static const curved_op elu_op = CURVED_OP("gt_elu", &gt__elu_map, &gt__elu_backward_map, SAVES_INPUT, elu_curvature);
 
-static void tanh_closure(const closure_args *args, gt_tensor *grads) {
-    grads[0] = gt__binary(&tanh_gradient_op.base, args->grad, args->saved[0]);
-}
-
-static const unary_op tanh_op = {
-    .op = {.name = "gt_tanh", .closure = tanh_closure, .fused = gt__run_backward_map},
-    .forward = &gt__tanh_map,
-    .backward = &gt__tanh_backward_map,
-    .saves = SAVES_RESULT,
-};
-
-gt_tensor gt_tanh(gt_tensor x) { return gt__unary(&tanh_op, x, NO_PARAMETERS); }
-
-static const quadratic_gradient_op sigmoid_gradient_op = {
-    .base = {.op = {.name = "gt_sigmoid", .closure = quadratic_gradient_closure, .fused = quadratic_gradient_fused},
-             .forward = &gt__sigmoid_backward_map,
-             .reads_for_a = OPERAND_B,
-             .reads_for_b = BOTH_OPERANDS},
-    .peak = 0.5,
-};
-
-static void sigmoid_closure(const closure_args *args, gt_tensor *grads) {
-    grads[0] = gt__binary(&sigmoid_gradient_op.base, args->grad, args->saved[0]);
-}
-
-static const unary_op sigmoid_op = {
-    .op = {.name = "gt_sigmoid", .closure = sigmoid_closure, .fused = gt__run_backward_map},
-    .forward = &gt__sigmoid_map,
-    .backward = &gt__sigmoid_backward_map,
-    .saves = SAVES_RESULT,
-};
-
-gt_tensor gt_sigmoid(gt_tensor x) { return gt__unary(&sigmoid_op, x, NO_PARAMETERS); }
-
-static void elu_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    /* Masked, or the next order would meet 0 * inf on the linear side. */
-    const gt_tensor slope = gt_scale(gt_exp(only_where(is_below(x, 0), x)), parameters_of(args).p);
-    grads[0] = gt_where(is_at_most(x, 0), gt_mul(args->grad, slope), args->grad);
-}
-
-static const unary_op elu_op = {
-    .op = {.name = "gt_elu", .closure = elu_closure, .fused = gt__run_backward_map},
-    .forward = &gt__elu_map,
-    .backward = &gt__elu_backward_map,
-    .saves = SAVES_INPUT,
-};
-
-gt_tensor gt_elu(gt_tensor x, double alpha) { return gt__unary(&elu_op, x, (map_parameters){.p = alpha}); }
+gt_tensor gt_elu(gt_tensor x, double alpha) { return gt__unary(&elu_op.unary, x, (map_parameters){.p = alpha}); }
 
 enum { SOFTPLUS_THRESHOLD = 20 }; /* PyTorch's */
 
-static void softplus_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_where(is_above(x, parameters_of(args).p), args->grad, gt_mul(args->grad, gt_sigmoid(x)));
+/* sigmoid(x) * sigmoid(-x). Here and below, 1 - sigmoid(x) would cancel. */
+static void softplus_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    const gt_tensor curved = gt_mul(times_same_slope(args, both_gradients(args)), gt_sigmoid(gt_neg(x)));
+    grads[SLOPE_A] = gt_masked_fill(curved, is_above(x, parameters_of(args).p), 0);
 }
 
-static const unary_op softplus_op = {
-    .op = {.name = "gt_softplus", .closure = softplus_closure, .fused = gt__run_backward_map},
-    .forward = &gt__softplus_map,
-    .backward = &gt__softplus_backward_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op softplus_op =
+    CURVED_OP("gt_softplus", &gt__softplus_map, &gt__softplus_backward_map, SAVES_INPUT, softplus_curvature);
 
-gt_tensor gt_softplus(gt_tensor x) { return gt__unary(&softplus_op, x, (map_parameters){.p = SOFTPLUS_THRESHOLD}); }
-
-static void silu_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    /* sigmoid(-x) is 1 - sigmoid(x), without the cancellation that the next order would magnify. */
-    grads[0] = gt_mul(args->grad, gt_add(gt_sigmoid(x), gt_mul(gt_silu(x), gt_sigmoid(gt_neg(x)))));
+gt_tensor gt_softplus(gt_tensor x) {
+    return gt__unary(&softplus_op.unary, x, (map_parameters){.p = SOFTPLUS_THRESHOLD});
 }
 
-static const unary_op silu_op = {
-    .op = {.name = "gt_silu", .closure = silu_closure, .fused = gt__run_backward_map},
-    .forward = &gt__silu_map,
-    .backward = &gt__silu_backward_map,
-    .saves = SAVES_INPUT,
-};
+/* The second derivative of x * sigmoid(u) is s * (1 - s) * (bend + stretch * (1 - 2s)), where s is that sigmoid,
+ * bend = 2u' + x u'', and stretch = x u'^2. */
+static gt_tensor gated_curvature(const closure_args *args, gt_tensor u, gt_tensor bend, gt_tensor stretch) {
+    const gt_tensor s = gt_sigmoid(u);
+    const gt_tensor rest = gt_sigmoid(gt_neg(u));
+    const gt_tensor curvature = product_of_three(args->ctx, gt_add(bend, gt_mul(stretch, gt_sub(rest, s))), s, rest, 1);
+    return product_of_three(args->ctx, curvature, args->grad, args->saved[SLOPE_GRAD], 1);
+}
 
-gt_tensor gt_silu(gt_tensor x) { return gt__unary(&silu_op, x, NO_PARAMETERS); }
+static void silu_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    grads[SLOPE_A] = gated_curvature(args, x, gt_scalar_like(x, 2), x);
+}
+
+static const curved_op silu_op =
+    CURVED_OP("gt_silu", &gt__silu_map, &gt__silu_backward_map, SAVES_INPUT, silu_curvature);
+
+gt_tensor gt_silu(gt_tensor x) { return gt__unary(&silu_op.unary, x, NO_PARAMETERS); }
 
 /* ---- GELU */
 
-static gt_tensor normal_density(gt_tensor x) { return gt_scale(gt_exp(gt_scale(squared(x), -0.5)), NORMAL_PEAK); }
-
-static void normal_cdf_closure(const closure_args *args, gt_tensor *grads) {
-    grads[0] = gt_mul(args->grad, normal_density(args->saved[0]));
+/* (2 - x^2) times the normal density */
+static void gelu_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor square = squared(gt_clamp(args->saved[SLOPE_A], -GELU_FLAT, GELU_FLAT));
+    const gt_tensor bell = gt_exp(gt_scale(square, -0.5));
+    grads[SLOPE_A] = product_of_three(args->ctx, bell, gt_add_scalar(square, -2), both_gradients(args), -NORMAL_PEAK);
 }
 
-/* (1 + erf(x / sqrt(2))) / 2, without its cancellation below 0. */
-static const unary_op normal_cdf_op = {
-    .op = {.name = "gt_gelu", .closure = normal_cdf_closure},
-    .forward = &gt__normal_cdf_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op gelu_op =
+    CURVED_OP("gt_gelu", &gt__gelu_map, &gt__gelu_backward_map, SAVES_INPUT, gelu_curvature);
 
-static void gelu_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    const gt_tensor cdf = gt__unary(&normal_cdf_op, x, NO_PARAMETERS);
-    grads[0] = gt_mul(args->grad, gt_add(cdf, gt_mul(x, normal_density(x))));
-}
+gt_tensor gt_gelu(gt_tensor x) { return gt__unary(&gelu_op.unary, x, NO_PARAMETERS); }
 
-static const unary_op gelu_op = {
-    .op = {.name = "gt_gelu", .closure = gelu_closure, .fused = gt__run_backward_map},
-    .forward = &gt__gelu_map,
-    .backward = &gt__gelu_backward_map,
-    .saves = SAVES_INPUT,
-};
-
-gt_tensor gt_gelu(gt_tensor x) { return gt__unary(&gelu_op, x, NO_PARAMETERS); }
-
-static void gelu_tanh_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = gt_clamp(args->saved[0], -GELU_FLAT, GELU_FLAT);
+static void gelu_tanh_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = gt_clamp(args->saved[SLOPE_A], -GELU_FLAT, GELU_FLAT);
     const gt_tensor cubic = gt_scale(squared(x), GELU_TANH_CUBIC);
     const gt_tensor u = gt_mul(x, gt_add_scalar(cubic, GELU_TANH_LINEAR));
-    const gt_tensor rest = gt_sigmoid(gt_neg(u)); /* 1 - sigmoid(u) would cancel, as for SiLU */
-    const gt_tensor slope = gt_add_scalar(gt_scale(cubic, 3), GELU_TANH_LINEAR);
-    grads[0] = gt_mul(args->grad, gt_add(gt_sigmoid(u), gt_mul(gt_mul(gt_gelu_tanh(x), rest), slope)));
+    const gt_tensor slope_of_u = gt_add_scalar(gt_scale(cubic, 3), GELU_TANH_LINEAR);
+    const gt_tensor bend = gt_add_scalar(gt_scale(cubic, 12), 2 * GELU_TANH_LINEAR);
+    grads[SLOPE_A] = gated_curvature(args, u, bend, gt_mul(x, squared(slope_of_u)));
 }
 
-static const unary_op gelu_tanh_op = {
-    .op = {.name = "gt_gelu_tanh", .closure = gelu_tanh_closure, .fused = gt__run_backward_map},
-    .forward = &gt__gelu_tanh_map,
-    .backward = &gt__gelu_tanh_backward_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op gelu_tanh_op =
+    CURVED_OP("gt_gelu_tanh", &gt__gelu_tanh_map, &gt__gelu_tanh_backward_map, SAVES_INPUT, gelu_tanh_curvature);
 
-gt_tensor gt_gelu_tanh(gt_tensor x) { return gt__unary(&gelu_tanh_op, x, NO_PARAMETERS); }
+gt_tensor gt_gelu_tanh(gt_tensor x) { return gt__unary(&gelu_tanh_op.unary, x, NO_PARAMETERS); }

@@ -2,8 +2,8 @@
 #include "kernels/elementwise/arithmetic.h"
 
 #include "kernels/elementwise/integers.h"
-#include "ops/map.h"
 #include "ops/reduce.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 
@@ -101,11 +101,29 @@ gt_tensor gt_neg(gt_tensor x) { return gt__unary(&neg_op, x, (map_parameters){.p
 
 /* ---- Quotients */
 
+static closure_function divisor_curvature;
+
+static const slope_op divisor_slope = SLOPE_OP("gt_div", &gt__divisor_backward_map, divisor_curvature);
+
+/* -grad * a / b^2 */
+static gt_tensor divisor_gradient(gt_context *ctx, gt_tensor grad, gt_tensor a, gt_tensor b) {
+    return gt__times_slope(ctx, &divisor_slope, grad, a, b, NO_PARAMETERS);
+}
+
+static void divisor_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor a = args->saved[SLOPE_A];
+    const gt_tensor b = args->saved[SLOPE_B];
+    if (args->needed[SLOPE_A]) grads[SLOPE_A] = divisor_gradient(args->ctx, args->grad, args->saved[SLOPE_GRAD], b);
+    if (args->needed[SLOPE_B]) {
+        grads[SLOPE_B] = gt_scale(divisor_gradient(args->ctx, both_gradients(args), gt_div(a, b), b), -2);
+    }
+}
+
 static void div_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor a = args->saved[0];
     const gt_tensor b = args->saved[1];
     if (args->needed[0]) grads[0] = gt_div(args->grad, b);
-    if (args->needed[1]) grads[1] = gt_mul(args->grad, gt_div(gt_div(a, b), gt_neg(b))); /* b * b could overflow */
+    if (args->needed[1]) grads[1] = divisor_gradient(args->ctx, args->grad, a, b);
 }
 
 static const binary_op div_op = {

@@ -1,7 +1,7 @@
 /* Division that rounds down, and its remainder. */
 #include "kernels/elementwise/division.h"
 
-#include "ops/map.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 
@@ -11,12 +11,15 @@ static const binary_op floor_divide_op = {
     .integers = &gt__integer_floor_divide_map,
 };
 
+static const slope_op remainder_slope = SLOPE_OP("gt_remainder", &gt__remainder_backward_map, NULL);
+
 /* The remainder is a - b * floor(a / b). */
 static void remainder_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = args->grad;
     if (!args->needed[1]) return;
-    const gt_tensor quotient = apply_map(args->ctx, &gt__floor_divide_map, args->saved, 2, NO_PARAMETERS);
-    grads[1] = gt_mul(args->grad, gt_neg(quotient));
+    const gt_tensor a = gt_detach(args->saved[0]);
+    const gt_tensor b = gt_detach(args->saved[1]);
+    grads[1] = gt__times_slope(args->ctx, &remainder_slope, args->grad, a, b, NO_PARAMETERS);
 }
 
 static const binary_op remainder_op = {

@@ -1,14 +1,12 @@
-/* Mathematical functions. In each closure, x is the input and y the result. */
+/* Mathematical functions. In each closure and curvature, x is the input and y the result. */
 #include "kernels/elementwise/functions.h"
 
-#include "kernels/constants.h"
 #include "kernels/elementwise/arithmetic.h"
 #include "kernels/elementwise/integers.h"
-#include "ops/map.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/shape.h>
-#include <math.h>
 
 /* ---- Signs and whole numbers */
 
@@ -66,18 +64,14 @@ static const unary_op exp_op = {
 
 gt_tensor gt_exp(gt_tensor x) { return gt__unary(&exp_op, x, NO_PARAMETERS); }
 
-static void expm1_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, gt_exp(x)); /* y + 1 would cancel */
+static void expm1_curvature(const closure_args *args, gt_tensor *grads) {
+    grads[SLOPE_A] = times_same_slope(args, both_gradients(args));
 }
 
-static const unary_op expm1_op = {
-    .op = {.name = "gt_expm1", .closure = expm1_closure},
-    .forward = &gt__expm1_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op expm1_op =
+    CURVED_OP("gt_expm1", &gt__expm1_map, &gt__expm1_backward_map, SAVES_INPUT, expm1_curvature);
 
-gt_tensor gt_expm1(gt_tensor x) { return gt__unary(&expm1_op, x, NO_PARAMETERS); }
+gt_tensor gt_expm1(gt_tensor x) { return gt__unary(&expm1_op.unary, x, NO_PARAMETERS); }
 
 static void log_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
@@ -188,32 +182,47 @@ static const unary_op acos_op = {
 
 gt_tensor gt_acos(gt_tensor x) { return gt__unary(&acos_op, x, NO_PARAMETERS); }
 
-static void atan_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_div(args->grad, gt_add_scalar(squared(x), 1));
+/* -2x / (1 + x^2)^2 */
+static void atan_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    grads[SLOPE_A] = gt_mul(times_same_slope(args, both_gradients(args)), gt_scale(times_same_slope(args, x), -2));
 }
 
-static const unary_op atan_op = {
-    .op = {.name = "gt_atan", .closure = atan_closure},
-    .forward = &gt__atan_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op atan_op =
+    CURVED_OP("gt_atan", &gt__atan_map, &gt__atan_backward_map, SAVES_INPUT, atan_curvature);
 
-gt_tensor gt_atan(gt_tensor x) { return gt__unary(&atan_op, x, NO_PARAMETERS); }
+gt_tensor gt_atan(gt_tensor x) { return gt__unary(&atan_op.unary, x, NO_PARAMETERS); }
 
-/* (x, -y) / (x^2 + y^2), and 0 at the origin. Both are first divided by a constant of their size, so that the squares
- * stay in range. */
+static closure_function atan2_curvature;
+
+static const slope_op atan2_slope = SLOPE_OP("gt_atan2", &gt__atan2_backward_map, atan2_curvature);
+
+/* sign * grad * b / (a^2 + b^2), and 0 at the origin. */
+static gt_tensor angle_gradient(gt_context *ctx, double sign, gt_tensor grad, gt_tensor a, gt_tensor b) {
+    return gt__times_slope(ctx, &atan2_slope, grad, a, b, (map_parameters){.p = sign});
+}
+
+/* With (u, v) = (a, b) / (a^2 + b^2), the slope v has the derivatives -2uv and u^2 - v^2. */
+static void atan2_curvature(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    const gt_tensor a = args->saved[SLOPE_A];
+    const gt_tensor b = args->saved[SLOPE_B];
+    const gt_tensor grad = both_gradients(args);
+    const gt_tensor one = gt_scalar_like(a, 1);
+    const gt_tensor u = angle_gradient(ctx, 1, one, b, a);
+    const gt_tensor times_v = times_same_slope(args, grad);
+    if (args->needed[SLOPE_A]) grads[SLOPE_A] = gt_scale(gt_mul(times_v, u), -2);
+    if (args->needed[SLOPE_B]) {
+        const gt_tensor times_u = angle_gradient(ctx, parameters_of(args).p, grad, b, a);
+        grads[SLOPE_B] = gt_mul(gt_sub(times_u, times_v), gt_add(u, angle_gradient(ctx, 1, one, a, b)));
+    }
+}
+
 static void atan2_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor largest = gt_maximum(gt_abs(gt_detach(args->saved[0])), gt_abs(gt_detach(args->saved[1])));
-    const gt_tensor at_origin = gt_eq(largest, gt_scalar_like(largest, 0));
-    const gt_tensor infinite = gt_eq(largest, gt_scalar_like(largest, INFINITY));
-    const gt_tensor size = gt_masked_fill(largest, gt_add(at_origin, infinite), 1);
-    const gt_tensor y = gt_div(args->saved[0], size);
-    const gt_tensor x = gt_div(args->saved[1], size);
-    const gt_tensor squares = gt_masked_fill(gt_add(squared(x), squared(y)), at_origin, 1);
-    const gt_tensor common = gt_masked_fill(gt_div(gt_div(args->grad, squares), size), at_origin, 0);
-    if (args->needed[0]) grads[0] = gt_mul(common, x);
-    if (args->needed[1]) grads[1] = gt_mul(common, gt_neg(y));
+    const gt_tensor y = args->saved[0];
+    const gt_tensor x = args->saved[1];
+    if (args->needed[0]) grads[0] = angle_gradient(args->ctx, 1, args->grad, y, x);
+    if (args->needed[1]) grads[1] = angle_gradient(args->ctx, -1, args->grad, x, y);
 }
 
 static const binary_op atan2_op = {
@@ -227,46 +236,34 @@ gt_tensor gt_atan2(gt_tensor y, gt_tensor x) { return gt__binary(&atan2_op, y, x
 
 /* ---- Special functions */
 
-static void erf_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_mul(args->grad, gt_scale(gt_exp(gt_neg(squared(x))), 2 * NORMAL_PEAK / SQRT_HALF));
+static void erf_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    grads[SLOPE_A] = gt_scale(gt_mul(times_same_slope(args, both_gradients(args)), x), -2);
 }
 
-static const unary_op erf_op = {
-    .op = {.name = "gt_erf", .closure = erf_closure},
-    .forward = &gt__erf_map,
-    .saves = SAVES_INPUT,
-};
+static const curved_op erf_op = CURVED_OP("gt_erf", &gt__erf_map, &gt__erf_backward_map, SAVES_INPUT, erf_curvature);
 
-gt_tensor gt_erf(gt_tensor x) { return gt__unary(&erf_op, x, NO_PARAMETERS); }
-
-/* The parameter of these ops is the order: how often digamma has been differentiated, and -1 for lgamma. */
-static closure_function polygamma_closure;
-
-static const unary_op lgamma_op = {
-    .op = {.name = "gt_lgamma", .closure = polygamma_closure, .fused = gt__run_backward_map},
-    .forward = &gt__lgamma_map,
-    .backward = &gt__polygamma_backward_map,
-    .saves = SAVES_INPUT,
-};
-
-static const unary_op polygamma_op = {
-    .op = {.name = "gt_digamma", .closure = polygamma_closure, .fused = gt__run_backward_map},
-    .forward = &gt__polygamma_map,
-    .backward = &gt__polygamma_backward_map,
-    .saves = SAVES_INPUT,
-};
+gt_tensor gt_erf(gt_tensor x) { return gt__unary(&erf_op.unary, x, NO_PARAMETERS); }
 
 static gt_tensor in_dtype(gt_tensor x, gt_dtype dtype) { return gt_dtype_of(x) == dtype ? x : gt_cast(x, dtype); }
 
-/* Near a pole, a slope leaves the range of F32 long before its product with a small gradient does. */
-static void polygamma_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
+/* The parameter of these ops is the order: how often digamma has been differentiated, and -1 for lgamma.
+ * Near a pole, gradients that are small enough for the curvature have a product that is too small for F32. */
+static void polygamma_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    const gt_tensor grad = gt_mul(in_dtype(args->grad, WIDEST_REAL), in_dtype(args->saved[SLOPE_GRAD], WIDEST_REAL));
     const map_parameters next_order = {.p = parameters_of(args).p + 1};
-    const gt_tensor slope = gt__unary(&polygamma_op, in_dtype(x, WIDEST_REAL), next_order);
-    grads[0] = in_dtype(gt_mul(in_dtype(args->grad, WIDEST_REAL), slope), gt_dtype_of(x));
+    const slope_op *op = (const slope_op *)args->op;
+    const gt_tensor wide = gt__times_slope(args->ctx, op, grad, in_dtype(x, WIDEST_REAL), GT_NONE, next_order);
+    grads[SLOPE_A] = in_dtype(wide, gt_dtype_of(x));
 }
 
-gt_tensor gt_lgamma(gt_tensor x) { return gt__unary(&lgamma_op, x, (map_parameters){.p = -1}); }
+static const curved_op lgamma_op =
+    CURVED_OP("gt_lgamma", &gt__lgamma_map, &gt__polygamma_backward_map, SAVES_INPUT, polygamma_curvature);
 
-gt_tensor gt_digamma(gt_tensor x) { return gt__unary(&polygamma_op, x, (map_parameters){.p = 0}); }
+gt_tensor gt_lgamma(gt_tensor x) { return gt__unary(&lgamma_op.unary, x, (map_parameters){.p = -1}); }
+
+static const curved_op digamma_op =
+    CURVED_OP("gt_digamma", &gt__polygamma_map, &gt__polygamma_backward_map, SAVES_INPUT, polygamma_curvature);
+
+gt_tensor gt_digamma(gt_tensor x) { return gt__unary(&digamma_op.unary, x, (map_parameters){.p = 0}); }

@@ -33,6 +33,7 @@ core_sources += files(
   'replace.c',
   'rope.c',
   'slice.c',
+  'slope.c',
   'softmax.c',
   'sort.c',
   'variance.c',

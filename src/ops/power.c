@@ -2,7 +2,7 @@
 #include "kernels/elementwise/power.h"
 
 #include "kernels/elementwise/arithmetic.h"
-#include "ops/map.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 
@@ -47,66 +47,108 @@ static void zero_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gt__record(args->ctx, nothing, &(op_record){.op = &zero_op, INPUTS(args->grad)});
 }
 
-static void pow_scalar_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    const double exponent = parameters_of(args).p;
-    if (exponent == 0) {
-        zero_closure(args, grads);
-    } else {
-        grads[0] = gt_mul(args->grad, gt_scale(gt_pow_scalar(x, exponent - 1), exponent));
-    }
-}
+static closure_function power_curvature;
 
-#define POW_SCALAR .op.name = "gt_pow_scalar", .op.closure = pow_scalar_closure, .saves = SAVES_INPUT
-#define FUSED_POW_SCALAR POW_SCALAR, .op.fused = gt__run_backward_map
+#define POWER(forward, backward) CURVED_OP("gt_pow_scalar", forward, backward, SAVES_INPUT, power_curvature)
 
 /* The usual exponents have quicker kernels. Halves are roots, as in PyTorch; pow differs from them at -0 and -inf. */
 static const struct {
     double exponent;
-    unary_op op;
+    curved_op op;
 } special_powers[] = {
-    {2, {FUSED_POW_SCALAR, .forward = &gt__square_map, .backward = &gt__square_backward_map}},
-    {3, {FUSED_POW_SCALAR, .forward = &gt__cube_map, .backward = &gt__cube_backward_map}},
-    {1, {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT}, .forward = &gt__scale_map}},
-    {0, {FUSED_POW_SCALAR, .forward = &gt__zeroth_power_map, .backward = &gt__zeroth_power_backward_map}},
-    {0.5, {POW_SCALAR, .forward = &gt__sqrt_map}},
-    {-0.5, {POW_SCALAR, .forward = &gt__rsqrt_map}},
-    {-1, {POW_SCALAR, .forward = &gt__reciprocal_map}},
-    {-2, {FUSED_POW_SCALAR, .forward = &gt__inverse_square_map, .backward = &gt__inverse_square_backward_map}},
+    {2, POWER(&gt__square_map, &gt__square_backward_map)},
+    {3, POWER(&gt__cube_map, &gt__cube_backward_map)},
+    {4, POWER(&gt__pow_scalar_map, &gt__fourth_power_backward_map)},
+    {1, {.unary = {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT}, .forward = &gt__scale_map}}},
+    {0,
+     {.unary = {.op = {.name = "gt_pow_scalar", .closure = zero_closure, .fused = gt__run_backward_map},
+                .forward = &gt__zeroth_power_map,
+                .backward = &gt__zeroth_power_backward_map,
+                .saves = SAVES_INPUT}}},
+    {0.5, POWER(&gt__sqrt_map, &gt__half_power_backward_map)},
+    {1.5, POWER(&gt__pow_scalar_map, &gt__three_halves_backward_map)},
+    {-0.5, POWER(&gt__rsqrt_map, &gt__pow_scalar_backward_map)},
+    {-1, POWER(&gt__reciprocal_map, &gt__reciprocal_backward_map)},
+    {-2, POWER(&gt__inverse_square_map, &gt__inverse_square_backward_map)},
 };
 
-static const unary_op *op_for_exponent(double exponent) {
-    static const unary_op any_power = {POW_SCALAR, .forward = &gt__pow_scalar_map};
+static const curved_op *op_for_exponent(double exponent) {
+    static const curved_op any_power = POWER(&gt__pow_scalar_map, &gt__pow_scalar_backward_map);
     for (size_t i = 0; i < sizeof special_powers / sizeof *special_powers; i++) {
         if (special_powers[i].exponent == exponent) return &special_powers[i].op;
     }
     return &any_power;
 }
 
-gt_tensor gt_pow_scalar(gt_tensor base, double exponent) {
-    return gt__unary(op_for_exponent(exponent), base, (map_parameters){.p = exponent});
+/* The slope p * x^(p - 1) has p times the slope of the next lower power. */
+static void power_curvature(const closure_args *args, gt_tensor *grads) {
+    const double exponent = parameters_of(args).p;
+    const map_parameters lower = {.p = exponent - 1};
+    gt_tensor grad = both_gradients(args);
+    if (lower.p != 1) {
+        grad = gt__times_slope(args->ctx, &op_for_exponent(lower.p)->slope, grad, args->saved[SLOPE_A], GT_NONE, lower);
+    }
+    grads[SLOPE_A] = gt_scale(grad, exponent);
 }
 
-/* ---- With a tensor of exponents */
+gt_tensor gt_pow_scalar(gt_tensor base, double exponent) {
+    return gt__unary(&op_for_exponent(exponent)->unary, base, (map_parameters){.p = exponent});
+}
 
-/* For a^b: b * a^(b - 1), but 0 where b is; and a^b * log(a), but 0 where a is and b is not negative.
- * The base is taken as 1 at those places, so that no 0 * inf arises, at this order or the next. */
+/* ---- With a tensor of exponents: a^b */
+
+static closure_function base_curvature, exponent_curvature;
+
+static const slope_op base_slope = SLOPE_OP("gt_pow", &gt__base_backward_map, base_curvature);
+static const slope_op exponent_slope = SLOPE_OP("gt_pow", &gt__exponent_backward_map, exponent_curvature);
+
+/* grad * b * a^(b - 1), but 0 where b is. */
+static gt_tensor base_gradient(gt_context *ctx, gt_tensor grad, gt_tensor a, gt_tensor b) {
+    return gt__times_slope(ctx, &base_slope, grad, a, b, NO_PARAMETERS);
+}
+
+/* grad * a^b * log(a), but 0 where a is and b is not negative. */
+static gt_tensor exponent_gradient(gt_context *ctx, gt_tensor grad, gt_tensor a, gt_tensor b) {
+    return gt__times_slope(ctx, &exponent_slope, grad, a, b, NO_PARAMETERS);
+}
+
+/* Where a is 0 and the condition holds, a slope is 0. Its curvature takes a as 1 there, so that no 0 * inf arises. */
+static gt_tensor at_zero_base(const closure_args *args, gt_tensor condition) {
+    const gt_tensor a = args->saved[SLOPE_A];
+    return gt_mul(gt_eq(a, gt_scalar_like(a, 0)), condition);
+}
+
+static void base_curvature(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    const gt_tensor b = args->saved[SLOPE_B];
+    const gt_tensor is_flat = at_zero_base(args, gt_eq(b, gt_scalar_like(b, 0)));
+    const gt_tensor a = gt_masked_fill(args->saved[SLOPE_A], is_flat, 1);
+    const gt_tensor lower = gt_add_scalar(b, -1);
+    const gt_tensor grad = both_gradients(args);
+    const gt_tensor times_b = gt_mul(grad, b);
+    if (args->needed[SLOPE_A]) grads[SLOPE_A] = base_gradient(ctx, times_b, a, lower);
+    if (args->needed[SLOPE_B]) {
+        grads[SLOPE_B] = gt_add(gt_mul(grad, gt_pow(a, lower)), exponent_gradient(ctx, times_b, a, lower));
+    }
+}
+
+static void exponent_curvature(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    const gt_tensor b = args->saved[SLOPE_B];
+    const gt_tensor is_flat = at_zero_base(args, gt_ge(b, gt_scalar_like(b, 0)));
+    const gt_tensor a = gt_masked_fill(args->saved[SLOPE_A], is_flat, 1);
+    const gt_tensor grad = both_gradients(args);
+    const gt_tensor times_log = gt_mul(grad, gt_log(a));
+    if (args->needed[SLOPE_A]) {
+        const gt_tensor through_log = gt_mul(grad, gt_pow(a, gt_add_scalar(b, -1)));
+        grads[SLOPE_A] = gt_masked_fill(gt_add(through_log, base_gradient(ctx, times_log, a, b)), is_flat, 0);
+    }
+    if (args->needed[SLOPE_B]) grads[SLOPE_B] = exponent_gradient(ctx, times_log, a, b);
+}
+
 static void pow_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor a = args->saved[0];
-    const gt_tensor b = args->saved[1];
-    const gt_tensor zero = gt_scalar_like(a, 0);
-    const gt_tensor one = gt_scalar_like(a, 1);
-    const gt_tensor a_is_zero = gt_eq(a, zero);
-    if (args->needed[0]) {
-        const gt_tensor base = gt_where(gt_mul(a_is_zero, gt_eq(b, zero)), one, a);
-        const gt_tensor slope = gt_mul(b, gt_pow(base, gt_add_scalar(b, -1)));
-        const gt_tensor scaled = gt_mul(args->grad, slope);
-        grads[0] = only_where(gt_maximum(gt_ne(b, zero), gt_eq(scaled, zero)), scaled);
-    }
-    if (args->needed[1]) {
-        const gt_tensor base = gt_where(gt_mul(a_is_zero, gt_ge(b, zero)), one, a);
-        grads[1] = gt_mul(args->grad, gt_mul(gt_pow(base, b), gt_log(base)));
-    }
+    if (args->needed[0]) grads[0] = base_gradient(args->ctx, args->grad, args->saved[0], args->saved[1]);
+    if (args->needed[1]) grads[1] = exponent_gradient(args->ctx, args->grad, args->saved[0], args->saved[1]);
 }
 
 static const binary_op pow_op = {

@@ -1,6 +1,6 @@
 #include "kernels/elementwise/activation.h"
 
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 
 /* ---- Piecewise linear and quadratic */
 
@@ -68,7 +68,12 @@ MAP(product_of_three, 1) { map_three(row, product_of_three_of); }
 ALWAYS_INLINE vec elu_of(map_values v) { return choose(v.x > 0, v.x, v.p * vec_expm1(smaller(splat(0), v.x))); }
 MAP(elu, 6) { map_rounding_to_nearest(row, 1, elu_of); }
 
-ALWAYS_INLINE vec elu_backward_of(map_values v) { return choose(v.y <= 0, v.x * (v.p * vec_exp(v.y)), v.x); }
+ALWAYS_INLINE vec elu_root(map_values v) { return fourth_root(v.p) * fourth_root_of_exp(v.y); }
+
+ALWAYS_INLINE vec elu_backward_of(map_values v) {
+    const vec slope = choose(v.y <= 0, v.p * vec_exp(v.y), splat(1));
+    return mended(v, v.x * slope, (v.y < TAIL_OF_EXP) | (magnitude(slope) < SMALLEST_NORMAL), elu_root);
+}
 MAP(elu_backward, 4) { map_two(row, elu_backward_of); }
 
 ALWAYS_INLINE vec softplus_of(map_values v) {
@@ -76,7 +81,12 @@ ALWAYS_INLINE vec softplus_of(map_values v) {
 }
 MAP(softplus, 10) { map_rounding_to_nearest(row, 1, softplus_of); }
 
-ALWAYS_INLINE vec softplus_backward_of(map_values v) { return choose(v.y > v.p, v.x, v.x * vec_sigmoid(v.y)); }
+/* In its tail, the sigmoid is exp. */
+ALWAYS_INLINE vec softplus_root(map_values v) { return fourth_root_of_exp(v.y); }
+
+ALWAYS_INLINE vec softplus_backward_of(map_values v) {
+    return mended(v, choose(v.y > v.p, v.x, v.x * vec_sigmoid(v.y)), v.y < TAIL_OF_EXP, softplus_root);
+}
 MAP(softplus_backward, 4) { map_two(row, softplus_backward_of); }
 
 /* sigmoid(u) as `scaled` * `unit`. Far below 0 the sigmoid itself is too small for the dtype, though its product with a
@@ -93,10 +103,13 @@ ALWAYS_INLINE split_sigmoid sigmoid_in_two(vec u) {
     return (split_sigmoid){.scaled = 1 / (unit + vec_exp(-u - only(in_tail, splat(SHIFT)))), .unit = unit};
 }
 
-/* The derivative of x * sigmoid(u), where `x_times_slope` is x * du/dx. */
-ALWAYS_INLINE vec gated_slope(vec u, vec x_times_slope) {
-    const split_sigmoid s = sigmoid_in_two(u);
-    return (1 + x_times_slope * (1 - s.scaled * s.unit)) * s.scaled * s.unit;
+ALWAYS_INLINE vec gated_root(map_values v) { return fourth_root(1 + v.z) * fourth_root_of_exp(v.y); }
+
+/* The gradient of x * sigmoid(u), where `x_times_slope` is x * du/dx. */
+ALWAYS_INLINE vec gated_gradient(vec grad, vec u, vec x_times_slope) {
+    const vec s = vec_sigmoid(u);
+    const map_values v = {.x = grad, .y = u, .z = x_times_slope};
+    return mended(v, grad * ((1 + x_times_slope * (1 - s)) * s), u < TAIL_OF_EXP, gated_root);
 }
 
 ALWAYS_INLINE vec gated(vec x, vec u) {
@@ -107,7 +120,7 @@ ALWAYS_INLINE vec gated(vec x, vec u) {
 ALWAYS_INLINE vec silu_of(map_values v) { return gated(v.x, v.x); }
 MAP(silu, 4) { map_one(row, silu_of); }
 
-ALWAYS_INLINE vec silu_backward_of(map_values v) { return v.x * gated_slope(v.y, v.y); }
+ALWAYS_INLINE vec silu_backward_of(map_values v) { return gated_gradient(v.x, v.y, v.y); }
 MAP(silu_backward, 4) { map_two(row, silu_backward_of); }
 
 /* ---- GELU */
@@ -120,7 +133,7 @@ MAP(gelu_tanh, 5) { map_one(row, gelu_tanh_of); }
 ALWAYS_INLINE vec gelu_tanh_backward_of(map_values v) {
     const vec x = smaller(splat(GELU_FLAT), larger(splat(-GELU_FLAT), v.y));
     const vec slope = (real)GELU_TANH_LINEAR + (real)(3 * GELU_TANH_CUBIC) * x * x;
-    return v.x * gated_slope(gelu_tanh_argument(x), x * slope);
+    return gated_gradient(v.x, gelu_tanh_argument(x), x * slope);
 }
 MAP(gelu_tanh_backward, 6) { map_two(row, gelu_tanh_backward_of); }
 
@@ -152,14 +165,19 @@ ALWAYS_INLINE vec normal_cdf(vec x, vec height) {
 #endif
 }
 
-ALWAYS_INLINE vec normal_cdf_of(map_values v) { return normal_cdf(v.x, bell(v.x)); }
-MAP(normal_cdf, 6) { map_rounding_to_nearest(row, 1, normal_cdf_of); }
-
 ALWAYS_INLINE vec gelu_of(map_values v) { return v.x * normal_cdf(v.x, bell(v.x)); }
 MAP(gelu, 6) { map_rounding_to_nearest(row, 1, gelu_of); }
 
+/* Far below 0, cdf(x) / density(x) is -1/x + 1/x^3 - 3/x^5 + 15/x^7 (Abramowitz and Stegun, 26.2.12). */
+ALWAYS_INLINE vec gelu_root(map_values v) {
+    const vec t = 1 / (v.y * v.y);
+    const vec factor = (real)NORMAL_PEAK * v.y * (1 - t * (1 - t * (1 - t * (3 - t * 15))));
+    return fourth_root(factor) * fourth_root_of_exp((real)-0.5 * v.y * v.y);
+}
+
 ALWAYS_INLINE vec gelu_backward_of(map_values v) {
     const vec height = bell(v.y);
-    return v.x * (normal_cdf(v.y, height) + v.y * (real)NORMAL_PEAK * height);
+    const vec slope = normal_cdf(v.y, height) + v.y * (real)NORMAL_PEAK * height;
+    return mended(v, v.x * slope, v.y < -LIBM(sqrt)(-2 * TAIL_OF_EXP), gelu_root);
 }
 MAP(gelu_backward, 8) { map_rounding_to_nearest(row, 2, gelu_backward_of); }

@@ -16,11 +16,11 @@ extern const map gt__product_of_three_map; /* x * y * z * p, for the higher orde
 extern const map gt__elu_map, gt__elu_backward_map;
 extern const map gt__softplus_map, gt__softplus_backward_map; /* x itself above p */
 extern const map gt__silu_map, gt__silu_backward_map;
-extern const map gt__gelu_map, gt__gelu_backward_map, gt__normal_cdf_map;
+extern const map gt__gelu_map, gt__gelu_backward_map;
 extern const map gt__gelu_tanh_map, gt__gelu_tanh_backward_map;
 
 enum { HARD_EDGE = 3 };  /* the hard sigmoid rises from 0 to 1 between minus this and this */
-enum { GELU_FLAT = 40 }; /* further from 0, either GELU's slope is exactly 0 or 1, and powers of x could overflow */
+enum { GELU_FLAT = 60 }; /* further from 0, either GELU is straight for any gradient, and powers of x could overflow */
 
 /* GELU is x * cdf(x). Its tanh form has cdf(x) = sigmoid(LINEAR x + CUBIC x^3), as (1 + tanh(u)) / 2 = sigmoid(2u). */
 #define GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */

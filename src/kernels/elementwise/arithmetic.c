@@ -1,6 +1,6 @@
 #include "kernels/elementwise/arithmetic.h"
 
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 
 ALWAYS_INLINE vec add_of(map_values v) { return v.x + v.y; }
 MAP(add, 1) { map_two(row, add_of); }
@@ -13,6 +13,14 @@ MAP(mul, 1) { map_two(row, mul_of); }
 
 ALWAYS_INLINE vec div_of(map_values v) { return v.x / v.y; }
 MAP(div, 2) { map_two(row, div_of); }
+
+ALWAYS_INLINE vec divisor_root(map_values v) { return -fourth_root(v.y) / square_root(magnitude(v.z)); }
+
+ALWAYS_INLINE vec divisor_backward_of(map_values v) {
+    const vec slope = v.y / v.z / -v.z;
+    return mended(v, v.x * slope, is_out_of_range(slope) & (v.y != 0) & (v.z != 0), divisor_root);
+}
+MAP(divisor_backward, 4) { map_three(row, divisor_backward_of); }
 
 ALWAYS_INLINE vec maximum_of(map_values v) { return maximum(v.x, v.y); }
 MAP(maximum, 1) { map_two(row, maximum_of); }

@@ -5,6 +5,7 @@
 #include "kernels/elementwise/map.h"
 
 extern const map gt__floor_divide_map, gt__remainder_map;
+extern const map gt__remainder_backward_map; /* for the divisor: of the gradient, the dividend and the divisor */
 
 /* A divisor of 0 gives 0. */
 extern const map gt__integer_floor_divide_map, gt__integer_remainder_map;

@@ -1,7 +1,7 @@
 /* The logarithm of the gamma function, and its derivatives. Both variants compute in double. */
 #include "base/platform.h"
 #include "kernels/elementwise/functions.h"
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 
 static double log_gamma(double x, double unused) {
     (void)unused;
@@ -42,10 +42,25 @@ ALWAYS_INLINE vec polygamma_of(map_values v) {
 
 MAP(polygamma, 40) { map_rounding_to_nearest(row, 1, polygamma_of); }
 
+/* Derivative n of digamma leaves the range of doubles only near 0, where it is -n! / (-x)^(n + 1), and far out, where
+ * it is -(n - 1)! / (-x)^n. */
+ALWAYS_INLINE vec polygamma_root(map_values v) {
+    const vec order = v.p + 1;
+    const vec power = choose(magnitude(v.y) < 1, order + 1, order);
+    const vec root = vec_pow(magnitude(v.y), power * (real)-0.25) * fourth_root(by_lane(LIBM(tgamma), power));
+    const bool is_odd = (int)order[0] % 2 != 0;
+    return is_odd ? root : choose(v.y < 0, root, -root);
+}
+
 ALWAYS_INLINE vec polygamma_backward_of(map_values v) {
     wide slope = __builtin_convertvector(v.y, wide);
     polygamma_in_place((double *)&slope, LANES, (int)v.p[0] + 1);
-    return __builtin_convertvector(__builtin_convertvector(v.x, wide) * slope, vec);
+    const vec product = __builtin_convertvector(__builtin_convertvector(v.x, wide) * slope, vec);
+    if (KERNEL_BITS == 32) return product;
+    const ivec is_near_zero = (magnitude(v.y) < (real)0.5) & (v.y != 0);
+    const ivec is_far_out = (v.y > 2) & (v.p >= 0);
+    const ivec doubtful = is_out_of_range(__builtin_convertvector(slope, vec)) & (is_near_zero | is_far_out);
+    return mended(v, product, doubtful, polygamma_root);
 }
 
 MAP(polygamma_backward, 40) { map_rounding_to_nearest(row, 2, polygamma_backward_of); }

@@ -1,6 +1,6 @@
 /* Division that rounds down, for F32 and F64. */
 #include "kernels/elementwise/division.h"
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 
 typedef struct {
     vec quotient, remainder;
@@ -58,3 +58,11 @@ MAP(floor_divide, 4) { map_two(row, floor_divide_of); }
 
 ALWAYS_INLINE vec remainder_of(map_values v) { return divide(v.x, v.y).remainder; }
 MAP(remainder, 4) { map_two(row, remainder_of); }
+
+ALWAYS_INLINE vec remainder_root(map_values v) { return -fourth_root(v.y) / fourth_root(v.z); }
+
+ALWAYS_INLINE vec remainder_backward_of(map_values v) {
+    const vec slope = -divide(v.y, v.z).quotient;
+    return mended(v, v.x * slope, magnitude(slope) > LARGEST_FINITE, remainder_root);
+}
+MAP(remainder_backward, 4) { map_three(row, remainder_backward_of); }
