@@ -52,8 +52,8 @@ if get_option('openmp').allowed()
   endif
   get_option('openmp').require(openmp.found(), error_message: 'the compiler has no OpenMP')
 endif
-keeps_openmp_loaded = openmp.found()
-if keeps_openmp_loaded
+host_openmp = openmp # as a program of the user's has it
+if openmp.found()
   symbol_prefix = cc.symbols_have_underscore_prefix() ? '_' : ''
   keep_openmp_loaded = '-Wl,-u,@0@gt__keep_openmp_loaded'.format(symbol_prefix) # see src/base/resident_openmp.c
   openmp = declare_dependency(dependencies: [openmp, is_windows ? [] : dependency('dl')], link_args: keep_openmp_loaded)
@@ -91,19 +91,16 @@ loads_blis = with_blis and libblis.type_name() != 'internal'
 blis_is_wrapped = libblis.type_name() == 'internal' and libblis.get_variable('wrapped', default_value: 'no') == 'yes'
 
 blis = [libblis]
+blis_args = []
 if loads_blis
   blis = [dependency('dl')]
-  blis_place = configuration_data()
   blis_file = is_macos ? 'libblis.4.dylib' : 'libblis.so.4'
   blis_folder = ''
   if libblis.type_name() == 'pkgconfig'
     blis += libblis.partial_dependency(compile_args: true, includes: true)
     blis_folder = libblis.get_variable('libdir', default_value: '')
   endif
-  blis_place.set_quoted('BLIS_FILE', blis_file)
-  blis_place.set_quoted('BLIS_PATH', blis_folder / blis_file)
-  configure_file(output: 'blis_place.h', configuration: blis_place)
-  blis += declare_dependency(include_directories: include_directories('.'))
+  blis_args += ['-DBLIS_FILE="@0@"'.format(blis_file), '-DBLIS_PATH="@0@"'.format(blis_folder / blis_file)]
 endif
 if blis_header != 'blis.h'
   blis += declare_dependency(include_directories: include_directories('packaging/nested-blis', is_system: true))

@@ -71,6 +71,7 @@ foreach folder : ['base', 'kernels', 'core', 'ops', 'autograd', 'gradcheck', 'tr
   subdir(folder)
 endforeach
 
+is_pic = get_option('b_staticpic') or get_option('default_library') != 'static'
 variants = []
 foreach isa, flags : instruction_sets
   foreach bits : ['32', '64']
@@ -80,15 +81,28 @@ foreach isa, flags : instruction_sets
       c_args: kernel_args + flags + naming,
       include_directories: includes,
       gnu_symbol_visibility: 'hidden',
-      pic: get_option('b_staticpic') or get_option('default_library') != 'static',
+      pic: is_pic,
       # They rely on inlining, also inside a host's debug build. Coverage is that of the set that every CPU runs.
       override_options: ['optimization=' + (saves_space ? 's' : '2')] + (isa == 'baseline' ? [] : ['b_coverage=false']),
     ).extract_all_objects(recursive: false)
   endforeach
 endforeach
 
+# GCC at -O0 would emit the unused static functions of blis.h, which need BLIS to be linked.
+blis_optimization = '-O2'
+blis_calls = []
+if with_blis
+  blis_calls = static_library('blis-calls', blis_sources,
+    c_args: library_args + blis_args + blis_optimization,
+    include_directories: includes,
+    dependencies: blis,
+    gnu_symbol_visibility: 'hidden',
+    pic: is_pic,
+  ).extract_all_objects(recursive: false)
+endif
+
 libgradtape = library('gradtape', core_sources, resident_library_sources,
-  objects: variants,
+  objects: [variants, blis_calls],
   c_args: library_args,
   link_args: library_link_args + cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   include_directories: includes,

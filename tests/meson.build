@@ -99,7 +99,7 @@ foreach suite, sources : suites
   program = executable(suite + '_test', sources,
     c_args: test_args,
     link_with: suite == 'gradcheck_kernel' ? [support, zoo] : support,
-    dependencies: test_dependencies + (suite in ['ops', 'formulas', 'replay_ops'] ? [op_table] : op_dependencies),
+    dependencies: [test_dependencies, suite in ['ops', 'formulas', 'replay_ops'] ? op_table : op_dependencies, suite == 'threads' ? host_openmp : []],
   )
   # A search for leaks at the exit of each of this suite's tests would take most of its time; one at the end does as well.
   one_process = suite == 'ops' and get_option('b_sanitize').contains('address')
@@ -109,7 +109,7 @@ endforeach
 if with_blis and not is_macos # whose linker has no --wrap
   # It has the library's objects, so that the linker can put its own functions between them and BLIS.
   program = executable('blis_test', 'ops/products/blis.c',
-    c_args: test_args,
+    c_args: test_args + blis_optimization,
     objects: libgradtape.extract_all_objects(recursive: true),
     link_with: support,
     link_args: '-Wl,--wrap=gt__blis_multiply',

@@ -7,6 +7,6 @@ endif
 if is_bare
   library_args += '-DBARE_METAL'
 endif
-if keeps_openmp_loaded
-  core_sources += files('resident_openmp.c')
+if openmp.found()
+  core_sources += files('resident_openmp.c', 'threads_fork.c')
 endif

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 
 #ifdef _OPENMP
+#include "base/threads_fork.h"
+
 #include <fenv.h>
 #include <math.h>
 #include <omp.h>
@@ -83,7 +85,7 @@ static double run_as_worker(const launch *l, const fenv_t *callers_mode) {
 
 static void run_in_team(thread_team *team, const launch *l) {
     const double start = omp_get_wtime();
-    if (team->size < 2 || start < team->rest_until || omp_in_parallel()) {
+    if (team->size < 2 || start < team->rest_until || omp_in_parallel() || gt__has_lost_its_workers()) {
         run_parts(l, 0, 1);
         return;
     }

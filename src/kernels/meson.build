@@ -18,7 +18,7 @@ core_sources += files(
   'reduce/fold_integers.c',
 )
 if with_blis
-  core_sources += files('matmul/blis.c', loads_blis ? 'matmul/blis_loaded.c' : 'matmul/blis_linked.c')
+  blis_sources = files('matmul/blis.c', loads_blis ? 'matmul/blis_loaded.c' : 'matmul/blis_linked.c')
 else
   core_sources += files('matmul/blis_absent.c')
 endif

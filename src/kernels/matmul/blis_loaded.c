@@ -1,7 +1,6 @@
 /* The system's BLIS, loaded in a scope of its own. It also defines dgemm_ and the other standard BLAS names, so if it
  * were linked, it would take the place of the host's OpenBLAS or MKL. */
 #define _GNU_SOURCE /* for dladdr and RTLD_DEFAULT */
-#include "blis_place.h"
 #include "kernels/matmul/blis_functions.h"
 
 #include <dlfcn.h>
