@@ -41,13 +41,14 @@ typedef uint8_t lane_mask;
 #define WASM_TYPE wasm_f64x2_
 #endif
 
-/* X86(max) is the intrinsic for this width and dtype, such as _mm256_max_ps. Other processors have no X86. */
-#if defined(__AVX512F__)
+/* X86(max) is the intrinsic for this width and dtype, such as _mm256_max_ps. Other processors have no X86.
+ * A width needs all of its extensions, and the user's flags may add only some, as -mavx2 does without -mfma. */
+#if defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__FMA__)
 #define VECTOR_BYTES 64
 #define X86(name) PASTE(_mm512_, name, X86_TYPE)
 #define COMPARE PASTE(_mm512_cmp, X86_TYPE, _mask)
 #define FIRST_LANES(count) (((1U << (count)) - 1) & ((1U << LANES) - 1))
-#elif defined(__AVX2__)
+#elif defined(__AVX2__) && defined(__FMA__)
 #define VECTOR_BYTES 32
 #define X86(name) PASTE(_mm256_, name, X86_TYPE)
 #else

@@ -1,8 +1,8 @@
-/* The intrinsics of the instruction set that is being compiled for. */
+/* The intrinsics for vectors of VECTOR_BYTES, which vector.h defines first. */
 #ifndef GT_KERNELS_SIMD_X86_INTRINSICS_H
 #define GT_KERNELS_SIMD_X86_INTRINSICS_H
 
-#ifndef __AVX2__
+#if VECTOR_BYTES == 16
 #include <emmintrin.h>
 #elif defined(__clang__) || __GNUC__ > 15
 #include <immintrin.h>
@@ -16,7 +16,7 @@
 
 #include <avx2intrin.h>
 #include <fmaintrin.h>
-#ifdef __AVX512F__
+#if VECTOR_BYTES == 64
 #include <avx512fintrin.h>
 
 #include <avx512dqintrin.h>
