@@ -6,6 +6,8 @@
 #ifndef GRADTAPE_GRADTAPE_HPP
 #define GRADTAPE_GRADTAPE_HPP
 
+#include <gradtape/cpp/operators.hpp>
+#include <gradtape/cpp/owners.hpp>
 #include <gradtape/gradtape.h>
 
 #include <cstddef>
@@ -24,145 +26,6 @@
 #endif
 
 namespace gt {
-
-// ---- Owners
-
-// Owns a gt_context, and converts to it. If none could be made it holds NULL, with which every call fails.
-// Declare it before the scopes and kept tensors that belong to it, so that it outlives them.
-class context {
-  public:
-    explicit context(const gt_options &options = {}) : ctx_(gt_context_new(&options), gt_context_free) {}
-
-    gt_context *get() const noexcept { return ctx_.get(); }
-    operator gt_context *() const noexcept { return get(); }
-
-    friend void gt_context_free(const context &) = delete; // the destructor would free it again
-
-  private:
-    std::unique_ptr<gt_context, void (*)(gt_context *)> ctx_;
-};
-
-// Owns a handle that is in no scope, for members and for state that outlasts a step. It converts to that handle, which
-// ends when it is assigned to or destroyed. A copy is another handle to the same tensor.
-class kept {
-  public:
-    kept() = default;
-    kept(gt_tensor t) noexcept : handle_(gt_keep(t)) {}
-    kept(const kept &other) noexcept : kept(other.handle_) {}
-    kept(kept &&other) noexcept : handle_(std::exchange(other.handle_, GT_NONE)) {}
-    ~kept() { gt_release(handle_); }
-
-    kept &operator=(kept other) noexcept {
-        std::swap(handle_, other.handle_);
-        return *this;
-    }
-
-    operator gt_tensor() const noexcept { return handle_; }
-
-  private:
-    gt_tensor handle_{};
-};
-
-namespace detail {
-
-// A handle for the caller. A gt::kept may end before the caller reads it, so it gives a view in the innermost scope.
-inline gt_tensor returned(gt_tensor t) noexcept { return t; }
-
-inline gt_tensor returned(const kept &t) noexcept {
-    if (gt_is_none(t)) return GT_NONE;
-    const gt_scope recording = gt_enable_grad_begin(gt_context_of(t));
-    return gt_scope_return(recording, gt_expand(t, gt_shape(t)));
-}
-
-} // namespace detail
-
-// Ends the handles that are made while it lives.
-class scope {
-  public:
-    explicit scope(gt_context *ctx) noexcept : scope_(gt_scope_begin(ctx)) {}
-    scope(const scope &) = delete;
-    scope &operator=(const scope &) = delete;
-    ~scope() { gt_scope_end(scope_); }
-
-    // Hands t to the scope around this one: `return scope.escape(result);`
-    gt_tensor escape(gt_tensor t) const noexcept { return gt_escape(scope_, t); }
-
-    // The same with a view of t, which has its history and outlasts it.
-    gt_tensor escape(const kept &t) const noexcept { return escape(detail::returned(t)); }
-
-  protected:
-    explicit scope(gt_scope begun) noexcept : scope_(begun) {}
-
-  private:
-    gt_scope scope_;
-};
-
-// Scopes in which recording is off, and on again.
-struct no_grad : scope {
-    explicit no_grad(gt_context *ctx) noexcept : scope(gt_no_grad_begin(ctx)) {}
-};
-
-struct enable_grad : scope {
-    explicit enable_grad(gt_context *ctx) noexcept : scope(gt_enable_grad_begin(ctx)) {}
-};
-
-// ---- Operators
-
-namespace detail {
-
-// op(the number as a tensor), which leaves only its result in the scope.
-template <typename Op> gt_tensor with_number(gt_tensor like, double number, Op op) noexcept {
-    const gt_tensor scalar = gt_scalar_like(like, number);
-    const gt_tensor result = op(scalar);
-    gt_release(scalar);
-    return result;
-}
-
-} // namespace detail
-
-// Elementwise, with broadcasting. A number takes the tensor's dtype.
-inline namespace operators {
-
-inline gt_tensor operator-(gt_tensor x) noexcept { return gt_neg(x); }
-
-inline gt_tensor operator+(gt_tensor a, gt_tensor b) noexcept { return gt_add(a, b); }
-inline gt_tensor operator-(gt_tensor a, gt_tensor b) noexcept { return gt_sub(a, b); }
-inline gt_tensor operator*(gt_tensor a, gt_tensor b) noexcept { return gt_mul(a, b); }
-inline gt_tensor operator/(gt_tensor a, gt_tensor b) noexcept { return gt_div(a, b); }
-
-inline gt_tensor operator+(gt_tensor a, double b) noexcept { return gt_add_scalar(a, b); }
-inline gt_tensor operator+(double a, gt_tensor b) noexcept { return gt_add_scalar(b, a); }
-inline gt_tensor operator*(gt_tensor a, double b) noexcept { return gt_scale(a, b); }
-inline gt_tensor operator*(double a, gt_tensor b) noexcept { return gt_scale(b, a); }
-
-inline gt_tensor operator-(gt_tensor a, double b) noexcept {
-    return detail::with_number(a, b, [a](gt_tensor number) { return gt_sub(a, number); });
-}
-
-inline gt_tensor operator-(double a, gt_tensor b) noexcept {
-    return detail::with_number(b, a, [b](gt_tensor number) { return gt_sub(number, b); });
-}
-
-inline gt_tensor operator/(gt_tensor a, double b) noexcept {
-    return detail::with_number(a, b, [a](gt_tensor number) { return gt_div(a, number); });
-}
-
-inline gt_tensor operator/(double a, gt_tensor b) noexcept {
-    return detail::with_number(b, a, [b](gt_tensor number) { return gt_div(number, b); });
-}
-
-// x += y is x = x + y: the variable gets a new, recorded tensor, and the old one keeps its values.
-template <typename Operand> gt_tensor &operator+=(gt_tensor &x, const Operand &y) noexcept { return x = x + y; }
-template <typename Operand> gt_tensor &operator-=(gt_tensor &x, const Operand &y) noexcept { return x = x - y; }
-template <typename Operand> gt_tensor &operator*=(gt_tensor &x, const Operand &y) noexcept { return x = x * y; }
-template <typename Operand> gt_tensor &operator/=(gt_tensor &x, const Operand &y) noexcept { return x = x / y; }
-
-template <typename Operand> kept &operator+=(kept &x, const Operand &y) noexcept { return x = x + y; }
-template <typename Operand> kept &operator-=(kept &x, const Operand &y) noexcept { return x = x - y; }
-template <typename Operand> kept &operator*=(kept &x, const Operand &y) noexcept { return x = x * y; }
-template <typename Operand> kept &operator/=(kept &x, const Operand &y) noexcept { return x = x / y; }
-
-} // namespace operators
 
 // ---- Exceptions
 
@@ -238,10 +101,10 @@ inline namespace with_exceptions {
 
 // For a callback of your own making: calls f(), and turns an exception that leaves it into the context's error. No
 // exception may unwind through gradtape.
-template <typename F> void carry(gt_context *ctx, F &&f) noexcept {
+template <typename Function> void carry(gt_context *ctx, Function &&f) noexcept {
     using carried = detail::carried_exception;
     try {
-        std::forward<F>(f)();
+        std::forward<Function>(f)();
     } catch (const error &e) {
         carried::hold(ctx, carried::origin::library, e.status(), e.what());
     } catch (const std::bad_alloc &e) {
@@ -278,7 +141,7 @@ inline gt_tensor check(gt_tensor t) {
 
 inline namespace without_exceptions {
 
-template <typename F> void carry(gt_context *, F &&f) noexcept { std::forward<F>(f)(); }
+template <typename Function> void carry(gt_context *, Function &&f) noexcept { std::forward<Function>(f)(); }
 inline void rethrow(gt_context *) {}
 
 #endif
@@ -296,8 +159,8 @@ inline gt_context *context_of(const gt_tensor *tensors, int count) noexcept {
     return nullptr;
 }
 
-template <typename F> struct function {
-    F f;
+template <typename Function> struct function {
+    Function f;
     gt_context *ctx;
 
     static gt_tensor call(const gt_tensor *inputs, void *user) noexcept {
@@ -311,18 +174,18 @@ template <typename F> struct function {
 };
 
 // A closure's state is a pointer to its lambda.
-template <typename F> struct closure {
+template <typename Function> struct closure {
     static void call(const gt_backward_args *args, gt_tensor *input_grads) noexcept {
-        F &f = **static_cast<F *const *>(args->state);
+        Function &f = **static_cast<Function *const *>(args->state);
         carry(gt_context_of(args->grad), [&] { f(*args, input_grads); });
     }
 
-    static void destroy(void *state) noexcept { delete *static_cast<F **>(state); }
+    static void destroy(void *state) noexcept { delete *static_cast<Function **>(state); }
 };
 
-template <typename F> struct hook {
+template <typename Function> struct hook {
     static gt_tensor call(gt_tensor grad, void *user) noexcept {
-        F &f = *static_cast<F *>(user);
+        Function &f = *static_cast<Function *>(user);
         gt_tensor replacement{};
         carry(gt_context_of(grad), [&] {
             if constexpr (std::is_void_v<decltype(f(grad))>) {
@@ -334,7 +197,7 @@ template <typename F> struct hook {
         return replacement;
     }
 
-    static void destroy(void *user) noexcept { delete static_cast<F *>(user); }
+    static void destroy(void *user) noexcept { delete static_cast<Function *>(user); }
 };
 
 // A gradient check clears the errors that it meets at moved points, and would lose their exceptions.
@@ -352,8 +215,8 @@ template <typename Check> gt_gradcheck_report run_check(gt_context *ctx, Check c
 }
 
 // Turns f(x0, x1, ...) into f(x).
-template <typename F, std::size_t... I> auto on_array(F f, std::index_sequence<I...>) {
-    return [f = std::move(f)](const gt_tensor *x) mutable { return f(x[I]...); };
+template <typename Function, std::size_t... Index> auto on_array(Function f, std::index_sequence<Index...>) {
+    return [f = std::move(f)](const gt_tensor *x) mutable { return f(x[Index]...); };
 }
 
 } // namespace callbacks
@@ -367,23 +230,25 @@ inline gt_status backward(gt_tensor output, gt_tensor seed = GT_NONE, unsigned f
 
 // gt_gradcheck of f(const gt_tensor *inputs). A gt::error at a point that the check has moved to marks the
 // edge of f's domain, as the error itself would. Any other exception is rethrown, wherever it arose.
-template <typename F>
-gt_gradcheck_report gradcheck(F f, const gt_tensor *inputs, int count, const gt_gradcheck_options &options = {}) {
-    using function = callbacks::function<F>;
+template <typename Function>
+gt_gradcheck_report gradcheck(Function f, const gt_tensor *inputs, int count,
+                              const gt_gradcheck_options &options = {}) {
+    using function = callbacks::function<Function>;
     function checked{std::move(f), callbacks::context_of(inputs, count)};
     return callbacks::run_check(checked.ctx,
                                 [&] { return gt_gradcheck(function::call, inputs, count, &checked, &options); });
 }
 
 // The same with a parameter for each input: gt::gradcheck([](gt_tensor x, gt_tensor w) { ... }, {x, w}).
-template <typename F, std::size_t N>
-gt_gradcheck_report gradcheck(F f, const gt_tensor (&inputs)[N], const gt_gradcheck_options &options = {}) {
-    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N}, options);
+template <typename Function, std::size_t Count>
+gt_gradcheck_report gradcheck(Function f, const gt_tensor (&inputs)[Count], const gt_gradcheck_options &options = {}) {
+    return gt::gradcheck(callbacks::on_array(std::move(f), std::make_index_sequence<Count>()), inputs, int{Count},
+                         options);
 }
 
 // gt_gradcheck_model of loss().
-template <typename F>
-gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors,
+template <typename Function>
+gt_gradcheck_report gradcheck_model(Function loss, const std::vector<gt_named> &tensors,
                                     const gt_gradcheck_options &options = {}) {
     auto f = [&loss](const gt_tensor *) { return loss(); };
     using function = callbacks::function<decltype(f)>;
@@ -399,14 +264,15 @@ gt_gradcheck_report gradcheck_model(F loss, const std::vector<gt_named> &tensors
 
 // gt_add_grad_hook with hook(gt_tensor grad), which returns a gradient to use in its place, or nothing. The graph owns
 // it.
-template <typename F> gt_status add_grad_hook(gt_tensor t, F hook) {
-    return gt_add_grad_hook(t, callbacks::hook<F>::call, new F(std::move(hook)), callbacks::hook<F>::destroy);
+template <typename Function> gt_status add_grad_hook(gt_tensor t, Function hook) {
+    return gt_add_grad_hook(t, callbacks::hook<Function>::call, new Function(std::move(hook)),
+                            callbacks::hook<Function>::destroy);
 }
 
 // gt_checkpoint of f(const gt_tensor *inputs). The graph owns f, so it may be a temporary; what it captures by
 // reference must last until backward.
-template <typename F> gt_tensor checkpoint(F f, const gt_tensor *inputs, int count) {
-    using function = callbacks::function<F>;
+template <typename Function> gt_tensor checkpoint(Function f, const gt_tensor *inputs, int count) {
+    using function = callbacks::function<Function>;
     if (!inputs || count <= 0) return gt_checkpoint(function::call, inputs, 0, nullptr); // refused: it has no context
     gt_context *ctx = callbacks::context_of(inputs, count);
     std::vector<gt_tensor> all(inputs, inputs + count);
@@ -421,12 +287,12 @@ template <typename F> gt_tensor checkpoint(F f, const gt_tensor *inputs, int cou
 }
 
 // The same with a parameter for each input.
-template <typename F, std::size_t N> gt_tensor checkpoint(F f, const gt_tensor (&inputs)[N]) {
-    return gt::checkpoint(callbacks::on_array(std::move(f), std::make_index_sequence<N>()), inputs, int{N});
+template <typename Function, std::size_t Count> gt_tensor checkpoint(Function f, const gt_tensor (&inputs)[Count]) {
+    return gt::checkpoint(callbacks::on_array(std::move(f), std::make_index_sequence<Count>()), inputs, int{Count});
 }
 
 // gt_capture of step(). The plan does not keep it, as a replay runs none of its code.
-template <typename F> gt_plan *capture(gt_context *ctx, F step) {
+template <typename Function> gt_plan *capture(gt_context *ctx, Function step) {
     auto run = [&] { carry(ctx, step); };
     const auto call = [](void *user) { (*static_cast<decltype(run) *>(user))(); };
     gt_plan *plan = gt_capture(ctx, call, &run);
@@ -439,36 +305,26 @@ enum class order { first, higher };
 
 // gt_record with backward(const gt_backward_args &args, gt_tensor *input_grads) as the closure. The graph owns it. Let
 // it capture plain data by value, and pass tensors in `saved`.
-template <typename F>
+template <typename Function>
 gt_tensor record(const char *name, gt_tensor result, const std::vector<gt_tensor> &inputs,
-                 const std::vector<gt_tensor> &saved, F backward, order reach = order::first) {
-    F *owned = new F(std::move(backward));
+                 const std::vector<gt_tensor> &saved, Function backward, order reach = order::first) {
+    Function *owned = new Function(std::move(backward));
     gt_closure closure{};
     closure.name = name;
-    closure.backward = callbacks::closure<F>::call;
+    closure.backward = callbacks::closure<Function>::call;
     closure.inputs = inputs.data();
     closure.input_count = static_cast<int>(inputs.size());
     closure.saved = saved.data();
     closure.saved_count = static_cast<int>(saved.size());
     closure.state = &owned;
     closure.state_size = sizeof owned;
-    closure.release = callbacks::closure<F>::destroy;
+    closure.release = callbacks::closure<Function>::destroy;
     closure.higher_order = reach == order::higher;
     return gt_record(result, &closure);
 }
 
 } // inline namespace
 } // namespace gt
-
-// gt_tensor is in the global namespace, so that is where its operators are looked for.
-using gt::operators::operator+;
-using gt::operators::operator-;
-using gt::operators::operator*;
-using gt::operators::operator/;
-using gt::operators::operator+=;
-using gt::operators::operator-=;
-using gt::operators::operator*=;
-using gt::operators::operator/=;
 
 #undef GT_HAS_EXCEPTIONS
 

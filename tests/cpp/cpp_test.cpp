@@ -1,7 +1,13 @@
 // <gradtape/gradtape.hpp>. This is built twice, with exceptions and without.
-#include <gradtape/gradtape.hpp>
-
+#include <algorithm>
 #include <cmath>
+
+// Macros that hosts have: that of <complex.h>, and Arduino's.
+#define I (0, 1)
+#define F(text) flash(text)
+#include <gradtape/gradtape.hpp>
+#undef I
+#undef F
 
 extern "C" {
 #include "support.h"
@@ -50,6 +56,98 @@ TEST(a_context_frees_itself_once) {
         ck_assert_int_eq(released, 0);
     }
     ck_assert_int_eq(released, 1);
+}
+
+// A temporary context gives no pointer.
+static_assert(std::is_convertible_v<const gt::context &, gt_context *>);
+static_assert(!std::is_convertible_v<gt::context, gt_context *>);
+static_assert(!std::is_constructible_v<gt::scope, gt::context>);
+
+namespace {
+
+// Its blocks are overwritten when they come back, so that a later use does not go unnoticed.
+gt::context scribbling_context() {
+    gt_options options{};
+    options.allocator.allocate = [](void *, size_t size, size_t alignment) {
+        return allocate_aligned(size, alignment);
+    };
+    options.allocator.release = [](void *, void *block, size_t size) {
+        std::fill_n(static_cast<volatile char *>(block), size, -1);
+        free_aligned(block);
+    };
+    return gt::context(options);
+}
+
+gt_tensor number(gt_context *own, double value) { return gt_full(own, GT_F64, GT_NO_DIMS, value); }
+
+struct context_first {
+    explicit context_first(double value) : weight(number(own, value)) {}
+
+    gt::context own = scribbling_context();
+    gt::kept weight;
+};
+
+struct context_last {
+    explicit context_last(double value) { weight = number(own, value); }
+
+    gt::kept weight;
+    gt::context own = scribbling_context();
+};
+
+template <typename Model> void move_models_around() {
+    std::vector<Model> models;
+    for (const double value : {4, 3, 2, 1}) {
+        models.emplace_back(value);
+    }
+    models[1] = Model(5);
+    models.erase(models.begin());
+    std::sort(models.begin(), models.end(), [](auto &a, auto &b) { return gt_item(a.weight) < gt_item(b.weight); });
+    const double left[] = {1, 2, 5};
+    for (size_t i = 0; i < std::size(left); i++) {
+        ck_assert_double_eq(gt_item(models[i].weight), left[i]);
+        ck_assert_ptr_eq(gt_context_of(models[i].weight), models[i].own.get());
+    }
+}
+
+} // namespace
+
+TEST(models_can_be_assigned_erased_and_sorted) {
+    move_models_around<context_first>();
+    move_models_around<context_last>();
+}
+
+TEST(a_kept_tensor_that_outlives_its_context_has_failed) {
+    context_first model(1);
+    model.own = scribbling_context();
+    const gt::kept copy = model.weight;
+    ck_assert(gt_is_failed(model.weight) && gt_is_failed(copy));
+    expect_error(gt_linear(values({1}), gt_reshape(values({1}), GT_DIMS(1, 1)), copy), GT_ERROR_ARGUMENT, "failed");
+    model.weight = number(model.own, 2);
+    ck_assert_double_eq(gt_item(model.weight), 2);
+}
+
+TEST(a_kept_tensor_stays_when_its_next_value_fails) {
+    gt::kept state = values({1, 2});
+    const gt_tensor unfit = values({1, 2, 3});
+    expect_error(state += unfit, GT_ERROR_SHAPE, "gt_add");
+    expect_error(state = state * unfit, GT_ERROR_SHAPE, "gt_mul");
+    expect_close(state, values({1, 2}), 0);
+
+    // Without a tensor to keep, or an error to say so, the failure must show in the tensor.
+    gt::kept empty;
+    expect_error(empty = state / unfit, GT_ERROR_SHAPE, "gt_div");
+    state = 1 - GT_NONE;
+    ck_assert(gt_is_failed(empty) && gt_is_failed(state));
+    state = {};
+    ck_assert(gt_is_none(state));
+}
+
+TEST(compound_operators_on_a_kept_tensor_need_no_scope) {
+    gt::kept state = values({1});
+    state += 1;
+    const size_t before = live_bytes();
+    state *= 2;
+    ck_assert_uint_eq(live_bytes(), before);
 }
 
 TEST(scopes_end_themselves) {
