@@ -5,13 +5,15 @@
  *     ... gt_linear(x, fc.weight, fc.bias)
  *
  * A parameter is a leaf that is trained. A buffer is any other state, such as running statistics. One tensor may have
- * several names: it is then tied, and is counted, updated and saved once.
+ * several names: it is then tied, and is counted, updated and saved once. Two tensors may lie in one array, but if they
+ * share an element that can be written, as through gt_detach, then optimizing, clipping, copying, flattening or loading
+ * the set is GT_ERROR_ARGUMENT.
  *
  * Names are made as by printf, and have 1 to GT_MAX_NAME bytes. A pattern matches a name if it equals the name, or
  * its start up to a dot: "layers.1" matches "layers.1.bias", but not "layers.10.bias". In it, `*` stands for any text,
  * and `|` separates alternatives, as in "*.bias|*norm*". NULL matches every name. A tied tensor is matched by any of
  * its names. A pattern that selects nothing is GT_ERROR_ARGUMENT, and so is one alternative that does, unless it has
- * a `*`.
+ * a `*`. An alternative takes time only for the names that start with its text before the first `*`.
  *
  * The handles that these functions return belong to the set, and last as long as it does, whatever scope is open.
  * A call that fails changes nothing. Every call accepts NULL, the result of a failed gt_params_new, and then fails.
@@ -45,6 +47,10 @@ GT_API gt_tensor gt_params_add(gt_params *params, gt_tensor t, const char *name,
 
 /* The same for a buffer, of any dtype. A tensor cannot be both a parameter and a buffer. */
 GT_API gt_tensor gt_params_add_buffer(gt_params *params, gt_tensor t, const char *name, ...) GT_PRINTF(3, 4);
+
+/* Adds the tensors that `other` has now, themselves and not copies. The prefix "encoder" makes "fc.bias" into
+ * "encoder.fc.bias", and NULL keeps the names. Either set may be freed first. */
+GT_API gt_status gt_params_add_set(gt_params *params, gt_params *other, const char *prefix, ...) GT_PRINTF(3, 4);
 
 /* ---- Adding layers, with the names, shapes and initial values of PyTorch's modules. The name "fc" gives "fc.weight"
  * and "fc.bias", and NULL gives "weight" and "bias". A flag that a layer does not list is GT_ERROR_ARGUMENT. */
@@ -96,7 +102,7 @@ GT_API gt_recurrent_weights gt_params_lstm(gt_params *params, int64_t in, int64_
 GT_API gt_recurrent_weights gt_params_gru(gt_params *params, int64_t in, int64_t hidden, int layer, unsigned flags,
                                           const char *name, ...) GT_PRINTF(6, 7);
 
-/* ---- Looking up, in a time that does not grow with the set */
+/* ---- Looking up, in a time that is bounded by the length of the name */
 
 /* A name that the set lacks is GT_ERROR_ARGUMENT for the first, and false for the second. */
 GT_API gt_tensor gt_params_get(gt_params *params, const char *name, ...) GT_PRINTF(2, 3);
@@ -130,16 +136,30 @@ GT_API gt_status gt_params_print(FILE *stream, gt_params *params);
 GT_API gt_status gt_params_freeze(gt_params *params, const char *pattern);
 GT_API gt_status gt_params_thaw(gt_params *params, const char *pattern);
 
-/* gt_sgd_new and gt_adam_new for the parameters that match now, frozen or not, numbered in the order of adding. */
+/* gt_sgd_new and gt_adam_new for the parameters that match now, frozen or not, numbered in the order of adding.
+ * If one that matches is added later, has a gradient, and has no other optimizer from this set, a step is
+ * GT_ERROR_ARGUMENT. */
 GT_API gt_optimizer *gt_params_sgd(gt_params *params, const char *pattern, gt_sgd_options options);
 GT_API gt_optimizer *gt_params_adam(gt_params *params, const char *pattern, gt_adam_options options);
 
 /* Groups. The first gives the optimizer's parameters that match the rate lr * scale, where lr is the optimizer's, so
  * gt_optimizer_set_lr moves all groups in proportion. The second gives them a weight decay of their own. A later call
- * overrides an earlier one. Like the other options, these are no part of the saved state.
+ * overrides an earlier one. gt_save_training stores them.
  * A pattern other than NULL needs an optimizer that was made from a set which has not been freed. */
 GT_API gt_status gt_optimizer_set_lr_scale(gt_optimizer *optimizer, const char *pattern, double scale);
 GT_API gt_status gt_optimizer_set_weight_decay(gt_optimizer *optimizer, const char *pattern, double weight_decay);
+
+/* The same for each of an optimizer's parameters by its number, as a checkpoint needs them. */
+typedef struct {
+    double lr_scale, weight_decay;
+    int entry; /* reading gives the index of the parameter's first name in `params`, or -1; writing ignores it */
+} gt_optimizer_group;
+
+/* Reading returns the number of parameters, or 0 on an error, and fills `groups` unless it is NULL. `params` may be any
+ * set of the context, or NULL. Writing takes one group for each parameter, and needs no memory. */
+GT_API int gt_optimizer_read_groups(gt_optimizer *optimizer, gt_params *params, gt_optimizer_group *groups,
+                                    int capacity);
+GT_API gt_status gt_optimizer_write_groups(gt_optimizer *optimizer, const gt_optimizer_group *groups, int count);
 
 /* gt_zero_grad, gt_clip_grad_norm and gt_clip_grad_norm_tensor for all parameters. */
 GT_API void gt_params_zero_grad(gt_params *params);

@@ -335,7 +335,8 @@ static void optimize(void) {
     switch (byte() % 8) {
     case 0: *optimizer = gt_sgd_new(LIST, count(), (gt_sgd_options){real(), real(), real(), flag()}); break;
     case 1:
-        *optimizer = gt_adam_new(LIST, count(), (gt_adam_options){real(), real(), real(), real(), real(), flag()});
+        *optimizer =
+            gt_adam_new(LIST, count(), (gt_adam_options){real(), real(), real(), real(), real(), flag(), flag()});
         break;
     case 2: break;
     case 3: gt_optimizer_zero_grad(*optimizer); break;

@@ -86,7 +86,11 @@ TEST(clipping) {
 TEST(bad_arguments_are_refused) {
     const gt_tensor m = noise(GT_F64, GT_DIMS(2, 3));
     gt_require_grad(m);
-    expect_error(gt_adam_new(&m, 1, (gt_adam_options){.lr = 1}), GT_ERROR_ARGUMENT, "gt_adam_defaults");
+    expect_error(gt_adam_new(&m, 1, (gt_adam_options){.lr = 1, .literal = true}), GT_ERROR_ARGUMENT, "eps is 0");
+    expect_error(gt_adam_new(&m, 0, gt_adam_defaults(1)), GT_ERROR_ARGUMENT, "at least one parameter");
+    expect_error(gt_sgd_new(&m, -1, (gt_sgd_options){.lr = 1}), GT_ERROR_ARGUMENT, "the count is -1");
+    expect_error(gt_clip_grad_norm(&m, 0, 1), GT_ERROR_ARGUMENT, "at least one parameter");
+    expect_error(gt_clip_grad_norm_tensor(&m, 0, 1), GT_ERROR_ARGUMENT, "at least one parameter");
     expect_error(gt_sgd_new(&m, 1, (gt_sgd_options){.nesterov = true}), GT_ERROR_ARGUMENT, "needs a momentum");
     expect_error(gt_sgd_new(TENSORS(m, m), (gt_sgd_options){0}), GT_ERROR_ARGUMENT, "the same tensor");
     gt_optimizer *sgd = gt_sgd_new(&m, 1, (gt_sgd_options){.momentum = 0.5});
@@ -94,6 +98,93 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_optimizer_state(sgd, (gt_named[1]){0}, 1), GT_ERROR_ARGUMENT, "room for 1");
     gt_optimizer_free(sgd);
     expect_error(gt_optimizer_step(sgd), GT_ERROR_EXPIRED, "has been freed");
+}
+
+/* ---- Adam's options */
+
+/* Two steps from 0 with a rate of 1, against the formula with these betas. */
+static void expect_betas(gt_adam_options options, double beta1, double beta2) {
+    const gt_tensor w = LEAF(0);
+    gt_optimizer *adam = gt_adam_new(&w, 1, options);
+    double mean = 0, square = 0, expected = 0;
+    for (int t = 1; t <= 2; t++) {
+        const double g = t == 1 ? 100 : -0.01;
+        gt_set_grad(w, VECTOR(g));
+        gt_optimizer_step(adam);
+        mean = beta1 * mean + (1 - beta1) * g;
+        square = beta2 * square + (1 - beta2) * g * g;
+        expected -= mean / (1 - pow(beta1, t)) / (sqrt(square / (1 - pow(beta2, t))) + 1e-8);
+    }
+    expect_values(w, expected);
+}
+
+TEST(what_adam_is_not_given_has_its_default) {
+    expect_betas((gt_adam_options){.lr = 1}, 0.9, 0.999);
+    expect_betas((gt_adam_options){.lr = 1, .eps = 1e-8}, 0.9, 0.999);
+    expect_betas((gt_adam_options){.lr = 1, .beta1 = 0.5}, 0.5, 0.999);
+    expect_betas((gt_adam_options){.lr = 1, .beta1 = 0.5, .beta2 = 0.9}, 0.5, 0.9);
+}
+
+TEST(a_beta_of_zero_that_was_chosen_never_becomes_the_default) {
+    gt_adam_options chosen = gt_adam_defaults(1);
+    chosen.beta1 = 0;
+    expect_betas(chosen, 0, 0.999);
+    chosen.beta2 = 0;
+    expect_betas(chosen, 0, 0);
+    gt_adam_options unclear = {.lr = 1, .beta1 = 0, .beta2 = 0.9, .eps = 1e-8};
+    const gt_tensor w = LEAF(0);
+    expect_error(gt_adam_new(&w, 1, unclear), GT_ERROR_ARGUMENT, ".literal = true if 0 is meant");
+    unclear.literal = true;
+    expect_betas(unclear, 0, 0.9);
+}
+
+/* ---- Small updates in F32 */
+
+/* The mean of weights that start at 1, after noisy steps that are the same in each call. */
+static double mean_after_adamw(double weight_decay) {
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1003), 1));
+    gt_optimizer *adamw =
+        gt_adam_new(&w, 1, (gt_adam_options){.lr = 1e-4, .weight_decay = weight_decay, .decoupled = true});
+    gt_copy(gt_random_state(ctx).tensor, INDICES(5));
+    for (int step = 0; step < 2000; step++) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        gt_set_grad(w, gt_uniform(ctx, GT_F32, gt_shape(w), -1, 1));
+        gt_optimizer_step(adamw);
+        gt_scope_end(scope);
+    }
+    return gt_item(gt_mean(gt_cast(w, GT_F64), GT_ALL_AXES, false));
+}
+
+TEST_EACH(a_decay_below_the_precision_of_the_weights_counts, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const double undecayed = mean_after_adamw(0);
+    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-4), 2e-5, 4e-7);
+    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-3), 2e-4, 4e-7);
+}
+
+TEST_EACH(adamw_leaves_an_infinite_weight_infinite, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor w = LEAF(-INFINITY, 8);
+    gt_set_grad(w, VECTOR(0, 0));
+    gt_optimizer_step(gt_adam_new(&w, 1, (gt_adam_options){.lr = 1, .weight_decay = 0.25, .decoupled = true}));
+    expect_values(w, -INFINITY, 6);
+}
+
+TEST_EACH(betas_at_both_ends_keep_their_precision, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(4099), 0));
+    gt_optimizer *adam = gt_adam_new(&w, 1, (gt_adam_options){.beta2 = 1 - 1e-6, .eps = 1e-8, .literal = true});
+    gt_named state[4];
+    gt_optimizer_state(adam, state, 4);
+    const gt_tensor mean = state[2].tensor, square = state[3].tensor;
+    const gt_tensor grad = gt_full(ctx, GT_F32, gt_shape(w), 0.1), before = gt_uniform(ctx, GT_F32, gt_shape(w), 1, 2);
+    gt_copy(mean, gt_scalar_like(w, 1e9));
+    gt_copy(square, before);
+    gt_set_grad(w, grad);
+    gt_optimizer_step(adam);
+    expect_close(mean, grad, 0);
+    const double lost = gt_item(total(gt_sub(before, square))) / gt_item(total(before));
+    ck_assert_double_eq_tol(lost, 0.993e-6, 0.004e-6); /* 1e-6, less what the gradient adds */
 }
 
 /* ---- Both ends of the range */

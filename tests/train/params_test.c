@@ -182,7 +182,149 @@ TEST(patterns) {
     expect_error(gt_params_freeze(params, ""), GT_ERROR_ARGUMENT, "no parameter matches");
 }
 
+TEST(a_pattern_that_finds_only_buffers_says_so) {
+    params = small_model(GT_F64);
+    expect_error(gt_params_thaw(params, "fc1|norm.running_mean"), GT_ERROR_ARGUMENT, "'norm.running_mean' is a buffer");
+    expect_error(gt_params_freeze(params, "*_var|z*"), GT_ERROR_ARGUMENT, "'norm.running_var' is a buffer");
+    expect_error(gt_params_thaw(params, "norm|typo"), GT_ERROR_ARGUMENT, "no parameter matches 'typo'");
+}
+
+/* Short names of few letters, so that many start with one another. */
+TEST(patterns_find_what_a_look_at_each_name_does) {
+    enum { NAMES = 300, LENGTH = 5 };
+    static const char letters[] = {'a', 'b', '.', '\xe9', '\0'};
+    char names[NAMES][LENGTH + 1] = {{0}};
+    int64_t draws[NAMES][LENGTH] = {{0}};
+    gt_read(gt_uniform(ctx, GT_I64, GT_DIMS(NAMES, LENGTH), 0, sizeof letters), GT_I64, draws, (int64_t)NAMES * LENGTH);
+    params = gt_params_new(ctx, GT_F64);
+    for (int i = 0; i < NAMES; i++) {
+        for (int j = 0; j < LENGTH; j++) {
+            names[i][j] = letters[draws[i][j]];
+        }
+        if (names[i][0] && !gt_params_has(params, "%s", names[i])) gt_params_add(params, VECTOR(1), "%s", names[i]);
+    }
+    for (int i = 0; i < gt_params_count(params); i++) {
+        const char *start = gt_params_at(params, i).name;
+        const size_t length = strlen(start);
+        int64_t matches = 0;
+        for (int j = 0; j < gt_params_count(params); j++) {
+            const char *name = gt_params_at(params, j).name;
+            matches +=
+                strncmp(name, start, length) == 0 && (start[length - 1] == '.' || !name[length] || name[length] == '.');
+        }
+        gt_params_freeze(params, NULL);
+        gt_params_thaw(params, start);
+        ck_assert_int_eq(gt_params_numel(params), matches);
+    }
+}
+
+/* A look at every name in each call, or for each alternative, would take this test many seconds. */
+TEST(many_groups_and_long_patterns) {
+    enum { COUNT = 30000 };
+    static char list[COUNT * sizeof "|n.30000"];
+    static gt_optimizer_group groups[COUNT];
+    params = gt_params_new(ctx, GT_F32);
+    const gt_tensor flat = gt_full(ctx, GT_F32, GT_DIMS(2, COUNT), 0);
+    size_t end = 0;
+    for (int i = 0; i < COUNT; i++) {
+        gt_params_add(params, gt_select(flat, 1, i), "n.%d.w", i);
+        end += (size_t)snprintf(list + end, sizeof list - end, "|n.%d", i);
+    }
+    gt_optimizer *sgd = gt_params_sgd(params, list + 1, (gt_sgd_options){.lr = 1});
+    for (int i = 0; i < COUNT; i++) {
+        (void)snprintf(list, sizeof list, i % 2 ? "n.%d" : "n.%d.*", i);
+        gt_optimizer_set_lr_scale(sgd, list, i);
+    }
+    ck_assert_int_eq(gt_optimizer_read_groups(sgd, params, groups, COUNT), COUNT);
+    int wrong = 0;
+    for (int i = 0; i < COUNT; i++) {
+        wrong += groups[i].lr_scale != i || groups[i].entry != i;
+    }
+    ck_assert_int_eq(wrong, 0);
+}
+
+TEST(one_set_joins_another_under_a_prefix) {
+    gt_params *part = gt_params_new(ctx, GT_F64);
+    const gt_tensor w = gt_params_add(part, gt_params_add(part, VECTOR(1), "w"), "twin");
+    gt_params_add_buffer(part, INDICES(2), "count");
+    params = gt_params_new(ctx, GT_F64);
+    gt_params_add(params, VECTOR(3), "b.count");
+    gt_params_add_set(params, part, "a%d", 1);
+    expect_error(gt_params_add_set(params, part, "b."), GT_ERROR_ARGUMENT, "already has 'b.count'");
+    expect_error(gt_params_add_set(params, part, "%252d", 1), GT_ERROR_ARGUMENT, "longer than 255");
+    expect_error(gt_params_add_set(NULL, part, NULL), GT_ERROR_ARGUMENT, "is NULL");
+    gt_copy(w, VECTOR(7));
+    gt_params_free(part);
+    expect_values(everything_in(params), 0, 3, 7, 7, 2);
+    ck_assert(gt_params_at(params, 2).first == 1 && gt_params_at(params, 3).is_buffer);
+    gt_params_add_set(params, params, "again");
+    ck_assert(gt_params_count(params) == 8 && gt_params_has(params, "again.a1.twin") && !gt_params_has(params, "b.w"));
+}
+
+TEST(tensors_that_share_an_element_are_refused) {
+    params = gt_params_new(ctx, GT_F64);
+    const gt_tensor matrix = gt_full(ctx, GT_F64, GT_DIMS(3, 4), 0);
+    gt_params_add(params, gt_narrow(matrix, 1, 0, 2), "left");
+    gt_params_add(params, gt_select(matrix, 1, 3), "right");
+    gt_params_add_buffer(params, gt_expand(gt_select(gt_select(matrix, 1, 2), 0, 1), GT_DIMS((int64_t)1 << 40)),
+                         "wide");
+    ck_assert_int_eq(gt_params_numel(params), 9);
+    gt_params_add(params, gt_narrow(gt_select(matrix, 0, 2), 0, 2, 2), "corner");
+    const char *refusal = "'right' and 'corner' share memory";
+    expect_error(gt_params_numel(params), GT_ERROR_ARGUMENT, refusal);
+    expect_error(gt_params_write(params, GT_F64, (double[11]){0}, 11), GT_ERROR_ARGUMENT, refusal);
+    expect_error(gt_params_blend(params, params, 0.5), GT_ERROR_ARGUMENT, refusal);
+    expect_error(gt_params_adam(params, NULL, gt_adam_defaults(1)), GT_ERROR_ARGUMENT, refusal);
+    expect_error(gt_params_clip_grad_norm(params, 1), GT_ERROR_ARGUMENT, refusal);
+
+    params = gt_params_new(ctx, GT_F64);
+    const gt_tensor owner = gt_params_add(params, VECTOR(1, 2), "owner");
+    uint8_t *bytes = gt_mutable_data(owner, GT_F64);
+    gt_params_add_buffer(params, gt_wrap(ctx, GT_U8, GT_NO_DIMS, bytes + 11, NULL, NULL), "byte");
+    expect_error(gt_params_numel(params), GT_ERROR_ARGUMENT, "'owner' and 'byte' share memory");
+}
+
 /* ---- Training */
+
+TEST(a_parameter_that_comes_after_its_optimizer_is_not_forgotten) {
+    params = gt_params_new(ctx, GT_F64);
+    const gt_tensor early = gt_params_add(params, VECTOR(0), "body.early");
+    const gt_sgd_options options = {.lr = 1};
+    gt_optimizer *of_all = gt_params_sgd(params, NULL, options);
+    gt_optimizer *of_body = gt_params_sgd(params, "body", options);
+    const gt_tensor late = gt_params_add(params, VECTOR(0), "head");
+    gt_set_grad(early, VECTOR(1));
+    gt_optimizer_step(of_all);
+    gt_set_grad(late, VECTOR(1));
+    expect_error(gt_optimizer_step(of_all), GT_ERROR_ARGUMENT, "'head' joined the set after the optimizer was made");
+    gt_optimizer_step(of_body);
+    gt_optimizer *of_head = gt_params_sgd(params, "head", options);
+    gt_optimizer_step(of_all);
+    gt_optimizer_step(of_head);
+    expect_values(everything_in(params), 0, -3, -1);
+    gt_optimizer_free(of_head);
+    expect_error(gt_optimizer_step(of_all), GT_ERROR_ARGUMENT, "'head' joined");
+}
+
+TEST(groups_are_read_and_written_by_number) {
+    const gt_tensor w[] = {LEAF(8), LEAF(8)};
+    params = gt_params_new(ctx, GT_F64);
+    gt_params_add(params, w[1], "second");
+    gt_optimizer *sgd = gt_sgd_new(w, 2, (gt_sgd_options){.lr = 1, .weight_decay = 0.5});
+    gt_optimizer_group groups[2];
+    ck_assert_int_eq(gt_optimizer_read_groups(sgd, params, groups, 2), 2);
+    ck_assert(groups[0].entry == -1 && groups[1].entry == 0 && groups[1].weight_decay == 0.5);
+    groups[0].lr_scale = 0.25;
+    gt_optimizer_write_groups(sgd, groups, 2);
+    groups[0].lr_scale = 2;
+    groups[1].weight_decay = -1;
+    expect_error(gt_optimizer_write_groups(sgd, groups, 2), GT_ERROR_ARGUMENT, "weight_decay is -1");
+    expect_error(gt_optimizer_write_groups(sgd, groups, 1), GT_ERROR_ARGUMENT, "2 parameters, but the array 1");
+    expect_error(gt_optimizer_read_groups(sgd, NULL, groups, 1), GT_ERROR_ARGUMENT, "2 parameters, but the array 1");
+    gt_backward(gt_scale(gt_add(w[0], w[1]), 0));
+    gt_optimizer_step(sgd);
+    expect_values(gt_cat(w, 2, 0), 7, 4);
+}
 
 TEST(groups_have_their_own_rate_and_decay) {
     params = gt_params_new(ctx, GT_F64);
@@ -327,6 +469,18 @@ TEST_EACH(blending_takes_any_order_dtype_and_strides, 2) {
     expect_values(shared, 3);
 }
 
+TEST_EACH(a_copy_reads_every_source_before_it_writes, 2) {
+    const gt_tensor x = VECTOR(1), y = VECTOR(2);
+    gt_params *to = gt_params_new(ctx, GT_F64);
+    gt_params *from = gt_params_new(ctx, GT_F64);
+    gt_params_add(to, x, "a");
+    gt_params_add(to, y, "b");
+    gt_params_add(from, _i ? gt_detach(y) : y, "a");
+    gt_params_add(from, _i ? gt_detach(x) : x, "b");
+    gt_params_copy(to, from);
+    expect_values(everything_in(to), 0, 2, 1);
+}
+
 TEST(sets_that_differ_are_not_copied) {
     gt_params *to = small_model(GT_F64);
     gt_params *from = small_model(GT_F32);
@@ -464,7 +618,13 @@ static gt_tensor make_a_set_and_an_optimizer(void) {
     return gt_params_get(params, "fc1.weight");
 }
 
-TEST_EACH(each_allocation_may_fail, 4) {
-    gt_tensor (*const attempts[])(void) = {add_a_layer, blend_in, write_gradients, make_a_set_and_an_optimizer};
+static gt_tensor add_a_set(void) {
+    gt_params_add_set(params, source, "source");
+    return gt_params_get(params, "fc1.weight");
+}
+
+TEST_EACH(each_allocation_may_fail, 5) {
+    gt_tensor (*const attempts[])(void) = {add_a_layer, blend_in, write_gradients, make_a_set_and_an_optimizer,
+                                           add_a_set};
     fail_each_allocation(prepare_two_sets, attempts[_i], expect_unchanged);
 }

@@ -18,7 +18,7 @@ TEST_EACH(follows_pytorch_for_twenty_steps, 8) {
     const gt_sgd_options sgd[] = {{0.1, 0, 0, false}, {0.1, 0.9, 0.1, false}, {0.1, 0.9, 0, true}};
     if (_i > 4) m.optimizer = gt_sgd_new(m.params, m.count, sgd[_i - 5]);
     if (_i == 3 || _i == 4)
-        m.optimizer = gt_adam_new(m.params, m.count, (gt_adam_options){1e-3, 0.8, 0.9, 1e-3, 0.1, _i == 4});
+        m.optimizer = gt_adam_new(m.params, m.count, (gt_adam_options){1e-3, 0.8, 0.9, 1e-3, 0.1, _i == 4, false});
     FILE *file = fopen(FIXTURES "/losses.txt", "r");
     char word[64];
     for (int i = 0; i < 20 * (_i + 1); i++) {

@@ -100,16 +100,29 @@ void VARIANT(sgd)(gt_context *ctx, const sgd_problem *p) {
 }
 
 /* ---- Adam:  g = grad + decay * param,  m += gain1 * (g - m),  v = beta2 * v + gain2 * g^2,
- *             param = shrink * param - rate * m / (sqrt(v) * correction + eps) */
+ *             param -= shrink * param + rate * m / (sqrt(v) * correction + eps)
+ *
+ * A factor near 1 loses its distance from 1 when it is rounded to the dtype, so AdamW's decay is part of the move, and
+ * no factor of 1 - shrink. For the same reason each average has two forms. */
+
+/* What a step needs besides the usual. The loop is compiled apart for the most common of these sets. */
+enum {
+    DECAYS = 1 << 0,       /* through the gradient */
+    SHRINKS = 1 << 1,      /* the weights themselves */
+    FLUSHES = 1 << 2,      /* subnormal moments become 0 in this step */
+    FORGETS_MEAN = 1 << 3, /* beta1 is small, and g - m would lose a small g: m = beta1 * m + gain1 * g */
+    KEEPS_SQUARE = 1 << 4, /* beta2 is too near 1 for the dtype: v += gain2 * (g^2 - v) */
+};
 
 typedef struct {
     job base;
     real *param, *mean, *mean_square;
     const real *grad;
     double rate; /* with the first moment's correction of bias */
-    double decay, shrink, gain1, beta2, gain2, correction, eps;
+    double decay, shrink, beta1, gain1, beta2, gain2, correction, eps;
     double least_trusted; /* in a smaller v, terms that underflowed could show beside eps; 0 if they cannot */
-    bool flushes;         /* subnormal moments become 0 in this step */
+    double least_shrunk;
+    unsigned needs;
 } adam_job;
 
 /* Whether any lane has its sign bit set. */
@@ -154,19 +167,19 @@ static void step_carefully(const adam_job *a, int64_t j) {
     const double stored = (double)a->mean_square[j];
     const double old_root = stored < 0 ? -stored : sqrt(stored);
     const double root = hypot(sqrt(a->beta2) * old_root, sqrt(a->gain2) * g);
-    const double m = (1 - a->gain1) * (double)a->mean[j] + a->gain1 * g;
+    const double m = a->beta1 * (double)a->mean[j] + a->gain1 * g;
     const bool has_died = fabs(m) < smallest_normal;
     a->mean[j] = has_died ? 0 : (real)m;
     a->mean_square[j] = (real)stored_square(root, a->least_trusted > 0 && !has_died);
-    a->param[j] = (real)(a->shrink * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
+    a->param[j] = (real)((1 - a->shrink) * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
 }
 
 /* The job's numbers in the dtype, where stores cannot alias them. */
 typedef struct {
     real *param, *mean, *mean_square;
     const real *grad;
-    real rate, decay, shrink, gain1, beta2, gain2, correction, eps;
-    real least_decayed, least_trusted;
+    real rate, decay, shrink, beta1, gain1, beta2, gain2, correction, eps;
+    real least_decayed, least_shrunk, least_trusted;
 } quick_step;
 
 ALWAYS_INLINE quick_step quick_step_of(const adam_job *a) {
@@ -178,12 +191,14 @@ ALWAYS_INLINE quick_step quick_step_of(const adam_job *a) {
         .rate = (real)a->rate,
         .decay = (real)a->decay,
         .shrink = (real)a->shrink,
+        .beta1 = (real)a->beta1,
         .gain1 = (real)a->gain1,
         .beta2 = (real)a->beta2,
         .gain2 = (real)a->gain2,
         .correction = (real)a->correction,
         .eps = (real)(a->eps > smallest_normal ? a->eps : smallest_normal),
         .least_decayed = limit_for(a->decay * a->gain1),
+        .least_shrunk = (real)a->least_shrunk,
         .least_trusted = (real)a->least_trusted,
     };
 }
@@ -205,24 +220,31 @@ ALWAYS_INLINE void store_values(const quick_step *q, int64_t j, int64_t left, ad
     store(q->param + j, x.w, left);
 }
 
-ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec g, bool decays, bool flushes) {
-    if (decays) g += q->decay * flushed(old.w, q->least_decayed);
-    vec m = old.m + q->gain1 * (g - old.m);
-    vec v = q->beta2 * old.v + q->gain2 * g * g;
+/* w, but 0 where its decay would be subnormal, or would make an infinite weight NaN. */
+ALWAYS_INLINE vec shrinkable(const quick_step *q, vec w) {
+    return only((magnitude(w) >= q->least_shrunk) & (magnitude(w) <= (real)largest_finite), w);
+}
+
+ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec g, unsigned needs) {
+    if (needs & DECAYS) g += q->decay * flushed(old.w, q->least_decayed);
+    vec m = needs & FORGETS_MEAN ? q->beta1 * old.m + q->gain1 * g : old.m + q->gain1 * (g - old.m);
+    vec v = needs & KEEPS_SQUARE ? old.v + q->gain2 * (g * g - old.v) : q->beta2 * old.v + q->gain2 * g * g;
     ivec doubt = (ivec)old.v | sign_of_overflow(v);
-    if (flushes) {
+    if (needs & FLUSHES) {
         m = flushed(m, (real)smallest_normal);
         v = flushed(v, (real)smallest_normal);
         doubt |= (v < q->least_trusted) & (m != 0);
     }
-    const vec move = q->rate * (m / (quick_root(v) * q->correction + q->eps));
-    return (adam_values){.w = q->shrink * old.w - move, .m = m, .v = v, .doubt = doubt};
+    const vec direction = m / (quick_root(v) * q->correction + q->eps);
+    const vec w = needs & SHRINKS ? old.w - (q->shrink * shrinkable(q, old.w) + q->rate * direction)
+                                  : old.w - q->rate * direction;
+    return (adam_values){.w = w, .m = m, .v = v, .doubt = doubt};
 }
 
 /* Steps whole vectors, up to the first that has a lane in doubt. Returns where it stopped. */
-ALWAYS_INLINE int64_t step_until_doubt(const quick_step *q, int64_t j, int64_t end, bool decays, bool flushes) {
+ALWAYS_INLINE int64_t step_until_doubt(const quick_step *q, int64_t j, int64_t end, unsigned needs) {
     for (; j + LANES <= end; j += LANES) {
-        const adam_values next = step_quickly(q, load_values(q, j, LANES), load(q->grad + j, LANES), decays, flushes);
+        const adam_values next = step_quickly(q, load_values(q, j, LANES), load(q->grad + j, LANES), needs);
         if (UNLIKELY(any_is_negative(next.doubt))) break;
         store_values(q, j, LANES, next);
     }
@@ -233,7 +255,7 @@ ALWAYS_INLINE int64_t step_until_doubt(const quick_step *q, int64_t j, int64_t e
 static NEVER_INLINE void step_with_doubt(const adam_job *a, int64_t j, int64_t left) {
     const quick_step q = quick_step_of(a);
     const adam_values old = load_values(&q, j, left);
-    const adam_values next = step_quickly(&q, old, load(q.grad + j, left), a->decay != 0, a->flushes);
+    const adam_values next = step_quickly(&q, old, load(q.grad + j, left), a->needs);
     const ivec doubted = next.doubt < 0;
     store_values(&q, j, left,
                  (adam_values){
@@ -252,10 +274,10 @@ static void run_adam(const job *work, const span *share) {
     const int64_t end = share->end;
     for (int64_t j = share->begin; j < end; j += LANES) {
         const quick_step q = quick_step_of(a);
-        if (a->decay == 0 && !a->flushes) { /* the usual case gets a loop without their tests */
-            j = step_until_doubt(&q, j, end, false, false);
-        } else {
-            j = step_until_doubt(&q, j, end, a->decay != 0, a->flushes);
+        switch (a->needs) {
+        case 0: j = step_until_doubt(&q, j, end, 0); break;
+        case SHRINKS: j = step_until_doubt(&q, j, end, SHRINKS); break;
+        default: j = step_until_doubt(&q, j, end, a->needs); break;
         }
         if (j < end) step_with_doubt(a, j, end - j);
     }
@@ -267,6 +289,12 @@ static double weight_so_far(double beta, int64_t steps) {
     return (1 - beta) * (double)steps > negligible_exponent ? 1 : 1 - pow(beta, (double)steps);
 }
 
+static unsigned needs_of(const adam_job *a, bool flushes) {
+    const double least_gain = 4096 * precision; /* above it, rounding beta2 moves its gain by under 1e-4 of itself */
+    return (a->decay != 0 ? DECAYS : 0U) | (a->shrink != 0 ? SHRINKS : 0U) | (flushes ? FLUSHES : 0U) |
+           (a->beta1 < 0.5 ? FORGETS_MEAN : 0U) | (a->gain2 < least_gain ? KEEPS_SQUARE : 0U);
+}
+
 void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
     enum { ELEMENT_COST = 4, STEPS_PER_FLUSH = 16 }; /* flushing in every step would show in the time */
     int64_t *steps = (int64_t *)p->steps->data;
@@ -276,7 +304,8 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
     /* Underflow can take up to smallest_normal / gain2 from v. That is harmless if its root is lost beside eps. */
     const double lost_beside_eps = precision * p->eps;
     const bool underflow_matters = gain2 * lost_beside_eps * lost_beside_eps < smallest_normal;
-    const adam_job work = {
+    const double shrink = p->decoupled ? lr * p->group->weight_decay : 0;
+    adam_job work = {
         .base = {.run = run_adam, .items = p->param->count, .cost = ELEMENT_COST * (double)p->param->count},
         .param = (real *)p->param->data,
         .mean = (real *)p->mean->data,
@@ -284,15 +313,17 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
         .grad = (const real *)p->grad->data,
         .rate = lr / weight_so_far(p->beta1, *steps),
         .decay = p->decoupled ? 0 : p->group->weight_decay,
-        .shrink = p->decoupled ? 1 - lr * p->group->weight_decay : 1,
+        .shrink = shrink,
+        .beta1 = p->beta1,
         .gain1 = 1 - p->beta1,
         .beta2 = p->beta2,
         .gain2 = gain2,
         .correction = 1 / sqrt(weight_so_far(p->beta2, *steps)),
         .eps = p->eps,
         .least_trusted = underflow_matters ? smallest_normal / gain2 / precision : 0,
-        .flushes = underflow_matters || *steps % STEPS_PER_FLUSH == 0,
+        .least_shrunk = (double)limit_for(shrink),
     };
+    work.needs = needs_of(&work, underflow_matters || *steps % STEPS_PER_FLUSH == 0);
     gt__run_job(ctx, &work.base);
 }
 

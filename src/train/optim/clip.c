@@ -66,14 +66,14 @@ double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, d
 
 gt_tensor gt_clip_grad_norm_tensor(const gt_tensor *params, int count, double max_norm) {
     call c;
-    gt_context *ctx = gt__enter_op(&c, __func__, params, count);
+    gt_context *ctx = gt__enter_parameters(&c, __func__, params, count);
     c.computes = false; /* anomaly mode must not fail a call that has written */
     return gt__leave(&c, gt__clip_grad_norm_tensor(ctx, params, count, max_norm));
 }
 
 double gt_clip_grad_norm(const gt_tensor *params, int count, double max_norm) {
     call c;
-    const double norm = gt__clip_grad_norm(gt__enter_op(&c, __func__, params, count), params, count, max_norm);
+    const double norm = gt__clip_grad_norm(gt__enter_parameters(&c, __func__, params, count), params, count, max_norm);
     leave_with_status(&c);
     return norm;
 }

@@ -9,7 +9,12 @@
 
 static rule_function apply_sgd, apply_adam;
 
-static bool has_ended(const gt_optimizer *optimizer) { return !optimizer || !is_live(optimizer->memory.owner); }
+gt_context *gt__enter_parameters(call *c, const char *function, const gt_tensor *params, int count) {
+    if (count > 0) return gt__enter_op(c, function, params, count);
+    gt_context *ctx = enter(c, function, context_among(params, 1));
+    gt__report(ctx, GT_ERROR_ARGUMENT, "needs at least one parameter, but the count is %d", count);
+    return ctx;
+}
 
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer) {
     gt_context *ctx = enter(c, function, optimizer ? optimizer->ctx : NULL);
@@ -60,6 +65,7 @@ static void for_each_handle(const gt_optimizer *optimizer, void (*action)(gt_ten
             if (!is_none(e->state[kind])) action(e->state[kind]);
         }
     }
+    if (optimizer->set) action(optimizer->pattern.owner);
     action(optimizer->lr);
     action(optimizer->memory.owner);
 }
@@ -90,7 +96,7 @@ static gt_optimizer *new_optimizer(gt_context *ctx, const gt_tensor *params, int
 
 gt_optimizer *gt_sgd_new(const gt_tensor *params, int count, gt_sgd_options options) {
     call c;
-    gt_context *ctx = gt__enter_op(&c, __func__, params, count);
+    gt_context *ctx = gt__enter_parameters(&c, __func__, params, count);
     if (check_not_negative(ctx, "momentum", options.momentum) && options.nesterov && options.momentum == 0) {
         gt__report(ctx, GT_ERROR_ARGUMENT, "nesterov needs a momentum");
     }
@@ -101,18 +107,31 @@ gt_optimizer *gt_sgd_new(const gt_tensor *params, int count, gt_sgd_options opti
 }
 
 gt_adam_options gt_adam_defaults(double lr) {
-    return (gt_adam_options){.lr = lr, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8};
+    return (gt_adam_options){.lr = lr, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .literal = true};
+}
+
+static gt_adam_options with_defaults(gt_context *ctx, gt_adam_options options) {
+    if (options.literal) return options;
+    if (options.beta1 == 0 && options.beta2 != 0) {
+        gt__report(
+            ctx, GT_ERROR_ARGUMENT,
+            "beta2 is given, and beta1 is 0: set .beta1 = 0.9 for the usual one, or .literal = true if 0 is meant");
+    }
+    const gt_adam_options usual = gt_adam_defaults(options.lr);
+    if (options.beta1 == 0) options.beta1 = usual.beta1;
+    if (options.beta2 == 0) options.beta2 = usual.beta2;
+    if (options.eps == 0) options.eps = usual.eps;
+    return options;
 }
 
 static bool is_fraction(double beta) { return beta >= 0 && beta < 1; }
 
 gt_optimizer *gt_adam_new(const gt_tensor *params, int count, gt_adam_options options) {
     call c;
-    gt_context *ctx = gt__enter_op(&c, __func__, params, count);
+    gt_context *ctx = gt__enter_parameters(&c, __func__, params, count);
+    options = with_defaults(ctx, options);
     if (!(options.eps > 0) || !isfinite(options.eps) || !is_fraction(options.beta1) || !is_fraction(options.beta2)) {
-        gt__report(ctx, GT_ERROR_ARGUMENT,
-                   "eps is %g and must be above 0, and betas %g and %g must be in [0, 1); start from "
-                   "gt_adam_defaults",
+        gt__report(ctx, GT_ERROR_ARGUMENT, "eps is %g and must be above 0, and betas %g and %g must be in [0, 1)",
                    options.eps, options.beta1, options.beta2);
     }
     const update_rule rule = {.kind = ADAM, .apply = apply_adam, .adam = options};
@@ -206,6 +225,7 @@ gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     call c;
     gt_context *ctx = gt__enter_optimizer(&c, __func__, optimizer);
     /* All that can fail comes before the first write. */
+    if (ok(ctx) && optimizer->check_set) optimizer->check_set(optimizer);
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         optimizer_entry *e = &optimizer->entries[i];
         const tensor *param = tensor_of(e->param);

@@ -46,8 +46,18 @@ struct gt_optimizer {
     optimizer_entry *entries;
     int count;
     uint64_t decay_changes; /* how often a group's weight decay has changed */
-    const gt_params *set;   /* that it was made from, which may have been freed; or NULL */
+
+    /* For one that was made from a set; see params/train.c. */
+    const gt_params *set;                             /* which may have been freed */
+    owned_block pattern;                              /* a string */
+    int members_seen;                                 /* how many the set had then */
+    void (*check_set)(const gt_optimizer *optimizer); /* before each step; a pointer, so that others link no sets */
 };
+
+static inline bool has_ended(const gt_optimizer *optimizer) { return !optimizer || !is_live(optimizer->memory.owner); }
+
+/* gt__enter_op for a list of parameters, which may not be empty. */
+gt_context *gt__enter_parameters(call *c, const char *function, const gt_tensor *params, int count);
 
 /* `enter` for an optimizer. While the context is ok after it, the optimizer may be used. */
 gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimizer *optimizer);

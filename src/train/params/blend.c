@@ -31,13 +31,36 @@ static void blend_in_place(gt_context *ctx, const tensor *to, const tensor *from
     SOLVE(ctx, gt__map, map_problem, {.out = to, .in = {to, from}, .map = &gt__blend_map, .parameters = {.p = weight}});
 }
 
+/* The least range that holds all those tensors of the set in whose memory another may lie. */
+static address_range shared_addresses(const gt_params *set) {
+    address_range all = {.begin = UINTPTR_MAX, .end = 0};
+    for (int i = 0; i < set->count; i++) {
+        const tensor *t = tensor_of(set->members[i].tensor);
+        if (t->count == 0 || !may_have_neighbours(t)) continue;
+        const address_range range = gt__addresses_of(t);
+        if (range.begin < all.begin) all.begin = range.begin;
+        if (range.end > all.end) all.end = range.end;
+    }
+    return all;
+}
+
+/* Whether writing to the set may change a source that is not empty. `shared` is from shared_addresses. */
+static bool may_be_overwritten(gt_tensor source, const gt_params *set, address_range shared) {
+    const address_range range = gt__addresses_of(tensor_of(source));
+    return gt__find_tensor(set, source) != NO_MEMBER ||
+           (range.begin < shared.end && shared.begin < range.end && may_have_neighbours(tensor_of(source)));
+}
+
 /* The map takes one dtype, and may need scratch for strided inputs. Such a pair is blended now, on the side. */
-static update prepare(gt_context *ctx, const member *target, gt_tensor source, double weight) {
+static update prepare(const gt_params *set, address_range shared, const member *target, gt_tensor source,
+                      double weight) {
+    gt_context *ctx = set->ctx;
     const tensor *to = tensor_of(target->tensor);
     const tensor *from = tensor_of(source);
     if (to == from || !check_pair(ctx, target, from) || to->count == 0 || weight == 0) return (update){0};
     const bool blends = weight < 1 && is_real(to->dtype);
-    if (gt__may_share_memory(to, from) || (blends && (from->dtype != to->dtype || !from->contiguous))) {
+    if (gt__may_share_memory(to, from) || may_be_overwritten(source, set, shared) ||
+        (blends && (from->dtype != to->dtype || !from->contiguous))) {
         const gt_tensor dense = gt__duplicate(ctx, from, to->dtype);
         if (!ok(ctx)) return (update){0};
         from = tensor_of(dense);
@@ -49,8 +72,9 @@ static update prepare(gt_context *ctx, const member *target, gt_tensor source, d
     return (update){.source = tensor_of(result)};
 }
 
-static void blend_sets(gt_context *ctx, const gt_params *to, const gt_params *from, double weight) {
-    if (!check_has_names(from, "from", to) || !check_has_names(to, "to", from)) return;
+static void blend_sets(gt_context *ctx, gt_params *to, const gt_params *from, double weight) {
+    if (!check_has_names(from, "from", to) || !check_has_names(to, "to", from) || !gt__check_apart(to)) return;
+    const address_range shared = shared_addresses(to);
     update *updates = gt__temporary(ctx, to->count, sizeof *updates);
     for (int i = 0; i < to->count && ok(ctx); i++) {
         const member *target = &to->members[i];
@@ -60,7 +84,7 @@ static void blend_sets(gt_context *ctx, const gt_params *to, const gt_params *fr
             gt__report(ctx, GT_ERROR_ARGUMENT, "'%s' and '%s' are tied, but not in the set to copy from",
                        name_of(first_source), name_of(source));
         }
-        updates[i] = target->first == i ? prepare(ctx, target, source->tensor, weight) : (update){0};
+        updates[i] = target->first == i ? prepare(to, shared, target, source->tensor, weight) : (update){0};
     }
     for (int i = 0; i < to->count && ok(ctx); i++) {
         const gt_tensor target = to->members[i].tensor;
@@ -74,7 +98,7 @@ static void blend_sets(gt_context *ctx, const gt_params *to, const gt_params *fr
     }
 }
 
-static gt_status blend(const char *function, const gt_params *to, const gt_params *from, double weight) {
+static gt_status blend(const char *function, gt_params *to, const gt_params *from, double weight) {
     call c;
     gt_context *ctx = enter(&c, function, gt_params_context(to ? to : from));
     if (ok(ctx) && gt__check_set(ctx, to) && gt__check_set(ctx, from) && gt__check_range(ctx, "weight", weight, 0, 1)) {

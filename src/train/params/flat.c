@@ -43,7 +43,7 @@ static int64_t flat_size(const gt_params *set) {
 int64_t gt_params_numel(gt_params *params) {
     call c;
     const gt_context *ctx = gt__enter_set(&c, __func__, params);
-    const int64_t size = ok(ctx) ? flat_size(params) : 0;
+    const int64_t size = ok(ctx) && gt__check_apart(params) ? flat_size(params) : 0;
     leave_with_status(&c);
     return size;
 }
@@ -123,11 +123,11 @@ static bool check_flat(const gt_params *set, gt_dtype dtype, const void *data, i
 
 typedef enum { READ, WRITE } direction;
 
-static gt_status transfer(const char *function, const gt_params *set, direction way, contents what, gt_dtype dtype,
+static gt_status transfer(const char *function, gt_params *set, direction way, contents what, gt_dtype dtype,
                           const void *data, int64_t count) {
     call c;
     const gt_context *ctx = gt__enter_set(&c, function, set);
-    if (!ok(ctx) || !check_flat(set, dtype, data, count)) return leave_with_status(&c);
+    if (!ok(ctx) || !gt__check_apart(set) || !check_flat(set, dtype, data, count)) return leave_with_status(&c);
     layout vector = {0};
     append_axis(&vector, count, 1);
     const tensor array = gt__tensor_at(dtype, (void *)data, &vector);

@@ -1,7 +1,8 @@
-/* Adding and finding single tensors by name. */
+/* Adding and finding tensors by name. */
 #include "train/params/set.h"
 
 #include <gradtape/params.h>
+#include <string.h>
 
 static void check_length(gt_context *ctx, name_text *name, int length) {
     if (length >= 0 && length <= GT_MAX_NAME) return;
@@ -40,6 +41,30 @@ gt_tensor gt_params_add_buffer(gt_params *params, gt_tensor t, const char *name,
     name_text full;
     FORMAT_NAME(ctx, &full, name);
     return gt__leave(&c, add(ctx, params, &full, t, true));
+}
+
+/* The two may be one set. */
+static void add_set(gt_context *ctx, gt_params *set, const gt_params *other, name_text *prefix) {
+    const size_t length = strlen(prefix->text);
+    if (length > 0 && prefix->text[length - 1] == '.') prefix->text[length - 1] = '\0'; /* as gt_load_options has it */
+    const int old_count = set->count;
+    const int added = other->count;
+    for (int i = 0; i < added && ok(ctx); i++) {
+        const member m = other->members[i];
+        name_text name;
+        gt__join_names(ctx, &name, prefix, name_of(&m));
+        gt__add_member(set, name.text, m.tensor, m.is_buffer);
+    }
+    if (!ok(ctx)) gt__truncate_set(set, old_count);
+}
+
+gt_status gt_params_add_set(gt_params *params, gt_params *other, const char *prefix, ...) {
+    call c;
+    gt_context *ctx = enter(&c, __func__, gt_params_context(params ? params : other));
+    name_text start;
+    FORMAT_NAME(ctx, &start, prefix);
+    if (ok(ctx) && gt__check_set(ctx, params) && gt__check_set(ctx, other)) add_set(ctx, params, other, &start);
+    return leave_with_status(&c);
 }
 
 static gt_tensor get(gt_context *ctx, gt_params *set, const char *name) {

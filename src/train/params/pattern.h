@@ -5,11 +5,25 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* One alternative, which is the `length` bytes at `pattern`. After a mismatch only the last star has to take more
- * text, so the time is at most the product of the two lengths. */
-static inline bool alternative_matches(const char *pattern, size_t length, const char *name) {
-    const char *end = pattern + length;
-    const bool ends_with_dot = length > 0 && end[-1] == '.';
+/* The text between two bars. */
+typedef struct {
+    const char *text;
+    size_t length;
+    size_t fixed; /* the length before its first star: all names that match start with that text */
+} alternative;
+
+/* Takes the first alternative off *rest, which becomes NULL after the last. */
+static inline alternative next_alternative(const char **rest) {
+    const alternative a = {.text = *rest, .length = strcspn(*rest, "|"), .fixed = strcspn(*rest, "|*")};
+    *rest = a.text[a.length] == '|' ? a.text + a.length + 1 : NULL;
+    return a;
+}
+
+/* After a mismatch only the last star has to take more text, so the time is at most the product of the two lengths. */
+static inline bool alternative_matches(alternative a, const char *name) {
+    const char *pattern = a.text;
+    const char *end = pattern + a.length;
+    const bool ends_with_dot = a.length > 0 && end[-1] == '.';
     const char *after_star = NULL;
     const char *star_took_until = NULL;
     while (pattern < end || !(ends_with_dot || *name == '\0' || *name == '.')) {
@@ -32,13 +46,10 @@ static inline bool alternative_matches(const char *pattern, size_t length, const
 }
 
 static inline bool pattern_matches(const char *pattern, const char *name) {
-    if (!pattern) return true;
-    for (;;) {
-        const size_t length = strcspn(pattern, "|");
-        if (alternative_matches(pattern, length, name)) return true;
-        if (pattern[length] == '\0') return false;
-        pattern += length + 1;
+    while (pattern) {
+        if (alternative_matches(next_alternative(&pattern), name)) return true;
     }
+    return false;
 }
 
 #endif

@@ -1,63 +1,37 @@
 /* The life of a set, and its list of members. */
 #include "train/params/set.h"
 
-#include "train/params/pattern.h"
-
 #include <gradtape/params.h>
+#include <string.h>
 
 enum { FIRST_CAPACITY = 16, MOST_MEMBERS = 1 << 28 };
 
-/* ---- The hash tables */
+/* ---- The hash table of tensors */
 
-/* FNV-1a, with the high half folded into the low bits that choose a bucket. */
-static bucket *bucket_for(const gt_params *set, const void *key, size_t size) {
-    const uint32_t offset_basis = 2166136261U;
-    const uint32_t prime = 16777619U;
-    uint32_t hash = offset_basis;
-    for (size_t i = 0; i < size; i++) {
-        hash = (uint32_t)((uint64_t)(hash ^ ((const uint8_t *)key)[i]) * prime);
+/* Fibonacci hashing of the view's address. */
+static int *bucket_for(const gt_params *set, gt_tensor t) {
+    const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+    uint64_t product;
+    (void)__builtin_mul_overflow((uint64_t)(uintptr_t)view_of(t), golden_ratio, &product);
+    return &set->buckets[(product >> 32) & (uint64_t)(set->capacity - 1)];
+}
+
+static void link_tensor(gt_params *set, int index) {
+    int *bucket = bucket_for(set, set->members[index].tensor);
+    set->members[index].next_in_bucket = *bucket;
+    *bucket = index;
+}
+
+int gt__find_tensor(const gt_params *set, gt_tensor t) {
+    for (int index = *bucket_for(set, t); index != NO_MEMBER; index = set->members[index].next_in_bucket) {
+        if (view_of(set->members[index].tensor) == view_of(t)) return set->members[index].first;
     }
-    return &set->buckets[(hash ^ hash >> 16) & (uint32_t)(set->capacity - 1)];
-}
-
-static int *latest_by_name(const gt_params *set, const char *name) {
-    return &bucket_for(set, name, strlen(name))->by_name;
-}
-
-static int *latest_by_tensor(const gt_params *set, gt_tensor t) {
-    const uintptr_t address = (uintptr_t)view_of(t);
-    return &bucket_for(set, &address, sizeof address)->by_tensor;
-}
-
-static void link_member(gt_params *set, int index) {
-    member *m = &set->members[index];
-    int *by_name = latest_by_name(set, name_of(m));
-    int *by_tensor = latest_by_tensor(set, m->tensor);
-    m->next_by_name = *by_name;
-    m->next_by_tensor = *by_tensor;
-    *by_name = index;
-    *by_tensor = index;
-}
-
-int gt__find_member(const gt_params *set, const char *name) {
-    int index = *latest_by_name(set, name);
-    while (index != NO_MEMBER && strcmp(name_of(&set->members[index]), name) != 0) {
-        index = set->members[index].next_by_name;
-    }
-    return index;
-}
-
-static const member *find_tensor(const gt_params *set, gt_tensor t) {
-    for (int index = *latest_by_tensor(set, t); index != NO_MEMBER; index = set->members[index].next_by_tensor) {
-        if (view_of(set->members[index].tensor) == view_of(t)) return &set->members[index];
-    }
-    return NULL;
+    return NO_MEMBER;
 }
 
 static owned_block new_room(gt_context *ctx, int64_t capacity) {
     const int64_t beyond_any_memory = (int64_t)1 << 48; /* so that a set too large for its int indices is refused */
-    return new_owned_block(ctx, capacity > MOST_MEMBERS ? beyond_any_memory : capacity,
-                           sizeof(member) + sizeof(bucket));
+    return new_owned_block(ctx, capacity > MOST_MEMBERS ? beyond_any_memory : capacity, sizeof(member) + sizeof(int));
 }
 
 static void move_into(gt_params *set, owned_block room, int capacity) {
@@ -67,13 +41,13 @@ static void move_into(gt_params *set, owned_block room, int capacity) {
     keep_handle(room.owner);
     set->memory = room;
     set->members = members;
-    set->buckets = (bucket *)(members + capacity);
+    set->buckets = (int *)(members + capacity);
     set->capacity = capacity;
     for (int i = 0; i < capacity; i++) {
-        set->buckets[i] = (bucket){.by_name = NO_MEMBER, .by_tensor = NO_MEMBER};
+        set->buckets[i] = NO_MEMBER;
     }
     for (int i = 0; i < set->count; i++) {
-        link_member(set, i);
+        link_tensor(set, i);
     }
 }
 
@@ -96,10 +70,10 @@ static bool check_new_member(const gt_params *set, const char *name, gt_tensor t
         return REJECT(ctx, GT_ERROR_GRAPH, "'%s' is the recorded result of %s; gt_detach drops its history", name,
                       value_of(t).node->name);
     }
-    const member *twin = find_tensor(set, t);
-    if (twin && twin->is_buffer != is_buffer) {
+    const int twin = gt__find_tensor(set, t);
+    if (twin != NO_MEMBER && set->members[twin].is_buffer != is_buffer) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "'%s' and '%s' are one tensor, which cannot be a parameter and a buffer",
-                      name_of(twin), name);
+                      name_of(&set->members[twin]), name);
     }
     if (is_buffer || is_real(tensor_of(t)->dtype)) return true;
     return REJECT(ctx, GT_ERROR_DTYPE,
@@ -111,9 +85,9 @@ gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_
     gt_context *ctx = set->ctx;
     if (!ok(ctx) || !check_new_member(set, name, t, is_buffer)) return failed(ctx);
     make_room_for_one(set);
-    const member *twin = find_tensor(set, t);
+    const int twin = gt__find_tensor(set, t);
     const size_t name_size = strlen(name) + 1;
-    member m = {.first = twin ? twin->first : set->count, .is_buffer = is_buffer};
+    member m = {.first = twin == NO_MEMBER ? set->count : twin, .is_buffer = is_buffer};
     m.name = new_owned_block(ctx, 1, name_size);
     m.tensor = gt__new_handle(ctx, value_of(t));
     m.lent = gt__new_handle(ctx, value_of(t));
@@ -125,7 +99,9 @@ gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_
     keep_handle(m.tensor);
     keep_handle(m.lent);
     set->members[set->count] = m;
-    link_member(set, set->count);
+    link_tensor(set, set->count);
+    gt__link_name(set);
+    if (may_have_neighbours(tensor_of(t))) set->has_views = true;
     set->count++;
     return m.lent;
 }
@@ -134,9 +110,8 @@ void gt__truncate_set(gt_params *set, int count) {
     while (set->count > count) {
         set->count--;
         const member *m = &set->members[set->count];
-        INVARIANT(*latest_by_name(set, name_of(m)) == set->count);
-        *latest_by_name(set, name_of(m)) = m->next_by_name;
-        *latest_by_tensor(set, m->tensor) = m->next_by_tensor;
+        gt__unlink_name(set);
+        *bucket_for(set, m->tensor) = m->next_in_bucket;
         gt__end_handle(m->lent);
         gt__end_handle(m->tensor);
         gt__end_handle(m->name.owner);
@@ -148,52 +123,6 @@ gt_tensor gt__lend(gt_context *ctx, member *m) {
     m->lent = gt__new_handle(ctx, value_of(m->tensor));
     if (is_live(m->lent)) keep_handle(m->lent);
     return m->lent;
-}
-
-/* ---- Patterns */
-
-enum { PATTERN_SHOWN = 300 };
-
-static void report_no_match(gt_context *ctx, const char *pattern, size_t length) {
-    gt__report(ctx, GT_ERROR_ARGUMENT, "no parameter matches '%.*s'; gt_params_print lists the names",
-               (int)min64((int64_t)length, PATTERN_SHOWN), pattern);
-}
-
-static bool any_parameter_matches(const gt_params *set, const char *alternative, size_t length) {
-    for (int i = 0; i < set->count; i++) {
-        const member *m = &set->members[i];
-        if (!m->is_buffer && alternative_matches(alternative, length, name_of(m))) return true;
-    }
-    return false;
-}
-
-/* An alternative with a star may find nothing, so that "*.bias|*norm*" suits any model. One without is misspelt. */
-static void check_plain_alternatives(const gt_params *set, const char *pattern) {
-    while (pattern && ok(set->ctx)) {
-        const size_t length = strcspn(pattern, "|");
-        if (!memchr(pattern, '*', length) && !any_parameter_matches(set, pattern, length)) {
-            report_no_match(set->ctx, pattern, length);
-        }
-        pattern = pattern[length] == '|' ? pattern + length + 1 : NULL;
-    }
-}
-
-const bool *gt__select_parameters(const gt_params *set, const char *pattern) {
-    if (!pattern) pattern = "*";
-    check_plain_alternatives(set, pattern);
-    bool *selected = gt__temporary(set->ctx, set->count, sizeof *selected);
-    if (!ok(set->ctx)) return NULL;
-    bool found = false;
-    for (int i = 0; i < set->count; i++) {
-        const member *m = &set->members[i];
-        selected[i] = false;
-        if (m->is_buffer || !pattern_matches(pattern, name_of(m))) continue;
-        selected[m->first] = true;
-        found = true;
-    }
-    if (found) return selected;
-    report_no_match(set->ctx, pattern, strlen(pattern));
-    return NULL;
 }
 
 /* ---- The set */

@@ -1,4 +1,4 @@
-/* The inside of a parameter set: a list of names, with a hash table for the names and one for the tensors. */
+/* The inside of a parameter set: a list of names, with a tree of the names and a hash table of the tensors. */
 #ifndef GT_TRAIN_PARAMS_SET_H
 #define GT_TRAIN_PARAMS_SET_H
 
@@ -9,6 +9,12 @@
 
 enum { NO_MEMBER = -1 };
 
+/* A fork of the tree of names; see name_tree.c. */
+typedef struct {
+    int bit;
+    int child[2];
+} name_fork;
+
 /* One name. All its handles are kept. */
 typedef struct {
     owned_block name; /* a string, which never moves */
@@ -16,12 +22,12 @@ typedef struct {
     gt_tensor lent;   /* the one that they do see, and may have released */
     int first;        /* the member with the first name of this tensor */
     bool is_buffer;
-    int next_by_name, next_by_tensor; /* earlier members in the same buckets */
+    name_fork fork;                /* that adding it made; the set's first member has none */
+    int next_in_bucket;            /* an earlier member */
+    const gt_optimizer *optimizer; /* the latest that was made from the set and took it, or NULL */
+    bool is_selected;              /* only while a pattern is being matched */
+    int next_selected;
 } member;
-
-typedef struct {
-    int by_name, by_tensor; /* the latest member with that hash */
-} bucket;
 
 /* In permanent memory. */
 struct gt_params {
@@ -29,9 +35,12 @@ struct gt_params {
     gt_dtype dtype;
     owned_block memory; /* holds `members` and then `buckets` */
     member *members;
-    bucket *buckets;
+    int *buckets; /* the latest member whose tensor has that hash */
     int count;
-    int capacity; /* of both arrays; a power of 2 */
+    int capacity;    /* of both arrays; a power of 2 */
+    int root;        /* of the tree of names */
+    bool has_views;  /* some tensor's memory was not its alone when it was added */
+    int known_apart; /* so many of the first members have been found to share no element */
 };
 
 static inline const char *name_of(const member *m) { return m->name.data; }
@@ -50,7 +59,22 @@ bool gt__check_set(gt_context *ctx, const gt_params *set);
 /* `enter` for a set. While the context is ok after it, the set may be used. */
 gt_context *gt__enter_set(call *c, const char *function, const gt_params *set);
 
-int gt__find_member(const gt_params *set, const char *name);
+/* The first member that is this very tensor, or NO_MEMBER. */
+int gt__find_tensor(const gt_params *set, gt_tensor t);
+
+typedef struct {
+    uintptr_t begin, end;
+} address_range;
+
+/* For a tensor that is not empty. */
+address_range gt__addresses_of(const tensor *t);
+
+/* Whether another tensor may lie in t's memory. */
+static inline bool may_have_neighbours(const tensor *t) { return t->storage->refs > 1 || t->storage->loan; }
+
+/* Whether no two tensors of the set share an element that can be written. It looks again only once the set has grown.
+ */
+bool gt__check_apart(gt_params *set);
 
 /* Adds a name for a live handle, and returns the handle to lend. */
 gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_buffer);
@@ -61,9 +85,21 @@ void gt__truncate_set(gt_params *set, int count);
 /* The member's handle for users. Only if they have released it does this need memory. */
 gt_tensor gt__lend(gt_context *ctx, member *m);
 
-/* For each member, whether it is the first name of a parameter that the pattern matches. The array ends with the
- * innermost scope. NULL, and a report, if the pattern, or a name in it, matches no parameter. */
-const bool *gt__select_parameters(const gt_params *set, const char *pattern);
+/* The first of the parameters that the pattern matches. Each is there once, by its first name, and leads to the next
+ * by `next_selected`, in no order. NO_MEMBER, and a report, if the pattern, or a name in it, matches no parameter. */
+int gt__select_parameters(const gt_params *set, const char *pattern);
+
+/* ---- The tree of names. What is not found is NO_MEMBER. */
+
+int gt__find_member(const gt_params *set, const char *name);
+
+/* In the order of the names' bytes: the first that starts with these `length` bytes, and the one after a member. */
+int gt__first_with_start(const gt_params *set, const char *start, size_t length);
+int gt__next_by_name(const gt_params *set, int index);
+
+/* For the member at set->count, which has a new name. */
+void gt__link_name(gt_params *set);
+void gt__unlink_name(gt_params *set);
 
 /* ---- Making names; see names.c */
 
