@@ -46,9 +46,10 @@ GT_API gt_status gt_load_params(const char *path, gt_params *params, const gt_lo
 /* The same from NumPy's .npz. */
 GT_API gt_status gt_load_params_npz(const char *path, gt_params *params, const gt_load_options *options);
 
-/* The same with all that a resumed run needs: also gt_optimizer_state, unless `optimizer` is NULL, and
- * gt_random_state. The file must have all of that state, and none for further parameters, whatever the options allow.
- */
+/* The same with all that a resumed run needs: also gt_random_state and, unless `optimizer` is NULL, its state and its
+ * groups. Every load checks the file's checksums. The state goes by the names that the parameters have in `params`;
+ * those that have none go by their order. The file must have it for exactly the optimizer's parameters, whatever the
+ * options allow. The file's rate and groups replace the optimizer's, so change them after the load. */
 GT_API gt_status gt_save_training(const char *path, gt_params *params, gt_optimizer *optimizer);
 GT_API gt_status gt_load_training(const char *path, gt_params *params, gt_optimizer *optimizer,
                                   const gt_load_options *options);

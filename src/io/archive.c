@@ -46,11 +46,17 @@ gt_status gt__close_archive(archive *a) {
     return gt_error(a->file.ctx);
 }
 
-static const entry *find_stored(const archive *a, const char *name) {
+static const entry **place_of(const archive *a, const char *name) {
     const entry *key = &(entry){.name = name};
-    const entry *const *found = bsearch(&key, a->by_name, (size_t)a->count, sizeof *a->by_name, compare_names);
-    return found ? *found : NULL;
+    return bsearch(&key, a->by_name, (size_t)a->count, sizeof *a->by_name, compare_names);
 }
+
+static const entry *find_stored(const archive *a, const char *name) {
+    const entry **place = place_of(a, name);
+    return place ? *place : NULL;
+}
+
+int64_t gt__rank_by_name(const archive *a, const entry *e) { return place_of(a, e->name) - a->by_name; }
 
 const entry *gt__find_entry(const archive *a, const char *name) {
     const entry *stored = find_stored(a, name);
@@ -62,7 +68,10 @@ const entry *gt__find_entry(const archive *a, const char *name) {
 /* ---- Loading into tensors that exist */
 
 bool gt__check_named(file *f, const gt_named *tensors, int count) {
-    if (!tensors) count = 0;
+    if (!tensors || count < 1) {
+        if (tensors && !f->ctx) f->ctx = gt_context_of(tensors[0].tensor);
+        return gt__file_error(f, GT_ERROR_ARGUMENT, "needs at least one tensor, but the count is %d", count);
+    }
     for (int i = 0; i < count && !f->ctx; i++) {
         f->ctx = gt_context_of(tensors[i].tensor);
     }
@@ -89,8 +98,9 @@ entry_fit gt__entry_fit(const entry *e, gt_tensor target) {
     return ENTRY_FITS;
 }
 
-static bool report_unsupported(const file *f, const entry *e) {
-    return gt__file_error(f, GT_ERROR_FORMAT, "'%.200s' is %.20s with %d axes, which is not supported", e->name,
+bool gt__check_supported(const archive *a, const entry *e) {
+    if (is_loadable(e->encoding, &e->shape)) return true;
+    return gt__file_error(&a->file, GT_ERROR_FORMAT, "'%.200s' is %.20s with %d axes, which is not supported", e->name,
                           e->type, e->shape.count);
 }
 
@@ -109,7 +119,7 @@ static bool check_target(const archive *a, const entry *e, const gt_named *targe
     if (!e) return report_missing(a, target->name);
     const gt_dims shape = gt_shape(target->tensor);
     switch (gt__entry_fit(e, target->tensor)) {
-    case ENTRY_UNSUPPORTED: return report_unsupported(f, e);
+    case ENTRY_UNSUPPORTED: return gt__check_supported(a, e);
     case ENTRY_OF_OTHER_SHAPE:
         return gt__file_error(f, GT_ERROR_SHAPE, "'%.200s' has shape %s, but the tensor to load it into has %s",
                               target->name, gt__stored_shape_text(&e->shape).text, gt__stored_shape_text(&shape).text);
@@ -124,20 +134,22 @@ static bool check_target(const archive *a, const entry *e, const gt_named *targe
                           target->name);
 }
 
-static bool holds_exactly(gt_dtype integer_dtype, double value) {
+/* Integers must hold the value exactly. F32 may round it, but not to an infinity. */
+static bool can_hold(gt_dtype dtype, double value) {
+    if (dtype == GT_F32) return isinf(value) || !isinf((float)value);
     if (value != floor(value)) return false;
-    if (integer_dtype == GT_U8) return value >= 0 && value <= UINT8_MAX;
+    if (dtype == GT_U8) return value >= 0 && value <= UINT8_MAX;
     return value >= -0x1p63 && value < 0x1p63;
 }
 
-/* For a target of integers. An I64 may round on its way to F64, but only far outside U8's range. */
+/* An I64 may round on its way to F64, but only far outside U8's range. */
 static void check_values(const file *f, const entry *e, gt_tensor values, const gt_named *target) {
     const gt_dtype dtype = gt_dtype_of(target->tensor);
     const gt_scope scope = gt_scope_begin(f->ctx);
     const double *wide = gt_data(gt_cast(values, GT_F64), GT_F64);
     const int64_t count = wide ? gt_numel(values) : 0;
     for (int64_t i = 0; i < count; i++) {
-        if (holds_exactly(dtype, wide[i])) continue;
+        if (can_hold(dtype, wide[i])) continue;
         gt__file_error(f, GT_ERROR_DTYPE,
                        "'%.200s' is %s, but the tensor to load it into is %s, which cannot hold %.17g", target->name,
                        e->type, gt_dtype_name(dtype), wide[i]);
@@ -152,7 +164,7 @@ gt_tensor gt__stage(const archive *a, const entry *e, const gt_named *target) {
     const gt_tensor values = a->format->read(a, e);
     const gt_dtype stored = gt__dtype_for(e->encoding);
     const gt_dtype wanted = gt_dtype_of(target->tensor);
-    if (!is_float(wanted) && stored != wanted && stored != GT_U8) check_values(f, e, values, target);
+    if (wanted != GT_F64 && stored != wanted && stored != GT_U8) check_values(f, e, values, target);
     return is_ok(f) ? values : failure(f);
 }
 
@@ -179,6 +191,25 @@ gt_status gt__load_archive(archive *a, const gt_named *targets, int count) {
     return gt__close_archive(a);
 }
 
+/* ---- Loading into a new tensor */
+
+static gt_tensor read_new(const archive *a, const entry *e) {
+    const gt_scope scope = gt_scope_begin(a->file.ctx);
+    return gt_scope_return(scope, a->format->read(a, e));
+}
+
+gt_tensor gt__load_one(archive *a, const char *name) {
+    gt_tensor result = GT_NONE;
+    if (!name) {
+        gt__file_error(&a->file, GT_ERROR_ARGUMENT, "the name is NULL");
+    } else if (gt__open_archive(a)) {
+        const entry *e = gt__find_entry(a, name);
+        if (!e) report_missing(a, name);
+        if (e && gt__check_supported(a, e)) result = read_new(a, e);
+    }
+    return gt__close_archive(a) == GT_OK ? result : failure(&a->file);
+}
+
 /* ---- Visiting every entry */
 
 typedef struct {
@@ -192,11 +223,10 @@ static void call_visitor(void *user) {
     call->visit(&call->entry, call->user);
 }
 
-bool gt__check_all_supported(const archive *a, bool with_values) {
+/* A gt_dims cannot describe more axes. Checking first leaves a file that is refused without any visit. */
+static bool check_ranks(const archive *a) {
     for (int64_t i = 0; i < a->count; i++) {
-        const entry *e = &a->entries[i];
-        const bool supported = with_values ? is_loadable(e->encoding, &e->shape) : e->shape.count <= GT_MAX_RANK;
-        if (!supported) return report_unsupported(&a->file, e);
+        if (a->entries[i].shape.count > GT_MAX_RANK) return gt__check_supported(a, &a->entries[i]);
     }
     return true;
 }
@@ -205,17 +235,14 @@ static void visit_entry(const archive *a, const entry *e, bool with_values, gt_f
     const file *f = &a->file;
     visitor_call call = {.visit = visit, .user = user};
     call.entry = (gt_file_entry){.name = e->name, .stored_type = e->type, .shape = e->shape};
-    if (with_values) {
-        const gt_scope scope = gt_scope_begin(f->ctx);
-        call.entry.tensor = gt_scope_return(scope, a->format->read(a, e));
-    }
+    if (with_values && is_loadable(e->encoding, &e->shape)) call.entry.tensor = read_new(a, e);
     if (is_ok(f)) gt_run_callback(f->ctx, call_visitor, &call);
 }
 
 gt_status gt__visit_archive(archive *a, bool with_values, gt_file_visitor visit, void *user) {
     if (!visit) {
         gt__file_error(&a->file, GT_ERROR_ARGUMENT, "the visitor is NULL");
-    } else if (gt__open_archive(a) && gt__check_all_supported(a, with_values)) {
+    } else if (gt__open_archive(a) && check_ranks(a)) {
         for (int64_t i = 0; i < a->count && is_ok(&a->file); i++) {
             visit_entry(a, &a->entries[i], with_values, visit, user);
         }

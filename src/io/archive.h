@@ -66,7 +66,11 @@ bool gt__allocate_entries(archive *a, int64_t count);
 /* The entry of that name or else its tied twin, which has another name. NULL, with no error, if there is neither. */
 const entry *gt__find_entry(const archive *a, const char *name);
 
-/* Sets f->ctx to the tensors' context, unless it is set, and checks that each has a name and is a live tensor of it. */
+/* The place of an entry in the order of the names' bytes. */
+int64_t gt__rank_by_name(const archive *a, const entry *e);
+
+/* Sets f->ctx to the tensors' context, unless it is set, and checks that each has a name and is a live tensor of it.
+ * A count below 1 is refused. */
 bool gt__check_named(file *f, const gt_named *tensors, int count);
 
 typedef enum { ENTRY_FITS, ENTRY_UNSUPPORTED, ENTRY_OF_OTHER_SHAPE, ENTRY_OF_OTHER_DTYPE } entry_fit;
@@ -75,16 +79,17 @@ typedef enum { ENTRY_FITS, ENTRY_UNSUPPORTED, ENTRY_OF_OTHER_SHAPE, ENTRY_OF_OTH
 entry_fit gt__entry_fit(const entry *e, gt_tensor target);
 
 /* Reads the values for `target` into a new tensor of the innermost scope. It is an error if `e` is NULL or does not
- * fit, if the target is not writable, or if it holds integers and cannot hold one of the values. */
+ * fit, if the target is not writable, or if it cannot hold one of the values. */
 gt_tensor gt__stage(const archive *a, const entry *e, const gt_named *target);
 
 /* Writes staged[i] into targets[i], skipping those that are GT_NONE. Writes nothing while an error stands. */
 void gt__commit(const gt_named *targets, const gt_tensor *staged, int count);
 
-/* Whether every entry can be listed or, `with_values`, read. So a file that will be refused gets no visit at all. */
-bool gt__check_all_supported(const archive *a, bool with_values);
+/* Whether a tensor can hold the entry. */
+bool gt__check_supported(const archive *a, const entry *e);
 
-/* These two are whole public calls: they open the archive, and close it. */
+/* These are whole public calls: they open the archive, and close it. */
+gt_tensor gt__load_one(archive *a, const char *name);
 gt_status gt__load_archive(archive *a, const gt_named *targets, int count);
 gt_status gt__visit_archive(archive *a, bool with_values, gt_file_visitor visit, void *user);
 

@@ -20,6 +20,26 @@ static bool find_dtype(DLDataType type, gt_dtype *found) {
     return false;
 }
 
+typedef struct {
+    char text[64];
+} type_name;
+
+/* As "int32", or "float32x4" with lanes. */
+static type_name name_of_type(DLDataType type) {
+    static const char *const kinds[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+    enum { KINDS = sizeof kinds / sizeof *kinds, LAST_SMALL_FLOAT = 17 }; /* DLPack 1.1 has floats of 4 to 8 bits */
+    char lanes[sizeof "x65535"] = "";
+    if (type.lanes != 1) (void)snprintf(lanes, sizeof lanes, "x%d", type.lanes);
+    type_name name;
+    if (type.code <= LAST_SMALL_FLOAT) {
+        (void)snprintf(name.text, sizeof name.text, "%s%d%s", type.code < KINDS ? kinds[type.code] : "float", type.bits,
+                       lanes);
+    } else {
+        (void)snprintf(name.text, sizeof name.text, "of type code %d with %d bits", type.code, type.bits);
+    }
+    return name;
+}
+
 static bool check_offer(gt_context *ctx, const offer *o, gt_dtype *dtype) {
     const DLTensor *t = o->tensor;
     if (t->device.device_type != kDLCPU) {
@@ -27,8 +47,8 @@ static bool check_offer(gt_context *ctx, const offer *o, gt_dtype *dtype) {
                 (int)t->device.device_type);
     } else if (!find_dtype(t->dtype, dtype)) {
         gt_fail(ctx, GT_ERROR_DTYPE,
-                "%s: type code %d with %d bits and %d lanes is not float32, float64, int64, uint8 or bool", o->op,
-                t->dtype.code, t->dtype.bits, t->dtype.lanes);
+                "%s: the tensor is %s, not float32, float64, int64, uint8 or bool; convert it first", o->op,
+                name_of_type(t->dtype).text);
     } else if (t->ndim < 0 || t->ndim > GT_MAX_RANK || (t->ndim > 0 && !t->shape)) {
         gt_fail(ctx, GT_ERROR_SHAPE, "%s: needs a shape of at most %d axes, and there are %d", o->op, GT_MAX_RANK,
                 t->ndim);

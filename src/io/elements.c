@@ -1,6 +1,5 @@
 #include "io/elements.h"
 
-#include <assert.h>
 #include <string.h>
 
 #define MAX_ELEMENTS ((int64_t)1 << 56)
@@ -21,7 +20,7 @@ encoding gt__encoding_of(gt_dtype dtype) {
 }
 
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape) {
-    assert(shape->count <= GT_MAX_RANK);
+    if (shape->count > GT_MAX_RANK) return -1;
     int64_t count = 1;
     bool empty = false;
     for (int axis = 0; axis < shape->count; axis++) {
@@ -35,10 +34,9 @@ int64_t gt__stored_bytes(encoding e, const gt_dims *shape) {
 }
 
 shape_text gt__stored_shape_text(const gt_dims *shape) {
-    assert(shape->count <= GT_MAX_RANK);
     shape_text s = {"["};
     size_t end = 1;
-    for (int axis = 0; axis < shape->count; axis++) {
+    for (int axis = 0; axis < shape->count && axis < GT_MAX_RANK; axis++) {
         end += (size_t)snprintf(s.text + end, sizeof s.text - end, "%s%" PRId64, axis ? ", " : "", shape->at[axis]);
     }
     s.text[end] = ']';
@@ -100,12 +98,6 @@ gt_tensor gt__decode(const file *f, const undecoded *u) {
         memcpy(data + i * wide.size, &bits, (size_t)wide.size);
     }
     return u->tensor;
-}
-
-gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_dims *shape) {
-    const undecoded u = gt__prepare(f, e, shape);
-    gt__read_at(f, offset, u.raw, gt__stored_bytes(e, shape));
-    return gt__decode(f, &u);
 }
 
 static bool write_contiguous(const file *f, gt_tensor t) {

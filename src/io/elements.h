@@ -23,7 +23,7 @@ encoding gt__encoding_of(gt_dtype dtype);
 /* Whether a tensor can hold an array that a file describes so. */
 static inline bool is_loadable(encoding e, const gt_dims *shape) { return e.size != 0 && shape->count <= GT_MAX_RANK; }
 
-/* The bytes of an array of that shape, or -1 past 2^56 elements. */
+/* The bytes of an array of that shape, or -1 past 2^56 elements or GT_MAX_RANK axes. */
 int64_t gt__stored_bytes(encoding e, const gt_dims *shape);
 
 typedef struct {
@@ -43,9 +43,6 @@ typedef struct {
 /* Reading has three steps: gt__prepare, filling `raw`, and gt__decode. */
 undecoded gt__prepare(const file *f, encoding e, const gt_dims *shape);
 gt_tensor gt__decode(const file *f, const undecoded *u);
-
-/* All three, for bytes that lie in the file at `offset`. */
-gt_tensor gt__read_tensor(const file *f, int64_t offset, encoding e, const gt_dims *shape);
 
 /* Writes t's elements in row-major order. It takes no memory if t is contiguous. */
 bool gt__write_tensor(const file *f, gt_tensor t);

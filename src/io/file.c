@@ -1,11 +1,10 @@
 /* Files on the disk, as far as they are alike on every system. */
 #include "io/system.h"
 
-#include <assert.h>
-#include <stdlib.h>
 #include <sys/types.h>
+#include <zlib.h>
 
-static_assert(sizeof(off_t) == sizeof(int64_t), "files past 2 GB need -D_FILE_OFFSET_BITS=64");
+_Static_assert(sizeof(off_t) == sizeof(int64_t), "files past 2 GB need -D_FILE_OFFSET_BITS=64");
 
 /* The most bytes for one call of the C library. Those of Windows and macOS fail on gigabytes. */
 enum { MAX_TRANSFER = 1 << 24 };
@@ -46,13 +45,13 @@ static bool write_stream(const file *f, const void *data, int64_t size) {
 
 const medium gt__disk = {.open = open_stream, .close = close_stream, .read = read_stream, .write = write_stream};
 
-void gt__name_temporary(char name[TEMPORARY_NAME_SIZE], int64_t process, int attempt) {
-    (void)snprintf(name, TEMPORARY_NAME_SIZE, ".gradtape-%" PRId64 "-%d.tmp", process, attempt);
+void gt__name_temporary(char name[TEMPORARY_NAME_SIZE], const void *target, size_t size, int number) {
+    (void)snprintf(name, TEMPORARY_NAME_SIZE, ".gradtape-%08lx-%d.tmp", crc32_z(0, target, size), number);
 }
 
 bool gt__start_draft(draft *d) { return check_path(&d->file) && gt__create_temporary(d); }
 
-/* The data must be on the disk before the name points to it. Windows renames no file that is open. */
+/* The data must be on the disk before the name points to it. */
 static bool put_in_place(draft *d) {
     file *f = &d->file;
     if (fflush(f->stream) != 0) return gt__system_error(f, "write");
@@ -66,7 +65,7 @@ gt_status gt__end_draft(draft *d) {
     const bool is_in_place = is_ok(f) && put_in_place(d);
     close_stream(f);
     if (!is_in_place && d->paths) gt__remove_temporary(d);
-    free(d->paths);
+    if (d->paths) gt__release_temporary(d);
     d->paths = NULL;
     return gt_error(f->ctx);
 }

@@ -57,6 +57,9 @@ bool gt__report_early_end(const file *f, int64_t needed);
 /* Memory that ends with the innermost scope. */
 void *gt__buffer(const file *f, int64_t size);
 
+/* The same, filled with zeros, for an array. */
+void *gt__zeroed(const file *f, int64_t count, size_t size);
+
 /* ---- Reading */
 
 /* On the disk, it must be a regular file. Call gt__close_file either way. */
@@ -64,6 +67,11 @@ bool gt__open_file(file *f);
 void gt__close_file(file *f);
 
 bool gt__read_at(const file *f, int64_t offset, void *to, int64_t size);
+
+typedef enum { FORMAT_SAFETENSORS, FORMAT_NPY, FORMAT_ZIP, FORMAT_IDX, FORMAT_OTHER } file_format;
+
+/* Refuses an open file whose first bytes are those of another format. Bytes that say nothing pass. */
+bool gt__check_signature(const file *f, file_format expected);
 
 /* ---- Writing */
 

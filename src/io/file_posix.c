@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     MAX_LINKS = 40, /* in a chain, as on Linux */
+    MAX_LOST_CLAIMS = 16,
     NEW_FILE_MODE = 0666,
     PERMISSION_BITS = 0777,
 };
@@ -17,6 +19,7 @@ enum {
 struct draft_paths {
     char target[PATH_MAX];    /* the path, with its links followed */
     char temporary[PATH_MAX]; /* "" until that file exists */
+    int holder;               /* then a descriptor that has it locked */
 };
 
 /* Takes over `descriptor`, which is negative if opening failed. */
@@ -63,17 +66,56 @@ static bool find_new_target(char target[PATH_MAX], const char *path) {
     return false;
 }
 
-/* Creates a file with a name of its own in the target's folder. Returns its descriptor, or -1 with errno. */
+/* Returns false, with errno, if it is too long. */
+static bool temporary_path(char path[PATH_MAX], const char *target, int number) {
+    const char *slash = strrchr(target, '/');
+    const char *own_name = slash ? slash + 1 : target;
+    char name[TEMPORARY_NAME_SIZE];
+    gt__name_temporary(name, own_name, strlen(own_name), number);
+    return path_beside(path, target, name);
+}
+
+/* Between opening a file and locking it, another save may have removed or renamed it. */
+static bool is_still_at(int descriptor, const char *path) {
+    struct stat opened;
+    struct stat named;
+    return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+static void remove_if_abandoned(const char *path) {
+    const int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK); /* NFS locks only for a writer */
+    if (descriptor < 0) return;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_still_at(descriptor, path)) unlink(path);
+    close(descriptor);
+}
+
+/* Whether a file that was just created is ours to keep. Where there are no locks, no other save removes it. */
+static bool claim(int descriptor, const char *path) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+    return is_still_at(descriptor, path);
+}
+
+/* Creates a file with a name of its own in the target's folder. Returns a descriptor for it, or -1 with errno. */
 static int create_beside_target(struct draft_paths *paths) {
-    for (int attempt = 0;; attempt++) {
-        char name[TEMPORARY_NAME_SIZE];
-        char path[PATH_MAX];
-        gt__name_temporary(name, getpid(), attempt);
-        if (!path_beside(path, paths->target, name)) return -1;
-        const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
-        if (descriptor >= 0) memcpy(paths->temporary, path, strlen(path) + 1);
-        if (descriptor >= 0 || errno != EEXIST) return descriptor;
+    char path[PATH_MAX];
+    for (int number = 0; number < NUMBERS_SWEPT && temporary_path(path, paths->target, number); number++) {
+        remove_if_abandoned(path);
     }
+    for (int number = 0, lost = 0; lost < MAX_LOST_CLAIMS && temporary_path(path, paths->target, number); number++) {
+        const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
+        if (descriptor < 0 && errno != EEXIST) return -1;
+        if (descriptor < 0) continue;
+        if (claim(descriptor, path)) {
+            memcpy(paths->temporary, path, strlen(path) + 1);
+            paths->holder = descriptor;
+            return fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+        }
+        close(descriptor);
+        lost++;
+        errno = EBUSY;
+    }
+    return -1;
 }
 
 bool gt__create_temporary(draft *d) {
@@ -107,4 +149,9 @@ bool gt__rename_temporary(const draft *d) {
 
 void gt__remove_temporary(const draft *d) {
     if (d->paths->temporary[0]) unlink(d->paths->temporary);
+}
+
+void gt__release_temporary(const draft *d) {
+    if (d->paths->temporary[0]) close(d->paths->holder);
+    free(d->paths);
 }

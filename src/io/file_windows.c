@@ -25,7 +25,7 @@ enum {
 struct draft_paths {
     wchar_t target[PATH_CAPACITY];
     wchar_t temporary[PATH_CAPACITY];
-    bool has_temporary;
+    HANDLE holder; /* keeps the temporary file open; INVALID_HANDLE_VALUE until there is one */
 };
 
 /* ---- Errors. A function that is not given a file fails as Windows' own do, with a code for GetLastError. */
@@ -111,10 +111,11 @@ static bool follow_links(struct draft_paths *paths, HANDLE old) {
     return true;
 }
 
-static bool name_temporary(struct draft_paths *paths, int attempt) {
+static bool name_temporary(struct draft_paths *paths, int number) {
+    const wchar_t *own_name = wcsrchr(paths->target, L'\\') + 1;
     char name[TEMPORARY_NAME_SIZE];
-    gt__name_temporary(name, GetCurrentProcessId(), attempt);
-    const size_t folder_length = (size_t)(wcsrchr(paths->target, L'\\') + 1 - paths->target);
+    gt__name_temporary(name, own_name, wcslen(own_name) * sizeof *own_name, number);
+    const size_t folder_length = (size_t)(own_name - paths->target);
     wmemcpy(paths->temporary, paths->target, folder_length);
     const int room = PATH_CAPACITY - (int)folder_length;
     return MultiByteToWideChar(CP_UTF8, 0, name, -1, paths->temporary + folder_length, room) ||
@@ -177,7 +178,7 @@ static struct draft_paths *new_paths(const file *f) {
         gt__system_error(f, "open");
         return NULL;
     }
-    paths->has_temporary = false;
+    paths->holder = INVALID_HANDLE_VALUE;
     if (!set_target(paths, f->path)) report_last_error(f, "open");
     return paths;
 }
@@ -210,13 +211,31 @@ static bool inspect_target(draft *d, PSECURITY_DESCRIPTOR *rights) {
     return is_ok(f);
 }
 
+/* Opening it without sharing fails while another save holds it. */
+static void remove_if_abandoned(const wchar_t *path) {
+    const DWORD flags = FILE_FLAG_DELETE_ON_CLOSE | FILE_FLAG_OPEN_REPARSE_POINT;
+    HANDLE handle = CreateFileW(path, GENERIC_WRITE | DELETE, 0, NULL, OPEN_EXISTING, flags, NULL);
+    if (handle != INVALID_HANDLE_VALUE) CloseHandle(handle);
+}
+
+static HANDLE duplicate(HANDLE handle) {
+    HANDLE process = GetCurrentProcess();
+    HANDLE copy;
+    return DuplicateHandle(process, handle, process, &copy, 0, FALSE, DUPLICATE_SAME_ACCESS) ? copy
+                                                                                             : INVALID_HANDLE_VALUE;
+}
+
 /* Creates a file with a name of its own in the target's folder. Without `rights`, it inherits the folder's. */
 static HANDLE create_beside_target(struct draft_paths *paths, PSECURITY_DESCRIPTOR rights) {
+    for (int number = 0; number < NUMBERS_SWEPT && name_temporary(paths, number); number++) {
+        remove_if_abandoned(paths->temporary);
+    }
     SECURITY_ATTRIBUTES security = {.nLength = sizeof security, .lpSecurityDescriptor = rights};
-    for (int attempt = 0; name_temporary(paths, attempt); attempt++) {
-        HANDLE handle = CreateFileW(paths->temporary, GENERIC_WRITE, 0, &security, CREATE_NEW, 0, NULL);
-        paths->has_temporary = handle != INVALID_HANDLE_VALUE;
-        if (paths->has_temporary || GetLastError() != ERROR_FILE_EXISTS) return handle;
+    const DWORD sharing = FILE_SHARE_DELETE; /* so that it can be renamed while it is held */
+    for (int number = 0; name_temporary(paths, number); number++) {
+        paths->holder = CreateFileW(paths->temporary, GENERIC_WRITE, sharing, &security, CREATE_NEW, 0, NULL);
+        if (paths->holder != INVALID_HANDLE_VALUE) return duplicate(paths->holder);
+        if (GetLastError() != ERROR_FILE_EXISTS) break;
     }
     return INVALID_HANDLE_VALUE;
 }
@@ -241,8 +260,13 @@ bool gt__rename_temporary(const draft *d) {
 }
 
 void gt__remove_temporary(const draft *d) {
-    if (!d->paths->has_temporary) return;
+    if (d->paths->holder == INVALID_HANDLE_VALUE) return;
     for (int waits = 0; !DeleteFileW(d->paths->temporary);) {
         if (!wait_if_in_use(&waits)) return;
     }
+}
+
+void gt__release_temporary(const draft *d) {
+    if (d->paths->holder != INVALID_HANDLE_VALUE) CloseHandle(d->paths->holder);
+    free(d->paths);
 }

@@ -62,7 +62,7 @@ gt_tensor gt_load_idx(gt_context *ctx, const char *path) {
     const gt_scope scope = gt_scope_begin(ctx);
     gt_tensor result = GT_NONE;
     gzip_reader reader;
-    if (gt__open_file(&f) && gt__start_gzip(&reader, &f)) {
+    if (gt__open_file(&f) && gt__check_signature(&f, FORMAT_IDX) && gt__start_gzip(&reader, &f)) {
         result = read_idx(&reader);
         gt__end_gzip(&reader);
     }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 bool gt__file_error(const file *f, gt_status status, const char *format, ...) {
-    char text[512];
+    char text[768];
     va_list values;
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
@@ -21,6 +21,12 @@ bool gt__system_error(const file *f, const char *action) {
 }
 
 void *gt__buffer(const file *f, int64_t size) { return gt_mutable_data(gt_empty(f->ctx, GT_U8, GT_DIMS(size)), GT_U8); }
+
+void *gt__zeroed(const file *f, int64_t count, size_t size) {
+    void *memory = gt__buffer(f, count * (int64_t)size);
+    if (memory) memset(memory, 0, (size_t)count * size);
+    return memory;
+}
 
 bool gt__report_early_end(const file *f, int64_t needed) {
     return gt__file_error(f, GT_ERROR_FORMAT, "it ends after %" PRId64 " bytes, and at least %" PRId64 " are needed",

@@ -9,6 +9,7 @@ disk_sources = files('file.c', is_windows ? 'file_windows.c' : 'file_posix.c')
 io_sources = disk_sources + files(
   'archive.c', 'dlpack_export.c', 'dlpack_import.c', 'elements.c', 'gzip.c', 'idx.c', 'medium.c', 'npy.c',
   'npy_header.c', 'npz.c', 'params_load.c', 'params_npz.c', 'params_save.c', 'safetensors_read.c', 'safetensors_write.c',
+  'checkpoint.c', 'checksum.c', 'name_filter.c', 'signature.c',
 )
 io_sources += files('memory.c', 'params_disk.c', 'params_memory.c', 'safetensors_disk.c', 'safetensors_memory.c')
 io_dependencies = [jansson, zlib, dlpack]
@@ -26,9 +27,20 @@ if with_io and npz_option != 'disabled'
   libzip = dependency('libzip', version: '>=1.5', method: 'pkg-config', required: npz_option == 'enabled')
 endif
 if libzip.found()
+  # Like pkg-config, name none of the system's folders: they would come before those of another toolchain, and break it.
+  is_in_system = libzip.get_variable('includedir') == '/usr/include'
+  zip_args = is_in_system ? [] : ['-I' + libzip.get_variable('includedir')]
+  zip_link_args = (is_in_system ? [] : ['-L' + libzip.get_variable('libdir')]) + ['-lzip']
+  zip_program = '#include <zip.h>\nint main(void) { return !zip_libzip_version(); }'
+  if not cc.links(zip_program, args: zip_args + zip_link_args, name: 'libzip')
+    assert(npz_option != 'enabled', 'this compiler cannot use the libzip that pkg-config found')
+    libzip = dependency('', required: false)
+  endif
+endif
+if libzip.found()
   io_sources += files('npz_libzip.c')
-  io_dependencies += declare_dependency(include_directories: include_directories(libzip.get_variable('includedir')))
-  io_link_args += ['-L' + libzip.get_variable('libdir'), '-lzip']
+  io_dependencies += declare_dependency(compile_args: zip_args)
+  io_link_args += zip_link_args
   if get_option('default_library') != 'shared'
     io_users_dependencies += libzip
   endif

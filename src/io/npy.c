@@ -40,7 +40,7 @@ static bool read_from_file(npy_source *source, void *to, int64_t size) {
 
 gt_tensor gt_load_npy(gt_context *ctx, const char *path) {
     file f = on_disk(ctx, __func__, path);
-    const bool opened = gt__open_file(&f);
+    const bool opened = gt__open_file(&f) && gt__check_signature(&f, FORMAT_NPY);
     npy_source source = {.file = &f, .size = f.size, .read_next = read_from_file};
     const gt_tensor result = opened ? gt__read_npy(&source) : failure(&f);
     gt__close_file(&f);

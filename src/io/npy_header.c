@@ -199,9 +199,7 @@ static bool parse_dict(parser *p) {
 static bool parse_prefix(const npy_source *source, const unsigned char *prefix, int64_t *start, int64_t *length) {
     const file *f = source->file;
     if (memcmp(prefix, NPY_MAGIC, NPY_MAGIC_SIZE) != 0) {
-        const bool is_zip = memcmp(prefix, "PK", 2) == 0;
-        return gt__file_error(f, GT_ERROR_FORMAT, "it is not a .npy file%s",
-                              is_zip ? ", but a zip archive such as .npz, which gt_load_npz reads" : "");
+        return gt__file_error(f, GT_ERROR_FORMAT, "it is not a .npy file");
     }
     const int version = prefix[NPY_MAGIC_SIZE];
     if (version < 1 || version > 3) return gt__file_error(f, GT_ERROR_FORMAT, "its version is %d, not 1 to 3", version);

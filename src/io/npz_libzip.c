@@ -77,7 +77,8 @@ static zip_int64_t serve(void *user, void *data, zip_uint64_t size, zip_source_c
 static bool open_zip(npz *z) {
     /* libzip would take an empty file for an archive of nothing. */
     char signature[2];
-    if (!gt__read_at(z->file, 0, signature, sizeof signature)) return false;
+    if (!gt__check_signature(z->file, FORMAT_ZIP) || !gt__read_at(z->file, 0, signature, sizeof signature))
+        return false;
     zip_error_t error;
     zip_error_init(&error);
     zip_source_t *source = zip_source_function_create(serve, z, &error);
@@ -150,15 +151,27 @@ static gt_tensor read_entry(const archive *a, const entry *e) {
 
 /* ---- Listing */
 
-/* The length of an array's name, or -1 for a member that is no array. */
-static int64_t array_name_length(const npz *z, int64_t index) {
+/* Beside each file NAME, macOS stores its attributes as "._NAME". An array may have such a name too. */
+static bool holds_attributes(const npz *z, int64_t index, const char *name) {
+    static const char apple_double[] = {0, 5, 0x16, 7};
+    const char *slash = strrchr(name, '/');
+    if (strncmp(slash ? slash + 1 : name, "._", 2) != 0) return false;
+    if (strncmp(name, "__MACOSX/", strlen("__MACOSX/")) == 0) return true;
+    zip_file_t *stream = zip_fopen_index(z->zip, (zip_uint64_t)index, 0);
+    if (!stream) return report_zip_error(z->file, zip_get_error(z->zip));
+    char start[sizeof apple_double];
+    const bool found =
+        zip_fread(stream, start, sizeof start) == sizeof start && memcmp(start, apple_double, sizeof start) == 0;
+    zip_fclose(stream);
+    return found;
+}
+
+static bool is_array(const npz *z, int64_t index) {
     const char *name = zip_get_name(z->zip, (zip_uint64_t)index, 0);
-    if (!name) {
-        report_zip_error(z->file, zip_get_error(z->zip));
-        return -1;
-    }
-    const int64_t length = (int64_t)strlen(name) - (int64_t)strlen(SUFFIX);
-    return length >= 0 && strcmp(name + length, SUFFIX) == 0 ? length : -1;
+    if (!name) return report_zip_error(z->file, zip_get_error(z->zip));
+    const size_t length = strlen(name);
+    if (length < strlen(SUFFIX) || strcmp(name + length - strlen(SUFFIX), SUFFIX) != 0) return false;
+    return !holds_attributes(z, index, name);
 }
 
 /* Members may claim no more bytes than the file has, in all, so that a small file cannot name the same ones many times.
@@ -193,8 +206,9 @@ static bool list_array(const npz *z, int64_t index, int64_t *unclaimed, array_re
         return report_zip_error(z->file, zip_get_error(z->zip));
     }
     if (!check_member(z->file, &status, unclaimed)) return false;
-    record->name = strndup(status.name, (size_t)array_name_length(z, index));
+    record->name = strdup(status.name);
     if (!record->name) return gt__system_error(z->file, "read");
+    record->name[strlen(record->name) - strlen(SUFFIX)] = '\0';
     *e = (entry){.name = record->name, .type = record->header.descr, .offset = index, .size = (int64_t)status.size};
     if (!read_array_header(z, e, &record->header)) return false;
     e->encoding = record->header.encoding;
@@ -207,7 +221,7 @@ static bool list_arrays(archive *a) {
     const int64_t member_count = zip_get_num_entries(z->zip, 0);
     int64_t count = 0;
     for (int64_t index = 0; index < member_count; index++) {
-        if (array_name_length(z, index) >= 0) count++;
+        if (is_array(z, index)) count++;
     }
     if (member_count > 0 && count == 0) {
         return gt__file_error(z->file, GT_ERROR_FORMAT,
@@ -219,11 +233,12 @@ static bool list_arrays(archive *a) {
     if (!z->arrays) return gt__system_error(z->file, "read");
     int64_t unclaimed = z->file->size;
     int64_t listed = 0;
-    for (int64_t index = 0; index < member_count && is_ok(z->file); index++) {
-        if (array_name_length(z, index) < 0) continue;
+    for (int64_t index = 0; index < member_count && listed < count && is_ok(z->file); index++) {
+        if (!is_array(z, index)) continue;
         list_array(z, index, &unclaimed, &z->arrays[listed], &a->entries[listed]);
         listed++;
     }
+    a->count = listed; /* fewer only if the file changes under us */
     return is_ok(z->file);
 }
 

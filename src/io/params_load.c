@@ -1,8 +1,6 @@
 /* Loading a model: match the names, judge the differences, read all values, and only then write them. */
 #include "io/params.h"
-#include "train/params/pattern.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -18,6 +16,7 @@ typedef struct {
     const archive *archive;
     const file *file;
     gt_load_options options; /* with prefixes that are not NULL */
+    name_filter skip;
     model_list model;
     const entry **sources; /* for each name of the model: what to load it from, or NULL */
     bool *is_settled;      /* for each first name: the file has one of the tensor's names, or none is needed */
@@ -28,9 +27,7 @@ typedef struct {
 
 static bool starts_with(const char *name, const char *prefix) { return strncmp(name, prefix, strlen(prefix)) == 0; }
 
-static bool is_skipped(const load *l, const char *name) {
-    return l->options.skip && pattern_matches(l->options.skip, name);
-}
+static bool is_skipped(const load *l, const char *name) { return gt__filter_matches(&l->skip, name); }
 
 static void add_difference(load *l, difference d) {
     l->differences[l->difference_count] = d;
@@ -38,12 +35,6 @@ static void add_difference(load *l, difference d) {
 }
 
 /* ---- Matching names */
-
-static const entry *expect(load *l, const char *stored) {
-    const entry *e = gt__find_entry(l->archive, stored);
-    if (e) l->is_expected[e - l->archive->entries] = true;
-    return e;
-}
 
 static bool is_wanted(const load *l, const char *name) {
     return starts_with(name, l->options.set_prefix) && !is_skipped(l, name);
@@ -56,8 +47,9 @@ static const char *name_in_file(const load *l, const char *wanted) {
 /* Whether the file has this name of the set, in any shape. */
 static bool try_to_match(load *l, int index) {
     const gt_named *target = &l->model.tensors[index];
-    const entry *e = expect(l, name_in_file(l, target->name));
+    const entry *e = gt__find_entry(l->archive, name_in_file(l, target->name));
     if (!e) return false;
+    l->is_expected[e - l->archive->entries] = true;
     l->is_settled[l->model.first[index]] = true;
     if (gt__entry_fit(e, target->tensor) == ENTRY_OF_OTHER_SHAPE) {
         add_difference(l, (difference){
@@ -86,14 +78,11 @@ static void find_missing(load *l) {
     }
 }
 
-static bool is_training_state(const char *name) {
-    return strcmp(name, "random.state") == 0 || starts_with(name, "optimizer.");
-}
-
 static void find_unexpected(load *l) {
     for (int64_t i = 0; i < l->archive->count && is_ok(l->file); i++) {
         const char *stored = l->archive->entries[i].name;
-        if (l->is_expected[i] || !starts_with(stored, l->options.file_prefix) || is_training_state(stored)) continue;
+        if (l->is_expected[i] || !starts_with(stored, l->options.file_prefix) || gt__is_training_state(stored))
+            continue;
         const char *name = gt__joined(l->file, l->options.set_prefix, stored + strlen(l->options.file_prefix));
         if (!is_skipped(l, name)) add_difference(l, (difference){.name = name, .kind = GT_LOAD_UNEXPECTED});
     }
@@ -122,33 +111,23 @@ static void match_members(load *l) {
     }
 }
 
-static void match_training_state(load *l) {
-    for (int i = l->model.set_count; i < l->model.count; i++) {
-        l->sources[i] = expect(l, l->model.tensors[i].name);
-        if (l->sources[i]) continue;
-        gt__file_error(l->file, GT_ERROR_FORMAT,
-                       "it lacks '%s', so it is not of this training; gt_load_params loads the weights alone",
-                       l->model.tensors[i].name);
+/* For each first name of the set, the tensor's entry in the file, whether it is to be loaded or not. */
+static const entry *const *find_stored_tensors(const load *l) {
+    const entry **stored_as = gt__zeroed(l->file, l->model.set_count, sizeof(const entry *));
+    for (int i = 0; i < l->model.set_count && is_ok(l->file); i++) {
+        const char *name = l->model.tensors[i].name;
+        const entry **stored = &stored_as[l->model.first[i]];
+        if (l->sources[i]) *stored = l->sources[i];
+        if (!*stored)
+            *stored =
+                gt__find_entry(l->archive, starts_with(name, l->options.set_prefix) ? name_in_file(l, name) : name);
     }
+    return stored_as;
 }
 
-/* State goes by number. If some is left over, another optimizer was saved, and its numbers mean other parameters. */
-static void refuse_leftover_state(const load *l) {
-    for (int64_t i = 0; i < l->archive->count; i++) {
-        const char *stored = l->archive->entries[i].name;
-        if (l->is_expected[i] || !starts_with(stored, "optimizer.")) continue;
-        if (!isdigit((unsigned char)stored[strlen("optimizer.")])) continue;
-        gt__file_error(l->file, GT_ERROR_FORMAT,
-                       "the optimizer has no '%.200s', so it is not like the one that was saved; gt_load_params loads "
-                       "the weights alone",
-                       stored);
-    }
-}
-
-static void match_names(load *l, bool has_optimizer) {
+static void match_names(load *l, bool training) {
     match_members(l);
-    match_training_state(l);
-    if (has_optimizer) refuse_leftover_state(l);
+    if (training) gt__match_training_state(l->archive, &l->model, find_stored_tensors(l), l->sources);
     find_missing(l);
     find_unexpected(l);
 }
@@ -248,21 +227,18 @@ static void tell_differences(void *user) {
     }
 }
 
-static void *zeroed(const file *f, int64_t count, size_t size) {
-    void *memory = gt__buffer(f, count * (int64_t)size);
-    if (memory) memset(memory, 0, (size_t)count * size);
-    return memory;
-}
-
-static void load_opened(load *l, bool has_optimizer) {
+static void load_opened(load *l, const model_parts *parts) {
     const file *f = l->file;
-    l->sources = zeroed(f, l->model.count, sizeof(const entry *));
-    l->is_settled = zeroed(f, l->model.count, sizeof *l->is_settled);
-    l->is_expected = zeroed(f, l->archive->count, sizeof *l->is_expected);
-    l->differences = zeroed(f, l->model.count + l->archive->count, sizeof *l->differences);
+    l->sources = gt__zeroed(f, l->model.count, sizeof(const entry *));
+    l->is_settled = gt__zeroed(f, l->model.count, sizeof *l->is_settled);
+    l->is_expected = gt__zeroed(f, l->archive->count, sizeof *l->is_expected);
+    l->differences = gt__zeroed(f, l->model.count + l->archive->count, sizeof *l->differences);
+    l->skip = gt__new_filter(f, l->options.skip);
     if (!is_ok(f)) return;
-    match_names(l, has_optimizer);
+    match_names(l, parts->training);
     if (check_differences(l)) load_values(l);
+    if (is_ok(f) && parts->optimizer)
+        gt_optimizer_write_groups(parts->optimizer, l->model.groups, l->model.group_count);
     if (is_ok(f) && l->options.on_difference) gt_run_callback(f->ctx, tell_differences, l);
 }
 
@@ -280,8 +256,9 @@ gt_status gt__load_model(archive *a, const model_parts *parts, const gt_load_opt
     f->ctx = gt_params_context(parts->params);
     const gt_scope scope = gt_no_grad_begin(f->ctx);
     load l = {.archive = a, .file = f, .options = read_options(f, options)};
+    gt_params_numel(parts->params); /* refuses tensors that share memory, of which the last would win */
     l.model = gt__list_model(f, parts);
-    if (is_ok(f) && gt__open_archive(a)) load_opened(&l, parts->optimizer != NULL);
+    if (is_ok(f) && gt__open_archive(a)) load_opened(&l, parts);
     gt_scope_end(scope);
     return gt__close_archive(a);
 }

@@ -1,7 +1,6 @@
 /* Listing a model's tensors, and saving them. */
 #include "io/params.h"
 
-#include <errno.h>
 #include <string.h>
 
 const char *gt__joined(const file *f, const char *start, const char *rest) {
@@ -43,24 +42,30 @@ model_list gt__list_model(file *f, const model_parts *parts) {
                            list.tensors[i].name);
         }
     }
-    gt__check_named(f, list.tensors, count);
+    if (count > 0 && gt__check_named(f, list.tensors, count) && parts->optimizer) {
+        const int capacity = gt_optimizer_read_groups(parts->optimizer, NULL, NULL, 0);
+        list.groups = gt__buffer(f, capacity * (int64_t)sizeof *list.groups);
+        list.group_count = gt_optimizer_read_groups(parts->optimizer, parts->params, list.groups, capacity);
+    }
     return list;
 }
 
-/* Maps each later name of a tied tensor to its first. NULL if there is none. The caller frees it. */
-static json_t *describe_ties(const file *f, const model_list *list) {
-    json_t *ties = NULL;
+/* A tied name goes in the metadata, unless it would be taken for one of that's own keys. */
+static bool is_stored(const model_list *list, int index) {
+    const char *name = list->tensors[index].name;
+    return list->first[index] == index || strcmp(name, FORMAT_KEY) == 0 || is_own_key(name);
+}
+
+/* The caller frees it. */
+static json_t *describe_model(const file *f, const model_list *list, bool training) {
+    json_t *metadata = json_object();
+    gt__set_metadata(f, metadata, FORMAT_KEY, FORMAT_VALUE); /* transformers refuses metadata without it */
     for (int i = 0; i < list->count && is_ok(f); i++) {
-        if (list->first[i] == i) continue;
-        errno = 0; /* only this tells Jansson's lack of memory from a name that is not UTF-8 */
-        if (!ties) ties = json_object();
-        const char *name = list->tensors[i].name;
-        const char *first_name = list->tensors[list->first[i]].name;
-        if (json_object_set_new(ties, name, json_string(first_name)) == 0) continue;
-        if (errno == ENOMEM) gt__system_error(f, "write");
-        gt__file_error(f, GT_ERROR_ARGUMENT, "cannot tie '%.200s' to '%.200s': names must be UTF-8", name, first_name);
+        if (!is_stored(list, i))
+            gt__set_metadata(f, metadata, list->tensors[i].name, list->tensors[list->first[i]].name);
     }
-    return ties;
+    if (training) gt__describe_training(f, list, metadata);
+    return metadata;
 }
 
 gt_status gt__save_model(file *f, const model_parts *parts, safetensors_saver *save) {
@@ -68,13 +73,13 @@ gt_status gt__save_model(file *f, const model_parts *parts, safetensors_saver *s
     const gt_scope scope = gt_no_grad_begin(f->ctx);
     const model_list list = gt__list_model(f, parts);
     if (list.count == 0) gt__file_error(f, GT_ERROR_ARGUMENT, "the set is empty");
-    json_t *ties = describe_ties(f, &list);
+    json_t *metadata = describe_model(f, &list, parts->training);
     int stored = 0;
     for (int i = 0; i < list.count; i++) {
-        if (list.first[i] == i) list.tensors[stored++] = list.tensors[i];
+        if (is_stored(&list, i)) list.tensors[stored++] = list.tensors[i];
     }
-    if (is_ok(f)) save(f, list.tensors, stored, ties);
-    json_decref(ties);
+    if (is_ok(f)) save(f, list.tensors, stored, metadata);
+    json_decref(metadata);
     gt_scope_end(scope);
     return gt_error(f->ctx);
 }

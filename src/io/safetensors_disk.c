@@ -30,3 +30,8 @@ gt_status gt_load_all_safetensors(gt_context *ctx, const char *path, gt_file_vis
     archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__safetensors};
     return gt__visit_archive(&a, true, visit, user);
 }
+
+gt_tensor gt_load_one_safetensors(gt_context *ctx, const char *path, const char *name) {
+    archive a = {.file = on_disk(ctx, __func__, path), .format = &gt__safetensors};
+    return gt__load_one(&a, name);
+}

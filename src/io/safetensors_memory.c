@@ -69,3 +69,9 @@ gt_status gt_load_all_safetensors_memory(gt_context *ctx, const void *data, size
     archive a = {.file = in_memory(ctx, __func__, &memory), .format = &gt__safetensors};
     return gt__visit_archive(&a, true, visit, user);
 }
+
+gt_tensor gt_load_one_safetensors_memory(gt_context *ctx, const void *data, size_t size, const char *name) {
+    user_memory memory = {.data = data, .size = size};
+    archive a = {.file = in_memory(ctx, __func__, &memory), .format = &gt__safetensors};
+    return gt__load_one(&a, name);
+}

@@ -123,23 +123,20 @@ static bool parse_header(archive *a, int64_t length) {
 static bool open_safetensors(archive *a) {
     const file *f = &a->file;
     uint64_t length;
-    if (!gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
-    if (memcmp(&length, "PK\3\4", 4) == 0) {
-        return gt__file_error(
-            f, GT_ERROR_FORMAT,
-            "it is a zip archive, as torch.save writes; safetensors' save_file is needed, or gt_load_npz for an .npz");
-    }
-    if (length > MAX_JSON_HEADER || (int64_t)length > f->size - LENGTH_SIZE) {
+    if (!gt__check_signature(f, FORMAT_SAFETENSORS) || !gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
+    if (length > (uint64_t)(f->size - LENGTH_SIZE)) {
         return gt__file_error(f, GT_ERROR_FORMAT,
-                              "it is not safetensors, or its header of %" PRIu64
-                              " bytes is past the file's end or the limit of 16 MiB",
+                              "it is not safetensors, or its header of %" PRIu64 " bytes is past the file's end",
                               length);
     }
-    return parse_header(a, (int64_t)length) && list_entries(a, LENGTH_SIZE + (int64_t)length);
+    return parse_header(a, (int64_t)length) && list_entries(a, LENGTH_SIZE + (int64_t)length) &&
+           gt__check_header_checksum(a);
 }
 
 static gt_tensor read_entry(const archive *a, const entry *e) {
-    return gt__read_tensor(&a->file, e->offset, e->encoding, &e->shape);
+    const undecoded u = gt__prepare(&a->file, e->encoding, &e->shape);
+    if (gt__read_at(&a->file, e->offset, u.raw, e->size)) gt__check_data_checksum(a, e, u.raw);
+    return gt__decode(&a->file, &u);
 }
 
 json_t *gt__safetensors_metadata(const archive *a) { return json_object_get(a->state, METADATA); }
@@ -149,7 +146,10 @@ json_t *gt__safetensors_metadata(const archive *a) { return json_object_get(a->s
 static const char *twin_of(const archive *a, const char *name) {
     const json_t *value = json_object_get(gt__safetensors_metadata(a), name);
     const char *twin = json_string_value(value);
-    return twin && strlen(twin) == json_string_length(value) ? twin : NULL; /* no name holds a NUL */
+    if (!twin || strlen(twin) != json_string_length(value)) return NULL; /* no name holds a NUL */
+    const bool is_format = strcmp(name, FORMAT_KEY) == 0 && strcmp(twin, FORMAT_VALUE) == 0;
+    const bool is_ours = is_own_key(name) && json_object_get(gt__safetensors_metadata(a), LAYOUT_KEY);
+    return is_format || is_ours ? NULL : twin;
 }
 
 static void close_safetensors(archive *a) { json_decref(a->state); }

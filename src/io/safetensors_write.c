@@ -40,15 +40,19 @@ static bool add_entry(const file *f, json_t *header, const gt_named *named, int6
                           "cannot store '%.200s': names must be distinct UTF-8, and not " METADATA, named->name);
 }
 
+void gt__set_metadata(const file *f, json_t *metadata, const char *key, const char *text) {
+    errno = metadata ? 0 : ENOMEM; /* only this tells Jansson's lack of memory from text that is not UTF-8 */
+    if (!is_ok(f) || json_object_set_new(metadata, key, json_string(text)) == 0) return;
+    if (errno == ENOMEM) gt__system_error(f, "write");
+    gt__file_error(f, GT_ERROR_ARGUMENT, "cannot tie '%.200s' to '%.200s': names must be UTF-8", key, text);
+}
+
 /* Spaces pad the text, so that the data is aligned. */
 static void measure_header(const file *f, safetensors_layout *layout) {
     layout->json_size = (int64_t)json_dumpb(layout->header, NULL, 0, JSON_COMPACT);
     const int64_t length = (layout->json_size + LENGTH_SIZE - 1) / LENGTH_SIZE * LENGTH_SIZE;
     layout->header_size = LENGTH_SIZE + length;
     if (length == 0) gt__system_error(f, "write");
-    if (length > MAX_JSON_HEADER) {
-        gt__file_error(f, GT_ERROR_FORMAT, "a header of %" PRId64 " bytes is past the limit of 16 MiB", length);
-    }
 }
 
 safetensors_layout gt__lay_out(const file *f, const gt_named *tensors, int count, json_t *metadata) {
@@ -62,6 +66,7 @@ safetensors_layout gt__lay_out(const file *f, const gt_named *tensors, int count
             add_entry(f, layout.header, &tensors[i], &layout.data_size);
         }
     }
+    if (is_ok(f) && json_object_get(metadata, LAYOUT_KEY)) gt__add_checksums(f, layout.header, tensors, count);
     if (is_ok(f)) measure_header(f, &layout);
     return layout;
 }

@@ -11,6 +11,7 @@ static void look(const gt_file_entry *entry, void *user) {
 
 /* What was loaded once must load again, by its name. */
 static void load_again(const gt_file_entry *entry, void *path) {
+    if (gt_is_none(entry->tensor)) return;
     const gt_status status = gt_load_npz(path, &(gt_named){entry->name, entry->tensor}, 1);
     if (status != GT_OK && status != GT_ERROR_MEMORY) abort();
 }

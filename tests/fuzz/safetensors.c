@@ -17,7 +17,8 @@ static void look(const gt_file_entry *entry, void *user) {
 
 static void collect(const gt_file_entry *entry, void *user) {
     contents *c = user;
-    if (c->count < MOST) c->tensors[c->count++] = (gt_named){strdup(entry->name), entry->tensor};
+    if (c->count < MOST && !gt_is_none(entry->tensor))
+        c->tensors[c->count++] = (gt_named){strdup(entry->name), entry->tensor};
 }
 
 /* The block has no byte to spare, so the sanitizer sees a write past the measured size. */
@@ -34,7 +35,7 @@ void parse(gt_context *ctx, const uint8_t *data, size_t size) {
     contents c = {0};
     gt_list_safetensors_memory(ctx, data, size, look, &(size_t){0});
     gt_load_all_safetensors_memory(ctx, data, size, collect, &c);
-    if (!gt_error(ctx)) {
+    if (!gt_error(ctx) && c.count > 0) {
         /* Whatever the file has, this mostly ends in one of the messages that quote it. */
         gt_load_safetensors_memory(data, size, &(gt_named){"a", gt_empty(ctx, GT_F32, GT_DIMS(2))}, 1);
         gt_clear_error(ctx);

@@ -118,4 +118,24 @@ TEST_EACH(a_save_that_is_killed_leaves_the_old_file, 2) {
     expect_values(load(_i, GT_DIMS(2)), 1, 2);
     save(_i, VECTOR(3));
     expect_values(load(_i, GT_DIMS(1)), 3);
+    ck_assert_int_eq(empty_folder(), 1);
+}
+
+TEST(saves_that_run_at_once_leave_each_other_alone) {
+    if (is_skipped(NEEDS_FORK)) return;
+    enum { SAVERS = 3, SAVES = 20 };
+    enter_folder();
+    for (int saver = 0; saver < SAVERS; saver++) {
+        if (fork() != 0) continue;
+        for (int i = 0; i < SAVES; i++) {
+            save(true, VECTOR(saver, saver));
+            gt_load_npy(ctx, "t");
+        }
+        _exit(gt_error(ctx));
+    }
+    for (int saver = 0; saver < SAVERS; saver++) {
+        int status = -1;
+        ck_assert(wait(&status) > 0 && status == 0);
+    }
+    ck_assert_int_eq(empty_folder(), 1);
 }

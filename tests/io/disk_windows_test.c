@@ -5,6 +5,7 @@
 #include <string.h>
 #include <wchar.h>
 #include <windows.h>
+#include <zlib.h>
 
 #include <aclapi.h>
 #include <sddl.h>
@@ -143,13 +144,18 @@ TEST_EACH(a_save_waits_for_a_file_that_is_held_briefly, 2) {
     expect_values(gt_load_npy(ctx, "t"), 2);
 }
 
-TEST(a_save_passes_over_the_temporary_file_of_a_killed_one) {
+TEST(a_save_removes_the_temporary_file_of_a_killed_one_but_not_of_a_running_one) {
     enter_folder();
-    wchar_t left[MAX_PATH];
-    swprintf(left, MAX_PATH, L".gradtape-%lu-0.tmp", GetCurrentProcessId());
-    CloseHandle(hold(left, GENERIC_WRITE, 0));
+    wchar_t names[2][MAX_PATH];
+    for (int i = 0; i < 2; i++) {
+        swprintf(names[i], MAX_PATH, L".gradtape-%08lx-%d.tmp", crc32(0, (const Bytef *)L"t", sizeof(wchar_t)), i);
+    }
+    HANDLE running = hold(names[0], GENERIC_WRITE, FILE_SHARE_DELETE);
+    CloseHandle(hold(names[1], GENERIC_WRITE, 0));
     gt_save_npy("t", VECTOR(1));
+    CloseHandle(running);
     expect_values(gt_load_npy(ctx, "t"), 1);
+    ck_assert(GetFileAttributesW(names[1]) == INVALID_FILE_ATTRIBUTES);
     ck_assert_int_eq(empty_folder(), 2);
 }
 

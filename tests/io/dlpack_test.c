@@ -48,7 +48,7 @@ TEST(dlpack_that_is_refused_is_deleted) {
     managed[2].dl_tensor.ndim = 9;
     managed[3].dl_tensor.byte_offset = 1;
     expect_error(gt_from_dlpack(ctx, &managed[0]), GT_ERROR_ARGUMENT, "is on device type 2, not the CPU");
-    expect_error(gt_from_dlpack(ctx, &managed[1]), GT_ERROR_DTYPE, "type code 2 with 16 bits and 1 lanes is not");
+    expect_error(gt_from_dlpack(ctx, &managed[1]), GT_ERROR_DTYPE, "the tensor is float16, not float32");
     expect_error(gt_from_dlpack(ctx, &managed[2]), GT_ERROR_SHAPE, "at most 8 axes, and there are 9");
     expect_error(gt_from_dlpack(ctx, &managed[3]), GT_ERROR_ARGUMENT, "not aligned");
     ck_assert(gt_is_failed(gt_from_dlpack(NULL, &managed[4])));

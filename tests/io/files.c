@@ -55,4 +55,5 @@ void note(const gt_file_entry *entry, void *user) {
              entry->shape.count);
     if (strcmp(entry->stored_type, "BF16") == 0) seen->brain_float = entry->tensor;
     seen->count++;
+    seen->loaded += !gt_is_none(entry->tensor);
 }

@@ -27,6 +27,7 @@ gt_tensor zeros_like(gt_tensor t);
 
 typedef struct {
     int count;
+    int loaded;      /* how many came with a tensor */
     char text[1024]; /* "name type rank;" for each entry */
     gt_tensor brain_float;
 } visits;

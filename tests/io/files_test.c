@@ -68,6 +68,48 @@ TEST(a_file_that_is_cut_short_anywhere_is_refused) {
     }
 }
 
+static void load_as(int loader, const char *path) {
+    if (loader == 0) gt_load_one_safetensors(ctx, path, "w");
+    if (loader == 1) gt_load_npy(ctx, path);
+    if (loader == 2) gt_load_idx(ctx, path);
+}
+
+TEST_EACH(a_file_of_another_kind_is_named_for_what_it_is, 3) {
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *text;
+    } foreign[] = {
+        {BYTES("version https://git-lfs.github.com/spec/v1\noid sha256:"), "seems to be a git-LFS pointer"},
+        {BYTES("GGUF\3\0\0\0\0\0"), "a GGUF file"},
+        {BYTES("\x80\4K\1."), "a Python pickle"},
+        {BYTES("{\n  \"metadata\": {},\n  \"weight_map\": {"), "the index of a model's shards"},
+        {BYTES("\xEF\xBB\xBF\n<!DOCTYPE html>"), "an HTML"},
+        {BYTES("\3757zXZ\0\0\4"), "compressed by xz"},
+        {BYTES("PK\3\4"), "a zip archive"},
+    };
+    for (size_t i = 0; i < sizeof foreign / sizeof *foreign; i++) {
+        expect_error(load_as(_i, file_of(foreign[i].bytes, foreign[i].size)), GT_ERROR_FORMAT, foreign[i].text);
+    }
+    static const char *const ours[][2] = {{FIXTURE("tied.safetensors"), "which gt_load_safetensors reads"},
+                                          {FIXTURE("scalar.npy"), "which gt_load_npy reads"},
+                                          {FIXTURE("u1.idx"), "which gt_load_idx reads"}};
+    for (int i = 0; i < 3; i++) {
+        if (i != _i) expect_error(load_as(_i, ours[i][0]), GT_ERROR_FORMAT, ours[i][1]);
+    }
+}
+
+/* The length of a header may start with the bytes of another format: 640 with those of a pickle. */
+TEST(no_length_of_a_header_is_mistaken) {
+    static char name[700];
+    static char bytes[1024];
+    size_t size;
+    for (size_t length = 1; length < sizeof name; length += 8) {
+        gt_save_safetensors_memory(bytes, sizeof bytes, &size, NAMED({memset(name, 'n', length), VECTOR(1)}));
+        expect_values(gt_load_one_safetensors_memory(ctx, bytes, size, name), 1);
+    }
+}
+
 TEST(paths_that_are_refused) {
     enter_folder();
     expect_error(gt_load_npy(ctx, NULL), GT_ERROR_ARGUMENT, "gt_load_npy: NULL: a path is needed");

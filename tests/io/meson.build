@@ -9,6 +9,7 @@ io_suites = [
   'npy',
   'idx',
   'params_io',
+  'checkpoint',
   'recurrent_models',
   'dlpack',
   'dlpack_no_memory',
@@ -26,7 +27,7 @@ variant_args = {'dlpack_no_memory': ['-Dmalloc=no_malloc']}
 
 # These replace Jansson's allocator. A copy of Jansson inside the shared library would be out of their reach.
 has_private_jansson = meson.is_cross_build() or is_windows or jansson.type_name() == 'internal'
-suites_with_objects = has_private_jansson ? ['safetensors', 'in_memory'] : []
+suites_with_objects = has_private_jansson ? ['safetensors', 'in_memory', 'checkpoint'] : []
 
 foreach suite : io_suites
   has_objects = suite in suites_with_objects

@@ -101,7 +101,7 @@ TEST(npy_that_is_refused) {
     expect_bad_npy(FIXTURE("nine_axes.npy"), "the array has more than 8 axes");
     expect_bad_npy(file_of(BYTES("\x93NUM")), "it ends after 4 bytes, and at least 12 are needed");
     expect_bad_npy(file_of(BYTES("some other file")), "it is not a .npy file");
-    expect_bad_npy(file_of(BYTES("PK\3\4 and the rest")), "but a zip archive such as .npz");
+    expect_bad_npy(file_of(BYTES("PK\3\4 and the rest")), "seems to be a zip archive such as .npz");
     expect_bad_npy(file_of(BYTES("\x93NUMPY\4\0\0\0\0\0")), "its version is 4, not 1 to 3");
     expect_bad_npy(file_of(BYTES("\x93NUMPY\2\0\xff\xff\xff\xff")), "its header of 4294967295 bytes is past");
     expect_bad_npy(npy_of("{'descr': ''}", 0), "such arrays are not supported");

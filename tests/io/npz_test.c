@@ -58,10 +58,18 @@ TEST(an_unsupported_array_matters_only_when_it_is_loaded) {
     gt_load_npz(path, NAMED({"a", a}));
     expect_values(a, 1, 2);
     visits seen = {0};
-    expect_error(gt_load_all_npz(ctx, path, note, &seen), GT_ERROR_FORMAT, "'text' is <U2 with 1 axes, which is not");
+    expect_error(gt_load_one_npz(ctx, path, "text"), GT_ERROR_FORMAT, "'text' is <U2 with 1 axes, which is not");
     expect_error(gt_load_npz(path, NAMED({"pickle", a})), GT_ERROR_FORMAT, "'pickle' is |O");
-    gt_list_npz(ctx, path, note, &seen);
+    gt_load_all_npz(ctx, path, note, &seen);
     ck_assert_str_eq(seen.text, "a <f8 1;text <U2 1;pickle |O 0;record [...] 1;");
+    ck_assert_int_eq(seen.loaded, 1);
+}
+
+TEST(the_attributes_that_macos_adds_are_no_arrays) {
+    visits seen = {0};
+    gt_load_all_npz(ctx, FIXTURE("macos.npz"), note, &seen);
+    ck_assert_str_eq(seen.text, "w <f8 1;._array <f8 1;");
+    expect_values(gt_load_one_npz(ctx, FIXTURE("macos.npz"), "w"), 1, 2);
 }
 
 static void expect_bad_npz(const char *path, const char *text) {
@@ -71,7 +79,9 @@ static void expect_bad_npz(const char *path, const char *text) {
 }
 
 TEST(zip_archives_that_are_refused) {
-    expect_bad_npz(FIXTURE("scalar.npy"), "it cannot be read as a zip archive: Not a zip archive");
+    expect_bad_npz(FIXTURE("scalar.npy"), "it is not an .npz file, but seems to be a .npy file");
+    expect_bad_npz(file_of(BYTES("some other file, long enough for a zip")),
+                   "it cannot be read as a zip archive: Not a zip archive");
     expect_bad_npz(FIXTURE("no_arrays.npz"), "it is a zip archive without .npy files");
     expect_bad_npz(FIXTURE("twice.npz"), "it has two entries named 'a'");
     expect_bad_npz(FIXTURE("bzip2.npz"), "'a.npy' is compressed by method 12, and only deflate is supported");

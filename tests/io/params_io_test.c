@@ -157,6 +157,52 @@ TEST(tied_weights) {
     empty_folder();
 }
 
+TEST(only_the_state_of_training_is_exempt_from_a_strict_load) {
+    static const char *const names[] = {"optimizer.gate.weight", "optimizer.0.weight", "optimizer..step",
+                                        "optimizer.lr.x"};
+    enter_folder();
+    gt_params *params = gt_params_new(ctx, GT_F64);
+    const gt_tensor w = gt_params_add(params, VECTOR(1), "w");
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        gt_save_safetensors(PATH, NAMED({"w", w}, {"optimizer.lr", w}, {"optimizer.10.step", w}, {names[i], w}));
+        expect_error(gt_load_params(PATH, params, NULL), GT_ERROR_FORMAT, "1 unexpected");
+    }
+}
+
+TEST(a_set_is_marked_as_pytorchs_whatever_its_names) {
+    enter_folder();
+    gt_params *params = gt_params_new(ctx, GT_F64);
+    const gt_tensor w = gt_params_add(params, VECTOR(1), "w");
+    gt_params_add(params, VECTOR(2), "pt");
+    gt_save_params(PATH, params);
+    char bytes[512] = "";
+    read_file(PATH, bytes, sizeof bytes - 1);
+    ck_assert_ptr_nonnull(strstr(bytes + 8, "\"__metadata__\":{\"format\":\"pt\"}"));
+    expect_error(gt_load_one_safetensors(ctx, PATH, "format"), GT_ERROR_FORMAT, "is not among");
+    gt_params_add(params, w, "format");
+    gt_params_add(params, w, "gradtape.layout");
+    gt_save_params(PATH, params);
+    gt_load_params(PATH, params, NULL);
+    expect_values(gt_load_one_safetensors(ctx, PATH, "format"), 1);
+}
+
+TEST(a_set_whose_tensors_share_memory_is_saved_but_not_loaded) {
+    enter_folder();
+    gt_params *params = gt_params_new(ctx, GT_F64);
+    gt_params_add(params, gt_detach(gt_params_add(params, VECTOR(1), "a")), "b");
+    ck_assert_int_eq(gt_save_params(PATH, params), GT_OK);
+    expect_error(gt_load_params(PATH, params, NULL), GT_ERROR_ARGUMENT, "'a' and 'b' share memory");
+}
+
+TEST(skip_takes_any_pattern) {
+    enter_folder();
+    gt_params *params = classifier(2);
+    gt_save_safetensors(PATH, NAMED({"head.bias", VECTOR(1, 2)}));
+    load(params,
+         (gt_load_options){.skip = "norm.w|*_var|body.|norm.*mean|norm.*z|norm.bias|hea", .allow = GT_LOAD_MISSING});
+    ck_assert_str_eq(told, "norm.weight 1;head.weight 1;");
+}
+
 static void free_the_set(const char *name, unsigned difference, void *params) {
     ck_assert(name[0] == 'h' && difference == GT_LOAD_OTHER_SHAPE);
     if (name[strlen("head.")] == 'w') gt_params_free(params);

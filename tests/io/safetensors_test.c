@@ -52,9 +52,10 @@ TEST(an_unsupported_entry_matters_only_when_it_is_loaded) {
     gt_load_safetensors(path, NAMED({"a", a}));
     expect_values(a, 1, 2);
     visits seen = {0};
-    expect_error(gt_load_all_safetensors(ctx, path, note, &seen), GT_ERROR_FORMAT,
+    expect_error(gt_load_one_safetensors(ctx, path, "fp8"), GT_ERROR_FORMAT,
                  "'fp8' is F8_E4M3 with 1 axes, which is not supported");
-    gt_list_safetensors(ctx, path, note, &seen);
+    gt_load_all_safetensors(ctx, path, note, &seen);
+    ck_assert_int_eq(seen.loaded, 1);
     ck_assert_str_eq(seen.text, "a F32 1;fp8 F8_E4M3 1;");
 }
 
@@ -103,7 +104,7 @@ TEST(safetensors_that_are_damaged) {
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         expect_bad_safetensors(safetensors_of(cases[i].header, cases[i].data), cases[i].text);
-    expect_bad_safetensors(file_of(BYTES("PK\3\4 and so on")), "it is a zip archive");
+    expect_bad_safetensors(file_of(BYTES("PK\3\4 and so on")), "seems to be a zip archive");
     expect_bad_safetensors(file_of(BYTES("some other file")), "it is not safetensors, or its header of");
 }
 
@@ -169,12 +170,34 @@ TEST(other_metadata_names_no_twin) {
     expect_values(t, 0);
 }
 
-TEST(integers_take_the_values_that_they_hold_exactly) {
+TEST(one_tensor_of_unknown_shape) {
+    expect_close(gt_load_one_safetensors(ctx, FIXTURE("types.safetensors"), "int16"), grid(GT_I64, true), 0);
+    char bytes[512];
+    const size_t size = read_file(FIXTURE("tied.safetensors"), bytes, sizeof bytes);
+    expect_close(gt_load_one_safetensors_memory(ctx, bytes, size, "out.weight"), grid(GT_F32, false), 0);
+    expect_error(gt_load_one_safetensors_memory(ctx, bytes, size, "absent"), GT_ERROR_FORMAT, "'absent' is not among");
+    expect_error(gt_load_one_safetensors_memory(ctx, bytes, size, NULL), GT_ERROR_ARGUMENT, "the name is NULL");
+    ck_assert(gt_is_failed(gt_load_one_safetensors_memory(NULL, bytes, size, "out.weight")));
+}
+
+TEST(a_header_may_be_of_any_length) {
+    enter_folder();
+    static char name[17 << 20];
+    memset(name, 'n', sizeof name - 1);
+    gt_save_safetensors("t", NAMED({name, VECTOR(4)}));
+    expect_values(gt_load_one_safetensors(ctx, "t", name), 4);
+}
+
+TEST(a_narrower_dtype_takes_the_values_that_it_holds) {
     static const struct {
         gt_dtype stored, target;
         double value;
         const char *refusal;
     } cases[] = {
+        {GT_F64, GT_F32, 0x1.fffffep127, NULL},
+        {GT_F64, GT_F32, -INFINITY, NULL},
+        {GT_F64, GT_F32, -1e300, "'step' is F64, but the tensor to load it into is F32, which cannot hold -1"},
+        {GT_F64, GT_F32, 0x1.ffffffp127, "cannot hold 3.4"},
         {GT_F32, GT_I64, 7, NULL},
         {GT_F64, GT_I64, -0x1p63, NULL},
         {GT_F32, GT_U8, 255, NULL},
@@ -203,9 +226,8 @@ TEST(names_that_cannot_be_saved) {
     for (int i = 0; i < 3; i++)
         expect_error(gt_save_safetensors("t", NAMED({"a", t}, {names[i], t})), GT_ERROR_ARGUMENT,
                      "names must be distinct UTF-8, and not __metadata__");
-    static char name[16 << 20];
-    expect_error(gt_save_safetensors("t", NAMED({memset(name, 'n', sizeof name - 1), t})), GT_ERROR_FORMAT,
-                 "bytes is past the limit of 16 MiB");
+    expect_error(gt_save_safetensors("t", &(gt_named){"a", t}, 0), GT_ERROR_ARGUMENT, "needs at least one tensor");
+    expect_error(gt_load_safetensors("t", &(gt_named){"a", t}, 0), GT_ERROR_ARGUMENT, "the count is 0");
     ck_assert_int_eq(empty_folder(), 0);
 }
 

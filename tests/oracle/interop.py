@@ -138,7 +138,7 @@ class DLPack(Case):
         alive = weakref.ref(a)
         from_dlpack(a)
         del a
-        self.assertRaisesRegex(Error, "16 bits", gt.check)
+        self.assertRaisesRegex(Error, "is float16", gt.check)
         self.assertIsNone(alive())
 
     def test_export_shares_memory(self):

@@ -63,6 +63,9 @@ def write_npz() -> None:
     write_zip("padded.npz", [("a.npy", npy.getvalue() + bytes(5000)), ("notes.txt", b"no array")])
     write_zip("twice.npz", [("a.npy", npy.getvalue())] * 2)
     write_zip("bzip2.npz", [("a.npy", npy.getvalue())], zipfile.ZIP_BZIP2)
+    attributes = b"\0\5\x16\7\0\2\0\0Mac OS X        "
+    beside = [("__MACOSX/._w.npy", attributes), ("._w.npy", attributes), ("._array.npy", npy.getvalue())]
+    write_zip("macos.npz", [("w.npy", npy.getvalue()), *beside])
     write_zip("not_npy.npz", [("a.npy", b"some other file")])
     write_zip("no_arrays.npz", [("archive/data.pkl", b"")])
 

@@ -50,7 +50,7 @@ static void read_arrays(const archive *a, model *m) {
     json_t *metadata = gt__safetensors_metadata(a);
     const int64_t most = a->count + (int64_t)json_object_size(metadata);
     m->arrays = gt__buffer(f, most * (int64_t)sizeof *m->arrays);
-    for (int i = 0; i < a->count && is_ok(f); i++) {
+    for (int i = 0; i < a->count && is_ok(f) && gt__check_supported(a, &a->entries[i]); i++) {
         add_array(f, m, a->entries[i].name, a->format->read(a, &a->entries[i]), i);
     }
     for (void *at = json_object_iter(metadata); at && is_ok(f); at = json_object_iter_next(metadata, at)) {
@@ -85,7 +85,7 @@ static void count_namesakes(const file *f, const model *m) {
 model read_model(const file *input, const char *name) {
     model m = {.prefix = identifier_of(input, name)};
     archive a = {.file = *input, .format = &gt__safetensors};
-    if (gt__open_archive(&a) && gt__check_all_supported(&a, true)) read_arrays(&a, &m);
+    if (gt__open_archive(&a)) read_arrays(&a, &m);
     if (gt__close_archive(&a) == GT_OK) count_namesakes(input, &m);
     return m;
 }
