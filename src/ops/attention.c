@@ -192,9 +192,10 @@ static bool check_dtypes(gt_context *ctx, const gt_tensor *x) {
     const tensor *mask = tensor_or_null(x[MASK]);
     if (!mask || mask->dtype == GT_U8 || mask->dtype == dtype) return true;
     if (is_real(mask->dtype)) return gt__check_dtype(ctx, mask, dtype, "the mask");
-    return REJECT(ctx, GT_ERROR_DTYPE,
-                  "the mask is %s; cast it to U8, in which 0 hides a key (a mask of %s would be added to the scores)",
-                  gt_dtype_name(mask->dtype), gt_dtype_name(dtype));
+    return REJECT(
+        ctx, GT_ERROR_DTYPE,
+        "the mask is %s; gt_cast it to U8, in which 0 hides a key (a mask of %s would be added to the scores)",
+        gt_dtype_name(mask->dtype), gt_dtype_name(dtype));
 }
 
 /* This and the next checks are not inlined, as the texts of all their shapes would lie in one stack frame. */

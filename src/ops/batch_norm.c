@@ -121,7 +121,7 @@ static gt_tensor evaluate(gt_context *ctx, const gt_tensor *inputs, const norm_s
 
 static gt_tensor batch_norm(gt_context *ctx, const gt_tensor *inputs, bool training, double momentum, double eps) {
     const tensor *x = tensor_of(inputs[NORM_X]);
-    if (!gt__check_channels(ctx, x)) return failed(ctx);
+    if (!gt__check_channels(ctx, x, inputs + NORM_WEIGHT, BATCH_INPUTS - NORM_WEIGHT)) return failed(ctx);
     const norm_plan plan = {
         .kind = training ? NORM_BY_BATCH : NORM_BY_RUNNING,
         .samples = x->shape[0],

@@ -50,7 +50,9 @@ static const op_definition where_op = {.name = "gt_where", .closure = where_clos
 static bool check_mask(gt_context *ctx, gt_tensor mask, const char *what) {
     const gt_dtype dtype = tensor_of(mask)->dtype;
     if (dtype == GT_U8) return true;
-    return REJECT(ctx, GT_ERROR_DTYPE, "%s is %s where U8 is needed; gt_ne(x, gt_scalar_like(x, 0)) makes a mask of x",
+    return REJECT(ctx, GT_ERROR_DTYPE,
+                  "%s is %s where U8 is needed; gt_ne(x, gt_scalar_like(x, 0)) makes a mask of x, and gt_cast converts "
+                  "one of 0 and 1",
                   what, gt_dtype_name(dtype));
 }
 

@@ -76,24 +76,59 @@ static gt_tensor convolve(gt_context *ctx, const conv_plan *plan, const gt_tenso
 
 /* ---- Checking the arguments */
 
-static bool channels_agree(const tensor *x, const tensor *w, int64_t groups, conv_role wanted) {
-    if (w->rank != x->rank || w->shape[0] % groups != 0) return false;
+static const char *weight_layout(conv_role wanted) {
+    return wanted == CONV_INPUT ? "[in, out / groups, size...]" : "[out, in / groups, size...]";
+}
+
+/* This and the next check are not inlined, as the texts of their shapes would stay on the stack under the kernel. */
+NEVER_INLINE static bool check_ranks(gt_context *ctx, const tensor *x, const tensor *w, conv_role wanted) {
+    if (w->rank == x->rank) return true;
+    return REJECT(ctx, GT_ERROR_SHAPE,
+                  "x %s has %d axes and the weight %s has %d, but [N, in, spatial...] and %s have equally many%s",
+                  SHAPE(x), x->rank, SHAPE(w), w->rank, weight_layout(wanted),
+                  x->rank == w->rank - 1 ? BATCH_AXIS_HINT : "");
+}
+
+/* The number of groups with which x's channels would suit a convolution's weight, or 0. */
+static int64_t suitable_groups(const tensor *x, const tensor *w) {
     const int64_t channels = x->shape[CHANNEL_AXIS];
-    if (wanted == CONV_INPUT) return channels == w->shape[0];
-    return channels % groups == 0 && channels / groups == w->shape[1];
+    if (channels == 0 || w->shape[1] == 0 || channels % w->shape[1] != 0) return 0;
+    const int64_t groups = channels / w->shape[1];
+    return w->shape[0] % groups == 0 ? groups : 0;
+}
+
+NEVER_INLINE static bool check_channels(gt_context *ctx, const tensor *x, const tensor *w, int64_t groups,
+                                        conv_role wanted) {
+    if (w->shape[0] % groups != 0) {
+        return REJECT(ctx, GT_ERROR_SHAPE,
+                      "the first axis of the weight %s, which is %s, does not divide into %" PRId64 " groups", SHAPE(w),
+                      weight_layout(wanted), groups);
+    }
+    const int64_t channels = x->shape[CHANNEL_AXIS];
+    const int64_t needed = wanted == CONV_INPUT ? w->shape[0] : saturating_product(groups, w->shape[1]);
+    if (channels == needed) return true;
+    const int64_t suitable = wanted == CONV_INPUT ? 0 : suitable_groups(x, w);
+    const bool seems_channels_last = x->shape[x->rank - 1] == needed;
+    if (suitable > 0) {
+        return REJECT(
+            ctx, GT_ERROR_SHAPE,
+            "x %s has %" PRId64 " channels, which the weight %s takes with .groups = %" PRId64 ", not %" PRId64 "%s",
+            SHAPE(x), channels, SHAPE(w), suitable, groups, seems_channels_last ? layout_hint(x, needed) : "");
+    }
+    return REJECT(ctx, GT_ERROR_SHAPE,
+                  "x %s has %" PRId64 " channels, but the weight %s, which is %s, takes %" PRId64 "%s", SHAPE(x),
+                  channels, SHAPE(w), weight_layout(wanted), needed, seems_channels_last ? layout_hint(x, needed) : "");
 }
 
 /* Fills all of the plan but the planes and plan->wanted. For a wanted input, x stands for the output. */
 static bool plan_conv(gt_context *ctx, const tensor *x, const tensor *w, gt_tensor bias, const gt_conv_options *options,
                       conv_plan *plan) {
-    if (!gt__check_planes(ctx, x) || !gt__check_dtype(ctx, w, x->dtype, "the weight") ||
+    if (!gt__check_planes(ctx, x) || !check_ranks(ctx, x, w, plan->wanted) ||
+        !gt__check_dtype(ctx, w, x->dtype, "the weight") ||
         !gt__check_range(ctx, "groups", (double)options->groups, 0, INT32_MAX))
         return false;
     const int64_t groups = max64(options->groups, 1);
-    if (!channels_agree(x, w, groups, plan->wanted)) {
-        return REJECT(ctx, GT_ERROR_SHAPE, "x %s does not go with weight %s in %" PRId64 " groups", SHAPE(x), SHAPE(w),
-                      groups);
-    }
+    if (!check_channels(ctx, x, w, groups, plan->wanted)) return false;
     const int64_t all_in_channels = gt__count(ctx, 2, (const int64_t[]){groups, w->shape[1]});
     const int64_t result_channels = plan->wanted == CONV_INPUT ? all_in_channels : w->shape[0];
     if (!ok(ctx) || !gt__check_planes(ctx, w) || !check_parameter(ctx, bias, x, 1, &result_channels, "the bias"))

@@ -50,8 +50,8 @@ static bool read_factors(gt_context *ctx, const tensor *x, const gt_interpolate_
     const int count = count_factors(options);
     if (count != 1 && count != rank) {
         return REJECT(ctx, GT_ERROR_ARGUMENT,
-                      "scale_factor has %d entries, but needs one entry or one for each of %d spatial axes", count,
-                      rank);
+                      "scale_factor has %d entries, but needs one entry or one for each of %d spatial axes%s", count,
+                      rank, count == rank + 1 ? BATCH_AXIS_HINT : "");
     }
     gt__plane_of(x, extents);
     for (int axis = PLANE_RANK - rank; axis < PLANE_RANK; axis++) {

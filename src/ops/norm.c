@@ -2,6 +2,8 @@
  * kernels/norm/norm.h has the formula, and the shape of four axes that all of them see x in. */
 #include "ops/norm.h"
 
+#include "ops/window.h"
+
 #include <gradtape/elementwise.h>
 #include <gradtape/norm.h>
 #include <gradtape/reduce.h>
@@ -138,9 +140,19 @@ bool gt__check_affine(gt_context *ctx, const gt_tensor *inputs, const norm_state
            gt__check_range(ctx, "eps", state->plan.eps, 0, INFINITY);
 }
 
-bool gt__check_channels(gt_context *ctx, const tensor *x) {
+bool gt__check_channels(gt_context *ctx, const tensor *x, const gt_tensor *per_channel, int count) {
     if (!gt__check_real(ctx, x->dtype)) return false;
-    return x->rank >= 2 || REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C, ...], not %s", SHAPE(x));
+    if (x->rank < 2) return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C, ...], not %s", SHAPE(x));
+    static const char *const names[] = {"the weight", "the bias", "the running mean", "the running variance"};
+    const int64_t channels = x->shape[CHANNEL_AXIS];
+    for (int i = 0; i < count; i++) {
+        if (!gt__check_optional(ctx, per_channel[i])) return false;
+        const tensor *t = tensor_or_null(per_channel[i]);
+        if (!t || t->rank != 1 || t->count == channels || !*layout_hint(x, t->count)) continue;
+        return REJECT(ctx, GT_ERROR_SHAPE, "x %s has %" PRId64 " channels, but %s has %" PRId64 "%s", SHAPE(x),
+                      channels, names[i], t->count, layout_hint(x, t->count));
+    }
+    return true;
 }
 
 static gt_tensor check_and_normalize(gt_context *ctx, const gt_tensor *inputs, const norm_state *state) {
@@ -188,7 +200,7 @@ gt_tensor gt_rms_norm(gt_tensor x, gt_dims shape, gt_tensor weight, double eps) 
 
 static gt_tensor group_norm(gt_context *ctx, const gt_tensor *inputs, int64_t groups, double eps) {
     const tensor *x = tensor_of(inputs[NORM_X]);
-    if (!gt__check_channels(ctx, x)) return failed(ctx);
+    if (!gt__check_channels(ctx, x, inputs + NORM_WEIGHT, NORM_INPUTS - NORM_WEIGHT)) return failed(ctx);
     if (groups < 1) return FAIL(ctx, GT_ERROR_ARGUMENT, "groups is %" PRId64 ", and must be at least 1", groups);
     if (x->shape[1] % groups != 0) {
         return FAIL(ctx, GT_ERROR_SHAPE, "the channels of %s do not divide into %" PRId64 " groups", SHAPE(x), groups);

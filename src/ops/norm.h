@@ -19,8 +19,9 @@ typedef struct {
     gt_tensor moments; /* GT_NONE, unless it was asked for */
 } norm_results;
 
-/* Whether x is F32 or F64, and [N, C, ...]. */
-bool gt__check_channels(gt_context *ctx, const tensor *x);
+/* Whether x is F32 or F64, and [N, C, ...]. `per_channel` lists the optional weight, bias and running statistics, whose
+ * lengths may show that x has another layout. */
+bool gt__check_channels(gt_context *ctx, const tensor *x, const gt_tensor *per_channel, int count);
 
 /* Whether the optional weight and bias among the inputs suit x, and eps is in range. */
 bool gt__check_affine(gt_context *ctx, const gt_tensor *inputs, const norm_state *state);

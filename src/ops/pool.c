@@ -139,7 +139,8 @@ gt_tensor gt_avg_pool(gt_tensor x, gt_window window, bool count_padding) {
 static bool check_global(gt_context *ctx, const tensor *x) {
     if (!gt__check_real(ctx, x->dtype)) return false;
     if (spatial_rank(x) >= 1) return true;
-    return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C] and at least one spatial axis, not %s", SHAPE(x));
+    return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C] and at least one spatial axis, not %s%s", SHAPE(x),
+                  spatial_rank(x) == 0 ? BATCH_AXIS_HINT : "");
 }
 
 static gt_tensor global_avg_pool(gt_context *ctx, gt_tensor x) {

@@ -26,7 +26,8 @@ gt_dims gt__planes_shape(int64_t first, int64_t second, int rank, const int64_t 
 bool gt__check_planes(gt_context *ctx, const tensor *x) {
     if (!gt__check_real(ctx, x->dtype)) return false;
     if (spatial_rank(x) < 1 || spatial_rank(x) > PLANE_RANK) {
-        return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C] and 1 to 3 spatial axes, not %s", SHAPE(x));
+        return REJECT(ctx, GT_ERROR_SHAPE, "takes [N, C] and 1 to 3 spatial axes, not %s%s", SHAPE(x),
+                      spatial_rank(x) == 0 ? BATCH_AXIS_HINT : "");
     }
     int64_t extents[PLANE_RANK];
     gt__plane_of(x, extents);
@@ -37,8 +38,8 @@ bool gt__read_extents(gt_context *ctx, const gt_dims *dims, int rank, const char
                       int64_t *extents) {
     if (!gt__check_dims(ctx, dims, what)) return false;
     if (dims->count != 1 && dims->count != rank) {
-        return REJECT(ctx, GT_ERROR_ARGUMENT, "%s is %s, but needs one entry or one for each of %d spatial axes", what,
-                      DIMS(dims), rank);
+        return REJECT(ctx, GT_ERROR_ARGUMENT, "%s is %s, but needs one entry or one for each of %d spatial axes%s",
+                      what, DIMS(dims), rank, dims->count == rank + 1 ? BATCH_AXIS_HINT : "");
     }
     const int absent = PLANE_RANK - rank;
     for (int i = 0; i < PLANE_RANK; i++) {
@@ -75,8 +76,10 @@ bool gt__slide_window(gt_context *ctx, geometry *g, int rank, bool ceil_mode) {
         const int64_t room = padded_length(g, axis) - reach_of(g, axis) + (ceil_mode ? stride - 1 : 0);
         if (room < 0) {
             return REJECT(ctx, GT_ERROR_SHAPE,
-                          "a window that spans %" PRId64 " does not fit a length of %" PRId64 " with padding %" PRId64,
-                          reach_of(g, axis), g->in[axis], g->padding[axis]);
+                          "a window that spans %" PRId64 " does not fit a length of %" PRId64 " with padding %" PRId64
+                          ", on axis %d of x; the layout is [N, C, spatial...], with the channels first",
+                          reach_of(g, axis), g->in[axis], g->padding[axis],
+                          FIRST_SPATIAL_AXIS + rank - PLANE_RANK + axis);
         }
         g->out[axis] = room / stride + 1;
         const bool starts_past_the_input = (g->out[axis] - 1) * stride >= g->in[axis] + g->padding[axis];

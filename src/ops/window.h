@@ -10,6 +10,16 @@ enum { BATCH_AXIS, CHANNEL_AXIS, FIRST_SPATIAL_AXIS };
 
 static inline int spatial_rank(const tensor *t) { return t->rank - FIRST_SPATIAL_AXIS; }
 
+/* Ends a message about an x that seems to have one axis too few. */
+#define BATCH_AXIS_HINT "; if x lacks the batch axis, gt_unsqueeze(x, 0) adds it"
+
+/* Ends a message about an x [N, C, ...] whose C is not `channels`: with the cause, if its shape shows one. */
+static inline const char *layout_hint(const tensor *x, int64_t channels) {
+    if (x->shape[x->rank - 1] == channels)
+        return "; x seems to have its channels last, and gt_permute moves them to axis 1";
+    return x->shape[BATCH_AXIS] == channels ? BATCH_AXIS_HINT : "";
+}
+
 /* Whether x is F32 or F64, with one to three spatial axes and a plane within the limit. */
 bool gt__check_planes(gt_context *ctx, const tensor *x);
 

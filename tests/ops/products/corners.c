@@ -130,7 +130,7 @@ TEST(bad_attention_is_refused) {
     expect_error(gt_attention(m, m, VECTOR(1), (gt_attention_options){0}), GT_ERROR_SHAPE, "[..., S, V]");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.mask = m}), GT_ERROR_SHAPE, "a mask of shape");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.mask = INDICES(1, 0)}), GT_ERROR_DTYPE,
-                 "the mask is I64; cast it to U8");
+                 "the mask is I64; gt_cast it to U8");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.mask = noise(GT_F32, GT_DIMS(2))}), GT_ERROR_DTYPE,
                  "the mask");
     expect_error(gt_attention(m, m, m, (gt_attention_options){.dropout = 2}), GT_ERROR_ARGUMENT, "dropout");

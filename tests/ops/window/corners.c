@@ -300,8 +300,43 @@ TEST(bad_arguments_are_refused) {
                  "size is [0]");
     expect_error(gt_max_pool(gt_unsqueeze(m, 0), (gt_window){.size = GT_DIMS(4)}, NULL), GT_ERROR_SHAPE, "spans 4");
     expect_error(gt_max_unpool(m, m, GT_DIMS(1), (gt_unpool_mode)7), GT_ERROR_ARGUMENT, "7 is not");
-    expect_error(gt_conv(gt_unsqueeze(m, 0), gt_unsqueeze(m, 2), GT_NONE, (gt_conv_options){0}), GT_ERROR_SHAPE,
-                 "does not go with weight");
     expect_error(gt_conv_transpose(gt_unsqueeze(m, 0), gt_unsqueeze(m, 2), GT_NONE, (gt_conv_options){0}, GT_DIMS(1)),
                  GT_ERROR_ARGUMENT, "below the stride");
+}
+
+static gt_tensor conv_of_shapes(gt_dims x, gt_dims weight, int64_t groups) {
+    return gt_conv(noise(GT_F32, x), noise(GT_F32, weight), GT_NONE, (gt_conv_options){.groups = groups});
+}
+
+TEST(a_convolution_names_the_cause_of_a_mismatch) {
+    const gt_dims weight = GT_DIMS(8, 3, 2, 2);
+    expect_error(conv_of_shapes(GT_DIMS(1, 3, 5, 5, 5), weight, 0), GT_ERROR_SHAPE,
+                 "has 5 axes and the weight [8, 3, 2, 2] has 4");
+    expect_error(conv_of_shapes(GT_DIMS(3, 5, 5), weight, 0), GT_ERROR_SHAPE, "lacks the batch axis");
+    expect_error(conv_of_shapes(GT_DIMS(3, 5), GT_DIMS(8, 3, 2), 0), GT_ERROR_SHAPE, "lacks the batch axis");
+    expect_error(conv_of_shapes(GT_DIMS(1, 12, 5, 5), weight, 0), GT_ERROR_SHAPE, "with .groups = 4, not 1");
+    expect_error(conv_of_shapes(GT_DIMS(1, 5, 5, 3), weight, 0), GT_ERROR_SHAPE, "channels last");
+    expect_error(conv_of_shapes(GT_DIMS(1, 6, 6, 3), weight, 0), GT_ERROR_SHAPE, "channels last");
+    expect_error(conv_of_shapes(GT_DIMS(1, 9, 5, 5), weight, 3), GT_ERROR_SHAPE, "does not divide into 3 groups");
+    expect_error(conv_of_shapes(GT_DIMS(1, 4, 5, 5), weight, 0), GT_ERROR_SHAPE, "has 4 channels, but the weight");
+    const gt_tensor x = noise(GT_F32, GT_DIMS(1, 3, 5, 5));
+    expect_error(gt_conv_transpose(x, noise(GT_F32, weight), GT_NONE, (gt_conv_options){0}, GT_NO_DIMS), GT_ERROR_SHAPE,
+                 "which is [in, out / groups, size...], takes 8");
+    expect_error(gt_conv(x, noise(GT_F64, weight), GT_NONE, (gt_conv_options){0}), GT_ERROR_DTYPE,
+                 "F64 where F32 is needed; gt_cast");
+}
+
+TEST(other_layers_name_a_wrong_layout) {
+    const gt_tensor image = noise(GT_F32, GT_DIMS(3, 8, 8));
+    const gt_tensor channels_last = noise(GT_F32, GT_DIMS(2, 8, 8, 3));
+    const gt_tensor weight = noise(GT_F32, GT_DIMS(3));
+    expect_error(gt_avg_pool(image, (gt_window){.size = GT_DIMS(2, 2)}, true), GT_ERROR_ARGUMENT,
+                 "lacks the batch axis");
+    expect_error(gt_interpolate(image, (gt_interpolate_options){.scale_factor = {2, 2}}), GT_ERROR_ARGUMENT,
+                 "lacks the batch axis");
+    expect_error(gt_max_pool(channels_last, (gt_window){.size = GT_DIMS(4)}, NULL), GT_ERROR_SHAPE,
+                 "on axis 3 of x; the layout is [N, C, spatial...]");
+    expect_error(gt_group_norm(image, 1, weight, GT_NONE, 1e-5), GT_ERROR_SHAPE, "lacks the batch axis");
+    expect_error(gt_batch_norm(channels_last, weight, weight, GT_NONE, GT_NONE, false, 0.1, 1e-5), GT_ERROR_SHAPE,
+                 "channels last");
 }
