@@ -36,7 +36,13 @@ GT_API gt_tensor gt_le(gt_tensor a, gt_tensor b);
 GT_API gt_tensor gt_gt(gt_tensor a, gt_tensor b);
 GT_API gt_tensor gt_ge(gt_tensor a, gt_tensor b);
 
-/* a where the U8 `condition` is not 0, else b. */
+/* a where the U8 `condition` is not 0, else b. The side that is not taken gets a gradient of 0, and 0 times an infinite
+ * slope is NaN, as in PyTorch. So where(b > 1, a / b, 0) has NaN gradients at b = 0. Mask the operand too:
+ *
+ *     const gt_tensor one = gt_scalar_like(b, 1);
+ *     const gt_tensor valid = gt_gt(b, one);
+ *     const gt_tensor y = gt_where(valid, gt_div(a, gt_where(valid, b, one)), gt_scalar_like(b, 0));
+ */
 GT_API gt_tensor gt_where(gt_tensor condition, gt_tensor a, gt_tensor b);
 
 /* x with `value` wherever the U8 `mask` is not 0. */

@@ -59,7 +59,7 @@ GT_API gt_tensor gt_contiguous(gt_tensor x);
 GT_API gt_tensor gt_clone(gt_tensor x);
 
 /* Differentiable between F32 and F64. To I64, a float is truncated and saturates, and NaN gives 0.
- * To U8, the low byte of that remains. */
+ * To U8, the low byte of that remains. To F32, a number beyond its range becomes infinite. */
 GT_API gt_tensor gt_cast(gt_tensor x, gt_dtype dtype);
 
 /* Joins one or more tensors along an axis; their other lengths must be equal. */

@@ -57,7 +57,9 @@ template <typename... Extents> constexpr gt_dims gt_make_dims(Extents... extents
 /* Copies row-major `data` of that dtype. */
 GT_API gt_tensor gt_from_data(gt_context *ctx, gt_dtype dtype, gt_dims shape, const void *data);
 
-/* A value that an integer dtype cannot hold exactly is GT_ERROR_ARGUMENT. */
+/* Here and in every op, a plain number is rounded to a float dtype. One that would become infinite, or that an integer
+ * dtype cannot hold exactly, is GT_ERROR_ARGUMENT. Only bounds, and the factors of gt_scale and gt_reduce, may lie
+ * beyond the range of F32. */
 GT_API gt_tensor gt_full(gt_context *ctx, gt_dtype dtype, gt_dims shape, double value);
 
 /* A 0-d tensor of t's dtype and context, so that any op can take a plain number: gt_lt(x, gt_scalar_like(x, 0)). */
@@ -118,14 +120,15 @@ GT_API bool gt_is_writable(gt_tensor t);
 /* "F32", "F64", "I64" or "U8"; "?" for anything else. */
 GT_API const char *gt_dtype_name(gt_dtype dtype);
 
-/* ---- Values, of any dtype. Conversions are gt_cast's.
+/* ---- Values, of any dtype.
  * A write is not recorded, and backward refuses a saved tensor that was written to since. Writing to a recorded result
  * is GT_ERROR_GRAPH, and to an overlapping view GT_ERROR_ARGUMENT. */
 
 /* The value of a one-element tensor; NaN on an error. */
 GT_API double gt_item(gt_tensor t);
 
-/* Row-major, converted to or from `dtype`. `count` must be t's number of elements. */
+/* Row-major, converted to or from `dtype`. `count` must be t's number of elements. A value that gt_full would
+ * refuse is GT_ERROR_ARGUMENT, and nothing is written; gt_cast is the way to truncate. */
 GT_API gt_status gt_read(gt_tensor t, gt_dtype dtype, void *out, int64_t count);
 GT_API gt_status gt_write(gt_tensor t, gt_dtype dtype, const void *data, int64_t count);
 

@@ -24,6 +24,7 @@ double gt_item(gt_tensor t) {
 /* A copy between any two places, which may overlap. Returns whether anything was written. */
 static bool move_values(gt_context *ctx, const tensor *to, const tensor *from) {
     if (to->count == 0) return false;
+    if (to->dtype != from->dtype && !gt__check_conversion(ctx, from, to->dtype)) return false;
     if (gt__may_share_memory(to, from)) {
         const gt_tensor staged = gt__duplicate(ctx, from, from->dtype);
         if (!ok(ctx)) return false;

@@ -1,5 +1,7 @@
 #include "core/check.h"
 
+#include "kernels/fits.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -149,11 +151,14 @@ bool gt__check_dtype(gt_context *ctx, const tensor *t, gt_dtype dtype, const cha
 }
 
 bool gt__check_fits(gt_context *ctx, gt_dtype dtype, double number) {
-    if (is_real(dtype)) return true;
-    const double lowest = dtype == GT_U8 ? 0 : -0x1p63;
-    const double end = dtype == GT_U8 ? UINT8_MAX + 1 : 0x1p63;
-    if (number >= lowest && number < end && number == floor(number)) return true;
-    return REJECT(ctx, GT_ERROR_ARGUMENT, "%s cannot hold %g", gt_dtype_name(dtype), number);
+    return gt__fits(dtype, number) || REJECT(ctx, GT_ERROR_ARGUMENT, "%s cannot hold %g", gt_dtype_name(dtype), number);
+}
+
+bool gt__check_conversion(gt_context *ctx, const tensor *t, gt_dtype dtype) {
+    if (!always_fits(dtype, t->dtype) && t->count > 0) {
+        SOLVE(ctx, gt__check_elements_fit, fit_check, {.x = t, .dtype = dtype});
+    }
+    return ok(ctx);
 }
 
 bool gt__check_like(gt_context *ctx, const tensor *t, gt_dtype dtype, int rank, const int64_t *shape,

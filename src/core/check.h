@@ -56,8 +56,9 @@ bool gt__check_known_dtype(gt_context *ctx, gt_dtype dtype);
 bool gt__check_real(gt_context *ctx, gt_dtype dtype);
 bool gt__check_dtype(gt_context *ctx, const tensor *t, gt_dtype dtype, const char *what);
 
-/* Whether an element of that dtype can stand for the number. */
+/* Whether an element of that dtype can stand for the number, and for each of t's. */
 bool gt__check_fits(gt_context *ctx, gt_dtype dtype, double number);
+bool gt__check_conversion(gt_context *ctx, const tensor *t, gt_dtype dtype);
 
 /* Whether t has this dtype and this shape. */
 bool gt__check_like(gt_context *ctx, const tensor *t, gt_dtype dtype, int rank, const int64_t *shape, const char *what);

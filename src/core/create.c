@@ -53,7 +53,7 @@ static gt_tensor arange(gt_context *ctx, gt_dtype dtype, double start, double en
     }
     const int64_t count = steps < 0x1p63 ? (int64_t)ceil(steps) : INT64_MAX;
     const double last = count > 0 ? start + (double)(count - 1) * step : start;
-    if (!gt__check_fits(ctx, dtype, start) || !gt__check_fits(ctx, is_real(dtype) ? dtype : GT_I64, step) ||
+    if (!gt__check_fits(ctx, dtype, start) || !gt__check_fits(ctx, is_real(dtype) ? GT_F64 : GT_I64, step) ||
         !gt__check_fits(ctx, dtype, last)) {
         return failed(ctx);
     }

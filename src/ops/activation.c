@@ -2,15 +2,16 @@
 #include "kernels/elementwise/activation.h"
 
 #include "kernels/constants.h"
+#include "ops/number.h"
 #include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 #include <math.h>
 
-static gt_tensor is_above(gt_tensor x, double bound) { return gt_gt(x, gt_scalar_like(x, bound)); }
-static gt_tensor is_below(gt_tensor x, double bound) { return gt_lt(x, gt_scalar_like(x, bound)); }
-static gt_tensor is_at_most(gt_tensor x, double bound) { return gt_le(x, gt_scalar_like(x, bound)); }
-static gt_tensor is_at_least(gt_tensor x, double bound) { return gt_ge(x, gt_scalar_like(x, bound)); }
+static gt_tensor is_above(gt_tensor x, double bound) { return gt_gt(x, bound_like(x, bound)); }
+static gt_tensor is_below(gt_tensor x, double bound) { return gt_lt(x, bound_like(x, bound)); }
+static gt_tensor is_at_most(gt_tensor x, double bound) { return gt_le(x, bound_like(x, bound)); }
+static gt_tensor is_at_least(gt_tensor x, double bound) { return gt_ge(x, bound_like(x, bound)); }
 
 /* ---- Piecewise linear and quadratic */
 
@@ -72,9 +73,7 @@ static const unary_op leaky_relu_op = {
     .saves = SAVES_INPUT,
 };
 
-gt_tensor gt_leaky_relu(gt_tensor x, double slope) {
-    return gt__unary(&leaky_relu_op, x, (map_parameters){.p = slope});
-}
+gt_tensor gt_leaky_relu(gt_tensor x, double slope) { return unary_with_number(&leaky_relu_op, x, slope); }
 
 static void hardsigmoid_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
@@ -160,7 +159,7 @@ static void elu_curvature(const closure_args *args, gt_tensor *grads) {
 
 static const curved_op elu_op = CURVED_OP("gt_elu", &gt__elu_map, &gt__elu_backward_map, SAVES_INPUT, elu_curvature);
 
-gt_tensor gt_elu(gt_tensor x, double alpha) { return gt__unary(&elu_op.unary, x, (map_parameters){.p = alpha}); }
+gt_tensor gt_elu(gt_tensor x, double alpha) { return unary_with_number(&elu_op.unary, x, alpha); }
 
 enum { SOFTPLUS_THRESHOLD = 20 }; /* PyTorch's */
 

@@ -2,6 +2,7 @@
 #include "kernels/elementwise/arithmetic.h"
 
 #include "kernels/elementwise/integers.h"
+#include "ops/number.h"
 #include "ops/reduce.h"
 #include "ops/slope.h"
 
@@ -23,9 +24,7 @@ static const unary_op add_scalar_op = {
     .integers = &gt__integer_shift_map,
 };
 
-gt_tensor gt_add_scalar(gt_tensor x, double addend) {
-    return gt__unary(&add_scalar_op, x, (map_parameters){.p = addend});
-}
+gt_tensor gt_add_scalar(gt_tensor x, double addend) { return unary_with_number(&add_scalar_op, x, addend); }
 
 static void sub_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = args->grad;

@@ -1,7 +1,7 @@
 /* The losses that are a mean over pairs of a prediction and a target. Each saves both. */
 #include "kernels/loss/loss.h"
 
-#include "ops/map.h"
+#include "ops/number.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/loss.h>
@@ -85,7 +85,7 @@ gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target) {
 static void huber_closure(const closure_args *args, gt_tensor *grads) {
     const double delta = parameters_of(args).q;
     const gt_tensor error = error_of(args);
-    const gt_tensor is_small = gt_lt(gt_abs(error), gt_scalar_like(error, delta));
+    const gt_tensor is_small = gt_lt(gt_abs(error), bound_like(error, delta));
     const gt_tensor slope = gt_where(is_small, error, gt_clamp(gt_detach(error), -delta, delta));
     set_opposite_gradients(args, grads, gt_mul(term_gradient(args), slope));
 }

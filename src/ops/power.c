@@ -2,6 +2,7 @@
 #include "kernels/elementwise/power.h"
 
 #include "kernels/elementwise/arithmetic.h"
+#include "ops/number.h"
 #include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
@@ -92,7 +93,7 @@ static void power_curvature(const closure_args *args, gt_tensor *grads) {
 }
 
 gt_tensor gt_pow_scalar(gt_tensor base, double exponent) {
-    return gt__unary(&op_for_exponent(exponent)->unary, base, (map_parameters){.p = exponent});
+    return unary_with_number(&op_for_exponent(exponent)->unary, base, exponent);
 }
 
 /* ---- With a tensor of exponents: a^b */

@@ -42,6 +42,46 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_fail(ctx, GT_OK, "fine"), GT_ERROR_ARGUMENT, "a status but GT_OK");
 }
 
+TEST(a_value_that_does_not_fit_is_not_written) {
+    const struct {
+        gt_dtype dtype;
+        double misfit;
+    } cases[] = {
+        {GT_U8, 300},        {GT_U8, 2.9},    {GT_U8, NAN},
+        {GT_U8, -1},         {GT_I64, 0.5},   {GT_I64, 0x1p63},
+        {GT_I64, -INFINITY}, {GT_F32, 1e300}, {GT_F32, -0x1.ffffffp127},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const gt_dtype dtype = cases[i].dtype;
+        const double values[] = {1, cases[i].misfit};
+        name_case("%g in %s", values[1], gt_dtype_name(dtype));
+        const gt_tensor t = gt_full(ctx, dtype, GT_DIMS(2), 7);
+        expect_error(gt_write(t, GT_F64, values, 2), GT_ERROR_ARGUMENT, "at position 1 of the F64 values; gt_cast");
+        expect_values(t, 7, 7);
+        int64_t out[2] = {0};
+        const gt_tensor strided = gt_slice(VECTOR(1, 0, values[1]), 0, 0, 3, 2);
+        expect_error(gt_read(strided, dtype, out, 2), GT_ERROR_ARGUMENT, "cannot hold");
+        ck_assert_int_eq(out[0], 0);
+        expect_error(gt_full(ctx, dtype, GT_NO_DIMS, values[1]), GT_ERROR_ARGUMENT, "cannot hold");
+    }
+    const gt_tensor byte = gt_empty(ctx, GT_U8, GT_NO_DIMS);
+    expect_error(gt_write(byte, GT_I64, (int64_t[]){256}, 1), GT_ERROR_ARGUMENT, "U8 cannot hold 256");
+    expect_error(gt_write(byte, GT_F32, (float[]){0.5F}, 1), GT_ERROR_ARGUMENT, "U8 cannot hold 0.5");
+}
+
+TEST(a_float_may_round_what_is_written) {
+    const gt_tensor t = gt_empty(ctx, GT_F32, GT_DIMS(4));
+    gt_write(t, GT_F64, (double[]){0x1.fffffefp127, 1e-300, -INFINITY, NAN}, 4);
+    expect_values(t, 0x1.fffffep127, 0, -INFINITY, NAN);
+    gt_write(t, GT_I64, (int64_t[]){INT64_MAX, (1 << 24) + 1, 0, -1}, 4);
+    expect_values(t, 0x1p63, 0x1p24, 0, -1);
+    const gt_tensor whole = gt_empty(ctx, GT_I64, GT_DIMS(2));
+    gt_write(whole, GT_F64, (double[]){-0x1p63, -0.0}, 2);
+    expect_values(whole, -0x1p63, 0);
+    expect_error(gt_arange(ctx, GT_F32, 0, 1e39, 4e38), GT_ERROR_ARGUMENT, "F32 cannot hold 8e+38");
+    expect_values(gt_arange(ctx, GT_F32, -0x1p127, 0x1p128, 0x1p128), -0x1p127, 0x1p127);
+}
+
 TEST(constant_memory_is_never_written_to) {
     static const double constants[] = {1, 2, 3, 4};
     const gt_tensor t = gt_wrap_const(ctx, GT_F64, GT_DIMS(2, 2), GT_NO_DIMS, constants, NULL, NULL);

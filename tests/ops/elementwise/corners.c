@@ -47,6 +47,34 @@ TEST(bad_arguments_are_refused) {
     expect_error(gt_scale(INDICES(1), 0.5), GT_ERROR_ARGUMENT, "I64 cannot hold 0.5");
 }
 
+TEST(a_number_beyond_f32_is_refused_unless_it_is_a_bound) {
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(-2, 3), GT_F32));
+    gt_tensor (*const ops[])(gt_tensor, double) = {gt_add_scalar, gt_pow_scalar, gt_leaky_relu, gt_elu, gt_scalar_like};
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+        expect_error(ops[i](x, -1e39), GT_ERROR_ARGUMENT, "F32 cannot hold -1e+39");
+    }
+    expect_error(gt_masked_fill(x, gt_eq(x, x), 1e39), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    expect_error(gt_pad(x, GT_DIMS(1), GT_DIMS(1), 1e39), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    expect_values(gt_add_scalar(x, -INFINITY), -INFINITY, -INFINITY);
+    expect_values(gt_add_scalar(VECTOR(1), 1e39), 1e39);
+    expect_values(recorded_gradient(total(gt_clamp(x, 0, 1e300)), GT_NONE, x), 0, 1);
+    expect_values(recorded_gradient(gt_huber_loss(x, gt_full(ctx, GT_F32, GT_DIMS(2), 0), 1e300), GT_NONE, x), -1, 1.5);
+}
+
+/* The recipe beside gt_where. */
+TEST(a_masked_divisor_keeps_nan_out_of_the_gradients) {
+    const gt_tensor a = LEAF(3, 3);
+    const gt_tensor b = LEAF(0, 2);
+    const gt_tensor one = gt_scalar_like(b, 1);
+    const gt_tensor valid = gt_gt(b, one);
+    expect_values(gradient_of_sum(gt_where(valid, gt_div(a, b), gt_scalar_like(b, 0)), b), NAN, -0.75);
+    const gt_tensor y = gt_where(valid, gt_div(a, gt_where(valid, b, one)), gt_scalar_like(b, 0));
+    gt_backward(total(y));
+    expect_values(y, 0, 1.5);
+    expect_values(gt_grad(a), 0, 0.5);
+    expect_values(gt_grad(b), 0, -0.75);
+}
+
 TEST(a_tie_halves_the_gradient) {
     const gt_tensor x = LEAF(1, 2, 2, 2);
     expect_values(gradient_of_sum(gt_maximum(x, VECTOR(2)), x), 0, 0.5, 0.5, 0.5);
