@@ -1,17 +1,47 @@
 #include "linalg/batch.h"
 
-#include <assert.h>
 #include <inttypes.h>
+#include <math.h>
 
-enum {
-    LAPACK_SLACK = 64, /* doubles; several of the widest vectors */
-    CUT_MULTIPLE = 8,  /* keeps the blocks whole vectors wide */
-};
+enum { CUT_MULTIPLE = 8 }; /* keeps the blocks whole vectors wide */
+
+void gt__copy_matrix(matrix to, matrix from, int64_t rows, int64_t cols) {
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < cols; j++) {
+            *at(to, i, j) = *at(from, i, j);
+        }
+    }
+}
+
+void gt__fill_matrix(matrix m, int64_t rows, int64_t cols, double value) {
+    gt__copy_matrix(m, (matrix){.data = &value}, rows, cols);
+}
+
+void gt__exchange_rows(matrix m, int64_t cols, int64_t i, int64_t j) {
+    if (i == j) return;
+    for (int64_t col = 0; col < cols; col++) {
+        const double kept = *at(m, i, col);
+        *at(m, i, col) = *at(m, j, col);
+        *at(m, j, col) = kept;
+    }
+}
+
+double gt__largest_in(matrix m, int64_t rows, int64_t cols) {
+    double largest = 0;
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < cols; j++) {
+            const double magnitude = fabs(*at(m, i, j));
+            if (isnan(magnitude)) return INFINITY;
+            if (magnitude > largest) largest = magnitude;
+        }
+    }
+    return largest;
+}
 
 batch gt__batch_of(gt_tensor t) {
     if (gt_error(gt_context_of(t))) return (batch){.count = 0};
     batch b = {.shape = gt_shape(t), .strides = gt_strides(t)};
-    assert(b.shape.count >= 2);
+    INVARIANT(b.shape.count >= 2);
     b.rows = b.shape.at[b.shape.count - 2];
     b.cols = b.shape.at[b.shape.count - 1];
     const int64_t elements = gt_numel(t);
@@ -21,11 +51,11 @@ batch gt__batch_of(gt_tensor t) {
 
 int64_t gt__entry_offset(const batch *b, int64_t entry) {
     int64_t offset = 0;
-    for (int axis = b->shape.count - 3; axis >= 0; axis--) {
+    for (int axis = b->shape.count - 3; axis > 0; axis--) {
         offset += entry % b->shape.at[axis] * b->strides.at[axis];
         entry /= b->shape.at[axis];
     }
-    return offset;
+    return offset + entry * b->strides.at[0]; /* without a batch axis, the entry is 0 */
 }
 
 matrix gt__first_matrix(gt_tensor t) {
@@ -86,12 +116,8 @@ gt_tensor gt__working_copy(gt_tensor t) {
 
 gt_tensor gt__rounded_to(gt_tensor t, gt_dtype dtype) { return dtype == GT_F64 ? gt_contiguous(t) : gt_cast(t, dtype); }
 
-double *gt__lapack_room(gt_context *ctx, int64_t count) {
-    return gt_mutable_data(gt_empty(ctx, GT_F64, GT_DIMS(count + LAPACK_SLACK)), GT_F64);
-}
-
 int64_t gt__halfway(int64_t n) {
-    assert(n > CUT_MULTIPLE);
+    INVARIANT(n > CUT_MULTIPLE);
     return (n / 2 + CUT_MULTIPLE - 1) / CUT_MULTIPLE * CUT_MULTIPLE;
 }
 
@@ -104,7 +130,7 @@ void gt__subtract_product(gt_tensor c, gt_tensor a, gt_tensor b) {
     /* One pass, where gt_sub and gt_copy would make two. */
     for (int64_t entry = 0; entry < targets.count; entry++) {
         const matrix target = matrix_at(first, &targets, entry);
-        assert(target.col_step == 1 || targets.cols == 1);
+        INVARIANT(target.col_step == 1 || targets.cols == 1);
         for (int64_t i = 0; i < targets.rows; i++) {
             double *row = at(target, i, 0);
 #pragma omp simd

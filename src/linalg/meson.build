@@ -3,8 +3,11 @@ linalg = get_option('linalg').require(get_option('f64'), error_message: 'it comp
 lapack = cc.find_library('lapack', has_headers: 'lapack.h', required: linalg)
 with_linalg = lapack.found()
 
-linalg_sources = files('batch.c', 'cholesky.c', 'eigh.c', 'lu.c', 'operands.c', 'solve.c', 'spectrum.c', 'triangular.c')
-linalg_dependencies = [lapack]
+linalg_sources = files(
+  'batch.c', 'cholesky.c', 'cofactors.c', 'det.c', 'eigh.c', 'lapack_use.c', 'lu.c', 'mixing.c', 'operands.c', 'pairs.c',
+  'qr.c', 'scaling.c', 'solve.c', 'spectral.c', 'svd.c', 'triangular.c',
+)
+linalg_dependencies = [lapack, openmp]
 
 # What a static LAPACK needs after it. The last two are the run time of GNU Fortran. Debian has no libblas.a while
 # BLIS is the system's BLAS.

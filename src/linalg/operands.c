@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+enum { MAX_LAPACK_ELEMENTS = 1 << 28 }; /* dgesdd counts up to five times as much workspace, in 32 bits */
+
 typedef struct {
     char text[GT_MAX_RANK * sizeof "-9223372036854775808, "];
 } shape_text;
@@ -30,16 +32,31 @@ static bool check_usable(gt_context *ctx, const char *op, gt_tensor t) {
     return !gt_error(ctx);
 }
 
-bool gt__check_square(gt_context *ctx, const char *op, gt_tensor a) {
+static bool check_real(gt_context *ctx, const char *op, gt_tensor a) {
     if (!check_usable(ctx, op, a)) return false;
     const gt_dtype dtype = gt_dtype_of(a);
-    const gt_dims shape = gt_shape(a);
-    if (dtype != GT_F32 && dtype != GT_F64) {
-        gt_fail(ctx, GT_ERROR_DTYPE, "%s: takes F32 or F64, not %s; gt_cast converts", op, gt_dtype_name(dtype));
-    } else if (shape.count < 2 || shape.at[shape.count - 2] != shape.at[shape.count - 1]) {
-        gt_fail(ctx, GT_ERROR_SHAPE, "%s: takes square matrices [..., n, n], not shape %s", op, shape_of(a).text);
+    if (dtype == GT_F32 || dtype == GT_F64) return true;
+    gt_fail(ctx, GT_ERROR_DTYPE, "%s: takes F32 or F64, not %s; gt_cast converts", op, gt_dtype_name(dtype));
+    return false;
+}
+
+bool gt__check_matrices(gt_context *ctx, const char *op, gt_tensor a) {
+    if (!check_real(ctx, op, a)) return false;
+    if (gt_shape(a).count < 2) {
+        gt_fail(ctx, GT_ERROR_SHAPE, "%s: takes matrices [..., m, n], not shape %s", op, shape_of(a).text);
+    } else if (gt_numel(a) > 0 && gt_size(a, -2) * gt_size(a, -1) > MAX_LAPACK_ELEMENTS) {
+        gt_fail(ctx, GT_ERROR_SHAPE, "%s: got shape %s, but LAPACK's integers allow matrices of at most %d elements",
+                op, shape_of(a).text, MAX_LAPACK_ELEMENTS);
     }
     return !gt_error(ctx);
+}
+
+bool gt__check_square(gt_context *ctx, const char *op, gt_tensor a) {
+    if (!check_real(ctx, op, a)) return false;
+    const gt_dims shape = gt_shape(a);
+    if (shape.count >= 2 && shape.at[shape.count - 2] == shape.at[shape.count - 1]) return true;
+    gt_fail(ctx, GT_ERROR_SHAPE, "%s: takes square matrices [..., n, n], not shape %s", op, shape_of(a).text);
+    return false;
 }
 
 bool gt__check_system(gt_context *ctx, const char *op, gt_tensor a, gt_tensor b) {

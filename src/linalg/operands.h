@@ -17,6 +17,9 @@ static inline gt_context *context_of_either(gt_tensor a, gt_tensor b) {
     return gt_context_of(a) ? gt_context_of(a) : gt_context_of(b);
 }
 
+/* That no error stands, and that `a` is F32 or F64 of shape [..., m, n], of a size that LAPACK takes. */
+bool gt__check_matrices(gt_context *ctx, const char *op, gt_tensor a);
+
 /* That no error stands, and that `a` is F32 or F64 of shape [..., n, n]. */
 bool gt__check_square(gt_context *ctx, const char *op, gt_tensor a);
 
@@ -42,6 +45,9 @@ gt_tensor gt__arrange_solution(const sides *s, gt_tensor x);
 
 /* (x + x^T) / 2 */
 static inline gt_tensor symmetric_part(gt_tensor x) { return gt_scale(gt_add(x, transposed(x)), 0.5); }
+
+/* (x - x^T) / 2 */
+static inline gt_tensor antisymmetric_part(gt_tensor x) { return gt_scale(gt_sub(x, transposed(x)), 0.5); }
 
 /* A view of a's shape and dtype, in which each matrix is the identity. */
 gt_tensor gt__identities_like(gt_tensor a);

@@ -6,10 +6,14 @@
 #include <gradtape/linalg.h>
 #include <string.h>
 
-enum { SAVED_A, SAVED_PACKED, SAVED_EXCHANGES, SAVED_SOLUTION };
+enum { SAVED_A, SAVED_PACKED, SAVED_EXCHANGES, SAVED_EXPONENTS, SAVED_SOLUTION };
 
 static lu_factors saved_factors(const gt_backward_args *args) {
-    return (lu_factors){.packed = args->saved[SAVED_PACKED], .exchanges = args->saved[SAVED_EXCHANGES]};
+    return (lu_factors){
+        .packed = args->saved[SAVED_PACKED],
+        .exchanges = args->saved[SAVED_EXCHANGES],
+        .exponents = args->saved[SAVED_EXPONENTS],
+    };
 }
 
 static gt_tensor solve(gt_tensor a, lu_factors lu, bool transpose, gt_tensor columns);
@@ -30,8 +34,7 @@ static gt_tensor solve(gt_tensor a, lu_factors lu, bool transpose, gt_tensor col
         .backward = solve_backward,
         .inputs = (gt_tensor[]){a, columns},
         .input_count = 2,
-        .saved = (gt_tensor[]){a, lu.packed, lu.exchanges, gt_requires_grad(a) ? x : GT_NONE},
-        .saved_count = 4,
+        SAVED(a, lu.packed, lu.exchanges, lu.exponents, gt_requires_grad(a) ? x : GT_NONE),
         .state = &transpose,
         .state_size = sizeof transpose,
         .higher_order = true,
@@ -56,22 +59,8 @@ gt_tensor gt_solve(gt_tensor a, gt_tensor b) {
 
 /* For y = a^-1: grad a = -y^T grad y^T. */
 static void inverse_backward(const gt_backward_args *args, gt_tensor *grads) {
-    const gt_tensor flipped = transposed(args->saved[0]);
-    grads[0] = gt_neg(gt_matmul(flipped, gt_matmul(args->grad, flipped)));
-}
-
-static gt_tensor inverse(gt_tensor a, lu_factors lu) {
-    const gt_tensor y = gt__lu_solve(lu, false, gt__identities_like(a));
-    const gt_closure closure = {
-        .name = "gt_inverse",
-        .backward = inverse_backward,
-        .inputs = &a,
-        .input_count = 1,
-        .saved = &y,
-        .saved_count = 1,
-        .higher_order = true,
-    };
-    return gt_record(y, &closure);
+    const gt_tensor y_t = transposed(args->saved[0]);
+    grads[0] = gt_neg(gt_matmul(y_t, gt_matmul(args->grad, y_t)));
 }
 
 gt_tensor gt_inverse(gt_tensor a) {
@@ -80,13 +69,22 @@ gt_tensor gt_inverse(gt_tensor a) {
     const gt_scope scope = gt_scope_begin(ctx);
     const lu_factors lu = gt__lu_factor(a);
     gt__check_pivots(__func__, lu.packed);
-    return gt_scope_return(scope, inverse(a, lu));
+    const gt_tensor y = gt__lu_solve(lu, false, gt__identities_like(a));
+    const gt_closure closure = {
+        .name = __func__,
+        .backward = inverse_backward,
+        INPUTS(a),
+        SAVED(y),
+        .higher_order = true,
+    };
+    return gt_scope_return(scope, gt_record(y, &closure));
 }
 
-/* grad a = grad a^-T. */
+/* grad a = a^-T (grad I), which may be in range where a^-T is not. */
 static void slogdet_backward(const gt_backward_args *args, gt_tensor *grads) {
     const gt_tensor factor = gt_unsqueeze(gt_unsqueeze(args->grad, -1), -1);
-    grads[0] = gt_mul(factor, transposed(inverse(args->saved[SAVED_A], saved_factors(args))));
+    const gt_tensor a = args->saved[SAVED_A];
+    grads[0] = solve(a, saved_factors(args), true, gt_mul(factor, gt__identities_like(a)));
 }
 
 gt_tensor gt_slogdet(gt_tensor a, gt_tensor *sign) {
@@ -94,14 +92,13 @@ gt_tensor gt_slogdet(gt_tensor a, gt_tensor *sign) {
     if (!gt__check_square(ctx, __func__, a)) return both_failed(ctx, sign);
     const gt_scope scope = gt_scope_begin(ctx);
     const lu_factors lu = gt__lu_factor(a);
-    const determinant d = gt__lu_determinant(lu);
+    const log_determinant d = gt__lu_log_determinant(lu);
     const gt_closure closure = {
         .name = __func__,
         .backward = slogdet_backward,
         .inputs = &a,
         .input_count = 1,
-        .saved = (gt_tensor[]){a, lu.packed, lu.exchanges},
-        .saved_count = 3,
+        SAVED(a, lu.packed, lu.exchanges, lu.exponents),
         .higher_order = true,
     };
     const gt_tensor log_abs = gt_record(gt__rounded_to(d.log_abs, gt_dtype_of(a)), &closure);

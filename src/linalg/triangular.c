@@ -1,15 +1,15 @@
 #include "linalg/triangular.h"
 
 #include "linalg/operands.h"
+#include "linalg/scaling.h"
 
-#include <assert.h>
 #include <gradtape/linalg.h>
+
 enum { DIRECT_ROWS = 16 }; /* systems up to this size are not halved */
 
-/* Row by row: x[i] = (x[i] - sum of a[i][j] x[j] over the rows j that are done) / a[i][i].
- * LAPACK would need both operands copied into its own layout, which costs as much as this. */
+/* Row by row: x[i] = (x[i] - sum of a[i][j] x[j] over the rows j that are done) / a[i][i]. */
 static void substitute_rows(matrix a, triangle part, matrix x, int64_t n, int64_t cols) {
-    assert(x.col_step == 1 || cols == 1);
+    INVARIANT(x.col_step == 1 || cols == 1);
     for (int64_t done = 0; done < n; done++) {
         const int64_t i = part.upper ? n - 1 - done : done;
         const int64_t first_done = part.upper ? i + 1 : 0;
@@ -72,8 +72,18 @@ void gt__substitute(gt_tensor a, triangle part, gt_tensor x) {
 
 static void solve_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
     const triangle *part = state;
-    gt__copy_into(outputs[0], inputs[1]);
-    gt__substitute(in_f64(inputs[0]), *part, outputs[0]);
+    const gt_tensor x = outputs[0];
+    gt_tensor a = in_f64(inputs[0]);
+    gt_tensor row_exponents = GT_NONE;
+    if (!part->unit && gt__has_tiny_diagonal(a)) {
+        a = part->upper ? gt_triu(a, 0) : gt_tril(a, 0);
+        row_exponents = gt__column_exponents(transposed(a), GT_NONE, NOT_TINY);
+        gt__scale(a, row_exponents, GT_NONE);
+    }
+    gt__copy_into(x, inputs[1]);
+    const gt_tensor undoing = gt__scale_sides(x, row_exponents);
+    gt__substitute(a, *part, x);
+    gt__scale(x, GT_NONE, undoing);
 }
 
 /* For x = a^-1 b: grad b = a^-T grad, and grad a = -(grad b) x^T where a was read. */

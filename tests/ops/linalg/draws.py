@@ -103,3 +103,49 @@ def eigh(c):
 
         c.apply("eigh", lambda a: torch.linalg.eigh(a)[0], [a], handle=values)
         c.apply("eigh", with_our_signs, [a], handle=vectors)
+
+
+@op(1)
+def det(c):
+    if a := matrices(c, lambda noise, identity: c.rng.permutation(noise + identity, axis=-2)):
+        c.apply("det", torch.linalg.det, [a])
+
+
+def cropped(c, a):
+    """The square `a`, or some of its rows or columns."""
+    if a.shape[-1] == 0 or c.chance(0.4):
+        return a
+    axis, length = c.r.choice([-1, -2]), c.r.randint(1, a.shape[-1])
+    return c.apply("narrow", lambda a: a.narrow(axis, 0, length), [a], axis, 0, length)
+
+
+@op(1)
+def qr(c):
+    if a := matrices(c, dominant):
+        a = cropped(c, a)
+        q = Tensor()
+        r = c.gt.qr(a.handle, C.byref(q))
+        c.apply("qr", lambda a: torch.linalg.qr(a)[0], [a], handle=q)
+        c.apply("qr", lambda a: torch.linalg.qr(a)[1], [a], handle=r)
+
+
+@op(1)
+def svd(c):
+    # A ramp on the diagonal keeps the singular values apart, and away from 0.
+    if not (a := matrices(c, lambda noise, identity: noise + identity * (2 + c.rng.permutation(len(identity))))):
+        return
+    a = cropped(c, a)
+    if c.chance(0.3):
+        c.apply("svd", torch.linalg.svdvals, [a], None, None)
+        return
+    u, vh = Tensor(), Tensor()
+    values = c.gt.svd(a.handle, C.byref(u), C.byref(vh))
+    ours = torch.from_numpy(c.gt.numpy(u))
+
+    def with_our_signs(a):
+        their_u, s, their_vh = torch.linalg.svd(a, full_matrices=False)
+        signs = (their_u.detach() * ours).sum(-2, keepdim=True).sign().to(a.dtype)
+        return their_u * signs, s, their_vh * signs.mT
+
+    for place, handle in enumerate([u, values, vh]):
+        c.apply("svd", lambda a, place=place: with_our_signs(a)[place], [a], handle=handle)

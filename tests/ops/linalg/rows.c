@@ -56,3 +56,34 @@ OP(slogdet, "lambda a: torch.mul(*torch.linalg.slogdet(a))", INPUTS({REAL(SQUARE
     const gt_tensor log_abs = temporary(gt_slogdet(x[0], &sign));
     return gt_mul(temporary(sign), log_abs);
 }
+
+/* Many small matrices, as the determinant of a large one is out of range. */
+OP(det, "torch.linalg.det", INPUTS({REAL(SIZED(2, 64, 4096), SIZED(3, 4, 8), SIZED(3, 4, 8))})) { return gt_det(x[0]); }
+
+#define TALL SIZED(2, 1, 2), 2 * ORDER, ORDER
+
+OP(svd_values, "torch.linalg.svdvals", INPUTS({REAL(WIDE)})) { return gt_svd(x[0], NULL, NULL); }
+
+/* The vectors are squared, as their signs are arbitrary. */
+static gt_tensor with_squares(gt_tensor a) {
+    gt_tensor u, vh;
+    const gt_tensor s = temporary(gt_unsqueeze(temporary(gt_svd(a, &u, &vh)), -2));
+    const gt_tensor columns = temporary(gt_mul(temporary(u), u));
+    const gt_tensor rows = temporary(gt_mul(temporary(vh), vh));
+    return gt_matmul(temporary(gt_mul(columns, s)), rows);
+}
+
+#define WITH_SQUARES "lambda a: (lambda u, s, vh: u**2 * s[..., None, :] @ vh**2)(*torch.linalg.svd(a, False))"
+
+OP(svd_tall, WITH_SQUARES, INPUTS({REAL(TALL)})) { return with_squares(x[0]); }
+OP(svd_square, WITH_SQUARES, INPUTS({REAL(SQUARES)})) { return with_squares(x[0]); }
+OP(svd_wide, WITH_SQUARES, INPUTS({REAL(WIDE)})) { return with_squares(x[0]); }
+
+static gt_tensor q_beside_r(gt_tensor a, int axis) {
+    gt_tensor q;
+    const gt_tensor r = temporary(gt_qr(a, &q));
+    return gt_cat((gt_tensor[]){temporary(q), r}, 2, axis);
+}
+
+OP(qr_tall, "lambda a: torch.cat(torch.linalg.qr(a), -2)", INPUTS({REAL(TALL)})) { return q_beside_r(x[0], -2); }
+OP(qr_wide, "lambda a: torch.cat(torch.linalg.qr(a), -1)", INPUTS({REAL(WIDE)})) { return q_beside_r(x[0], -1); }
