@@ -12,6 +12,6 @@ executable('spiral', 'spiral.c',
   link_depends: page,
   link_args: [
     '-O2', '--no-entry', '-sENVIRONMENT=web', '-sFILESYSTEM=0', '-sSINGLE_FILE=0', '-sMODULARIZE', '-sEXPORT_NAME=loadSpiral',
-    '-sEXPORTED_FUNCTIONS=' + ','.join(exports), '-sEXPORTED_RUNTIME_METHODS=UTF8ToString',
+    '-sEXPORTED_FUNCTIONS=' + ','.join(exports), '-sEXPORTED_RUNTIME_METHODS=UTF8ToString,HEAPF32',
   ],
 )

@@ -106,9 +106,8 @@ function togglePause() {
   run();
 }
 
-async function start() {
-  element("message").textContent = "Loading…";
-  wasm = await loadSpiral();
+function start(module) {
+  wasm = module;
   element("message").textContent = "";
   element("demo").hidden = false;
   element("map").width = CELLS;
@@ -120,9 +119,18 @@ async function start() {
   drawPoints();
 }
 
-start().catch((error) =>
+async function load() {
+  element("message").textContent = "Loading…";
+  return loadSpiral();
+}
+
+function failToLoad(error) {
   fail(
     "The WebAssembly module could not be loaded. This page needs a browser with WebAssembly SIMD, and must come " +
       `from a server such as ./dev web, not from a file. The browser says: ${error.message ?? error}`,
-  ),
-);
+  );
+}
+
+load()
+  .then(start, failToLoad)
+  .catch((error) => fail(`Training could not start. ${error.message}`));

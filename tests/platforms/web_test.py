@@ -141,6 +141,12 @@ class Page(unittest.TestCase):
         self.addCleanup(self.browser.execute_cdp_cmd, "Page.removeScriptToEvaluateOnNewDocument", script)
         self.assertIn("could not be loaded", self.load())
 
+    def test_blames_no_browser_for_a_later_failure(self):
+        source = {"source": "delete window.ImageData"}
+        script = self.browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", source)
+        self.addCleanup(self.browser.execute_cdp_cmd, "Page.removeScriptToEvaluateOnNewDocument", script)
+        self.assertRegex(self.load(), "^Training could not start.*ImageData")
+
     def test_says_when_gradtape_fails(self):
         self.assertEqual(self.load(), "")
         self.browser.execute_script("wasm._spiral_map(-1, 1)")
