@@ -126,6 +126,21 @@ TEST(a_kept_tensor_that_outlives_its_context_has_failed) {
     ck_assert_double_eq(gt_item(model.weight), 2);
 }
 
+TEST(each_of_many_contexts_ends_only_its_own_kept_tensors) {
+    std::vector<gt::kept> weights;
+    std::vector<gt::context> contexts(3 * gt::detail::record_chains);
+    weights.reserve(contexts.size());
+    for (const gt::context &own : contexts) {
+        weights.emplace_back(number(own, 1));
+    }
+    for (size_t i = 0; i < contexts.size(); i += 2) {
+        contexts[i] = gt::context();
+    }
+    for (size_t i = 0; i < contexts.size(); i++) {
+        ck_assert(gt_is_failed(weights[i]) == (i % 2 == 0));
+    }
+}
+
 TEST(a_kept_tensor_stays_when_its_next_value_fails) {
     gt::kept state = values({1, 2});
     const gt_tensor unfit = values({1, 2, 3});

@@ -5,8 +5,9 @@
 #include <gradtape/gradtape.h>
 
 #include <atomic>
-#include <map>
-#include <memory>
+#include <cstddef>
+#include <cstdint>
+#include <new>
 #include <type_traits>
 #include <utility>
 
@@ -14,77 +15,87 @@ namespace gt {
 
 namespace detail {
 
-// Tells whether a context has ended, if a gt::context owned it.
-struct lifetime {
-    std::weak_ptr<gt_context> owner;
-    bool has_owner = false;
-
-    bool has_ended() const noexcept { return has_owner && owner.expired(); }
+// Tells a kept tensor whether its gt::context has ended. Records are reused and never freed, so they need no lock.
+struct context_record {
+    std::atomic<gt_context *> ctx{nullptr};      // NULL while it is free
+    std::atomic<std::size_t> generation{0};      // rises when its context ends
+    std::atomic<context_record *> next{nullptr}; // for contexts with the same hash
 };
 
-// Leads from a tensor's context to the gt::context that owns it.
-class context_list {
-  public:
-    void add(const std::shared_ptr<gt_context> &ctx) {
-        const guard locked(busy_);
-        owned_[ctx.get()] = ctx;
-    }
-
-    void remove(gt_context *ctx) noexcept {
-        const guard locked(busy_);
-        owned_.erase(ctx);
-    }
-
-    lifetime lifetime_of(gt_context *ctx) noexcept {
-        const guard locked(busy_);
-        const auto found = owned_.find(ctx);
-        return found == owned_.end() ? lifetime{} : lifetime{found->second, true};
-    }
-
-  private:
-    // Bare metal has no std::mutex.
-    struct guard {
-        explicit guard(std::atomic_flag &flag) noexcept : held(flag) {
-            while (held.test_and_set(std::memory_order_acquire)) {
-            }
-        }
-        ~guard() { held.clear(std::memory_order_release); }
-
-        std::atomic_flag &held;
-    };
-
-    std::atomic_flag busy_ = ATOMIC_FLAG_INIT;
-    std::map<gt_context *, std::weak_ptr<gt_context>> owned_;
-};
+constexpr std::size_t record_chains = 61; // a prime, as addresses are aligned
 
 // Each shared library has its own, as a variable that they shared would keep dlclose from unloading them.
 #if defined(__GNUC__) && !defined(_WIN32)
 __attribute__((visibility("hidden")))
 #endif
-inline context_list contexts;
+inline context_record context_records[record_chains];
+
+inline context_record *first_record_for(const gt_context *ctx) noexcept {
+    return &context_records[reinterpret_cast<std::uintptr_t>(ctx) % record_chains];
+}
+
+// NULL without memory.
+inline context_record *claim_record(gt_context *ctx) noexcept {
+    context_record *first = first_record_for(ctx);
+    for (context_record *record = first; record; record = record->next) {
+        gt_context *none = nullptr;
+        if (record->ctx.compare_exchange_strong(none, ctx)) return record;
+    }
+    context_record *added = new (std::nothrow) context_record;
+    if (!added) return nullptr;
+    added->ctx = ctx;
+    context_record *second = first->next;
+    do {
+        added->next = second;
+    } while (!first->next.compare_exchange_weak(second, added));
+    return added;
+}
+
+// Watches a context for its end. It cannot see that of one which no gt::context owns.
+class context_watch {
+  public:
+    context_watch() = default;
+
+    explicit context_watch(const gt_context *ctx) noexcept : record_(ctx ? first_record_for(ctx) : nullptr) {
+        while (record_ && record_->ctx != ctx) {
+            record_ = record_->next;
+        }
+        if (record_) generation_ = record_->generation;
+    }
+
+    bool has_ended() const noexcept { return record_ && record_->generation != generation_; }
+
+  private:
+    const context_record *record_ = nullptr;
+    std::size_t generation_ = 0;
+};
 
 } // namespace detail
 
 // Owns a gt_context, and converts to it. If none could be made it holds NULL, with which every call fails.
 class context {
   public:
-    [[nodiscard]] explicit context(const gt_options &options = {})
-        : ctx_(gt_context_new(&options), [list = &detail::contexts](gt_context *ctx) {
-              list->remove(ctx);
-              gt_context_free(ctx);
-          }) {
-        if (ctx_) detail::contexts.add(ctx_);
+    [[nodiscard]] explicit context(const gt_options &options = {}) {
+        gt_context *ctx = gt_context_new(&options);
+        if (ctx) record_ = detail::claim_record(ctx);
+        if (!record_) gt_context_free(ctx);
     }
 
-    context(context &&other) noexcept = default;
+    context(context &&other) noexcept : record_(std::exchange(other.record_, nullptr)) {}
 
     // The old context ends with `other`, so that the members that are assigned after this one can still use it.
     context &operator=(context &&other) noexcept {
-        ctx_.swap(other.ctx_);
+        std::swap(record_, other.record_);
         return *this;
     }
 
-    gt_context *get() const &noexcept { return ctx_.get(); }
+    ~context() {
+        if (!record_) return;
+        record_->generation++;
+        gt_context_free(record_->ctx.exchange(nullptr));
+    }
+
+    gt_context *get() const &noexcept { return record_ ? record_->ctx.load() : nullptr; }
     operator gt_context *() const &noexcept { return get(); }
 
     // A temporary's pointer would dangle.
@@ -94,7 +105,7 @@ class context {
     friend void gt_context_free(const context &) = delete; // the destructor would free it again
 
   private:
-    std::shared_ptr<gt_context> ctx_; // the only owner; kept tensors watch it
+    detail::context_record *record_ = nullptr;
 };
 
 // Owns a handle that is in no scope, for members and for state that outlasts a step. It converts to that handle, which
@@ -103,8 +114,8 @@ class context {
 class kept {
   public:
     kept() = default;
-    kept(gt_tensor t) noexcept : handle_(gt_keep(t)), lifetime_(detail::contexts.lifetime_of(gt_context_of(t))) {}
-    kept(const kept &other) noexcept : handle_(gt_keep(other)), lifetime_(other.lifetime_) {}
+    kept(gt_tensor t) noexcept : handle_(gt_keep(t)), watch_(gt_context_of(t)) {}
+    kept(const kept &other) noexcept : handle_(gt_keep(other)), watch_(other.watch_) {}
     kept(kept &&other) noexcept { swap(other); }
     ~kept() { gt_release(*this); }
 
@@ -125,17 +136,17 @@ class kept {
     }
 
     operator gt_tensor() const noexcept {
-        return lifetime_.has_ended() ? gt_detach(GT_NONE) : handle_; // the first fails, in no context
+        return watch_.has_ended() ? gt_detach(GT_NONE) : handle_; // the first fails, in no context
     }
 
   private:
     void swap(kept &other) noexcept {
         std::swap(handle_, other.handle_);
-        std::swap(lifetime_, other.lifetime_);
+        std::swap(watch_, other.watch_);
     }
 
     gt_tensor handle_{};
-    detail::lifetime lifetime_;
+    detail::context_watch watch_;
 };
 
 namespace detail {
