@@ -1,17 +1,29 @@
 """Checks what no compiler does: audit.py BUILD MESSAGES, the latter being the errors that the tests met."""
 
+import json
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import TypeVar
 
 LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "train", "replay"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
 TENSOR_TYPE = re.compile(r"tensor|tensor_pointer|gt_tensor|view|\w+_problem")
 PAGE_BYTES = 4096
 SOURCES = {path: path.read_text() for path in Path("src").rglob("*.[ch]")}
+
+
+Item = TypeVar("Item")
+
+
+def some(found: list[Item], what: str) -> list[Item]:
+    """A check whose search no longer finds anything would pass for good."""
+    if not found:
+        sys.exit(f"The audit found no {what}")
+    return found
 
 
 def functions(header: Path) -> list[str]:
@@ -76,7 +88,7 @@ def core_order(build: str) -> Iterator[str]:
     (objects,) = Path(build, "src").glob("libgradtape.so*.p")
     defined = {path: symbols(path, "--defined-only") for path in objects.glob("*.o")}
     earlier = {path for path in defined if path.name.startswith(("base_", "kernels_"))}
-    for name in re.findall(r"'(\w+\.c)'", Path("src/core/meson.build").read_text()):
+    for name in some(re.findall(r"'(\w+\.c)'", Path("src/core/meson.build").read_text()), "files of core/"):
         path = objects / f"core_{name}.o"
         earlier.add(path)
         used = symbols(path, "--undefined-only")
@@ -89,22 +101,30 @@ def frames(build: str) -> Iterator[str]:
     code = subprocess.check_output(
         ["objdump", "-d", "--no-show-raw-insn", Path(build, "src/libgradtape.so")], text=True
     )
-    for name, body in re.findall(r"^\w+ <(.+)>:\n((?:.+\n)+)", code, re.M):
+    for name, body in some(re.findall(r"^\w+ <(.+)>:\n((?:.+\n)+)", code, re.M), "functions in the library"):
         size = max((int(step, 16) for step in re.findall(r"sub +\$0x(\w{1,7}),%rsp", body)), default=0)
         if size >= PAGE_BYTES:
             yield f"{name} takes {size} bytes of stack"
 
 
+def fixtures(build: str) -> Iterator[str]:
+    """Without its fixture a row's comparison with PyTorch is only skipped, which will not do for a row that is kept."""
+    for row in some(json.loads(subprocess.check_output([Path(build, "tests/op_dump")])), "rows"):
+        path = Path("tests/ops", row["family"], "fixture.txt")
+        if not path.exists() or not re.search(rf"^{row['name']} ", path.read_text(), re.M):
+            yield f"the row {row['name']} has no fixture; ./dev fixtures {row['family']} makes it"
+
+
 def op_rows() -> Iterator[str]:
-    """The fuzzer runs every row, and the differential tester the elementwise ones; the others need a draw there."""
+    """Each op has a row, and a draw of the differential tester's, which draws two kinds of row by itself."""
     table = "".join(path.read_text() for path in Path("tests/ops").glob("*/rows.c"))
-    elementwise = re.findall(r"^ELEMENTWISE\(\w+,\s+(gt_\w+)", table, re.M)
+    drawn = re.findall(r"^(?:ELEMENTWISE|ALONG_AXIS)\(\w+,\s+(gt_\w+)", table, re.M)
     draws = "".join(path.read_text() for path in Path("tests/ops").glob("*/draws.py"))
     for header in OP_HEADERS:
-        for name in functions(Path(f"include/gradtape/{header}.h")):
-            if f"{name}(" not in table:
+        for name in some(functions(Path(f"include/gradtape/{header}.h")), f"ops in {header}.h"):
+            if name not in drawn and not re.search(rf"\b{name}\(", table):
                 yield f"{name} has no row in the op table"
-            if name not in elementwise and f'"{name.removeprefix("gt_")}"' not in draws:
+            if name not in drawn and f'"{name.removeprefix("gt_")}"' not in draws:
                 yield f"{name} is not drawn in any draws.py"
 
 
@@ -131,6 +151,7 @@ problems = [
     *core_order(build_folder),
     *frames(build_folder),
     *op_rows(),
+    *fixtures(build_folder),
     *messages(log_text),
 ]
 sys.exit("\n".join(problems) or None)

@@ -76,6 +76,7 @@ suites = {
   'kernels': 'ops/kernels_test.c',
   'loops': loop_sources,
   'ops': 'ops/ops_test.c',
+  'sizes': 'ops/sizes_test.c',
   'accuracy': 'ops/accuracy_test.c',
   'formulas': 'ops/formulas_test.c',
   'norm_sweep': 'ops/norms/sweep.c',
@@ -93,17 +94,20 @@ if with_io
 endif
 
 # They are slow under an emulator, and most of their tests have little to do with the processor.
-long_suites = ['buffer', 'gradcheck', 'gradcheck_kernel', 'memory', 'ops', 'products', 'replay', 'replay_ops']
+long_suites = ['buffer', 'gradcheck', 'gradcheck_kernel', 'memory', 'ops', 'products', 'replay', 'replay_ops', 'sizes']
+# They run every row of the op table.
+table_suites = ['ops', 'sizes', 'formulas', 'replay_ops']
 
 foreach suite, sources : suites
   program = executable(suite + '_test', sources,
     c_args: test_args,
     link_with: suite == 'gradcheck_kernel' ? [support, zoo] : support,
-    dependencies: [test_dependencies, suite in ['ops', 'formulas', 'replay_ops'] ? op_table : op_dependencies, suite == 'threads' ? host_openmp : []],
+    dependencies: [test_dependencies, suite in table_suites ? op_table : op_dependencies, suite == 'threads' ? host_openmp : []],
   )
-  # A search for leaks at the exit of each of this suite's tests would take most of its time; one at the end does as well.
-  one_process = suite == 'ops' and get_option('b_sanitize').contains('address')
-  test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [], suite: suite in long_suites ? ['long'] : [])
+  # A search for leaks at the exit of each of these suites' tests would take most of its time; one at the end does as well.
+  one_process = suite in ['ops', 'sizes'] and get_option('b_sanitize').contains('address')
+  groups = (suite in long_suites ? ['long'] : []) + (suite in table_suites ? ['table'] : [])
+  test(suite, program, timeout: 900, env: one_process ? ['CK_FORK=no'] : [], suite: groups)
 endforeach
 
 if with_blis and not is_macos # whose linker has no --wrap

@@ -1,5 +1,5 @@
-/* The kernels against each other, at sizes that reach their tails, tiles, blocks and threads. kernels/ compares them
- * with plain loops. */
+/* The kernels against each other, at sizes that reach their tails, tiles, blocks and threads. Each family's
+ * loops.c compares them with plain loops. */
 #include "support.h"
 
 #include <string.h>
@@ -61,13 +61,12 @@ static gt_tensor all_kernels(gt_dtype dtype, int64_t rows, int64_t length) {
                   gt_scale(with_gradients(gt_rms_norm(x, GT_DIMS(length), w, 0.1), &w, 1), 0.1));
 }
 
+/* Against the narrowest instruction set, on one thread. */
 static void expect_as_baseline(const char *isa, int threads, gt_dtype dtype, int64_t rows, int64_t length) {
     name_case("every kernel in a row, on %d rows of %d, against the baseline", (int)rows, (int)length);
-    int narrowest = 0;
-    while (!restart_on(narrowest, 1)) {
-        narrowest++;
-    }
+    restart((gt_options){.threads = 1}, instruction_sets[0]);
     const gt_tensor plain = all_kernels(dtype, rows, length);
+    ck_assert(isfinite(gt_item(total(plain)))); /* NaN would agree with NaN */
     const gt_tensor kept = gt_from_data(gt_context_new(NULL), dtype, gt_shape(plain), gt_data(plain, dtype));
     restart((gt_options){.threads = threads}, isa);
     expect_close(all_kernels(dtype, rows, length), gt_from_data(ctx, dtype, gt_shape(kept), gt_data(kept, dtype)),
@@ -77,6 +76,10 @@ static void expect_as_baseline(const char *isa, int threads, gt_dtype dtype, int
 
 TEST_EACH(variants_agree_at_every_tail_length, 4) {
     if (!restart_on(1 + _i / 2, 1)) return;
+    if (!can_run(0)) {
+        skip_test("this build has only one instruction set");
+        return;
+    }
     for (int64_t length = 1; length <= 50; length++) {
         expect_as_baseline(instruction_sets[1 + _i / 2], 1, (gt_dtype)(_i % 2), 6, length);
     }

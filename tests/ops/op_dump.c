@@ -44,6 +44,7 @@ static void print_row(int index) {
     print_string("family", op_family(&row));
     print_string("torch", row.torch);
     print_string("call", row.call ? row.call : "");
+    print_string("along_axis", row.along_axis ? row.along_axis : "");
     printf("\"parameters\": ["); /* as strings, since JSON has no infinity */
     for (int i = 0; i < row.parameter_count; i++) {
         printf("%s\"%.17g\"", i ? ", " : "", row.parameters[i]);

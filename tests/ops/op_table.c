@@ -36,10 +36,10 @@ const char *op_family(const op_row *row) {
     return family;
 }
 
-static int64_t element_count(gt_dims shape) {
+int64_t op_element_count(const op_input *input) {
     int64_t count = 1;
-    for (int axis = 0; axis < shape.count; axis++) {
-        count *= shape.at[axis];
+    for (int axis = 0; axis < input->shape.count; axis++) {
+        count *= input->shape.at[axis];
     }
     return count;
 }
@@ -60,7 +60,7 @@ static gt_tensor draw_reals(gt_context *context, const op_input *input, int64_t 
 }
 
 static gt_tensor draw_flat(gt_context *context, const op_input *input, gt_dtype real) {
-    const int64_t count = element_count(input->shape);
+    const int64_t count = op_element_count(input);
     switch (input->kind) {
     case INPUT_INDEX: return gt_uniform(context, GT_I64, GT_DIMS(count), 0, (double)input->end);
     case INPUT_MASK: return gt_uniform(context, GT_U8, GT_DIMS(count), 0, 2);
@@ -97,21 +97,25 @@ static gt_tensor next_tensor(gt_context *context, FILE *file, gt_dtype real) {
 }
 
 /* The family's file, just after the row's heading; NULL if it has none. */
-static FILE *open_fixture(const char *folder, const op_row *row) {
+static FILE *open_fixture(gt_context *context, const char *folder, const op_row *row) {
     static char line[8192];
     (void)snprintf(line, sizeof line, "%s/%s/fixture.txt", folder, op_family(row));
     FILE *file = fopen(line, "r");
     if (!file) return NULL;
     const size_t length = strlen(row->name);
     while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, row->name, length) == 0 && line[length] == ' ') return file;
+        if (strncmp(line, row->name, length) != 0 || line[length] != ' ') continue;
+        line[strcspn(line, "\r\n")] = '\0';
+        const char *made_by = line + length + 1;
+        if (strcmp(made_by, row->torch) != 0) gt_fail(context, GT_ERROR_FORMAT, "the fixture is of %s", made_by);
+        return file;
     }
     (void)fclose(file);
     return NULL;
 }
 
 bool op_read_fixture(gt_context *context, const char *folder, const op_row *row, gt_dtype real, op_fixture *fixture) {
-    FILE *file = open_fixture(folder, row);
+    FILE *file = open_fixture(context, folder, row);
     if (!file) return false;
     *fixture = (op_fixture){0};
     for (int i = 0; i < op_input_count(row); i++) {

@@ -9,7 +9,7 @@
 
 enum { MAX_INPUTS = 8, MAX_PARAMETERS = 4 };
 
-/* Tests take a few elements. Benchmarks take about 1,000 (small) and 300,000 (medium). */
+/* A few elements, about 1,000 and about 300,000. Benchmarks take the last two; sizes_test.c stretches the first two. */
 typedef enum { SIZE_TEST, SIZE_SMALL, SIZE_MEDIUM, SIZE_COUNT } op_size;
 
 typedef enum {
@@ -39,6 +39,7 @@ typedef struct {
     /* Elementwise rows only: one element of the result, and the text of the C call. */
     double (*formula)(const double *x, const double *p);
     const char *call;
+    const char *along_axis; /* the name of the function of a row that ALONG_AXIS made */
 } op_row;
 
 /* ---- Writing rows */
@@ -88,6 +89,16 @@ typedef op_row op_row_maker(op_size size);
         return c_call;                                                                                                 \
     }
 
+/* ALONG_AXIS(name, function, "PyTorch's form", INPUTS(...)), where both take (x, axis). It makes the row `name` for
+ * axis 1, and `name_last`, as kernels treat the last axis apart. The differential tester draws any shape and axis. */
+#define ALONG_AXIS(id, function, torch_form, ...)                                                                      \
+    ALONG_ONE_AXIS(id, 1, function, torch_form, __VA_ARGS__)                                                           \
+    ALONG_ONE_AXIS(id##_last, -1, function, torch_form, __VA_ARGS__)
+#define ALONG_ONE_AXIS(id, axis, function, torch_form, ...)                                                            \
+    OP(id, "lambda x, axis=" #axis ": (" torch_form ")(x, axis)", __VA_ARGS__, .along_axis = #function) {              \
+        return function(x[0], axis);                                                                                   \
+    }
+
 /* Returns t. A row that makes handles besides its result passes each through this, so that the tests can tell them
  * from handles that an op has leaked. */
 gt_tensor temporary(gt_tensor t);
@@ -97,6 +108,7 @@ gt_tensor temporary(gt_tensor t);
 int op_count(void);
 op_row op_at(int index, op_size size);
 int op_input_count(const op_row *row);
+int64_t op_element_count(const op_input *input);
 
 /* The name of the row's folder. Valid until the next call. */
 const char *op_family(const op_row *row);

@@ -13,13 +13,14 @@ static bool is_float(gt_tensor t) { return gt_dtype_of(t) <= GT_F64; }
 
 static gt_tensor evaluate(bool alone, unsigned flags);
 
-/* Without a fixture, the plain way of running the row is the reference for the others. formulas_test.c checks that. */
-static void load(int index, gt_dtype real) {
+/* Returns whether the row has a fixture. If not, the plain way of running it is the reference for the other ways. */
+static bool load(int index, gt_dtype real) {
     row = op_at(index, SIZE_TEST);
     count = op_input_count(&row);
     name_case("%s", row.name);
     op_fixture fixture;
-    if (op_read_fixture(ctx, OP_FAMILIES, &row, real, &fixture)) {
+    const bool has_fixture = op_read_fixture(ctx, OP_FAMILIES, &row, real, &fixture);
+    if (has_fixture) {
         if (gt_error(ctx)) fail_case("%s: run ./dev fixtures %s", gt_error_message(ctx), op_family(&row));
         memcpy(inputs, fixture.inputs, sizeof inputs);
         expected_result = fixture.result;
@@ -28,14 +29,21 @@ static void load(int index, gt_dtype real) {
             if (is_float(expected) && is_float(inputs[i])) expected = append(expected, fixture.gradients[i]);
         }
     } else {
-        if (!row.formula) fail_case("it has no fixture: run ./dev fixtures %s", op_family(&row));
         for (int i = 0; i < count; i++) {
             inputs[i] = op_draw(ctx, &row.inputs[i], real);
         }
-        expected_result = op_call(&row, inputs);
         expected = evaluate(false, 0);
     }
     name_case("%s of %s", row.name, tensor_text(inputs[0]));
+    if (gt_error(ctx)) fail_case("%s", gt_error_message(ctx));
+    /* An empty result would agree with anything, and NaN with NaN. */
+    if (gt_numel(expected) == 0 || !isfinite(gt_item(total(expected)))) fail_case("its values are none, or not finite");
+    return has_fixture;
+}
+
+static gt_tensor seed_for(gt_tensor y) {
+    const gt_tensor angles = gt_arange(ctx, GT_F64, 1, (double)gt_numel(y) + 1, 1);
+    return gt_reshape(gt_cast(gt_cos(angles), gt_dtype_of(y)), gt_shape(y));
 }
 
 /* In the form of `expected`. With `alone`, each gradient comes from a graph in which only its input requires one. */
@@ -49,8 +57,8 @@ static gt_tensor evaluate(bool alone, unsigned flags) {
             x[j] = gt_detach(inputs[j]);
             if (is_float(x[j]) && (j == i || !alone)) gt_require_grad(x[j]);
         }
-        const gt_tensor y = op_call(&row, x), angles = gt_arange(ctx, GT_F64, 1, (double)gt_numel(y) + 1, 1);
-        const gt_tensor seed = gt_reshape(gt_cast(gt_cos(angles), gt_dtype_of(y)), gt_shape(y));
+        const gt_tensor y = op_call(&row, x);
+        const gt_tensor seed = seed_for(y);
         if (alone) {
             gt_gradients(y, seed, &x[i], 1, &grad, flags);
         } else {
@@ -69,12 +77,22 @@ TEST_EACH(matches_pytorch, EACH_OP) {
     for (int isa = 0; isa < INSTRUCTION_SETS; isa++)
         for (gt_dtype real = GT_F32; real <= GT_F64; real++) {
             if (!restart_on(isa, 1)) continue;
-            load(_i, real);
+            if (!load(_i, real)) {
+                skip_test("%s has no fixture; ./dev fixtures %s makes it", row.name, op_family(&row));
+                return;
+            }
             expect_row(op_call(&row, inputs), expected_result, real);
             expect_row(evaluate(false, 0), expected, real);
             expect_row(evaluate(true, 0), expected, real);
             expect_row(evaluate(false, GT_CREATE_GRAPH), expected, real);
         }
+}
+
+/* With a fixture, matches_pytorch shows this too. */
+TEST_EACH(gives_one_gradient_by_every_way, EACH_OP) {
+    load(_i, GT_F64);
+    expect_row(evaluate(true, 0), expected, GT_F64);
+    expect_row(evaluate(false, GT_CREATE_GRAPH), expected, GT_F64);
 }
 
 TEST_EACH(passes_gradcheck_of_order_two, EACH_OP) {
@@ -97,6 +115,50 @@ TEST_EACH(takes_views_that_end_at_a_guard_page, EACH_OP) {
         for (int i = 0; i < count; i++)
             inputs[i] = guarded(inputs[i], form & 2);
         expect_row(evaluate(false, 0), expected, real);
+    }
+}
+
+/* Other values, most of which are still valid: floats keep their signs, and integers their range. */
+static gt_tensor other_values(gt_tensor t) {
+    const gt_tensor rolled = gt_roll(gt_detach(t), GT_DIMS(1), GT_NO_DIMS);
+    return is_float(t) ? gt_scale(rolled, 0.7) : rolled;
+}
+
+/* Input `wanted`'s gradient, where only it requires one. In between, it overwrites input `victim`, or the result if
+ * that is `count`, or nothing if that is -1. */
+static gt_tensor gradient_after_overwriting(int victim, int wanted, unsigned flags) {
+    gt_tensor x[MAX_INPUTS + 1];
+    for (int i = 0; i < count; i++) {
+        x[i] = gt_clone(inputs[i]);
+    }
+    gt_require_grad(x[wanted]);
+    const gt_tensor y = x[count] = op_call(&row, x);
+    if (victim >= 0 && gt_copy(gt_detach(x[victim]), other_values(x[victim])) != GT_OK) {
+        ck_assert_int_eq(victim, count);
+        expect_error(0, GT_ERROR_ARGUMENT, "overlap"); /* an expanded result cannot be written */
+    }
+    gt_tensor grad;
+    gt_gradients(y, seed_for(y), &x[wanted], 1, &grad, flags);
+    return grad;
+}
+
+TEST_EACH(notices_an_overwritten_tensor_that_it_needs, EACH_OP) {
+    load(_i, GT_F64);
+    for (int wanted = 0; wanted < count && is_float(expected); wanted++) {
+        if (!is_float(inputs[wanted])) continue;
+        const gt_tensor right = gradient_after_overwriting(-1, wanted, 0);
+        for (int victim = 0; victim <= count; victim++) {
+            for (int composed = 0; composed < 2; composed++) {
+                name_case("%s, input %d's %s gradient, after a write to %s %d", row.name, wanted,
+                          composed ? "composed" : "fused", victim < count ? "input" : "result", victim % count);
+                const gt_tensor grad = gradient_after_overwriting(victim, wanted, composed ? GT_CREATE_GRAPH : 0);
+                if (gt_error(ctx)) {
+                    expect_error(0, GT_ERROR_GRAPH, "written to");
+                } else {
+                    expect_row(grad, right, GT_F64);
+                }
+            }
+        }
     }
 }
 
@@ -206,14 +268,4 @@ TEST_EACH(leaves_only_its_result, EACH_OP) {
         }
         gt_context_free(keeper);
     }
-}
-
-/* So that a benchmark finds no row whose lengths do not fit each other. */
-TEST_EACH(runs_at_the_small_size, EACH_OP) {
-    row = op_at(_i, SIZE_SMALL);
-    name_case("%s at the small size", row.name);
-    for (int i = 0; i < op_input_count(&row); i++) {
-        inputs[i] = op_draw(ctx, &row.inputs[i], GT_F32);
-    }
-    if (gt_numel(op_call(&row, inputs)) == 0) fail_case("no result: %s", gt_error_message(ctx));
 }

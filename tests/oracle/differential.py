@@ -88,8 +88,8 @@ class RandomRounding(TorchDispatchMode):
 
 
 class Case:
-    def __init__(self, gt, elementwise_rows, seed, number, verbose):
-        self.gt, self.elementwise_rows, self.verbose = gt, elementwise_rows, verbose
+    def __init__(self, gt, rows, seed, number, verbose):
+        self.gt, self.rows, self.verbose = gt, rows, verbose
         self.r, self.rng = random.Random(f"{seed} {number}"), np.random.default_rng([seed, number])
         self.dtype = self.r.choice([F32, F64])
         self.style = self.r.choice(["normal", "normal", "positive", "ties", "ties", "special"])
@@ -382,7 +382,7 @@ def main():
     np.seterr(all="ignore")
 
     load_draws()
-    rows = [row for row in read_table(Path(args.library).absolute().parents[1]) if row.call]
+    rows = read_table(Path(args.library).absolute().parents[1])
     linalg = Path(args.library).with_name("libgradtape-linalg.so")  # which brings the core with it
     library = linalg if linalg.exists() else args.library
     gt, notes, elements, ops, failures = Library(library), Counter(), Counter(), Counter(), 0

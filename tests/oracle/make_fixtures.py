@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Writes ops/FAMILY/fixture.txt: for each row of the op table, its inputs, PyTorch's result, and the gradients of its
-F64 inputs for the seed cos(1), cos(2), ... A tensor is its gt_dtype, its rank, its shape and its values."""
+"""Writes ops/FAMILY/fixture.txt: for each row of the op table, its name and its form in PyTorch, its inputs, PyTorch's
+result, and the gradients of its F64 inputs for the seed cos(1), cos(2), ... A tensor is its gt_dtype, its rank, its
+shape and its values."""
 
 import argparse
 import zlib
@@ -23,7 +24,7 @@ def fixture(row: Row) -> str:
     y = row.function(*inputs, *row.parameters)
     seed = torch.arange(1.0, y.numel() + 1).cos().reshape(y.shape)
     grads = torch.autograd.grad(y, leaves, seed, materialize_grads=True) if y.requires_grad else ()
-    return f"{row.name} {len(inputs)}\n" + "".join(map(line, (*inputs, y, *grads)))
+    return f"{row.name} {row.torch_form}\n" + "".join(map(line, (*inputs, y, *grads)))
 
 
 def main() -> None:

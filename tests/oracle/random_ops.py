@@ -27,6 +27,14 @@ def optional(c, shape, like):
     return c.of(shape, like.dtype) if c.chance(0.7) else None
 
 
+@op(2)
+def along_any_axis(c):
+    """Any row that ALONG_AXIS made."""
+    row, x = c.r.choice([row for row in c.rows if row.along_axis]), c.pick()
+    axis = axis_of(c, len(x.shape))
+    c.apply(row.along_axis.removeprefix("gt_"), lambda x: row.function(x, axis), [x], axis)
+
+
 def load_draws():
     """Fills OPS from every family's draws.py."""
     for path in sorted(Path(__file__).parents[1].glob("ops/*/draws.py")):

@@ -48,8 +48,10 @@ class Input:
 class Row:
     name: str
     family: str
+    torch_form: str
     function: Callable[..., torch.Tensor]  # of the inputs and then the parameters
     call: str  # empty unless the row is elementwise
+    along_axis: str  # the C function, if the row is of one that takes (x, axis); `function` then takes an axis too
     parameters: list[float]
     inputs: list[list[Input]]  # at TEST, SMALL and MEDIUM
 
@@ -59,8 +61,10 @@ def read_table(build: Path) -> list[Row]:
         Row(
             name=row["name"],
             family=row["family"],
+            torch_form=row["torch"],
             function=eval(row["torch"], {"torch": torch, "F": F, "math": math, "exact": exact}),
             call=row["call"],
+            along_axis=row["along_axis"],
             parameters=[float(p) for p in row["parameters"]],
             inputs=[[Input(**fields) for fields in inputs] for inputs in row["inputs"]],
         )

@@ -15,12 +15,20 @@ static size_t outstanding;
 static int64_t grants = INT64_MAX; /* calls until the allocator refuses */
 
 /* Fresh memory is all NaN, so that a read of what was never written shows. */
+enum { NAN_BYTE = 0xFF };
+static unsigned char fresh_byte = NAN_BYTE;
+
+/* Of the running test: why it counts as skipped, or "". Lacking an instruction set counts only if it ran on none. */
+static char skip_reason[256];
+static const char *lacked_set;
+static bool ran_on_a_set;
+
 static void *allocate(void *user, size_t size, size_t alignment) {
     (void)user;
     enum { LARGEST_BLOCK = 1 << 30 }; /* which a 32-bit process can have too */
     if (grants-- <= 0 || size > LARGEST_BLOCK) return NULL;
     outstanding += size;
-    return memset(allocate_aligned(size, alignment), 0xFF, size);
+    return memset(allocate_aligned(size, alignment), fresh_byte, size);
 }
 
 static void release(void *user, void *block, size_t size) {
@@ -30,6 +38,8 @@ static void release(void *user, void *block, size_t size) {
 }
 
 void grant_allocations(int64_t count) { grants = count; }
+
+void fill_fresh_memory_with(unsigned char byte) { fresh_byte = byte; }
 
 static void tear_down(void) {
     if (ctx && gt_error(ctx)) fail_case("%s", gt_error_message(ctx));
@@ -46,7 +56,7 @@ void restart(gt_options options, const char *isa) {
     if (isa) set_variable("GRADTAPE_ISA", NULL);
 }
 
-static bool can_run(int isa) {
+bool can_run(int isa) {
 #if defined(ONLY_SET)
     return strcmp(instruction_sets[isa], ONLY_SET) == 0;
 #elif defined(__x86_64__)
@@ -60,7 +70,11 @@ static bool can_run(int isa) {
 }
 
 bool restart_on(int isa, int threads) {
-    if (!can_run(isa)) return false;
+    if (!can_run(isa)) {
+        lacked_set = instruction_sets[isa];
+        return false;
+    }
+    ran_on_a_set = true;
     restart((gt_options){.threads = threads}, instruction_sets[isa]);
     ck_assert_str_eq(gt_instruction_set(ctx), instruction_sets[isa]);
     return true;
@@ -78,6 +92,13 @@ bool platform_has(facility needed) {
 #endif
 }
 
+void skip_test(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(skip_reason, sizeof skip_reason, format, arguments);
+    va_end(arguments);
+}
+
 bool is_skipped(facility needed) {
     static const char *const names[] = {
         [NEEDS_FORK] = "fork",         [NEEDS_GUARD_PAGES] = "guard pages",
@@ -85,8 +106,7 @@ bool is_skipped(facility needed) {
         [NEEDS_PIPES] = "named pipes", [NEEDS_FILE_SIZE_LIMITS] = "limit on the size of files",
     };
     if (platform_has(needed)) return false;
-    printf("SKIPPED: %s, as this platform has no %s\n", tcase_name(), names[needed]);
-    (void)fflush(stdout);
+    skip_test("this platform has no %s", names[needed]);
     return true;
 }
 
@@ -263,18 +283,40 @@ static bool is_listed(char **names, const char *name) {
     return false;
 }
 
+/* A name also selects the rows that are called NAME_something. */
+static bool is_row_listed(char **names, const op_row *row) {
+    for (char **name = names; *name; name++) {
+        const size_t length = strlen(*name);
+        if (strncmp(*name, row->name, length) == 0 && row->name[length] == '_') return true;
+    }
+    return is_listed(names, row->name) || is_listed(names, op_family(row));
+}
+
 static void begin_test(void) {
     case_name[0] = '\0';
     /* Without fork, a test that failed has left these as they were. */
     grants = INT64_MAX;
+    fresh_byte = NAN_BYTE;
     ctx = NULL;
     outstanding = 0;
+    skip_reason[0] = '\0';
+    lacked_set = NULL;
+    ran_on_a_set = false;
     set_up();
+}
+
+/* Check knows no skipped tests, and counts them as passed. tests/tally corrects that from these lines. */
+static void end_test(void) {
+    tear_down();
+    if (lacked_set && !ran_on_a_set) skip_test("this build or CPU lacks the %s kernels", lacked_set);
+    if (!*skip_reason) return;
+    printf("SKIPPED test %s, as %s\n", tcase_name(), skip_reason);
+    (void)fflush(stdout);
 }
 
 static TCase *add_case(Suite *suite, const char *name) {
     TCase *tests = tcase_create(name);
-    tcase_add_checked_fixture(tests, begin_test, tear_down);
+    tcase_add_checked_fixture(tests, begin_test, end_test);
     tcase_set_timeout(tests, 600);
     suite_add_tcase(suite, tests);
     return tests;
@@ -292,7 +334,7 @@ static int add_tests(Suite *suite, char **names) {
     }
     for (int i = 0; i < op_count(); i++) {
         const op_row row = op_at(i, SIZE_TEST);
-        const bool whole_row = !*names || is_listed(names, row.name) || is_listed(names, op_family(&row));
+        const bool whole_row = !*names || is_row_listed(names, &row);
         TCase *of_row = add_case(suite, row.name);
         for (const test_entry *const *entry = __start_tests; entry < __stop_tests; entry++) {
             const bool applies = (*entry)->count == EACH_OP || ((*entry)->count == EACH_FORMULA && row.formula);

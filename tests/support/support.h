@@ -1,4 +1,4 @@
-/* What the suites share. Each *_test.c is a program of TESTs. A test gets a fresh `ctx`, and fails if it leaves an
+/* What the suites share. Each suite is a program of TESTs. A test gets a fresh `ctx`, and fails if it leaves an
  * error standing, or if anything is still allocated after the context is freed. */
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
@@ -32,9 +32,15 @@ void restart(gt_options options, const char *isa);
 enum { INSTRUCTION_SETS = 3 };
 extern const char *const instruction_sets[INSTRUCTION_SETS];
 
+/* Whether this build and this CPU have instruction_sets[isa]. */
+bool can_run(int isa);
+
 /* Replaces `ctx` by one that runs instruction_sets[isa], and asserts that it does. If that set is not there it returns
- * false, and the caller skips its work; the suite's output names such sets. */
+ * false, and the caller skips its work. A test that gets none of the sets that it asks for counts as skipped. */
 bool restart_on(int isa, int threads);
+
+/* The test, which should then return, counts as skipped and not as passed. The text follows "as". */
+void skip_test(const char *format, ...) GT_PRINTF(1, 2);
 
 typedef enum {
     NEEDS_FORK,
@@ -47,7 +53,7 @@ typedef enum {
 
 bool platform_has(facility needed);
 
-/* Whether this platform lacks it. If so the test returns, and the suite's output says that it was skipped and why. */
+/* Whether this platform lacks it. If so the test is skipped, and returns. */
 bool is_skipped(facility needed);
 
 /* Names what is being tried, such as an op and its sizes, in the failures of the expect_ macros that follow. */
@@ -102,6 +108,9 @@ void log_message(const char *message);
 
 /* The allocator grants this many more calls, and refuses the rest. INT64_MAX: all. */
 void grant_allocations(int64_t count);
+
+/* For the rest of the test. It starts with a byte that makes NaN. */
+void fill_fresh_memory_with(unsigned char byte);
 
 /* For n = 0, 1, ...: calls `prepare` on a fresh `ctx`, then `attempt` with the allocator refusing from its nth call on.
  * The error must be GT_ERROR_MEMORY; then `intact` runs, which may be NULL, and a second attempt must give the bits

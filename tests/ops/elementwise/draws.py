@@ -12,7 +12,7 @@ from table import TEST
 @op(20)
 def table_row(c):
     """Any elementwise row of the op table, on floats of any shape, with its own parameters."""
-    row = c.r.choice(c.elementwise_rows)
+    row = c.r.choice([row for row in c.rows if row.call])
     first = c.pick()
     shape = [c.length() if n == 1 else n for n in first.shape]
     dtypes = [{"mask": U8, "index": I64, "listed": I64}.get(x.kind, first.dtype) for x in row.inputs[TEST]]

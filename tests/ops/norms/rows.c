@@ -8,7 +8,7 @@ static int64_t last_length(gt_tensor t) {
     return shape.count > 0 ? shape.at[shape.count - 1] : 0;
 }
 
-OP(softmax, "lambda x: x.softmax(1)", INPUTS({REAL(BLOCK)})) { return gt_softmax(x[0], 1); }
+ALONG_AXIS(softmax, gt_softmax, "torch.softmax", INPUTS({REAL(BLOCK)}))
 
 OP(log_softmax, "lambda x: x.log_softmax(-1)", INPUTS({REAL(BLOCK)})) { return gt_log_softmax(x[0], -1); }
 

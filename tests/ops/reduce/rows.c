@@ -58,6 +58,4 @@ OP(argmax_of_classes, "lambda x: x.argmax(1)", INPUTS({REAL(SIZED(3, 100, 30000)
     return gt_argmax(x[0], 1, false);
 }
 
-OP(cumsum, "lambda x: x.cumsum(1)", INPUTS({REAL(BLOCK)})) { return gt_cumsum(x[0], 1); }
-
-OP(cumsum_last, "lambda x: x.cumsum(-1)", INPUTS({REAL(BLOCK)})) { return gt_cumsum(x[0], -1); }
+ALONG_AXIS(cumsum, gt_cumsum, "torch.cumsum", INPUTS({REAL(BLOCK)}))
