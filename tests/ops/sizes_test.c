@@ -22,6 +22,7 @@ enum { ROUNDINGS = 100 };
 
 /* Of the finite differences, relative to each input. They also show how much the op magnifies its inputs' rounding. */
 static const double STEP = 1e-7;
+enum { DIRECTIONS = 3 }; /* one alone may miss the direction in which the op is sensitive */
 
 static op_row row;
 static gt_context *keeper; /* of inputs and outcomes, as each run has a new `ctx` */
@@ -158,8 +159,8 @@ static void expect_differences(const outcome *reference, const gt_tensor *steps,
                   foretold / STEP, change / STEP);
 }
 
-static void expect_agreement(const gt_tensor *inputs, const outcome *reference) {
-    expect_finite(reference);
+/* Moves the inputs in a random direction, and raises each part's `scales` to what that shows. */
+static void probe(const gt_tensor *inputs, const outcome *reference, double *scales) {
     gt_tensor steps[MAX_INPUTS], raised[MAX_INPUTS], lowered[MAX_INPUTS];
     for (int i = 0; i < op_input_count(&row); i++) {
         const gt_tensor x = inputs[i];
@@ -168,9 +169,17 @@ static void expect_agreement(const gt_tensor *inputs, const outcome *reference) 
         lowered[i] = gt_sub(x, steps[i]);
     }
     const outcome above = run(raised, REFERENCE, first_isa, true);
+    expect_differences(reference, steps, above.parts[RESULT], run(lowered, REFERENCE, first_isa, false).parts[RESULT]);
+    for (int part = 0; part < PARTS; part++) {
+        if (!gt_is_none(above.parts[part])) scales[part] = fmax(scales[part], error_scale(reference, &above, part));
+    }
+}
+
+static void expect_agreement(const gt_tensor *inputs, const outcome *reference) {
+    expect_finite(reference);
     double scales[PARTS] = {0}; /* integers must be equal */
-    for (int part = 0; part < PARTS && reference->is_differentiable; part++) {
-        if (!gt_is_none(reference->parts[part])) scales[part] = error_scale(reference, &above, part);
+    for (int direction = 0; direction < DIRECTIONS && reference->is_differentiable; direction++) {
+        probe(inputs, reference, scales);
     }
     for (int isa = first_isa; isa < INSTRUCTION_SETS && can_run(isa); isa++) {
         for (size_t w = 0; w < sizeof OTHER_WAYS / sizeof *OTHER_WAYS; w++) {
@@ -181,8 +190,6 @@ static void expect_agreement(const gt_tensor *inputs, const outcome *reference) 
             }
         }
     }
-    if (!reference->is_differentiable) return;
-    expect_differences(reference, steps, above.parts[RESULT], run(lowered, REFERENCE, first_isa, false).parts[RESULT]);
 }
 
 static void name_inputs(const gt_tensor *inputs) {
