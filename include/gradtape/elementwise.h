@@ -83,12 +83,16 @@ GT_API gt_tensor gt_relu6(gt_tensor x);                    /* min(max(x, 0), 6) 
 GT_API gt_tensor gt_hardsigmoid(gt_tensor x);              /* relu6(x + 3) / 6 */
 GT_API gt_tensor gt_hardswish(gt_tensor x);                /* x * hardsigmoid(x) */
 GT_API gt_tensor gt_elu(gt_tensor x, double alpha);        /* x > 0 ? x : alpha * (exp(x) - 1); PyTorch's alpha is 1 */
+GT_API gt_tensor gt_softplus(gt_tensor x);                 /* log(1 + exp(x)), and x itself above 20 */
+GT_API gt_tensor gt_silu(gt_tensor x);                     /* x * sigmoid(x) */
+GT_API gt_tensor gt_gelu(gt_tensor x);                     /* x * (1 + erf(x / sqrt(2))) / 2 */
+GT_API gt_tensor gt_gelu_tanh(gt_tensor x);                /* x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2 */
+
+/* As in PyTorch, these save their result and not x, which spares a layer one tensor. So their slopes are exact to the
+ * rounding of 1, and are 0 where the result rounds to 1, as for an F32 sigmoid from 17 on. If that tail matters, write
+ * sigmoid(x) as exp(-softplus(-x)). gt_bce_with_logits keeps it. */
 GT_API gt_tensor gt_tanh(gt_tensor x);
 GT_API gt_tensor gt_sigmoid(gt_tensor x);
-GT_API gt_tensor gt_softplus(gt_tensor x);  /* log(1 + exp(x)), and x itself above 20 */
-GT_API gt_tensor gt_silu(gt_tensor x);      /* x * sigmoid(x) */
-GT_API gt_tensor gt_gelu(gt_tensor x);      /* x * (1 + erf(x / sqrt(2))) / 2 */
-GT_API gt_tensor gt_gelu_tanh(gt_tensor x); /* x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2 */
 
 GT_END_DECLS
 

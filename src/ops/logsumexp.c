@@ -1,12 +1,22 @@
 /* log(sum(exp(x))) over any axes. Its gradient is grad * exp(x - peak) / sum(exp(x - peak)).
  * The shorter grad * exp(x - result) would magnify the rounding of a large result. */
-#include "ops/map.h"
+#include "ops/slope.h"
 #include "ops/softmax.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/reduce.h>
 #include <gradtape/shape.h>
 #include <math.h>
+
+static void exp_curvature(const closure_args *args, gt_tensor *grads) {
+    grads[SLOPE_A] = times_same_slope(args, both_gradients(args));
+}
+
+static const slope_op exp_slope = SLOPE_OP("gt_exp", &gt__logsumexp_gradient_map, exp_curvature);
+
+gt_tensor gt__times_exp(gt_context *ctx, gt_tensor grad, gt_tensor x, gt_tensor peak) {
+    return gt__times_slope(ctx, &exp_slope, grad, x, peak, NO_PARAMETERS);
+}
 
 /* What is saved. The peak and the sum are constants, and keep the reduced axes with length 1. */
 enum { X, PEAK, SUM };
@@ -24,13 +34,13 @@ static void logsumexp_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor terms = gt_exp(gt_sub(x, only_where(has_terms, peak)));
     const gt_tensor sum = gt_where(is_finite, gt_sum(terms, listed, true), gt_scalar_like(x, 1));
     const gt_tensor grad = only_where(has_terms, gt_reshape(args->grad, dims_of(tensor_of(peak))));
-    grads[0] = gt_mul(gt_div(grad, sum), terms);
+    grads[0] = gt__times_exp(args->ctx, gt_div(grad, sum), x, peak);
 }
 
 static void logsumexp_fused(const closure_args *args, gt_tensor *grads) {
     const gt_tensor *saved = args->saved;
     const gt_tensor share = gt_div(gt_reshape(args->grad, dims_of(tensor_of(saved[SUM]))), saved[SUM]);
-    grads[0] = apply_map(args->ctx, &gt__logsumexp_gradient_map, LIST(share, saved[X], saved[PEAK]), NO_PARAMETERS);
+    grads[0] = gt__times_exp(args->ctx, share, saved[X], saved[PEAK]);
 }
 
 static const op_definition logsumexp_op = {

@@ -2,6 +2,8 @@
 #include "kernels/loss/loss.h"
 
 #include "ops/number.h"
+#include "ops/reduce.h"
+#include "ops/slope.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/loss.h>
@@ -13,16 +15,11 @@ enum { PREDICTION, TARGET };
 typedef struct {
     op_definition op;
     pointwise_loss kind;
-    const map *gradient;
 } loss_op;
 
-/* The gradient of each term. */
-static gt_tensor term_gradient(const closure_args *args) { return gt_scale(args->grad, parameters_of(args).p); }
-
-static gt_tensor prediction_gradient(const closure_args *args) {
-    const loss_op *op = (const loss_op *)args->op;
+static gt_tensor prediction_gradient(const closure_args *args, const slope_op *slope) {
     const gt_tensor *saved = args->saved;
-    return apply_map(args->ctx, op->gradient, LIST(args->grad, saved[PREDICTION], saved[TARGET]), parameters_of(args));
+    return gt__times_slope(args->ctx, slope, args->grad, saved[PREDICTION], saved[TARGET], parameters_of(args));
 }
 
 static gt_tensor mean_loss(gt_context *ctx, const loss_op *op, gt_tensor prediction, gt_tensor target, double delta) {
@@ -54,26 +51,19 @@ static gt_tensor mean_loss(gt_context *ctx, const loss_op *op, gt_tensor predict
 
 /* ---- Functions of the error, prediction - target */
 
-static gt_tensor error_of(const closure_args *args) { return gt_sub(args->saved[PREDICTION], args->saved[TARGET]); }
-
 static void set_opposite_gradients(const closure_args *args, gt_tensor *grads, gt_tensor of_prediction) {
     grads[PREDICTION] = of_prediction;
     if (args->needed[TARGET]) grads[TARGET] = gt_neg(of_prediction);
 }
 
-static void error_fused(const closure_args *args, gt_tensor *grads) {
-    set_opposite_gradients(args, grads, prediction_gradient(args));
-}
-
 static void mse_closure(const closure_args *args, gt_tensor *grads) {
-    set_opposite_gradients(args, grads, gt_mul(gt_scale(args->grad, 2 * parameters_of(args).p), error_of(args)));
+    const gt_tensor *saved = args->saved;
+    const double factor = 2 * parameters_of(args).p;
+    set_opposite_gradients(args, grads,
+                           gt__times_difference(args->ctx, args->grad, saved[PREDICTION], saved[TARGET], factor));
 }
 
-static const loss_op mse_op = {
-    .op = {.name = "gt_mse_loss", .closure = mse_closure, .fused = error_fused},
-    .kind = SQUARED_ERROR,
-    .gradient = &gt__squared_error_gradient_map,
-};
+static const loss_op mse_op = {.op = {.name = "gt_mse_loss", .closure = mse_closure}, .kind = SQUARED_ERROR};
 
 gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target) {
     call c;
@@ -82,19 +72,20 @@ gt_tensor gt_mse_loss(gt_tensor prediction, gt_tensor target) {
 }
 
 /* An error of exactly delta counts as on the straight part. */
-static void huber_closure(const closure_args *args, gt_tensor *grads) {
-    const double delta = parameters_of(args).q;
-    const gt_tensor error = error_of(args);
-    const gt_tensor is_small = gt_lt(gt_abs(error), bound_like(error, delta));
-    const gt_tensor slope = gt_where(is_small, error, gt_clamp(gt_detach(error), -delta, delta));
-    set_opposite_gradients(args, grads, gt_mul(term_gradient(args), slope));
+static void huber_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor error = gt_sub(args->saved[SLOPE_A], args->saved[SLOPE_B]);
+    const gt_tensor is_small = gt_lt(gt_abs(error), bound_like(error, parameters_of(args).q));
+    grads[SLOPE_A] = only_where(is_small, gt_scale(both_gradients(args), parameters_of(args).p));
+    if (args->needed[SLOPE_B]) grads[SLOPE_B] = gt_neg(grads[SLOPE_A]);
 }
 
-static const loss_op huber_op = {
-    .op = {.name = "gt_huber_loss", .closure = huber_closure, .fused = error_fused},
-    .kind = HUBER,
-    .gradient = &gt__huber_gradient_map,
-};
+static const slope_op huber_slope = SLOPE_OP("gt_huber_loss", &gt__huber_gradient_map, huber_curvature);
+
+static void huber_closure(const closure_args *args, gt_tensor *grads) {
+    set_opposite_gradients(args, grads, prediction_gradient(args, &huber_slope));
+}
+
+static const loss_op huber_op = {.op = {.name = "gt_huber_loss", .closure = huber_closure}, .kind = HUBER};
 
 static gt_tensor huber_loss(gt_context *ctx, gt_tensor prediction, gt_tensor target, double delta) {
     if (!(delta > 0)) return FAIL(ctx, GT_ERROR_ARGUMENT, "delta is %g, and must be above 0; 1 is usual", delta);
@@ -109,34 +100,26 @@ gt_tensor gt_huber_loss(gt_tensor prediction, gt_tensor target, double delta) {
 
 /* ---- Binary cross entropy */
 
-static void set_bce_target_gradient(const closure_args *args, gt_tensor *grads) {
-    if (args->needed[TARGET]) grads[TARGET] = gt_mul(gt_neg(term_gradient(args)), args->saved[PREDICTION]);
+/* The slope is sigmoid(x) - target. In its derivative, 1 - sigmoid(x) would cancel. */
+static void bce_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor x = args->saved[SLOPE_A];
+    const gt_tensor grad = gt_scale(both_gradients(args), parameters_of(args).p);
+    if (args->needed[SLOPE_A]) grads[SLOPE_A] = gt_mul(gt_mul(grad, gt_sigmoid(x)), gt_sigmoid(gt_neg(x)));
+    if (args->needed[SLOPE_B]) grads[SLOPE_B] = gt_neg(grad);
 }
 
-/* sigmoid(x) - target, counted from whichever of 0, 1/2 and 1 is near the sigmoid, so that nothing cancels. */
+static const slope_op bce_slope = SLOPE_OP("gt_bce_with_logits", &gt__bce_gradient_map, bce_curvature);
+
 static void bce_closure(const closure_args *args, gt_tensor *grads) {
-    set_bce_target_gradient(args, grads);
-    if (!args->needed[PREDICTION]) return;
     const gt_tensor x = args->saved[PREDICTION];
-    const gt_tensor target = args->saved[TARGET];
-    const gt_tensor from_zero = gt_sub(gt_sigmoid(x), target);
-    const gt_tensor from_half = gt_sub(gt_scale(gt_tanh(gt_scale(x, 0.5)), 0.5), gt_add_scalar(target, -0.5));
-    const gt_tensor from_one = gt_sub(one_minus(target), gt_sigmoid(gt_neg(x)));
-    const gt_tensor from_above = gt_where(gt_gt(x, gt_scalar_like(x, 1)), from_one, from_half);
-    const gt_tensor slope = gt_where(gt_lt(x, gt_scalar_like(x, -1)), from_zero, from_above);
-    grads[PREDICTION] = gt_mul(term_gradient(args), slope);
+    if (args->needed[PREDICTION]) grads[PREDICTION] = prediction_gradient(args, &bce_slope);
+    if (args->needed[TARGET]) {
+        grads[TARGET] = gt__times_difference(args->ctx, args->grad, gt_scalar_like(x, 0), x, parameters_of(args).p);
+    }
 }
 
-static void bce_fused(const closure_args *args, gt_tensor *grads) {
-    set_bce_target_gradient(args, grads);
-    if (args->needed[PREDICTION]) grads[PREDICTION] = prediction_gradient(args);
-}
-
-static const loss_op bce_op = {
-    .op = {.name = "gt_bce_with_logits", .closure = bce_closure, .fused = bce_fused},
-    .kind = BINARY_CROSS_ENTROPY,
-    .gradient = &gt__bce_gradient_map,
-};
+static const loss_op bce_op = {.op = {.name = "gt_bce_with_logits", .closure = bce_closure},
+                               .kind = BINARY_CROSS_ENTROPY};
 
 gt_tensor gt_bce_with_logits(gt_tensor logits, gt_tensor target) {
     call c;

@@ -2,13 +2,14 @@
 #include "ops/reduce.h"
 
 #include "kernels/reduce/fold_maps.h"
-#include "ops/map.h"
 #include "ops/reduction.h"
+#include "ops/slope.h"
 #include "ops/softmax.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/reduce.h>
 #include <gradtape/shape.h>
+#include <math.h>
 
 reduction gt__reduction(const tensor *t, axis_set axes, bool keepdims) {
     reduction r = {.input = dims_of(t), .axes = axes, .divisor = 1, .factor = 1};
@@ -62,18 +63,18 @@ static gt_tensor fold_and_save_both(gt_context *ctx, gt_tensor x, const reductio
     return gt__record(ctx, result, &(op_record){.op = op, INPUTS(x), SAVED(x, result), STATE(*r)});
 }
 
-/* The gradient of the unscaled fold, times a number, made to broadcast against x. */
-static gt_tensor incoming(const closure_args *args, double times) {
+/* The gradient of the unscaled fold, made to broadcast against x. */
+static gt_tensor incoming(const closure_args *args) {
     const reduction *r = args->state;
     /* Scaling by the 1 / 0 of an empty mean would turn the next order's 0 into NaN. */
-    return kept(terms_of(r) == 0 ? args->grad : scaled(args->grad, times * r->factor / r->divisor), r);
+    return kept(terms_of(r) == 0 ? args->grad : scaled(args->grad, r->factor / r->divisor), r);
 }
 
 /* ---- Sums */
 
 static void sum_closure(const closure_args *args, gt_tensor *grads) {
     const reduction *r = args->state;
-    grads[0] = gt_expand(incoming(args, 1), r->input);
+    grads[0] = gt_expand(incoming(args), r->input);
 }
 
 static const op_definition sum_op = {.name = "gt_sum", .closure = sum_closure};
@@ -151,7 +152,10 @@ static gt_tensor log_of_sum(gt_context *ctx, gt_tensor x, const reduction *r) {
     const gt_tensor result = gt__folded(ctx, x, r, FOLD_TO_LOG_OF_SUM);
     if (!records(ctx, &x, 1)) return result;
     const gt_tensor total = gt__sum_over(ctx, x, r->axes, 1, r->result.count, r->result.at);
-    return gt__record_as(ctx, result, scaled(gt_log(total), r->factor));
+    /* The mean's logarithm has the same derivatives, and stands in where the total has overflowed. */
+    const gt_tensor mean = gt__sum_over(ctx, x, r->axes, (double)max64(terms_of(r), 1), r->result.count, r->result.at);
+    const gt_tensor in_range = gt_where(gt_eq(total, gt_scalar_like(x, INFINITY)), mean, total);
+    return gt__record_as(ctx, result, scaled(gt_log(in_range), r->factor));
 }
 
 /* ---- Norms */
@@ -159,11 +163,11 @@ static gt_tensor log_of_sum(gt_context *ctx, gt_tensor x, const reduction *r) {
 static void magnitudes_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor x = args->saved[0];
     const gt_tensor signs = apply_map(args->ctx, &gt__sign_times_map, LIST(x, gt_scalar_like(x, 1)), NO_PARAMETERS);
-    grads[0] = gt_mul(incoming(args, 1), signs);
+    grads[0] = gt_mul(incoming(args), signs);
 }
 
 static void magnitudes_fused(const closure_args *args, gt_tensor *grads) {
-    grads[0] = apply_map(args->ctx, &gt__sign_times_map, LIST(args->saved[0], incoming(args, 1)), NO_PARAMETERS);
+    grads[0] = apply_map(args->ctx, &gt__sign_times_map, LIST(args->saved[0], incoming(args)), NO_PARAMETERS);
 }
 
 static const op_definition magnitudes_op = {
@@ -172,31 +176,49 @@ static const op_definition magnitudes_op = {
     .fused = magnitudes_fused,
 };
 
+static map_parameters with_fourth_root(double factor) {
+    return (map_parameters){.p = factor, .q = copysign(sqrt(sqrt(fabs(factor))), factor)};
+}
+
+static void difference_curvature(const closure_args *args, gt_tensor *grads) {
+    grads[SLOPE_A] = gt_scale(both_gradients(args), parameters_of(args).p);
+    if (args->needed[SLOPE_B]) grads[SLOPE_B] = gt_neg(grads[SLOPE_A]);
+}
+
+static const slope_op difference_slope = SLOPE_OP("gt_mul", &gt__times_difference_map, difference_curvature);
+
+gt_tensor gt__times_difference(gt_context *ctx, gt_tensor grad, gt_tensor a, gt_tensor b, double factor) {
+    return gt__times_slope(ctx, &difference_slope, grad, a, b, with_fourth_root(factor));
+}
+
 static void squares_closure(const closure_args *args, gt_tensor *grads) {
-    grads[0] = gt_mul(args->saved[0], incoming(args, 2));
+    const reduction *r = args->state;
+    const gt_tensor x = args->saved[0];
+    grads[0] = gt__times_difference(args->ctx, kept(args->grad, r), x, gt_scalar_like(x, 0), 2 * r->factor);
 }
 
 static const op_definition squares_op = {.name = "gt_reduce", .closure = squares_closure};
 
-/* The direction is x / norm, which is factor * x / result. */
+/* The slope is factor * x / norm, which is factor^2 * x / result. */
+static void norm_curvature(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor result = args->saved[SLOPE_B];
+    const double factor = parameters_of(args).p;
+    const gt_tensor is_zero = gt_eq(result, gt_scalar_like(result, 0));
+    const gt_tensor grad = gt_masked_fill(gt_div(both_gradients(args), gt_masked_fill(result, is_zero, 1)), is_zero, 0);
+    grads[SLOPE_A] = scaled(scaled(grad, factor), factor);
+    grads[SLOPE_B] = gt_neg(times_same_slope(args, grad));
+}
+
+static const slope_op norm_slope = SLOPE_OP("gt_reduce", &gt__times_direction_map, norm_curvature);
+
 static void norm_closure(const closure_args *args, gt_tensor *grads) {
     const reduction *r = args->state;
-    const gt_tensor x = args->saved[0];
     const gt_tensor result = kept(args->saved[1], r);
-    const gt_tensor nonzero = gt_ne(result, gt_scalar_like(x, 0));
-    const gt_tensor direction = gt_div(scaled(x, r->factor), gt_where(nonzero, result, gt_scalar_like(x, 1)));
-    grads[0] = gt_mul(incoming(args, 1), only_where(nonzero, direction));
+    grads[0] = gt__times_slope(args->ctx, &norm_slope, kept(args->grad, r), args->saved[0], result,
+                               with_fourth_root(r->factor));
 }
 
-static void norm_fused(const closure_args *args, gt_tensor *grads) {
-    const reduction *r = args->state;
-    const gt_tensor result = kept(args->saved[1], r);
-    const gt_tensor grad = incoming(args, 1);
-    grads[0] = apply_map(args->ctx, &gt__direction_times_map, LIST(args->saved[0], result, grad),
-                         (map_parameters){.p = r->factor});
-}
-
-static const op_definition norm_op = {.name = "gt_reduce", .closure = norm_closure, .fused = norm_fused};
+static const op_definition norm_op = {.name = "gt_reduce", .closure = norm_closure};
 
 /* ---- Extremes */
 

@@ -22,4 +22,7 @@ gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int ran
 /* gt_argmax or gt_argmin along an axis that is in range, which is kept. With `last_nan` the last NaN wins. */
 gt_tensor gt__find_extreme(gt_context *ctx, gt_tensor x, int axis, bool smallest, bool last_nan);
 
+/* grad * factor * (a - b), the gradient of a sum of squares. Recorded. */
+gt_tensor gt__times_difference(gt_context *ctx, gt_tensor grad, gt_tensor a, gt_tensor b, double factor);
+
 #endif

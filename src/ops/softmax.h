@@ -15,4 +15,7 @@ gt_tensor gt__log_softmax_gradient(gt_tensor grad, gt_tensor y, int axis);
 /* log(sum(exp(x))) over the axes of a live F32 or F64 tensor, into any shape with the right number of elements. */
 gt_tensor gt__logsumexp(gt_context *ctx, gt_tensor x, axis_set axes, int rank, const int64_t *shape);
 
+/* grad * exp(x - peak), for a constant peak that x does not exceed; 0 where that is -inf. Recorded. */
+gt_tensor gt__times_exp(gt_context *ctx, gt_tensor grad, gt_tensor x, gt_tensor peak);
+
 #endif

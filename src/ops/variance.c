@@ -1,7 +1,5 @@
 /* The variance. Its gradient is 2 (x - mean) / divisor. A mean is rounded to the size of x, which may be far more than
  * x's spread, so the mean is taken off twice: the second time from what the first has left. */
-#include "kernels/reduce/fold_maps.h"
-#include "ops/map.h"
 #include "ops/reduce.h"
 #include "ops/reduction.h"
 
@@ -13,30 +11,16 @@ static gt_tensor mean_of(gt_context *ctx, gt_tensor x, const reduction *r) {
     return gt__sum_over(ctx, x, r->axes, (double)terms_of(r), shape.count, shape.at);
 }
 
-static gt_tensor rough_deviations(const closure_args *args) {
-    const gt_tensor x = args->saved[0];
-    return gt_sub(x, mean_of(args->ctx, gt_detach(x), args->state));
-}
-
-static gt_tensor slope_of(const closure_args *args) {
-    const reduction *r = args->state;
-    return kept(scaled(args->grad, terms_of(r) == 0 ? 1 : 2 / r->divisor), r);
-}
-
 static void variance_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor rough = rough_deviations(args);
-    const gt_tensor deviations = gt_sub(rough, mean_of(args->ctx, rough, args->state));
-    grads[0] = gt_mul(deviations, slope_of(args));
-}
-
-static void variance_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
-    const gt_tensor rough = rough_deviations(args);
-    const gt_tensor rest = mean_of(ctx, rough, args->state);
-    grads[0] = apply_map(ctx, &gt__difference_times_map, LIST(rough, rest, slope_of(args)), NO_PARAMETERS);
+    const reduction *r = args->state;
+    const gt_tensor x = args->saved[0];
+    const gt_tensor rough = gt_sub(x, mean_of(ctx, gt_detach(x), r));
+    const double factor = terms_of(r) == 0 ? 1 : 2 / r->divisor;
+    grads[0] = gt__times_difference(ctx, kept(args->grad, r), rough, mean_of(ctx, rough, r), factor);
 }
 
-static const op_definition variance_op = {.name = "gt_var", .closure = variance_closure, .fused = variance_fused};
+static const op_definition variance_op = {.name = "gt_var", .closure = variance_closure};
 
 static gt_tensor variance(gt_context *ctx, gt_tensor x, const gt_dims *given_axes, bool keepdims, double correction) {
     const tensor *t = tensor_of(x);

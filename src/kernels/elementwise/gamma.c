@@ -45,11 +45,14 @@ MAP(polygamma, 40) { map_rounding_to_nearest(row, 1, polygamma_of); }
 /* Derivative n of digamma leaves the range of doubles only near 0, where it is -n! / (-x)^(n + 1), and far out, where
  * it is -(n - 1)! / (-x)^n. */
 ALWAYS_INLINE vec polygamma_root(map_values v) {
-    const vec order = v.p + 1;
-    const vec power = choose(magnitude(v.y) < 1, order + 1, order);
-    const vec root = vec_pow(magnitude(v.y), power * (real)-0.25) * fourth_root(by_lane(LIBM(tgamma), power));
-    const bool is_odd = (int)order[0] % 2 != 0;
-    return is_odd ? root : choose(v.y < 0, root, -root);
+    const int n = (int)v.p[0] + 1;
+    const vec power = choose(magnitude(v.y) < 1, v.p + 2, v.p + 1);
+    vec factorial = splat(1); /* of power - 1 */
+    for (int k = 2; k <= n; k++) {
+        factorial *= choose((real)k < power, splat((real)k), splat(1));
+    }
+    const vec root = fourth_root(factorial) * vec_pow(magnitude(v.y), power * (real)-0.25);
+    return n % 2 != 0 ? root : choose(v.y < 0, root, -root);
 }
 
 ALWAYS_INLINE vec polygamma_backward_of(map_values v) {

@@ -29,12 +29,23 @@ ALWAYS_INLINE vec with_sign_of(vec sign, vec x) {
 ALWAYS_INLINE vec fourth_root(vec x) { return with_sign_of(x, square_root(square_root(magnitude(x)))); }
 ALWAYS_INLINE vec fourth_root_of_exp(vec x) { return vec_exp(x * (real)0.25); }
 
+ALWAYS_INLINE vec times_fourth_power(vec x, vec root) {
+    const vec size = magnitude(root);
+    return x * root * size * size * size;
+}
+
 /* `product` is the gradient v.x times the slope, by the quick formula. This redoes its `doubtful` lanes. */
 ALWAYS_INLINE vec mended(map_values v, vec product, ivec doubtful, map_formula *fourth_root_of_slope) {
     if (LIKELY(!in_any_lane(doubtful))) return product;
-    const vec root = fourth_root_of_slope(v);
-    const vec size = magnitude(root);
-    return choose(doubtful, v.x * root * size * size * size, product);
+    return choose(doubtful, times_fourth_power(v.x, fourth_root_of_slope(v)), product);
+}
+
+/* The same for `sum`, which is factor * exp(x) + addend, with an x that is not positive. Masked logits lie in the tail
+ * too, so it first asks whether the factor could bring anything back. */
+ALWAYS_INLINE vec mended_exp(vec sum, vec factor, vec x, vec addend) {
+    const ivec doubtful = (x < TAIL_OF_EXP) & (magnitude(factor) > 1);
+    if (LIKELY(!in_any_lane(doubtful))) return sum;
+    return choose(doubtful, times_fourth_power(factor, fourth_root_of_exp(x)) + addend, sum);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Cross entropy from the logarithms of the predicted probabilities. kernels/loss/loss.h defines t. Items are samples.
  */
 #include "kernels/elementwise/copy.h"
+#include "kernels/elementwise/slope.h"
 #include "kernels/loss/loss_sum.h"
 #include "kernels/simd/exponentials.h"
 
@@ -179,7 +180,8 @@ ALWAYS_INLINE void sample_gradient(const term_arrays *a, int64_t sample, real fa
         vec t = only(lane_of(label, j), splat(own));
         if (a->has_dense_part) t += dense_part(a, sample, j);
         const vec most = choose(logarithm > DOMINANT, (p.whole - 1) * total + others, p.whole * total - t);
-        store(out + j, factor * (most + p.rest * total), a->classes - j);
+        const vec gradient = factor * (most + p.rest * total);
+        store(out + j, mended_exp(gradient, splat(factor * total), logarithm, -factor * t), a->classes - j);
     }
 }
 

@@ -1,6 +1,6 @@
 /* The losses that are a mean over pairs of a prediction x and a target t. */
 #include "kernels/elementwise/copy.h"
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 #include "kernels/loss/loss_sum.h"
 #include "kernels/simd/exponentials.h"
 
@@ -74,16 +74,20 @@ void VARIANT(mean_loss)(gt_context *ctx, const mean_loss_problem *p) {
 
 /* ---- Gradients, in which v.x is the loss's gradient, v.y the prediction and v.z the target */
 
-ALWAYS_INLINE vec squared_error_gradient_of(map_values v) { return v.x * (2 * v.p) * (v.y - v.z); }
-MAP(squared_error_gradient, 1) { map_three(row, squared_error_gradient_of); }
+ALWAYS_INLINE vec huber_slope(map_values v) { return smaller(v.q, larger(-v.q, v.y - v.z)); }
+ALWAYS_INLINE vec huber_root(map_values v) { return fourth_root(v.p) * fourth_root(huber_slope(v)); }
 
-ALWAYS_INLINE vec huber_gradient_of(map_values v) { return v.x * v.p * smaller(v.q, larger(-v.q, v.y - v.z)); }
+ALWAYS_INLINE vec huber_gradient_of(map_values v) {
+    const vec share = v.x * v.p;
+    return mended(v, share * huber_slope(v), (magnitude(share) < SMALLEST_NORMAL) & (v.x != 0), huber_root);
+}
 MAP(huber_gradient, 1) { map_three(row, huber_gradient_of); }
 
 /* sigmoid(x) - t. With e = exp(-|x|), that is (e * for - against) / (1 + e), and its negative for a positive x. */
 ALWAYS_INLINE vec bce_gradient_of(map_values v) {
     const exp_parts e = exp_in_parts(-magnitude(v.y));
     const vec slope = surplus(e, share_for(v.y, v.z), share_against(v.y, v.z)) / (1 + e.whole + e.rest);
-    return v.x * v.p * choose(v.y > 0, -slope, slope);
+    const vec share = choose(v.y > 0, -v.x * v.p, v.x * v.p);
+    return mended_exp(share * slope, share * share_for(v.y, v.z), -magnitude(v.y), -share * share_against(v.y, v.z));
 }
 MAP(bce_gradient, EXP_COST) { map_three(row, bce_gradient_of); }

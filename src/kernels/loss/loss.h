@@ -23,7 +23,7 @@ typedef void mean_loss_kernel(gt_context *ctx, const mean_loss_problem *p);
 DECLARE_VARIANTS(mean_loss_kernel, mean_loss);
 
 /* x's gradient, of (grad, x, target). The parameters are 1 over the number of elements, and delta. */
-extern const map gt__squared_error_gradient_map, gt__huber_gradient_map, gt__bce_gradient_map;
+extern const map gt__huber_gradient_map, gt__bce_gradient_map;
 
 /* ---- Cross entropy of [N, C]. A sample's loss is -sum(t * log_p), where
  *

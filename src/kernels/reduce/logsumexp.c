@@ -1,7 +1,7 @@
 /* log(sum(exp(x))) over any axes of a tensor with any strides. It reads x twice, a tile at a time: for the peak, and
  * then for the sum. A tile whose elements do not suit vectors is gathered into scratch. */
 #include "kernels/elementwise/copy_matrix.h"
-#include "kernels/elementwise/map_loop.h"
+#include "kernels/elementwise/slope.h"
 #include "kernels/reduce/softmax.h"
 #include "kernels/simd/exponentials.h"
 
@@ -214,5 +214,8 @@ void VARIANT(logsumexp)(gt_context *ctx, const logsumexp_problem *p) {
     gt__run_job(ctx, &s.base);
 }
 
-ALWAYS_INLINE vec logsumexp_gradient_of(map_values v) { return only(v.z != -(real)INFINITY, v.x * vec_exp(v.y - v.z)); }
+ALWAYS_INLINE vec logsumexp_gradient_of(map_values v) {
+    const vec x = v.y - v.z;
+    return only(v.z != -(real)INFINITY, mended_exp(v.x * vec_exp(x), v.x, x, splat(0)));
+}
 MAP(logsumexp_gradient, EXP_COST) { map_three(row, logsumexp_gradient_of); }

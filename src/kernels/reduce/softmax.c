@@ -1,6 +1,7 @@
 /* Softmax and log softmax along one axis, forward and backward. */
 #include "kernels/elementwise/copy.h"
 #include "kernels/elementwise/copy_matrix.h"
+#include "kernels/elementwise/slope.h"
 #include "kernels/reduce/softmax_row.h"
 #include "kernels/simd/exponentials.h"
 
@@ -52,7 +53,9 @@ ALWAYS_INLINE void log_softmax_backward_lines(lines l, const real *y, const real
     }
     const vec total = line_totals(l, &terms);
     for (int64_t j = 0; j < l.end; j += l.step) {
-        store_at(l, out, j, surplus(exp_in_parts(load_at(l, y, j)), -total, -load_at(l, grad, j)));
+        const vec logarithm = load_at(l, y, j);
+        const vec own = load_at(l, grad, j);
+        store_at(l, out, j, mended_exp(surplus(exp_in_parts(logarithm), -total, -own), -total, logarithm, own));
     }
 }
 

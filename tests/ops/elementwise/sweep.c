@@ -60,6 +60,16 @@ typedef enum {
     BELL,     /* from -3 to where exp(-x^2 / 2) is */
 } domain;
 
+/* Reduces each pair of an a and a b. */
+static gt_tensor of_pairs(gt_reduction kind, gt_tensor a, gt_tensor b, double coeff) {
+    return gt_reduce(gt_stack(TENSORS(a, b), 0), kind, GT_DIMS(0), false, coeff);
+}
+
+static gt_tensor zeros_like(gt_tensor a) { return gt_full(ctx, gt_dtype_of(a), gt_shape(a), 0); }
+static gt_tensor over_zeros(gt_tensor a) { return gt_stack(TENSORS(a, zeros_like(a)), 1); }
+
+static number root(number x) { return exponential(x.log / 2); }
+
 /* The name, the domains of a and b, the call, and its derivative in a. */
 #define SLOPES(X)                                                                                                      \
     X(dividend, ANY, ANY, gt_div(a, b), over(plain(1), plain(b)))                                                      \
@@ -102,7 +112,16 @@ typedef enum {
     X(softplus, TAIL, ABSENT, gt_softplus(a), sigmoid(a))                                                              \
     X(silu, TAIL, ABSENT, gt_silu(a), gated_slope(a, a))                                                               \
     X(gelu, BELL, ABSENT, gt_gelu(a), gelu_slope(a))                                                                   \
-    X(gelu_tanh, BELL, ABSENT, gt_gelu_tanh(a), gelu_tanh_slope(a))
+    X(gelu_tanh, BELL, ABSENT, gt_gelu_tanh(a), gelu_tanh_slope(a))                                                    \
+    X(sumsq, ANY, ANY, of_pairs(GT_REDUCE_SUMSQ, a, b, 1), times(plain(2), plain(a)))                                  \
+    X(large_sumsq, ANY, ANY, of_pairs(GT_REDUCE_SUMSQ, a, b, -0x1p127), times(plain(-0x1p128), plain(a)))              \
+    X(small_sumsq, ANY, ANY, of_pairs(GT_REDUCE_SUMSQ, a, b, 1e-50), times(plain(2e-50), plain(a)))                    \
+    X(l2, ANY, ANY, of_pairs(GT_REDUCE_L2, a, b, 0.5), over(plain(a / 2), root(sum_of_squares(a, b))))                 \
+    X(small_l2, ANY, VAST, of_pairs(GT_REDUCE_L2, a, b, -1e-15),                                                       \
+      over(times(plain(-1e-15), plain(a)), root(sum_of_squares(a, b))))                                                \
+    X(product, ANY, ANY, of_pairs(GT_REDUCE_PROD, a, b, 1), plain(b))                                                  \
+    X(logsumexp, TAIL, ABSENT, of_pairs(GT_REDUCE_LOGSUMEXP, a, zeros_like(a), 1), sigmoid(a))                         \
+    X(variance, VAST, ABSENT, gt_var(over_zeros(a), GT_DIMS(1), false, -1e6), over(plain(a), plain(1e6 + 2)))
 
 #define DEFINE(name, domain_of_a, domain_of_b, call, slope)                                                            \
     static gt_tensor call_##name(gt_tensor a, gt_tensor b) {                                                           \
@@ -202,4 +221,52 @@ TEST(a_curvature_may_leave_the_range_too) {
 TEST(a_gradient_of_zero_stays_zero_under_a_finite_slope) {
     const gt_tensor x = f32_leaf(1e-20);
     expect_values(gradient_of_sum(gt_scale(gt_div(gt_scalar_like(x, 1), x), 0), x), 0);
+}
+
+/* Element 0 of the gradient, from a plain pass or a recorded one. */
+static double first_slope(gt_tensor loss, double seed, gt_tensor x, bool recorded) {
+    gt_tensor gradient;
+    gt_gradients(loss, gt_scalar_like(loss, seed), &x, 1, &gradient, recorded ? GT_CREATE_GRAPH : 0);
+    return gt_item(gt_select(gt_flatten(gradient, 0, -1), 0, 0));
+}
+
+#define expect_near(actual, exact) ck_assert_double_eq_tol((actual) / (exact), 1, 1e-6)
+
+TEST_EACH(a_mean_s_share_of_the_gradient_may_leave_the_range, 2) {
+    enum { COUNT = 1000 };
+    const double seed = 0x1p-126;
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(COUNT), 0x1p50));
+    const gt_tensor target = gt_require_grad(zeros_like(x));
+    expect_near(first_slope(gt_mse_loss(x, target), seed, x, _i), 2 * seed * 0x1p50 / COUNT);
+    expect_near(first_slope(gt_huber_loss(x, target, 0x1p40), seed, x, _i), seed * 0x1p40 / COUNT);
+    expect_near(first_slope(gt_bce_with_logits(x, target), seed, target, _i), -seed * 0x1p50 / COUNT);
+}
+
+TEST_EACH(a_large_gradient_brings_back_a_probability_that_underflows, 2) {
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(-120, 0), GT_F32));
+    const double exact = 0x1p100 * exp(-120);
+    expect_near(first_slope(gt_bce_with_logits(x, zeros_like(x)), 0x1p100, x, _i), exact / 2);
+    expect_near(first_slope(gt_bce_with_logits(gt_neg(x), gt_exp(zeros_like(x))), 0x1p100, x, _i), exact / 2);
+    expect_near(first_slope(gt_cross_entropy(gt_unsqueeze(x, 0), INDICES(1)), 0x1p100, x, false), exact);
+    expect_near(first_slope(gt_select(gt_log_softmax(x, 0), 0, 1), 0x1p100, x, false), -exact);
+}
+
+TEST_EACH(the_logarithm_of_a_sum_that_overflows_has_a_gradient, 2) {
+    const gt_tensor x = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(4), 0x1p127));
+    expect_near(first_slope(gt_reduce(x, GT_REDUCE_LOGSUM, GT_ALL_AXES, false, 1), 0x1p100, x, _i), 0x1p-29);
+}
+
+/* The recipe beside gt_sigmoid. */
+TEST(softplus_gives_the_slope_of_a_saturated_sigmoid) {
+    const gt_tensor x = f32_leaf(18);
+    expect_near(gt_item(gradient_of_sum(gt_exp(gt_neg(gt_softplus(gt_neg(x)))), x)), exp(-18));
+}
+
+/* Near 0, the derivatives of digamma are 1 / x^2, -2 / x^3 and 6 / x^4. */
+TEST(higher_derivatives_of_digamma_leave_the_range_of_doubles) {
+    const gt_tensor x = LEAF(0x1p-400, -0x1p-400);
+    const gt_tensor first = recorded_gradient(gt_digamma(x), VECTOR(0x1p-700, 0x1p-700), x);
+    const gt_tensor second = recorded_gradient(total(first), GT_NONE, x);
+    expect_values(second, -0x1p501, 0x1p501);
+    expect_values(gradient_of_sum(second, x), 6 * 0x1p900, 6 * 0x1p900);
 }

@@ -25,6 +25,7 @@ static const double F32_TOLERANCE = 2e-5; /* exp magnifies the rounding of an ar
 static const double F64_TOLERANCE = 1e-13;
 
 static double eps;
+static double seed_size = 1;
 
 /* ---- The ops, on an x of [N, C, plane] whose C is even */
 
@@ -115,7 +116,8 @@ static outcome outcome_of(const subject *s, gt_tensor given, gt_dtype dtype) {
     const gt_tensor x = gt_require_grad(gt_cast(given, dtype));
     outcome o = {.of[VALUE] = s->f(x)};
     const gt_tensor counter = gt_arange(ctx, GT_F32, 1, (double)gt_numel(o.of[VALUE]) + 1, 1);
-    const gt_tensor seed = gt_cast(gt_reshape(gt_sin(gt_mul(counter, counter)), gt_shape(o.of[VALUE])), dtype);
+    const gt_tensor seed =
+        gt_cast(gt_reshape(gt_scale(gt_sin(gt_mul(counter, counter)), seed_size), gt_shape(o.of[VALUE])), dtype);
     o.of[COMPOSED] = recorded_gradient(o.of[VALUE], seed, x);
     gt_gradients(o.of[VALUE], seed, &x, 1, &o.of[FUSED], 0);
     return o;
@@ -183,6 +185,16 @@ TEST_EACH(norms_in_f32_agree_with_f64, INSTRUCTION_SETS) {
         eps = i % 2 ? 1e-5 : 0;
         sweep(&norms[i / 2], expect_as_in_f64);
     }
+}
+
+TEST_EACH(norms_take_gradients_of_any_size, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1)) return;
+    seed_size = _i % 2 ? 0x1p110 : 0x1p-110;
+    eps = 0;
+    for (int i = 0; i < LENGTH(norms); i++) {
+        sweep(&norms[i], expect_as_in_f64);
+    }
+    seed_size = 1;
 }
 
 static void expect_value_as_in_f64(const subject *s, gt_tensor x) {
