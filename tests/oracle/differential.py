@@ -1,4 +1,18 @@
-"""Compares random graphs with PyTorch, and gt_print with NumPy. docs/differences.md gives the method."""
+"""Compares random graphs with PyTorch, and gt_print with NumPy.
+
+A case is 1 to 6 draws from tests/ops/*/draws.py, built in both libraries. Values are compared after each op, and
+PyTorch then continues from gradtape's bits, so both see the same ties. Gradients are compared from a plain pass and
+from a recorded one, and second derivatives along random vectors.
+
+Where F32 misses its tolerance, PyTorch's F64 decides. An element that still differs is ill-conditioned, and set aside,
+if its error is at most 4 times what PyTorch's own tensor moves in reruns with rounding errors, or if a rerun changes
+whether it is finite. Anything else is a disagreement, and the exit status is 1. About one F32 case in 100,000 is one,
+as a long GRU or a saturated tanh magnifies rounding.
+
+Where PyTorch is wrong or unsteady, exact.py and the draws use another form of the same function. Left out are random
+draws, pool paddings that PyTorch refuses, linear interpolation of values that are not finite, optimizers, gt_jvp,
+gt_hvp, gt_jacobian, gt_checkpoint and threads.
+"""
 
 import argparse
 import math
@@ -239,7 +253,7 @@ class Case:
         return wrong & ~excused
 
     def known_differences(self, level, op, actual, expected):
-        """For each row of docs/differences.md that applies: the elements that it covers, and its name."""
+        """For each corner of docs/differences.md that applies: the elements that it covers, and its name."""
         if level == "values":
             infinite = [v is not None and not np.isfinite(v.array).all() for v in self.operands]
             if op in ("conv", "conv_transpose") and infinite[1]:

@@ -73,7 +73,10 @@ def conv(c):
 
 
 def nearest_is_consistent(x, target):
-    """Whether PyTorch's gradient goes to the elements that its forward pass reads (see docs/differences.md)."""
+    """Whether PyTorch's gradient goes to the elements that its forward pass reads.
+
+    At a few sizes, such as 28 to 92 in F64, it does not. gradtape picks those of the backward pass.
+    """
     offsets = torch.arange(math.prod(x.shape[2:]), dtype=x.twin.dtype).reshape(1, 1, *x.shape[2:]).requires_grad_()
     read = F.interpolate(offsets, **target)
     seed = torch.arange(1, read.numel() + 1, dtype=read.dtype).reshape(read.shape) % 61
