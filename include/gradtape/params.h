@@ -176,7 +176,7 @@ GT_API gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*lo
 GT_API gt_status gt_params_copy(gt_params *to, gt_params *from);
 
 /* to += weight * (from - to), for a weight in [0, 1]. A moving average with a decay of 0.999 has the weight 0.001.
- * Integers are copied. */
+ * Start it with gt_params_copy. Integers are copied. */
 GT_API gt_status gt_params_blend(gt_params *to, gt_params *from, double weight);
 
 /* ---- One flat array: the parameters that are not frozen, in the order of adding, each row-major.

@@ -16,6 +16,7 @@ io_suites = [
   'npz_absent',
   'vision',
   'llama',
+  'ported',
 ]
 if libzip.found()
   io_suites += 'npz'
@@ -24,6 +25,11 @@ endif
 # These bring a variant of some of the library, which takes the real one's place.
 variant_sources = {'npz_absent': npz_absent_sources, 'dlpack_no_memory': dlpack_export_source}
 variant_args = {'dlpack_no_memory': ['-Dmalloc=no_malloc']}
+
+# This one includes the C of a page of the docs.
+code_of_page = 'import sys; print(open(sys.argv[1], encoding="utf-8").read().split("```")[1][1:])'
+variant_sources += {'ported': custom_target(input: '../../docs/from-pytorch.md', output: 'from_pytorch.inc',
+  command: [find_program('python3', native: true), '-c', code_of_page, '@INPUT@'], capture: true)}
 
 # These replace Jansson's allocator. A copy of Jansson inside the shared library would be out of their reach.
 has_private_jansson = meson.is_cross_build() or is_windows or jansson.type_name() == 'internal'
