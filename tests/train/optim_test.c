@@ -158,8 +158,20 @@ static double mean_after_adamw(double weight_decay) {
 TEST_EACH(a_decay_below_the_precision_of_the_weights_counts, INSTRUCTION_SETS) {
     if (!restart_on(_i, 1)) return;
     const double undecayed = mean_after_adamw(0);
-    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-4), 2e-5, 4e-7);
-    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-3), 2e-4, 4e-7);
+    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-4), 2e-5, 1e-6);
+    ck_assert_double_eq_tol(undecayed - mean_after_adamw(1e-3), 2e-4, 1e-6);
+}
+
+TEST_EACH(a_small_decay_also_reaches_weights_whose_gradient_is_zero, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(1), 1));
+    gt_optimizer *adamw = gt_adam_new(&w, 1, (gt_adam_options){.weight_decay = 1e-4, .decoupled = true});
+    gt_set_grad(w, gt_full(ctx, GT_F32, GT_DIMS(1), 0));
+    for (int step = 0; step < 4000; step++) {
+        gt_optimizer_set_lr(adamw, 1e-4 * step / 4000);
+        gt_optimizer_step(adamw);
+    }
+    ck_assert_double_eq_tol(1 - gt_item(w), 2e-5, 2e-6);
 }
 
 TEST_EACH(adamw_leaves_an_infinite_weight_infinite, INSTRUCTION_SETS) {

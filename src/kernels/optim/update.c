@@ -100,18 +100,14 @@ void VARIANT(sgd)(gt_context *ctx, const sgd_problem *p) {
 }
 
 /* ---- Adam:  g = grad + decay * param,  m += gain1 * (g - m),  v = beta2 * v + gain2 * g^2,
- *             param -= shrink * param + rate * m / (sqrt(v) * correction + eps)
- *
- * A factor near 1 loses its distance from 1 when it is rounded to the dtype, so AdamW's decay is part of the move, and
- * no factor of 1 - shrink. For the same reason each average has two forms. */
+ *             param = shrink * param - rate * m / (sqrt(v) * correction + eps) */
 
-/* What a step needs besides the usual. The loop is compiled apart for the most common of these sets. */
+/* What a step needs besides the usual. The loop is compiled apart for the common cases. */
 enum {
     DECAYS = 1 << 0,       /* through the gradient */
-    SHRINKS = 1 << 1,      /* the weights themselves */
-    FLUSHES = 1 << 2,      /* subnormal moments become 0 in this step */
-    FORGETS_MEAN = 1 << 3, /* beta1 is small, and g - m would lose a small g: m = beta1 * m + gain1 * g */
-    KEEPS_SQUARE = 1 << 4, /* beta2 is too near 1 for the dtype: v += gain2 * (g^2 - v) */
+    FLUSHES = 1 << 1,      /* subnormal moments become 0 in this step */
+    FORGETS_MEAN = 1 << 2, /* beta1 is small, and g - m would lose a small g: m = beta1 * m + gain1 * g */
+    KEEPS_SQUARE = 1 << 3, /* beta2 is too near 1 for the dtype: v += gain2 * (g^2 - v) */
 };
 
 typedef struct {
@@ -119,9 +115,8 @@ typedef struct {
     real *param, *mean, *mean_square;
     const real *grad;
     double rate; /* with the first moment's correction of bias */
-    double decay, shrink, beta1, gain1, beta2, gain2, correction, eps;
+    double decay, shrink, gain1, beta2, gain2, correction, eps;
     double least_trusted; /* in a smaller v, terms that underflowed could show beside eps; 0 if they cannot */
-    double least_shrunk;
     unsigned needs;
 } adam_job;
 
@@ -167,19 +162,19 @@ static void step_carefully(const adam_job *a, int64_t j) {
     const double stored = (double)a->mean_square[j];
     const double old_root = stored < 0 ? -stored : sqrt(stored);
     const double root = hypot(sqrt(a->beta2) * old_root, sqrt(a->gain2) * g);
-    const double m = a->beta1 * (double)a->mean[j] + a->gain1 * g;
+    const double m = (1 - a->gain1) * (double)a->mean[j] + a->gain1 * g;
     const bool has_died = fabs(m) < smallest_normal;
     a->mean[j] = has_died ? 0 : (real)m;
     a->mean_square[j] = (real)stored_square(root, a->least_trusted > 0 && !has_died);
-    a->param[j] = (real)((1 - a->shrink) * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
+    a->param[j] = (real)(a->shrink * w - a->rate * (m / a->correction / (root + a->eps / a->correction)));
 }
 
 /* The job's numbers in the dtype, where stores cannot alias them. */
 typedef struct {
     real *param, *mean, *mean_square;
     const real *grad;
-    real rate, decay, shrink, beta1, gain1, beta2, gain2, correction, eps;
-    real least_decayed, least_shrunk, least_trusted;
+    real rate, decay, shrink, gain1, beta2, gain2, correction, eps;
+    real least_decayed, least_trusted;
 } quick_step;
 
 ALWAYS_INLINE quick_step quick_step_of(const adam_job *a) {
@@ -191,14 +186,12 @@ ALWAYS_INLINE quick_step quick_step_of(const adam_job *a) {
         .rate = (real)a->rate,
         .decay = (real)a->decay,
         .shrink = (real)a->shrink,
-        .beta1 = (real)a->beta1,
         .gain1 = (real)a->gain1,
         .beta2 = (real)a->beta2,
         .gain2 = (real)a->gain2,
         .correction = (real)a->correction,
         .eps = (real)(a->eps > smallest_normal ? a->eps : smallest_normal),
         .least_decayed = limit_for(a->decay * a->gain1),
-        .least_shrunk = (real)a->least_shrunk,
         .least_trusted = (real)a->least_trusted,
     };
 }
@@ -220,14 +213,18 @@ ALWAYS_INLINE void store_values(const quick_step *q, int64_t j, int64_t left, ad
     store(q->param + j, x.w, left);
 }
 
-/* w, but 0 where its decay would be subnormal, or would make an infinite weight NaN. */
-ALWAYS_INLINE vec shrinkable(const quick_step *q, vec w) {
-    return only((magnitude(w) >= q->least_shrunk) & (magnitude(w) <= (real)largest_finite), w);
-}
+/* shrink * w - move. Where the product is rounded by itself, a loss must be several ulps to come out near its size. */
+#if defined(X86) && defined(__FMA__)
+enum { LEAST_LOSS = 1 }; /* in the spacing of numbers below 1 */
+ALWAYS_INLINE vec shrunk_and_moved(real shrink, vec w, vec move) { return X86(fmsub)(splat(shrink), w, move); }
+#else
+enum { LEAST_LOSS = 8 };
+ALWAYS_INLINE vec shrunk_and_moved(real shrink, vec w, vec move) { return shrink * w - move; }
+#endif
 
 ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec g, unsigned needs) {
     if (needs & DECAYS) g += q->decay * flushed(old.w, q->least_decayed);
-    vec m = needs & FORGETS_MEAN ? q->beta1 * old.m + q->gain1 * g : old.m + q->gain1 * (g - old.m);
+    vec m = needs & FORGETS_MEAN ? (1 - q->gain1) * old.m + q->gain1 * g : old.m + q->gain1 * (g - old.m);
     vec v = needs & KEEPS_SQUARE ? old.v + q->gain2 * (g * g - old.v) : q->beta2 * old.v + q->gain2 * g * g;
     ivec doubt = (ivec)old.v | sign_of_overflow(v);
     if (needs & FLUSHES) {
@@ -235,23 +232,28 @@ ALWAYS_INLINE adam_values step_quickly(const quick_step *q, adam_values old, vec
         v = flushed(v, (real)smallest_normal);
         doubt |= (v < q->least_trusted) & (m != 0);
     }
-    const vec direction = m / (quick_root(v) * q->correction + q->eps);
-    const vec w = needs & SHRINKS ? old.w - (q->shrink * shrinkable(q, old.w) + q->rate * direction)
-                                  : old.w - q->rate * direction;
-    return (adam_values){.w = w, .m = m, .v = v, .doubt = doubt};
+    const vec move = q->rate * (m / (quick_root(v) * q->correction + q->eps));
+    return (adam_values){.w = shrunk_and_moved(q->shrink, old.w, move), .m = m, .v = v, .doubt = doubt};
 }
 
-/* Steps whole vectors, up to the first that has a lane in doubt. Returns where it stopped. */
-ALWAYS_INLINE int64_t step_until_doubt(const quick_step *q, int64_t j, int64_t end, unsigned needs) {
+/* Steps one vector, unless it has a lane in doubt. */
+ALWAYS_INLINE bool try_step(const quick_step *q, int64_t j, int64_t left, unsigned needs) {
+    const adam_values next = step_quickly(q, load_values(q, j, left), load(q->grad + j, left), needs);
+    if (UNLIKELY(any_is_negative(next.doubt))) return false;
+    store_values(q, j, left, next);
+    return true;
+}
+
+/* Steps up to the first vector that has a lane in doubt. Returns where it stopped. */
+ALWAYS_INLINE int64_t step_until_doubt(const adam_job *a, int64_t j, int64_t end, unsigned needs) {
+    const quick_step q = quick_step_of(a);
     for (; j + LANES <= end; j += LANES) {
-        const adam_values next = step_quickly(q, load_values(q, j, LANES), load(q->grad + j, LANES), needs);
-        if (UNLIKELY(any_is_negative(next.doubt))) break;
-        store_values(q, j, LANES, next);
+        if (!try_step(&q, j, LANES, needs)) return j;
     }
-    return j;
+    return j == end || try_step(&q, j, end - j, needs) ? end : j;
 }
 
-/* Any one vector: the last, or one with lanes in doubt. */
+/* A vector with lanes in doubt. */
 static NEVER_INLINE void step_with_doubt(const adam_job *a, int64_t j, int64_t left) {
     const quick_step q = quick_step_of(a);
     const adam_values old = load_values(&q, j, left);
@@ -263,7 +265,6 @@ static NEVER_INLINE void step_with_doubt(const adam_job *a, int64_t j, int64_t l
                      .m = choose(doubted, old.m, next.m),
                      .v = choose(doubted, old.v, next.v),
                  });
-    if (!any_is_negative(doubted)) return;
     for (int lane = 0; lane < LANES && lane < left; lane++) {
         if (doubted[lane]) step_carefully(a, j + lane);
     }
@@ -273,26 +274,45 @@ static void run_adam(const job *work, const span *share) {
     const adam_job *a = (const adam_job *)work;
     const int64_t end = share->end;
     for (int64_t j = share->begin; j < end; j += LANES) {
-        const quick_step q = quick_step_of(a);
-        switch (a->needs) {
-        case 0: j = step_until_doubt(&q, j, end, 0); break;
-        case SHRINKS: j = step_until_doubt(&q, j, end, SHRINKS); break;
-        default: j = step_until_doubt(&q, j, end, a->needs); break;
+        if (a->needs == 0) {
+            j = step_until_doubt(a, j, end, 0);
+        } else if (a->needs == FORGETS_MEAN) {
+            j = step_until_doubt(a, j, end, FORGETS_MEAN);
+        } else if (!(a->needs & (FORGETS_MEAN | KEEPS_SQUARE))) {
+            j = step_until_doubt(a, j, end, a->needs & (DECAYS | FLUSHES));
+        } else {
+            j = step_until_doubt(a, j, end, a->needs);
         }
         if (j < end) step_with_doubt(a, j, end - j);
     }
 }
 
-/* 1 - beta^steps. It rounds to 1 once the power is below e^-40, and pow would be slow when it comes to underflow. */
-static double weight_so_far(double beta, int64_t steps) {
+/* Whether 1 - beta^steps rounds to 1, as it does once the power is below e^-40. The bias then needs no correction, and
+ * pow would be slow when it comes to underflow. */
+static bool has_warmed_up(double beta, int64_t steps) {
     const double negligible_exponent = 40;
-    return (1 - beta) * (double)steps > negligible_exponent ? 1 : 1 - pow(beta, (double)steps);
+    return (1 - beta) * (double)steps > negligible_exponent;
 }
 
-static unsigned needs_of(const adam_job *a, bool flushes) {
+/* AdamW's factor 1 - loss. Rounded to the dtype, it would be off by the same amount in every step, and be 1 for a small
+ * loss. So steps take the factors on either side of it in turns, with the right mean. Multiples of the golden ratio
+ * spread those turns evenly, also while the rate changes. Taking the loss off each weight instead made a step 20%
+ * slower. */
+static double shrink_for(double loss, int64_t steps) {
+    if (!(loss < 1)) return 1 - loss;
+    const uint64_t golden_ratio = 0x9E3779B9; /* times 2^32 */
+    const double phase = (double)(uint32_t)((uint32_t)steps * golden_ratio) * 0x1p-32;
+    const double unit = LEAST_LOSS * precision / 2;
+    return 1 - (double)(int64_t)(loss / unit + phase) * unit;
+}
+
+static unsigned needs_of(const adam_problem *p, bool flushes) {
     const double least_gain = 4096 * precision; /* above it, rounding beta2 moves its gain by under 1e-4 of itself */
-    return (a->decay != 0 ? DECAYS : 0U) | (a->shrink != 0 ? SHRINKS : 0U) | (flushes ? FLUSHES : 0U) |
-           (a->beta1 < 0.5 ? FORGETS_MEAN : 0U) | (a->gain2 < least_gain ? KEEPS_SQUARE : 0U);
+    unsigned needs = flushes ? FLUSHES : 0;
+    if (!p->decoupled && p->group->weight_decay != 0) needs |= DECAYS;
+    if (UNLIKELY(p->beta1 < 0.5)) needs |= FORGETS_MEAN;
+    if (UNLIKELY(p->beta2 > 1 - least_gain)) needs |= KEEPS_SQUARE;
+    return needs;
 }
 
 void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
@@ -304,26 +324,23 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
     /* Underflow can take up to smallest_normal / gain2 from v. That is harmless if its root is lost beside eps. */
     const double lost_beside_eps = precision * p->eps;
     const bool underflow_matters = gain2 * lost_beside_eps * lost_beside_eps < smallest_normal;
-    const double shrink = p->decoupled ? lr * p->group->weight_decay : 0;
-    adam_job work = {
+    const adam_job work = {
         .base = {.run = run_adam, .items = p->param->count, .cost = ELEMENT_COST * (double)p->param->count},
         .param = (real *)p->param->data,
         .mean = (real *)p->mean->data,
         .mean_square = (real *)p->mean_square->data,
         .grad = (const real *)p->grad->data,
-        .rate = lr / weight_so_far(p->beta1, *steps),
+        .rate = has_warmed_up(p->beta1, *steps) ? lr : lr / (1 - pow(p->beta1, (double)*steps)),
         .decay = p->decoupled ? 0 : p->group->weight_decay,
-        .shrink = shrink,
-        .beta1 = p->beta1,
+        .shrink = p->decoupled ? shrink_for(lr * p->group->weight_decay, *steps) : 1,
         .gain1 = 1 - p->beta1,
         .beta2 = p->beta2,
         .gain2 = gain2,
-        .correction = 1 / sqrt(weight_so_far(p->beta2, *steps)),
+        .correction = has_warmed_up(p->beta2, *steps) ? 1 : 1 / sqrt(1 - pow(p->beta2, (double)*steps)),
         .eps = p->eps,
         .least_trusted = underflow_matters ? smallest_normal / gain2 / precision : 0,
-        .least_shrunk = (double)limit_for(shrink),
+        .needs = needs_of(p, underflow_matters || *steps % STEPS_PER_FLUSH == 0),
     };
-    work.needs = needs_of(&work, underflow_matters || *steps % STEPS_PER_FLUSH == 0);
     gt__run_job(ctx, &work.base);
 }
 
