@@ -39,6 +39,16 @@ static gt_tensor solve(const problem *p) { return sum_of_squares(gt_solve(p->lea
 static gt_tensor inverse(const problem *p) { return sum_of_squares(gt_inverse(p->leaf)); }
 static gt_tensor slogdet(const problem *p) { return sum_of_squares(gt_slogdet(p->leaf, NULL)); }
 static gt_tensor eigh(const problem *p) { return sum_of_squares(gt_eigh(p->leaf, NULL)); }
+static gt_tensor det(const problem *p) { return sum_of_squares(gt_det(p->leaf)); }
+static gt_tensor svd(const problem *p) { return sum_of_squares(gt_svd(p->leaf, NULL, NULL)); }
+static gt_tensor qr(const problem *p) { return sum_of_squares(gt_qr(p->leaf, NULL)); }
+
+/* The vector of the largest eigenvalue. */
+static gt_tensor eigenvector(const problem *p) {
+    gt_tensor vectors;
+    gt_eigh(p->leaf, &vectors);
+    return sum_of_squares(gt_mul(gt_select(vectors, -1, -1), p->x));
+}
 
 typedef struct {
     const char *name;
@@ -52,6 +62,10 @@ static const workload workloads[] = {
     {"inverse", inverse},
     {"slogdet", slogdet},
     {"eigh", eigh},
+    {"eigenvector", eigenvector},
+    {"det", det},
+    {"svd", svd},
+    {"qr", qr},
 };
 
 static problem new_problem(gt_context *ctx, const workload *w, gt_dtype dtype, int64_t batch, int64_t n) {

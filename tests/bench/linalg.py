@@ -19,6 +19,7 @@ CASES = """
     gaussian_process:64:1:1000 gaussian_process:32:1:1000 gaussian_process:64:1:100
     cholesky:64:1:4 cholesky:64:1000:4 cholesky:64:1:1000 solve:64:1:4 solve:64:1000:4 solve:64:1:1000
     inverse:64:1:1000 slogdet:64:1:1000 eigh:64:1:4 eigh:64:1:100 eigh:64:1:1000
+    inverse:64:1000:4 det:64:1000:4 det:64:1:100 eigenvector:64:1:100 svd:64:1:4 svd:64:1:100 qr:64:1:4 qr:64:1:100
 """.split()
 
 
@@ -44,6 +45,10 @@ LOSSES: dict[str, Callable[[Problem], Tensor]] = {
     "inverse": lambda p: torch.linalg.inv(p.leaf).square().sum(),
     "slogdet": lambda p: torch.linalg.slogdet(p.leaf).logabsdet.square().sum(),
     "eigh": lambda p: torch.linalg.eigvalsh(p.leaf).square().sum(),
+    "eigenvector": lambda p: (torch.linalg.eigh(p.leaf).eigenvectors[..., -1] * p.x).square().sum(),
+    "det": lambda p: torch.linalg.det(p.leaf).square().sum(),
+    "svd": lambda p: torch.linalg.svdvals(p.leaf).square().sum(),
+    "qr": lambda p: torch.linalg.qr(p.leaf).R.square().sum(),
 }
 
 
