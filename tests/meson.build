@@ -92,6 +92,9 @@ endforeach
 if with_io
   subdir('io')
 endif
+if with_linalg
+  subdir('ops/linalg')
+endif
 
 # They are slow under an emulator, and most of their tests have little to do with the processor.
 long_suites = ['buffer', 'gradcheck', 'gradcheck_kernel', 'memory', 'ops', 'products', 'replay', 'replay_ops', 'sizes']

@@ -1,7 +1,7 @@
 /* Batches of F64 matrices that are worked on in place.
  *
  * LU, Cholesky and substitution halve their matrices, leave the bulk of the arithmetic to gt_matmul, and do the narrow
- * blocks at the bottom in plain loops. Each step covers the whole batch. docs/science.md says why LAPACK does not. */
+ * blocks at the bottom in plain loops. Each step covers the whole batch. docs/science.md says why not LAPACK. */
 #ifndef GT_LINALG_BATCH_H
 #define GT_LINALG_BATCH_H
 

@@ -116,7 +116,7 @@ static reduction reduce(gt_tensor a) {
 
 /* Fills `out`, which is zeros, with the derivative at D: along h, unless that is GT_NONE. Leaves out a power of 2 for
  * each matrix, whose exponent it adds to those of R, as the result is scaled by both. */
-static void differentiate_at_diagonal(const reduction *r, gt_tensor h, gt_tensor out) {
+static void differentiate_at_diagonal(const reduction *r, gt_tensor factor, gt_tensor h, gt_tensor out) {
     const int64_t n = gt_size(out, -1);
     const int64_t order = gt_is_none(h) ? 1 : 2;
     double *packed = gt_mutable_data(r->packed, GT_F64);
@@ -124,11 +124,12 @@ static void differentiate_at_diagonal(const reduction *r, gt_tensor h, gt_tensor
     double *results = gt_mutable_data(out, GT_F64);
     int64_t *all_exponents = gt_mutable_data(r->exponents, GT_I64);
     const double *signs = gt_data(r->signs, GT_F64);
+    const double *factors = doubles_of(factor);
     const int64_t count = gt__batch_of(out).count;
     for (int64_t entry = 0; entry < count; entry++) {
         const matrix d = dense_matrix(packed, entry, n, n);
         int64_t *exponents = all_exponents + entry * 2 * n;
-        wide_number common = gt__wide_product(gt__inverse_scale(exponents, 2 * n), signs[entry]);
+        wide_number common = gt__wide_product(gt__inverse_scale(exponents, 2 * n), signs[entry] * factors[entry]);
         for (int64_t i = 0; i < n - order; i++) {
             common = gt__wide_product(common, *at(d, i, i));
         }
@@ -151,20 +152,20 @@ static void cofactors_kernel(const gt_tensor *outputs, const gt_tensor *inputs, 
     const gt_tensor row_exponents = rows_of(r.exponents, 0, 1);
     const gt_tensor col_exponents = rows_of(r.exponents, 1, 1);
     gt_tensor h = GT_NONE;
-    if (!gt_is_none(inputs[1])) {
-        const gt_tensor direction = gt__working_copy(inputs[1]);
+    if (!gt_is_none(inputs[2])) {
+        const gt_tensor direction = gt__working_copy(inputs[2]);
         gt__scale(direction, row_exponents, col_exponents);
         h = gt_matmul(r.e, gt_matmul(direction, transposed(r.f)));
     }
     const gt_tensor middle = gt_full(gt_context_of(outputs[0]), GT_F64, gt_shape(outputs[0]), 0);
-    differentiate_at_diagonal(&r, h, middle);
+    differentiate_at_diagonal(&r, inputs[1], h, middle);
     gt_copy(outputs[0], gt_matmul(transposed(r.e), gt_matmul(middle, r.f)));
     gt__scale(outputs[0], row_exponents, col_exponents);
 }
 
-gt_tensor gt__cofactors(gt_tensor a, gt_tensor direction) {
+gt_tensor gt__cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
     const gt_tensor result = gt__working_room(a);
     gt_run_raw_kernel(gt_context_of(a),
-                      &(gt_raw_kernel){.run = cofactors_kernel, OUTPUTS(result), INPUTS(a, direction)});
+                      &(gt_raw_kernel){.run = cofactors_kernel, OUTPUTS(result), INPUTS(a, factor, direction)});
     return gt__rounded_to(result, gt_dtype_of(a));
 }

@@ -4,8 +4,8 @@
 
 #include <gradtape/tensor.h>
 
-/* The matrices of a's cofactors or, unless `direction` is GT_NONE, their derivative along it. All have a's shape and
- * dtype. A matrix that is not finite gives NaN. */
-gt_tensor gt__cofactors(gt_tensor a, gt_tensor direction);
+/* The matrices of a's cofactors or, unless `direction` is GT_NONE, their derivative along it. Each is times its entry
+ * of `factor` [...], which may bring it back into range. A matrix that is not finite gives NaN. */
+gt_tensor gt__cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction);
 
 #endif

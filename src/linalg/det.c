@@ -5,34 +5,40 @@
 
 #include <gradtape/linalg.h>
 
-static gt_tensor cofactors(gt_tensor a, gt_tensor direction);
+enum { MATRIX, FACTOR, DIRECTION }; /* the inputs of `cofactors`, which it also saves */
+
+static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction);
 
 /* The Hessian is symmetric, so a product with it is its own backward. */
 static void cofactors_backward(const gt_backward_args *args, gt_tensor *grads) {
-    const bool *has_direction = args->state;
-    if (*has_direction && args->needed[0]) {
+    const gt_tensor *saved = args->saved;
+    const bool has_direction = !gt_is_none(saved[DIRECTION]);
+    if (has_direction && args->needed[MATRIX]) {
         gt_fail(gt_context_of(args->grad), GT_ERROR_GRAPH,
                 "gt_det: has derivatives up to the second; for more, take the exponential of gt_slogdet");
         return;
     }
-    grads[*has_direction ? 1 : 0] = cofactors(args->saved[0], args->grad);
+    const int varied = has_direction ? DIRECTION : MATRIX;
+    if (args->needed[varied]) grads[varied] = cofactors(saved[MATRIX], saved[FACTOR], args->grad);
+    if (!args->needed[FACTOR]) return;
+    const gt_tensor ones = gt_expand(gt_scalar_like(args->grad, 1), gt_shape(saved[FACTOR]));
+    const gt_tensor unscaled = cofactors(saved[MATRIX], ones, saved[DIRECTION]);
+    grads[FACTOR] = gt_sum(gt_mul(args->grad, unscaled), GT_DIMS(-2, -1), false);
 }
 
-static gt_tensor cofactors(gt_tensor a, gt_tensor direction) {
-    const bool has_direction = !gt_is_none(direction);
+static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
     const gt_closure closure = {
         .name = "gt_det",
         .backward = cofactors_backward,
-        INPUTS(a, direction),
-        SAVED(a),
-        STATE(has_direction),
+        INPUTS(a, factor, direction),
+        SAVED(a, factor, direction),
         .higher_order = true,
     };
-    return gt_record(gt__cofactors(a, direction), &closure);
+    return gt_record(gt__cofactors(a, factor, direction), &closure);
 }
 
 static void det_backward(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = gt_mul(gt_unsqueeze(gt_unsqueeze(args->grad, -1), -1), cofactors(args->saved[0], GT_NONE));
+    grads[0] = cofactors(args->saved[0], args->grad, GT_NONE);
 }
 
 gt_tensor gt_det(gt_tensor a) {

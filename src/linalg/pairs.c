@@ -133,15 +133,22 @@ static double overlap_of(const entry_view *e, int64_t i, int64_t j) {
     return sum;
 }
 
+/* The rounding in a numerator that should be 0. Vectors that were not mixed may hide the loss from the slopes, so then
+ * all rests on the numerator, and it is allowed less. */
+static double rounding_of_numerator(const entry_view *e, const pair *p) {
+    const double epsilon = e->precision.epsilon;
+    const double matrix_rounding = epsilon * e->largest_value;
+    const bool may_hide = e->compares_slopes && e->state.kind == GAPS_DIFFERENCES && p->norms > 0 &&
+                          p->gap > larger(MIXED_ROUNDINGS * epsilon * p->value, matrix_rounding);
+    if (!may_hide) return SUM_ROUNDINGS * epsilon * p->norms;
+    const int roundings = p->gap > MATRIX_ROUNDINGS * matrix_rounding ? TYPICAL_ROUNDINGS : SUM_ROUNDINGS;
+    return roundings * epsilon * p->norms * overlap_of(e, p->i, p->j);
+}
+
 static bool is_indifferent(const entry_view *e, const pair *p) {
     const precision *x = &e->precision;
     const double rounding = SUM_ROUNDINGS * x->epsilon;
-    /* Vectors that were not mixed may hide the loss from the slopes, so more rests on their numerator. */
-    const bool may_hide = e->compares_slopes && e->state.kind == GAPS_DIFFERENCES && p->norms > 0 &&
-                          p->gap > x->epsilon * larger(MIXED_ROUNDINGS * p->value, e->largest_value);
-    const double of_sums =
-        (may_hide ? TYPICAL_ROUNDINGS * x->epsilon * overlap_of(e, p->i, p->j) : rounding) * p->norms;
-    const double noise = of_sums + rounding * e->largest_limit * e->largest_value;
+    const double noise = rounding_of_numerator(e, p) + rounding * e->largest_limit * e->largest_value;
     if (p->misfit > noise + x->tolerance * e->gradient_size * p->gap) return false;
     if (!e->compares_slopes) return true;
     const double bend = p->gap > 0 ? CURVATURE * p->gap / e->largest_value : 0;

@@ -39,7 +39,7 @@ static gt_tensor solve(const problem *p) { return sum_of_squares(gt_solve(p->lea
 static gt_tensor inverse(const problem *p) { return sum_of_squares(gt_inverse(p->leaf)); }
 static gt_tensor slogdet(const problem *p) { return sum_of_squares(gt_slogdet(p->leaf, NULL)); }
 static gt_tensor eigh(const problem *p) { return sum_of_squares(gt_eigh(p->leaf, NULL)); }
-static gt_tensor det(const problem *p) { return sum_of_squares(gt_det(p->leaf)); }
+static gt_tensor det(const problem *p) { return sum_of_squares(gt_log(gt_det(p->leaf))); }
 static gt_tensor svd(const problem *p) { return sum_of_squares(gt_svd(p->leaf, NULL, NULL)); }
 static gt_tensor qr(const problem *p) { return sum_of_squares(gt_qr(p->leaf, NULL)); }
 

@@ -15,12 +15,12 @@ from torch import Tensor
 MIN_STEPS = 3
 
 # WORKLOAD:BITS:BATCH:N
-CASES = """
-    gaussian_process:64:1:1000 gaussian_process:32:1:1000 gaussian_process:64:1:100
-    cholesky:64:1:4 cholesky:64:1000:4 cholesky:64:1:1000 solve:64:1:4 solve:64:1000:4 solve:64:1:1000
-    inverse:64:1:1000 slogdet:64:1:1000 eigh:64:1:4 eigh:64:1:100 eigh:64:1:1000
-    inverse:64:1000:4 det:64:1000:4 det:64:1:100 eigenvector:64:1:100 svd:64:1:4 svd:64:1:100 qr:64:1:4 qr:64:1:100
-""".split()
+CASES = [
+    f"{name}:64:{size}"
+    for name in ("solve", "cholesky", "inverse", "det", "eigh", "svd", "qr")
+    for size in ("1:4", "1000:4", "1:100", "1:500")
+]
+CASES += "gaussian_process:64:1:1000 gaussian_process:32:1:1000 slogdet:64:1:1000 eigenvector:64:1:100".split()
 
 
 class Problem(NamedTuple):
@@ -46,7 +46,7 @@ LOSSES: dict[str, Callable[[Problem], Tensor]] = {
     "slogdet": lambda p: torch.linalg.slogdet(p.leaf).logabsdet.square().sum(),
     "eigh": lambda p: torch.linalg.eigvalsh(p.leaf).square().sum(),
     "eigenvector": lambda p: (torch.linalg.eigh(p.leaf).eigenvectors[..., -1] * p.x).square().sum(),
-    "det": lambda p: torch.linalg.det(p.leaf).square().sum(),
+    "det": lambda p: torch.linalg.det(p.leaf).log().square().sum(),
     "svd": lambda p: torch.linalg.svdvals(p.leaf).square().sum(),
     "qr": lambda p: torch.linalg.qr(p.leaf).R.square().sum(),
 }

@@ -259,10 +259,13 @@ TEST(rows_and_columns_may_differ_in_scale) {
     expect_values(gt_det(gt_mul(identity(GT_F64, 40), pivots)), 1);
 }
 
-TEST(the_incoming_gradient_brings_an_inverse_back_into_range) {
+TEST(the_incoming_gradient_brings_a_slope_back_into_range) {
     const gt_tensor a = gt_require_grad(shifted(MATRIX(2, 2, 1, 0, 4), -1060));
     gt_backward(shifted(gt_slogdet(a, NULL), -1060));
     expect_values(gt_grad(a), 0.5, 0, -0.125, 0.25);
+    const gt_tensor b = gt_require_grad(MATRIX(3, 1e-200, 0, 0, 0, 1e200, 0, 0, 0, 1e200));
+    gt_backward(gt_log(gt_det(b)));
+    expect_values(gt_mul(gt_grad(b), b), 1, 0, 0, 0, 1, 0, 0, 0, 1);
 }
 
 /* Substitution keeps the residual small however ill conditioned the matrix is, where multiplying by inverted blocks
@@ -338,7 +341,7 @@ static gt_tensor of_qr(const gt_tensor *x, void *user) {
 
 static gt_tensor of_det(const gt_tensor *x, void *user) {
     (void)user;
-    return gt_det(gt_scale(shuffled(x[0]), 0.5));
+    return gt_sin(gt_det(gt_scale(shuffled(x[0]), 0.5)));
 }
 
 /* The last has no third derivative. */
@@ -445,6 +448,14 @@ TEST(det_has_two_derivatives_at_any_rank) {
             expect_close(gradient_of_sum(gt_det(a), a), gradient_of_sum(expected, a), 1e-12);
         }
     }
+}
+
+TEST(the_gradient_of_det_has_a_jvp) {
+    const gt_tensor t = LEAF(0.5);
+    const gt_tensor a = gt_add(noise(GT_F64, GT_DIMS(4, 4)), gt_mul(t, noise(GT_F64, GT_DIMS(4, 4))));
+    const gt_tensor found = recorded_gradient(gt_sin(gt_det(a)), GT_NONE, a);
+    const gt_tensor expected = recorded_gradient(gt_sin(det_by_minors(a)), GT_NONE, a);
+    expect_close(gt_jvp(found, &t, (gt_tensor[]){VECTOR(1)}, 1, 0), gt_squeeze(gt_jacobian(expected, t, 0), -1), 1e-11);
 }
 
 TEST(det_refuses_a_third_derivative) {
@@ -663,6 +674,15 @@ TEST(the_polar_factor_has_a_gradient_at_equal_singular_values) {
     const factored f = factors_of(a, noise(GT_F64, GT_DIMS(4, 4)), false);
     const gt_tensor h = gt_matmul(flip(a), f.weights);
     expect_close(gradient_of_sum(weighed(&f, gt_matmul(f.u, f.vh)), a), gt_matmul(a, gt_sub(h, symmetric(h))), 1e-14);
+}
+
+/* With many outputs gt_jacobian tries columns first, which are refused as gt_jvp is. */
+TEST(a_jacobian_at_repeated_values_goes_by_rows) {
+    const gt_tensor a = gt_require_grad(with_close_values(3, 3, true, 1, 0, false));
+    const factored f = factors_of(a, a, true);
+    const gt_tensor top = gt_narrow(f.u, 1, 0, 1);
+    expect_close(gt_jacobian(gt_expand(gt_matmul(top, flip(top)), GT_DIMS(4, 3, 3)), a, 0),
+                 gt_jacobian(gt_expand(top_projector(&f), GT_DIMS(4, 3, 3)), a, 0), 1e-13);
 }
 
 /* gt_jvp starts from a gradient of zero, which does not show what the loss tells apart. */
