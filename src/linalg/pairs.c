@@ -28,12 +28,6 @@ static precision precision_of(gt_dtype dtype) {
     return (precision){DBL_EPSILON, DBL_TRUE_MIN, .tolerance = 1e-6, .equal_slopes = 1e-10};
 }
 
-/* Why a quotient's derivative is not to be had. */
-enum {
-    DOUBT_FOR_MATRIX = 1,   /* it would be lost in rounding, or be the derivative of a limit */
-    DOUBT_FOR_GRADIENT = 2, /* the incoming gradient was 0, as in gt_jvp, so it has not shown the loss indifferent */
-};
-
 typedef struct {
     spectral_op op;
     gap_kind kind;
@@ -172,7 +166,7 @@ static void refuse_pair(gt_context *ctx, const entry_view *e, entry_name matrix_
 }
 
 typedef struct {
-    uint8_t *undivided, *limited, *doubts;
+    uint8_t *undivided, *limited, *fragile, *unproven;
 } mask_data;
 
 /* Returns false, with the pair in `refused`, if one has no gradient. The masks start as zeros. */
@@ -192,12 +186,12 @@ static bool judge_entry(const entry_view *e, mask_data masks, int64_t refused[2]
             }
             const bool is_fragile = divides ? !can_divide_twice(e, &p) : p.limit != 0;
             if (divides && !is_fragile) continue;
-            const int doubts = (is_fragile ? DOUBT_FOR_MATRIX : 0) | (is_idle ? DOUBT_FOR_GRADIENT : 0);
             const int64_t places[] = {i * e->k + j, is_square ? j * e->k + i : j};
             for (int side = 0; side < 2; side++) {
                 masks.undivided[places[side]] = !divides;
                 masks.limited[places[side]] = !divides;
-                masks.doubts[places[side]] = (uint8_t)doubts;
+                masks.fragile[places[side]] = is_fragile;
+                masks.unproven[places[side]] = is_idle;
             }
         }
     }
@@ -214,7 +208,8 @@ static void judging_kernel(const gt_tensor *outputs, const gt_tensor *inputs, co
     }
     uint8_t *undivided = gt_mutable_data(outputs[0], GT_U8);
     uint8_t *limited = gt_mutable_data(outputs[1], GT_U8);
-    uint8_t *doubts = gt_mutable_data(outputs[2], GT_U8);
+    uint8_t *fragile = gt_mutable_data(outputs[2], GT_U8);
+    uint8_t *unproven = gt_mutable_data(outputs[3], GT_U8);
     const pair_state *s = state;
     const precision of_dtype = precision_of(gt_dtype_of(inputs[VALUES]));
     const batch matrices = gt__batch_of(inputs[NUMERATORS]);
@@ -238,7 +233,8 @@ static void judging_kernel(const gt_tensor *outputs, const gt_tensor *inputs, co
         measure(&e);
         const int64_t start = entry * gap_count;
         int64_t refused[2];
-        if (judge_entry(&e, (mask_data){undivided + start, limited + start, doubts + start}, refused)) continue;
+        const mask_data masks = {undivided + start, limited + start, fragile + start, unproven + start};
+        if (judge_entry(&e, masks, refused)) continue;
         refuse_pair(gt_context_of(outputs[0]), &e, gt__entry_name(&matrices, entry), refused[0], refused[1]);
         return;
     }
@@ -249,11 +245,12 @@ pair_masks gt__judge_pairs(const pair_problem *p) {
     const gt_dims shape = gt_shape(p->kind == GAPS_VALUES ? p->values : p->numerators);
     pair_masks masks = {.undivided = gt_full(ctx, GT_U8, shape, 0)};
     masks.limited = gt_full(ctx, GT_U8, shape, 0);
-    masks.doubts = gt_full(ctx, GT_U8, shape, 0);
+    masks.fragile = gt_full(ctx, GT_U8, shape, 0);
+    masks.unproven = gt_full(ctx, GT_U8, shape, 0);
     const pair_state state = {.op = p->op, .kind = p->kind};
     const gt_raw_kernel kernel = {
         .run = judging_kernel,
-        OUTPUTS(masks.undivided, masks.limited, masks.doubts),
+        OUTPUTS(masks.undivided, masks.limited, masks.fragile, masks.unproven),
         INPUTS(p->numerators, p->limits, p->vectors, p->values, p->norms, p->slopes, p->known_slopes, p->uses_vectors),
         STATE(state),
     };
@@ -265,44 +262,44 @@ pair_masks gt__judge_pairs(const pair_problem *p) {
 
 typedef struct {
     spectral_op op;
-    gt_dims shapes[2]; /* of the inputs */
-    int doubts;        /* those that count in this pass */
+    gt_dims source_shape;
 } guard_state;
 
 static void guard_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
     (void)outputs;
     const guard_state *s = state;
-    const double *grad = doubles_of(inputs[0]);
-    const uint8_t *doubts = gt_data(gt_contiguous(gt_expand(inputs[1], gt_shape(inputs[0]))), GT_U8);
+    const uint8_t *lacking = gt_data(inputs[0], GT_U8);
     const batch matrices = gt__batch_of(inputs[0]);
     const int64_t size = matrices.count ? matrices.rows * matrices.cols : 0;
     for (int64_t i = 0; i < matrices.count * size; i++) {
-        if (!(doubts[i] & s->doubts) || grad[i] == 0) continue;
-        gt_fail(gt_context_of(inputs[0]), GT_ERROR_GRAPH,
-                "%s: %s has values that are too close for a derivative of this order, or for gt_jvp; move them apart",
-                name_of(s->op), gt__entry_name(&matrices, i / size).text);
+        if (!lacking[i]) continue;
+        gt_fail(gt_context_of(inputs[0]), GT_ERROR_ARGUMENT,
+                "%s: %s has values that are too close for a derivative of this order; move them apart", name_of(s->op),
+                gt__entry_name(&matrices, i / size).text);
         return;
     }
 }
 
 static void guard_backward(const gt_backward_args *args, gt_tensor *grads) {
-    guard_state s = *(const guard_state *)args->state;
-    /* A pass that goes on to the matrix has its own gradients judged there. */
-    s.doubts = args->needed[0] ? DOUBT_FOR_MATRIX : DOUBT_FOR_GRADIENT;
-    gt_run_raw_kernel(gt_context_of(args->grad),
-                      &(gt_raw_kernel){.run = guard_kernel, INPUTS(args->grad, args->saved[0]), STATE(s)});
-    for (int i = 0; i < args->input_count; i++) {
-        grads[i] = zeros_like(args->grad, s.shapes[i]);
+    const guard_state s = *(const guard_state *)args->state;
+    const gt_tensor wanted = gt_ne(args->grad, gt_scalar_like(args->grad, 0));
+    grads[1] = zeros_like(args->grad, gt_shape(args->grad));
+    if (!args->needed[0]) {
+        grads[1] = gt_masked_fill(grads[1], gt_mul(wanted, args->saved[1]), NAN);
+        return;
     }
+    const gt_tensor lacking = gt_mul(wanted, args->saved[0]);
+    gt_run_raw_kernel(gt_context_of(lacking), &(gt_raw_kernel){.run = guard_kernel, INPUTS(lacking), STATE(s)});
+    grads[0] = zeros_like(args->grad, s.source_shape);
 }
 
 gt_tensor gt__derivative_guard(const pair_problem *p, const pair_masks *masks, gt_tensor source) {
-    const guard_state state = {.op = p->op, .shapes = {gt_shape(source), gt_shape(p->numerators)}};
+    const guard_state state = {.op = p->op, .source_shape = gt_shape(source)};
     const gt_closure closure = {
         .name = name_of(p->op),
         .backward = guard_backward,
         INPUTS(source, p->numerators),
-        SAVED(masks->doubts),
+        SAVED(masks->fragile, masks->unproven),
         STATE(state),
         .higher_order = true,
     };

@@ -31,13 +31,15 @@ typedef struct {
 typedef struct {
     gt_tensor undivided; /* the pairs that take their limit, and the diagonal, which is no pair */
     gt_tensor limited;   /* without the diagonal */
-    gt_tensor doubts;    /* for gt__derivative_guard */
+    gt_tensor fragile;   /* a derivative of the quotient would be lost in rounding, or be that of a limit */
+    gt_tensor unproven;  /* undivided, but the incoming gradient was 0, as in gt_jvp, and showed nothing of the loss */
 } pair_masks;
 
 pair_masks gt__judge_pairs(const pair_problem *p);
 
-/* Recorded zeros to add to the quotients. A later pass fails on them if it needs a derivative of a quotient that is not
- * to be had. `source` is any tensor whose history leads to the matrix. */
+/* Recorded zeros to add to the quotients. A later pass that goes on to the matrix fails on them at a fragile pair. One
+ * that goes only to the incoming gradient gets NaN for the vectors of an unproven pair: that is harmless if they are
+ * not used, and sends gt_jacobian by rows. `source` is any tensor whose history leads to the matrix. */
 gt_tensor gt__derivative_guard(const pair_problem *p, const pair_masks *masks, gt_tensor source);
 
 /* For the gradient g of a loss that treats equal values alike: the limit of (g[j] - g[i]) / (w[j] - w[i]) between each

@@ -613,7 +613,7 @@ TEST_EACH(close_values_give_the_right_derivative_or_an_error, 4 * SPECTRAL_LOSSE
             const gt_tensor found = gt_cast(derivative(loss, a, direction, order), GT_F64);
             const bool is_sure = gap == 0 ? order <= sure_orders : order == 1 && sure_orders > 0 && !on_axes;
             if (gt_error(ctx) && !is_sure) {
-                expect_error(0, gt_error(ctx), "too close");
+                expect_error(0, GT_ERROR_ARGUMENT, "too close");
                 continue;
             }
             if (gt_error(ctx)) fail_case("%s", gt_error_message(ctx));
@@ -676,12 +676,12 @@ TEST(the_polar_factor_has_a_gradient_at_equal_singular_values) {
     expect_close(gradient_of_sum(weighed(&f, gt_matmul(f.u, f.vh)), a), gt_matmul(a, gt_sub(h, symmetric(h))), 1e-14);
 }
 
-/* With many outputs gt_jacobian tries columns first, which are refused as gt_jvp is. */
+/* With many outputs gt_jacobian tries columns first, which do not know the vectors of a repeated value. */
 TEST(a_jacobian_at_repeated_values_goes_by_rows) {
     const gt_tensor a = gt_require_grad(with_close_values(3, 3, true, 1, 0, false));
     const factored f = factors_of(a, a, true);
-    const gt_tensor top = gt_narrow(f.u, 1, 0, 1);
-    expect_close(gt_jacobian(gt_expand(gt_matmul(top, flip(top)), GT_DIMS(4, 3, 3)), a, 0),
+    const gt_tensor rest = gt_narrow(f.u, 1, 1, 2);
+    expect_close(gt_jacobian(gt_expand(gt_neg(gt_matmul(rest, flip(rest))), GT_DIMS(4, 3, 3)), a, 0),
                  gt_jacobian(gt_expand(top_projector(&f), GT_DIMS(4, 3, 3)), a, 0), 1e-13);
 }
 
@@ -690,11 +690,13 @@ TEST(derivatives_that_a_limit_lacks_are_refused) {
     const gt_tensor a = gt_require_grad(with_close_values(3, 3, true, 1, 0, false));
     const gt_tensor direction = symmetric(noise(GT_F64, GT_DIMS(3, 3)));
     const factored f = factors_of(a, direction, true);
-    expect_error(gt_jvp(cubed_matrix(&f, false), &a, &direction, 1, 0), GT_ERROR_GRAPH, "or for gt_jvp");
+    expect_values(gt_jvp(cubed_matrix(&f, false), &a, &direction, 1, 0), NAN);
+    expect_close(gt_jvp(largest_term(&f, false), &a, &direction, 1, 0),
+                 gt_jvp(largest_term(&f, true), &a, &direction, 1, 0), 1e-12);
     expect_close(gt_jvp(moments(&f, false), &a, &direction, 1, 0), gt_jvp(moments(&f, true), &a, &direction, 1, 0),
                  1e-12);
     const gt_tensor second = recorded_gradient(recorded_gradient(moments(&f, false), GT_NONE, a), direction, a);
-    expect_error(gradient_of_sum(second, a), GT_ERROR_GRAPH, "too close for a derivative of this order");
+    expect_error(gradient_of_sum(second, a), GT_ERROR_ARGUMENT, "too close for a derivative of this order");
 }
 
 /* ---- Shapes */
