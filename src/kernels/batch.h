@@ -75,8 +75,8 @@ static inline void *start_of_entry(const tensor *t, const gt_dims *batch, const 
     return t->data + offset * size_of(t->dtype);
 }
 
-static inline matrix matrix_of_entry(const tensor *t, const gt_dims *batch, const batch_entry *entry) {
-    matrix m = matrix_of(t);
+static inline strided_matrix matrix_of_entry(const tensor *t, const gt_dims *batch, const batch_entry *entry) {
+    strided_matrix m = matrix_of(t);
     m.data = start_of_entry(t, batch, entry);
     return m;
 }

@@ -28,14 +28,13 @@ static gt_tensor bias_gradient(gt_tensor grad) {
     return rows_of(tensor_of(grad)) == 1 && is_unshared(view_of(grad)) ? gt_squeeze(grad, 0) : grad;
 }
 
-/* a b, or GT_NONE if that was added to the input's sum, as for a weight that every step of a sequence uses. A deeper
- * product would be added in pieces, and so be rounded more often. */
+/* a b, or GT_NONE if that was added to the input's sum, as for a weight that every step of a sequence uses. */
 static gt_tensor gradient_of_input(const closure_args *args, int input, factor a, factor b) {
     gt_context *ctx = args->ctx;
     const tensor *sum = args->sums[input];
     const tensor *x = tensor_of(a.tensor);
     const tensor *y = tensor_of(b.tensor);
-    if (!sum || x->rank > 2 || y->rank > 2 || (a.transposed ? rows_of(x) : cols_of(x)) > PRODUCT_DEPTH) {
+    if (!sum || x->rank > 2 || y->rank > 2 || !accumulates_at_once(a.transposed ? rows_of(x) : cols_of(x))) {
         return multiply(ctx, a, b, GT_NONE, args->inputs[input]);
     }
     SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype), product_problem,

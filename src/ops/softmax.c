@@ -63,10 +63,7 @@ static gt_tensor softmax(gt_context *ctx, gt_tensor x, int given_axis, softmax_f
     if (!gt__check_real(ctx, t->dtype)) return failed(ctx);
     const int axis = axis_of(ctx, given_axis, t);
     if (axis < 0) return failed(ctx);
-    const int64_t inner = extent(t, axis + 1, t->rank);
-    if (inner == 1 || inner >= FEWEST_SOFTMAX_COLUMNS) {
-        return along_axis(ctx, x, (softmax_state){.form = form, .axis = axis});
-    }
+    if (softmax_fills_lanes(t, axis)) return along_axis(ctx, x, (softmax_state){.form = form, .axis = axis});
     return gt_contiguous(gt_transpose(gt__softmax_rows(ctx, gt_transpose(x, axis, -1), form), axis, -1));
 }
 

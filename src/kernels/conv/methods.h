@@ -1,7 +1,7 @@
 /* The ways to compute a convolution, which conv.c chooses from, and what they share.
  *
  *     patches.c     any convolution, with vectors across channels
- *     conv_rows.c   few channels and a stride of 1, with vectors along the rows
+ *     rows.c        few channels and a stride of 1, with vectors along the rows
  *     pointwise.c   windows of one pixel, as plain matrix products
  *     depthwise.c   one channel in each group, with vectors across planes
  *     stencil.c     the same with 3 by 3 windows, with vectors along the rows

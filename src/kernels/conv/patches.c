@@ -28,8 +28,8 @@ static bool make_tables(gt_context *ctx, const geometry *g, int64_t channels, in
 }
 
 /* The transpose of a matrix whose rows are `step` apart. */
-static matrix transpose_of(const real *data, int64_t step) {
-    return (matrix){.data = data, .row_step = 1, .col_step = step};
+static strided_matrix transpose_of(const real *data, int64_t step) {
+    return (strided_matrix){.data = data, .row_step = 1, .col_step = step};
 }
 
 /* ---- output^T [pixels, out] = patches [pixels, patch] weight^T [patch, out] */
@@ -57,7 +57,7 @@ static void pack_for_output(const job *work, const span *share) {
         const int64_t group = item / o->blocks;
         const int64_t block = item % o->blocks;
         const int64_t channels = channels_in_block(o->c, block);
-        const matrix from = transpose_of(weight_of(o->c, group) + block * TILE_CHANNELS * patch, patch);
+        const strided_matrix from = transpose_of(weight_of(o->c, group) + block * TILE_CHANNELS * patch, patch);
         copy_matrix(patch, channels, &from, packed_block(o, group, block), round_up(channels, LANES), true);
     }
 }
@@ -95,7 +95,7 @@ static void compute_output(const output_job *o, const output_scratch *own, int64
             p.c_step = p.b_step;
             p.bias = c->bias ? c->bias + group * c->sizes->out_channels + channel : NULL;
             multiply_panel(&p);
-            const matrix from = transpose_of(own->tile, p.c_step);
+            const strided_matrix from = transpose_of(own->tile, p.c_step);
             copy_matrix(p.n, p.m, &from, output_of(c, sample, group) + channel * pixels + first, pixels, false);
         }
     }
@@ -157,7 +157,7 @@ static void pack_for_input(const job *work, const span *share) {
         const real *filter = j->c->weight + item * patch_size(j->c);
         for (int64_t run = 0; run < j->runs; run++) {
             real *row = packed_run(j, item / s->out_channels, run) + item % s->out_channels * j->width;
-            const matrix from = transpose_of(filter + run * j->run, volume(j->c->g->size));
+            const strided_matrix from = transpose_of(filter + run * j->run, volume(j->c->g->size));
             store(row + j->width - LANES, splat(0), LANES);
             copy_matrix(j->run, s->in_channels, &from, row, s->in_channels, false);
         }
@@ -198,7 +198,7 @@ static void compute_input(const input_job *j, real *sums, int64_t sample, int64_
         multiply_panel(&p);
     }
     if (is_padded(c->g)) remove_padding(c->g, channels, sums);
-    const matrix from = transpose_of(sums, channels);
+    const strided_matrix from = transpose_of(sums, channels);
     copy_matrix(channels, pixels, &from, input_of(c, sample, group), pixels, false);
     if (c->bias) add_bias(c->bias + group * channels, channels, pixels, input_of(c, sample, group));
 }
@@ -288,7 +288,7 @@ static void sum_tile(const weight_job *w, const weight_scratch *own, const weigh
             p.accumulate = terms % TERMS_PER_RUN != 0;
             if (terms == TERMS_PER_RUN) memset(own->totals, 0, (size_t)vectors * sizeof(wide));
             if (terms > 0 && !p.accumulate) settle_all(own->totals, own->recent, vectors);
-            const matrix from = transpose_of(output + first, pixels);
+            const strided_matrix from = transpose_of(output + first, pixels);
             copy_matrix(p.k, tile->outputs, &from, own->columns, width, true);
             multiply_panel(&p);
             terms++;
@@ -308,7 +308,7 @@ static void compute_tiles(const job *work, const span *share) {
     for (int64_t item = share->begin; item < share->end; item++) {
         const weight_tile tile = tile_of_item(c, &w->tiling, item);
         sum_tile(w, &own, &tile);
-        const matrix from = transpose_of(own.recent, round_up(tile.outputs, LANES));
+        const strided_matrix from = transpose_of(own.recent, round_up(tile.outputs, LANES));
         copy_matrix(tile.outputs, tile.inputs * volume(c->g->size), &from, partial_of(c, &w->tiling, &tile),
                     patch_size(c), false);
     }

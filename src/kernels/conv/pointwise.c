@@ -19,7 +19,7 @@ static void multiply_band(const conv_arrays *c, int64_t sample, int64_t group, i
     const conv_sizes *s = c->sizes;
     const int64_t pixels = volume(c->g->in);
     const bool forward = c->wanted == CONV_OUTPUT;
-    const matrix weight = {.data = weight_of(c, group), .row_step = s->in_channels, .col_step = 1};
+    const strided_matrix weight = {.data = weight_of(c, group), .row_step = s->in_channels, .col_step = 1};
     real *input = input_of(c, sample, group) + first;
     real *output = output_of(c, sample, group) + first;
     real *result = forward ? output : input;
@@ -76,7 +76,7 @@ void weight_by_exchange(gt_context *ctx, const conv_arrays *c) {
     };
     if (ok(ctx)) weight_by_patches(ctx, &exchanged);
     for (int64_t group = 0; ok(ctx) && group < s->groups; group++) {
-        const matrix from = {.data = weight_of(&exchanged, group), .row_step = 1, .col_step = s->out_channels};
+        const strided_matrix from = {.data = weight_of(&exchanged, group), .row_step = 1, .col_step = s->out_channels};
         copy_matrix(s->out_channels, s->in_channels, &from, weight_of(c, group), s->in_channels, false);
     }
 }

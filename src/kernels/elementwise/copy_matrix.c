@@ -128,7 +128,7 @@ static void copy_reversed(int64_t count, const real *from, real *to) {
     }
 }
 
-void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded) {
+void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *to, int64_t to_step, bool padded) {
     const real *x = from->data;
     const int64_t step = cols == 1 ? 1 : from->col_step;
     const int64_t row_step = from->row_step;
@@ -158,6 +158,7 @@ void VARIANT(copy_block)(const loop_block *b) {
         gt__convert_block(b);
         return;
     }
-    const matrix from = {.data = b->data[1], .row_step = b->row_step[1] / size, .col_step = b->col_step[1] / size};
+    const strided_matrix from = {
+        .data = b->data[1], .row_step = b->row_step[1] / size, .col_step = b->col_step[1] / size};
     copy_matrix(b->rows, b->cols, &from, (real *)b->data[0], b->row_step[0] / size, false);
 }

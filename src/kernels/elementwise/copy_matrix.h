@@ -7,6 +7,6 @@
 
 /* to[i * to_step + j] = from(i, j). With `padded`, each row is written up to a whole number of vectors, with zeros. */
 #define copy_matrix VARIANT(copy_matrix)
-void copy_matrix(int64_t rows, int64_t cols, const matrix *from, real *to, int64_t to_step, bool padded);
+void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *to, int64_t to_step, bool padded);
 
 #endif

@@ -18,6 +18,9 @@ FORM(product_problem, NO_EFFECT);
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };
 
+/* Whether a product of this k is added to `out` in one piece. A deeper one is rounded more often. */
+static inline bool accumulates_at_once(int64_t k) { return k <= PRODUCT_DEPTH; }
+
 typedef void product_kernel(gt_context *ctx, const product_problem *p);
 DECLARE_VARIANTS(product_kernel, product);
 
@@ -45,14 +48,14 @@ static inline bool transposes_b_to_pack(const gt_context *ctx, const product_pro
     return !may_be_thin(ctx, m, STRIP_ROWS) && !may_be_thin(ctx, n, STRIP_COLS);
 }
 
-/* ---- For other kernels; see multiply.h */
+/* ---- For other kernels; see tile.h */
 
 enum { PRODUCTS_PER_COST = 5 }; /* multiply-adds that take as long as an element of a simple pass */
 
 /* One product: c [m, n] = a [m, k] b [k, n] + bias [n] */
 typedef struct {
     int64_t m, n, k;
-    matrix a, b;
+    strided_matrix a, b;
     const void *bias; /* may be NULL */
     void *c;
     int64_t c_step;  /* between rows, in elements */

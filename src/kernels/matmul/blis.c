@@ -11,7 +11,7 @@
 #define BLIS_VERSION_STRING "0" /* the header of 0.9 does not say */
 #endif
 
-static bool is_plain(matrix a, int64_t rows, int64_t cols) {
+static bool is_plain(strided_matrix a, int64_t rows, int64_t cols) {
     if (max64(a.row_step, a.col_step) > INT32_MAX / max64(rows, cols)) return false; /* some builds count in 32 bits */
     return (a.col_step == 1 && a.row_step >= cols) || (a.row_step == 1 && a.col_step >= rows);
 }
@@ -47,7 +47,7 @@ static bool has_blis(void) {
 
 bool gt__blis_suits(const product *p) {
     if (min64(p->m, min64(p->n, p->k)) < BLIS_SIDE) return false;
-    const matrix c = {.data = p->c, .row_step = p->c_step, .col_step = 1};
+    const strided_matrix c = {.data = p->c, .row_step = p->c_step, .col_step = 1};
     if (!is_plain(p->a, p->m, p->k) || !is_plain(p->b, p->k, p->n) || !is_plain(c, p->m, p->n)) return false;
     return has_blis();
 }

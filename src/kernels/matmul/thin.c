@@ -86,8 +86,8 @@ ALWAYS_INLINE void take_dots(const dots *d) {
 /* Goes through c by rows or by columns, whichever are fewer. */
 static void multiply_by_dots(const product *p) {
     const bool by_rows = p->m <= p->n;
-    const matrix few = by_rows ? p->a : transposed(p->b);
-    const matrix many = by_rows ? transposed(p->b) : p->a;
+    const strided_matrix few = by_rows ? p->a : transposed(p->b);
+    const strided_matrix many = by_rows ? transposed(p->b) : p->a;
     for (int64_t line = 0; line < min64(p->m, p->n); line++) {
         const int64_t row = by_rows ? line : 0;
         const int64_t col = by_rows ? 0 : line;

@@ -178,7 +178,7 @@ int64_t multiply_scratch(int64_t k) {
 }
 
 /* Points a strip to its share of b: in place where that is as quick, else as a padded copy in `packed`. */
-ALWAYS_INLINE void give_b(panel *strip, const matrix *share, real *packed) {
+ALWAYS_INLINE void give_b(panel *strip, const strided_matrix *share, real *packed) {
     const bool whole_vectors = share->col_step == 1 && strip->n % LANES == 0;
     if (whole_vectors && (strip->m <= FEW_ROWS || share->row_step <= TILE_COLS)) {
         strip->b = share->data;
@@ -203,7 +203,7 @@ static void multiply_band(const product *p, char *scratch) {
             strip.n = min64(TILE_COLS, p->n - j);
             strip.k = min64(depth, p->k - l);
             strip.a = submatrix(p->a, 0, l).data;
-            const matrix share = submatrix(p->b, l, j);
+            const strided_matrix share = submatrix(p->b, l, j);
             give_b(&strip, &share, packed);
             strip.c = (real *)p->c + j;
             strip.bias = p->bias && l == 0 ? (const real *)p->bias + j : NULL;

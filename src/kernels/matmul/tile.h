@@ -6,7 +6,7 @@
 #include "kernels/simd/vector.h"
 
 /* What lies from element (row, col) on. */
-ALWAYS_INLINE matrix submatrix(matrix a, int64_t row, int64_t col) {
+ALWAYS_INLINE strided_matrix submatrix(strided_matrix a, int64_t row, int64_t col) {
     a.data = (const real *)a.data + row * a.row_step + col * a.col_step;
     return a;
 }

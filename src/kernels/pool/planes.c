@@ -31,12 +31,12 @@ bundle lay_out_bundle(const window_map *map, carver *scratch) {
 }
 
 void interleave(const real *planes, int64_t width, int64_t elements, real *interleaved) {
-    const matrix from = {.data = planes, .row_step = 1, .col_step = elements};
+    const strided_matrix from = {.data = planes, .row_step = 1, .col_step = elements};
     copy_matrix(elements, width, &from, interleaved, width, false);
 }
 
 void separate(const real *interleaved, int64_t width, int64_t elements, real *planes) {
-    const matrix from = {.data = interleaved, .row_step = 1, .col_step = width};
+    const strided_matrix from = {.data = interleaved, .row_step = 1, .col_step = width};
     copy_matrix(width, elements, &from, planes, elements, false);
 }
 

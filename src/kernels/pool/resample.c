@@ -158,10 +158,10 @@ static void resample_last_axis(const job *work, const span *share) {
     real *out_band = x_band + r->x_length * r->band;
     for (int64_t first = share->begin * r->band; first < share->end * r->band; first += r->band) {
         const int64_t width = min64(r->band, r->outer - first);
-        const matrix x = {.data = r->x + first * r->x_length, .row_step = 1, .col_step = r->x_length};
+        const strided_matrix x = {.data = r->x + first * r->x_length, .row_step = 1, .col_step = r->x_length};
         copy_matrix(r->x_length, width, &x, x_band, width, false);
         multiply_rows(&r->matrix, 0, r->length, x_band, width, out_band);
-        const matrix out = {.data = out_band, .row_step = 1, .col_step = width};
+        const strided_matrix out = {.data = out_band, .row_step = 1, .col_step = width};
         copy_matrix(width, r->length, &out, r->out + first * r->length, r->length, false);
     }
 }

@@ -88,11 +88,11 @@ typedef struct {
 ALWAYS_INLINE tile read_tile(const logsumexp_job *s, bool is_row, const real *x, int64_t length, int64_t width,
                              real *scratch) {
     if (is_row) {
-        if (s->step != 1) copy_matrix(1, length, &(matrix){.data = x, .col_step = s->step}, scratch, 0, false);
+        if (s->step != 1) copy_matrix(1, length, &(strided_matrix){.data = x, .col_step = s->step}, scratch, 0, false);
         return (tile){.data = s->step == 1 ? x : scratch, .l = one_row(length)};
     }
     if (s->lane_step == 1) return (tile){.data = x, .l = columns(length, s->step, width)};
-    const matrix from = {.data = x, .row_step = s->step, .col_step = s->lane_step};
+    const strided_matrix from = {.data = x, .row_step = s->step, .col_step = s->lane_step};
     copy_matrix(length, width, &from, scratch, LANES, true);
     return (tile){.data = scratch, .l = columns(length, LANES, LANES)};
 }

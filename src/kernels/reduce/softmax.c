@@ -122,14 +122,14 @@ static void run_short_rows(const job *work, const span *share) {
     real *grad = s->grad ? x + length * LANES : NULL;
     for (int64_t first = share->begin; first < share->end; first += LANES) {
         const int64_t rows = min64(LANES, share->end - first);
-        matrix from = {.data = s->x + first * length, .row_step = 1, .col_step = length};
+        strided_matrix from = {.data = s->x + first * length, .row_step = 1, .col_step = length};
         copy_matrix(length, rows, &from, x, LANES, true);
         if (grad) {
             from.data = s->grad + first * length;
             copy_matrix(length, rows, &from, grad, LANES, true);
         }
         solve_columns(s->form, columns(length, LANES, LANES), x, grad, x);
-        const matrix result = {.data = x, .row_step = 1, .col_step = LANES};
+        const strided_matrix result = {.data = x, .row_step = 1, .col_step = LANES};
         copy_matrix(rows, length, &result, s->out + first * length, length, false);
     }
 }

@@ -8,6 +8,12 @@ typedef enum { SOFTMAX, LOG_SOFTMAX } softmax_form;
 
 enum { FEWEST_SOFTMAX_COLUMNS = 8 }; /* fewer side by side would leave most lanes of a vector idle */
 
+/* Whether the kernel is quick along this axis. If not, it is quicker to move the axis to the end first. */
+static inline bool softmax_fills_lanes(const tensor *x, int axis) {
+    const int64_t inner = extent(x, axis + 1, x->rank);
+    return inner == 1 || inner >= FEWEST_SOFTMAX_COLUMNS;
+}
+
 /* out = form(x) along an axis. With `grad`, x is that result instead, and out becomes the gradient of its input. */
 typedef struct {
     WRITES(out);

@@ -61,18 +61,18 @@ static int64_t lay_out(const attention_job *j, char *start, attention_block *b) 
 }
 
 /* Keeps the transpose in `columns`, if there are any. A head that has the matrix of the one before finds it there. */
-static void take_matrix(attention_block *b, attention_input input, matrix m, int64_t width, real *columns) {
+static void take_matrix(attention_block *b, attention_input input, strided_matrix m, int64_t width, real *columns) {
     if (columns && width > 0 && b->keys > 0 && m.data != b->inputs[input].data) {
-        const matrix flipped = transposed(m);
+        const strided_matrix flipped = transposed(m);
         copy_matrix(width, b->keys, &flipped, columns, b->step, true);
     }
     b->inputs[input] = m;
 }
 
 /* A head's matrix of t from a row on. One row or column stands for all. */
-static matrix rows_from(const attention_job *j, const tensor *t, const batch_entry *head, int64_t row) {
+static strided_matrix rows_from(const attention_job *j, const tensor *t, const batch_entry *head, int64_t row) {
     const int64_t row_step = rows_of(t) == 1 ? 0 : t->stride[t->rank - 2];
-    return (matrix){
+    return (strided_matrix){
         .data = (const char *)start_of_entry(t, &j->batch, head) + row * row_step * size_of(t->dtype),
         .row_step = row_step,
         .col_step = cols_of(t) == 1 ? 0 : t->stride[t->rank - 1],
@@ -126,7 +126,7 @@ static void describe(const attention_problem *p, attention_job *j) {
 /* ---- Forward: an item is a block */
 
 static void write_rows(const attention_block *b, const real *rows, const tensor *t, int64_t first_row) {
-    const matrix from = {.data = rows, .row_step = b->step, .col_step = 1};
+    const strided_matrix from = {.data = rows, .row_step = b->step, .col_step = 1};
     copy_matrix(b->rows, b->keys, &from, (real *)t->data + first_row * b->keys, b->keys, false);
 }
 

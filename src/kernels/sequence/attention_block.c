@@ -94,8 +94,8 @@ static void drop_weights(const attention_block *b) {
 
 /* ---- Products */
 
-static matrix in_scratch(const attention_block *b, const real *rows) {
-    return (matrix){.data = rows, .row_step = b->step, .col_step = 1};
+static strided_matrix in_scratch(const attention_block *b, const real *rows) {
+    return (strided_matrix){.data = rows, .row_step = b->step, .col_step = 1};
 }
 
 /* multiply, for any sizes. */
@@ -111,7 +111,8 @@ static void multiply_any(const attention_block *b, const product *p) {
 }
 
 /* dots [rows, step] = x y^T, for the first `seen` rows of y. `columns` is y^T, or NULL. */
-static void take_dots(const attention_block *b, matrix x, matrix y, const real *columns, int64_t depth, real *dots) {
+static void take_dots(const attention_block *b, strided_matrix x, strided_matrix y, const real *columns, int64_t depth,
+                      real *dots) {
     const product p = {
         .m = b->rows,
         .n = columns ? round_up(b->seen, LANES) : b->seen,
@@ -125,8 +126,8 @@ static void take_dots(const attention_block *b, matrix x, matrix y, const real *
 }
 
 /* sums [rows, width] = coefficients [rows, seen] y, or += */
-static void sum_over_keys(const attention_block *b, const real *coefficients, matrix y, int64_t width, real *sums,
-                          bool accumulate) {
+static void sum_over_keys(const attention_block *b, const real *coefficients, strided_matrix y, int64_t width,
+                          real *sums, bool accumulate) {
     const product p = {
         .m = b->rows,
         .n = width,
@@ -141,7 +142,8 @@ static void sum_over_keys(const attention_block *b, const real *coefficients, ma
 }
 
 /* sums [seen, width] += coefficients^T y */
-static void sum_over_queries(const attention_block *b, const real *coefficients, matrix y, int64_t width, real *sums) {
+static void sum_over_queries(const attention_block *b, const real *coefficients, strided_matrix y, int64_t width,
+                             real *sums) {
     const product p = {
         .m = b->seen,
         .n = width,

@@ -42,8 +42,8 @@ typedef struct {
     /* ---- This block. What has a row for each query starts at the block's first one. */
     int64_t first, rows;
     int64_t seen; /* the keys from this one on are hidden from all rows */
-    matrix inputs[ATTENTION_INPUTS];
-    matrix grad;
+    strided_matrix inputs[ATTENTION_INPUTS];
+    strided_matrix grad;
     real *out;
     real *grads[ATTENTION_INPUTS]; /* are added to */
     uint64_t stream;               /* before the block's first draw */

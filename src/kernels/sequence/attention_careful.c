@@ -1,9 +1,11 @@
 /* The careful form of attention: plain loops in a wider type, which never read a hidden key or value. */
 #include "kernels/sequence/attention_block.h"
 
-static roomy element(matrix m, int64_t row, int64_t col) { return (roomy) * (const real *)submatrix(m, row, col).data; }
+static roomy element(strided_matrix m, int64_t row, int64_t col) {
+    return (roomy) * (const real *)submatrix(m, row, col).data;
+}
 
-static roomy dot_rows(matrix x, int64_t x_row, matrix y, int64_t y_row, int64_t length) {
+static roomy dot_rows(strided_matrix x, int64_t x_row, strided_matrix y, int64_t y_row, int64_t length) {
     roomy sum = 0;
     for (int64_t l = 0; l < length; l++) {
         sum += element(x, x_row, l) * element(y, y_row, l);
@@ -69,7 +71,7 @@ static roomy weight_grad_of(const attention_block *b, int64_t row, int64_t key) 
 }
 
 /* target[l] += coefficient * x(row, l) */
-static void add_row(real *target, roomy coefficient, matrix x, int64_t row, int64_t length) {
+static void add_row(real *target, roomy coefficient, strided_matrix x, int64_t row, int64_t length) {
     for (int64_t l = 0; l < length; l++) {
         target[l] = (real)((roomy)target[l] + coefficient * element(x, row, l));
     }

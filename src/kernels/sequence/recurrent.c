@@ -18,7 +18,7 @@ typedef struct {
     recurrence form;
     const int64_t *lengths; /* may be NULL */
 
-    matrix factor; /* the right one of each step's product */
+    strided_matrix factor; /* the right one of each step's product */
     int64_t depth, cols;
 
     /* The factor as one strip of columns after another, or NULL with the rest where packing would not pay. */
@@ -41,7 +41,7 @@ static time_loop loop_over(gt_context *ctx, const tensor *gates, const tensor *l
     };
 }
 
-static void pack_factor(gt_context *ctx, time_loop *loop, matrix factor, int64_t depth, int64_t cols) {
+static void pack_factor(gt_context *ctx, time_loop *loop, strided_matrix factor, int64_t depth, int64_t cols) {
     loop->factor = factor;
     loop->depth = depth;
     loop->cols = cols;
@@ -59,7 +59,7 @@ static void pack_factor(gt_context *ctx, time_loop *loop, matrix factor, int64_t
     }
     for (int64_t col = 0; col < cols; col += STRIP_WIDTH) {
         const int64_t n = min64(STRIP_WIDTH, cols - col);
-        const matrix strip = submatrix(factor, 0, col);
+        const strided_matrix strip = submatrix(factor, 0, col);
         copy_matrix(depth, n, &strip, loop->packed + col * depth, round_up(n, LANES), true);
     }
 }

@@ -68,8 +68,8 @@ static void turn_halves(const real *x, const real *cosines, const real *sines, i
     }
 }
 
-static void turn_row(const rope_job *j, matrix from, int64_t row, real *out) {
-    const matrix own = submatrix(from, row, 0);
+static void turn_row(const rope_job *j, strided_matrix from, int64_t row, real *out) {
+    const strided_matrix own = submatrix(from, row, 0);
     const real *x = own.data;
     if (own.col_step != 1) {
         copy_matrix(1, j->width, &own, out, j->width, false);
@@ -91,7 +91,7 @@ static void run_rows(const job *work, const span *share) {
     batch_entry entry = {0};
     for (int64_t index = share->begin / j->length; index * j->length < share->end; index++) {
         move_entry(&entry, &batch, EVERY_AXIS, index);
-        const matrix from = matrix_of_entry(x, &batch, &entry);
+        const strided_matrix from = matrix_of_entry(x, &batch, &entry);
         const int64_t rows_before = index * j->length;
         const int64_t end = min64(share->end - rows_before, j->length);
         for (int64_t row = max64(share->begin - rows_before, 0); row < end; row++) {
