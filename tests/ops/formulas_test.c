@@ -131,7 +131,8 @@ TEST_EACH(follows_its_formula, EACH_FORMULA) {
 
 /* ---- F32 against F64, from one end of the range to the other */
 
-static const double MAGNITUDES[] = {2e-38, 3e-30, 1.1e-19, 7e-10, 1.3e-4, 0.3,    0.9999, 1.7,  5.3,    9.1,
+/* None is a round number, at which a parameter may put a step that F32 and F64 place differently. */
+static const double MAGNITUDES[] = {2e-38, 3e-30, 1.1e-19, 7e-10, 1.3e-4, 0.317,  0.9999, 1.73, 5.31,   9.1,
                                     12.7,  17.3,  45.1,    86.9,  90.3,   1.01e4, 3e9,    3e19, 1.3e30, 3e38};
 enum { POINTS = 2 * sizeof MAGNITUDES / sizeof *MAGNITUDES };
 
