@@ -71,8 +71,9 @@ MAP(elu, 6) { map_rounding_to_nearest(row, 1, elu_of); }
 ALWAYS_INLINE vec elu_root(map_values v) { return fourth_root(v.p) * fourth_root_of_exp(v.y); }
 
 ALWAYS_INLINE vec elu_backward_of(map_values v) {
-    const vec slope = choose(v.y <= 0, v.p * vec_exp(v.y), splat(1));
-    return mended(v, v.x * slope, (v.y < TAIL_OF_EXP) | (magnitude(slope) < SMALLEST_NORMAL), elu_root);
+    const vec power = vec_exp(v.y);
+    const vec least = SMALLEST_NORMAL / clamped(magnitude(v.p), splat(SMALLEST_NORMAL), splat(1)); /* for p * power */
+    return mended(v, choose(v.y <= 0, v.x * (v.p * power), v.x), power < least, elu_root);
 }
 MAP(elu_backward, 4) { map_two(row, elu_backward_of); }
 
