@@ -61,7 +61,8 @@ may_have_libmvec = host_machine.cpu_family() == 'x86_64' and cc.has_header_symbo
 libmvec = may_have_libmvec ? cc.find_library('mvec', required: false) : dependency('', required: false)
 if libmvec.found() and cc.has_function('_ZGVbN4v_erff', dependencies: [libmvec, libm])
   kernel_args += '-DHAVE_LIBMVEC'
-  core_dependencies += libmvec
+  # Given -lmvec in gradtape.pc, Meson's prefer_static would take libmvec.a, which fits only a static C library.
+  core_dependencies += declare_dependency(link_args: '-Wl,-lmvec')
 endif
 
 # Each folder adds its files. Those of `vector_kernels` are compiled once for each dtype and instruction set.
