@@ -56,10 +56,11 @@ START_TEST(layer_norm_has_the_right_gradients) {
         x[i / COLUMNS][i % COLUMNS] = sinf((float)i);
         weight[i % COLUMNS] = 1 + cosf((float)i) / 2;
     }
-    const gt_array inputs[] = {{"x", GT_F32, GT_DIMS(ROWS, COLUMNS), x, dx},
-                               {"weight", GT_F32, GT_DIMS(COLUMNS), weight, dweight},
-                               {"bias", GT_F32, GT_DIMS(COLUMNS), bias, dbias}};
-    const gt_array output = {"y", GT_F32, GT_DIMS(ROWS, COLUMNS), y, dy};
+    const gt_array inputs[] = {
+        {.name = "x", .dtype = GT_F32, .shape = GT_DIMS(ROWS, COLUMNS), .data = x, .grad = dx},
+        {.name = "weight", .dtype = GT_F32, .shape = GT_DIMS(COLUMNS), .data = weight, .grad = dweight},
+        {.name = "bias", .dtype = GT_F32, .shape = GT_DIMS(COLUMNS), .data = bias, .grad = dbias}};
+    const gt_array output = {.name = "y", .dtype = GT_F32, .shape = GT_DIMS(ROWS, COLUMNS), .data = y, .grad = dy};
     const gt_kernel kernel = {.forward = forward,
                               .backward = backward,
                               .inputs = inputs,

@@ -1,146 +1,258 @@
 /* Checks a kernel on the user's own arrays. */
 #include "kernel.h"
-#include "checker.h"
+#include "arrays.h"
+#include "base/compiler.h"
+#include "numeric/check.h"
+#include "report.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const double DEFAULT_RTOL = 1e-4;
 
-/* In all the arrays of one side; it keeps every size in bytes within size_t. */
-static const int64_t MAX_ELEMENTS = (int64_t)(SIZE_MAX >> 9);
-
-/* -1 for a malformed shape. */
-static int64_t count_of(const gt_array *a) {
-    if (a->shape.count < 0 || a->shape.count > GT_MAX_RANK) return -1;
-    int64_t count = 1;
-    for (int axis = 0; axis < a->shape.count; axis++) {
-        const int64_t extent = a->shape.at[axis];
-        if (extent < 0 || (extent > 0 && count > MAX_ELEMENTS / extent)) return -1;
-        count *= extent;
-    }
-    return count;
-}
-
-static size_t bytes_of(const gt_array *a) { return gt__bytes_of(a->dtype, count_of(a)); }
-
-static bool overlap(const void *a, size_t a_size, const void *b, size_t b_size) {
-    return (uintptr_t)a < (uintptr_t)b + b_size && (uintptr_t)b < (uintptr_t)a + a_size;
-}
+/* In all the arrays of one side, and from an array's first element to its last; it keeps every size in bytes within
+ * size_t. */
+static const int64_t MAX_ELEMENTS = (int64_t)(SIZE_MAX >> 10);
 
 /* ---- The subject */
 
-/* Inputs that are not checked may be read-only, so they are written only if the kernel itself has done so. */
 static void restore_inputs(const kernel_check *k, bool checked_too) {
     for (int i = 0; i < k->kernel->input_count; i++) {
         const gt_array *a = &k->kernel->inputs[i];
-        if (!k->saved[i] || (a->grad && !checked_too)) continue;
-        if (memcmp(a->data, k->saved[i], bytes_of(a)) != 0) memcpy(a->data, k->saved[i], bytes_of(a));
+        if (k->inputs[i].saved && (checked_too || !a->grad)) gt__restore_elements(gt__data_of(a), k->inputs[i].saved);
     }
 }
 
-static void run_forward(const kernel_check *k, const double *x) {
-    const layout *inputs = &k->subject.inputs;
+static double loss_of(const kernel_check *k) {
+    double loss = 0;
+    for (const part *p = k->outputs.parts; p < k->outputs.parts + k->outputs.count; p++) {
+        for (int64_t j = p->first; j < p->first + p->count; j++) {
+            loss += k->kernel->outputs[p->position].fixed_seed * k->output_values[j];
+        }
+    }
+    return loss;
+}
+
+static bool forward(void *user, const double *x, bool is_tentative, double *y) {
+    (void)is_tentative;
+    const kernel_check *k = user;
+    const part_list *inputs = &k->subject.inputs;
     restore_inputs(k, false);
     for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
-        gt__store_part(p, x, k->kernel->inputs[p->position].data);
+        gt__store_elements(gt__data_of(&k->kernel->inputs[p->position]), x + p->first);
     }
     k->kernel->forward(k->kernel->user);
-}
-
-static bool forward(void *user, const double *x, bool tentative, double *y) {
-    (void)tentative;
-    const kernel_check *k = user;
-    const layout *outputs = &k->subject.outputs;
-    run_forward(k, x);
-    for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
-        gt__load_part(p, k->kernel->outputs[p->position].data, y);
+    double *values = k->output_values ? k->output_values : y;
+    for (const part *p = k->outputs.parts; p < k->outputs.parts + k->outputs.count; p++) {
+        gt__load_elements(gt__data_of(&k->kernel->outputs[p->position]), values + p->first);
     }
+    if (k->output_values) y[0] = loss_of(k);
     return true;
 }
 
-/* Whether an input's gradient is written over an array's data, which the backward may read first. */
-static bool replaces_data(const gt_kernel *kernel, const part *p) {
-    const void *grad = kernel->inputs[p->position].grad;
-    const size_t bytes = gt__bytes_of(p->dtype, p->count);
-    for (const gt_array *a = kernel->inputs; a < kernel->inputs + kernel->input_count; a++) {
-        if (overlap(grad, bytes, a->data, bytes_of(a))) return true;
+static void store_old_gradients(const kernel_check *k, const double *old) {
+    const part_list *inputs = &k->subject.inputs;
+    for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
+        if (k->inputs[p->position].replaces_data) continue;
+        gt__store_elements(gt__grad_of(&k->kernel->inputs[p->position]), old + p->first);
     }
-    for (const gt_array *a = kernel->outputs; a < kernel->outputs + kernel->output_count; a++) {
-        if (overlap(grad, bytes, a->data, bytes_of(a))) return true;
-    }
-    return false;
 }
 
-/* The seed is written last, as it may share its array with an input's grad. */
-static bool backward(void *user, const double *x, bool tentative, const double *seed, double *gradient) {
-    (void)tentative;
+/* The seed is written last, as it may share its array with an input's grad. A loss that takes no seed may give its
+ * gradient in the forward already. */
+static bool backward(void *user, const backward_call *call) {
     const kernel_check *k = user;
-    const layout *inputs = &k->subject.inputs;
-    const layout *outputs = &k->subject.outputs;
-    run_forward(k, x);
-    for (int64_t i = 0; i < inputs->size; i++) {
-        gradient[i] = k->old_gradient;
+    const part_list *inputs = &k->subject.inputs;
+    for (int64_t i = 0; k->has_own_seeds && call->seed[0] != 0 && i < inputs->size; i++) {
+        call->gradient[i] /= call->seed[0]; /* as the result is scaled, with the old values in it */
     }
-    for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
-        if (!replaces_data(k->kernel, p)) gt__store_part(p, gradient, k->kernel->inputs[p->position].grad);
-    }
-    for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
-        gt__store_part(p, seed, k->kernel->outputs[p->position].grad);
+    if (k->has_own_seeds) store_old_gradients(k, call->gradient);
+    (void)forward(user, call->x, call->is_tentative, call->y);
+    if (!k->has_own_seeds) store_old_gradients(k, call->gradient);
+    for (const part *p = k->outputs.parts; p < k->outputs.parts + k->outputs.count; p++) {
+        const gt_array *a = &k->kernel->outputs[p->position];
+        if (!k->has_own_seeds) {
+            gt__store_elements(gt__grad_of(a), call->seed + p->first);
+        } else if (a->grad) {
+            gt__fill_elements(gt__grad_of(a), a->fixed_seed);
+        }
     }
     k->kernel->backward(k->kernel->user);
     for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
-        gt__load_part(p, k->kernel->inputs[p->position].grad, gradient);
+        gt__load_elements(gt__grad_of(&k->kernel->inputs[p->position]), call->gradient + p->first);
+    }
+    for (int64_t i = 0; k->has_own_seeds && i < inputs->size; i++) {
+        call->gradient[i] *= call->seed[0];
     }
     return true;
 }
 
 /* ---- Opening */
 
-static bool refuse(gt_gradcheck_report *out, gt_status status, const char *caller, const char *kind, int index,
-                   const char *fault) {
-    gt__report_failure(out, status, "%s: %s %d %s", caller, kind, index, fault);
+/* The arrays of one side, and where to say what is wrong with them. */
+typedef struct {
+    const char *caller;
+    const char *kind; /* "input" or "output" */
+    const gt_array *arrays;
+    int count;
+    gt_gradcheck_report *report;
+} side;
+
+static bool refuse(const side *s, gt_status status, int index, const char *reason) {
+    gt__report_error(s->report, status, "%s: %s %d %s", s->caller, s->kind, index, reason);
     return false;
 }
 
-static bool check_arrays(const char *caller, const char *kind, const gt_array *arrays, int count,
-                         gt_gradcheck_report *out) {
-    int64_t total = 0;
-    for (int i = 0; i < count; i++) {
-        const gt_array *a = &arrays[i];
-        if ((unsigned)a->dtype > (a->grad ? GT_F64 : GT_U8)) {
-            return refuse(out, GT_ERROR_DTYPE, caller, kind, i, "must be F32 or F64, or an integer with a NULL grad");
-        }
-        total += count_of(a);
-        if (count_of(a) < 0 || total > MAX_ELEMENTS) {
-            return refuse(out, GT_ERROR_SHAPE, caller, kind, i, "has a shape that is malformed or too large");
-        }
-        if (!a->data && count_of(a) > 0) return refuse(out, GT_ERROR_ARGUMENT, caller, kind, i, "has NULL data");
+static bool out_of_memory(const side *s) {
+    gt__report_error(s->report, GT_ERROR_MEMORY, "%s: out of memory", s->caller);
+    return false;
+}
+
+/* -1 for a malformed shape. */
+static int64_t count_of(gt_dims shape) {
+    if (shape.count < 0 || shape.count > GT_MAX_RANK) return -1;
+    int64_t count = 1;
+    bool is_empty = false;
+    for (int axis = 0; axis < shape.count; axis++) {
+        const int64_t extent = shape.at[axis];
+        if (extent < 0 || (extent > 0 && count > MAX_ELEMENTS / extent)) return -1;
+        is_empty |= extent == 0;
+        if (extent > 0) count *= extent;
+    }
+    return is_empty ? 0 : count;
+}
+
+static bool strides_fit(gt_dims strides, gt_dims shape) {
+    if (strides.count != 0 && strides.count != shape.count) return false;
+    for (int axis = 0; axis < strides.count; axis++) {
+        const int64_t most = MAX_ELEMENTS / (shape.at[axis] + 1);
+        if (strides.at[axis] > most || strides.at[axis] < -most) return false;
     }
     return true;
 }
 
-/* An array that is listed twice with the same grad is one array. */
-static bool list_parts(layout *l, const char *caller, const char *kind, const gt_array *arrays, int count,
-                       gt_gradcheck_report *out) {
-    for (int i = 0; i < count; i++) {
-        const gt_array *a = &arrays[i];
-        bool is_new = a->grad != NULL;
-        for (const part *p = l->parts; is_new && p < l->parts + l->count; p++) {
-            const gt_array *b = &arrays[p->position];
-            is_new = a->data != b->data || a->grad != b->grad || bytes_of(a) != bytes_of(b);
-            if (is_new && (overlap(a->data, bytes_of(a), b->data, bytes_of(b)) ||
-                           overlap(a->grad, bytes_of(a), b->grad, bytes_of(b)))) {
-                return refuse(out, GT_ERROR_ARGUMENT, caller, kind, i,
-                              "overlaps an earlier one; give it a data and a grad of its own, or the same two");
-            }
+static bool is_checked(const gt_array *a) { return a->grad || a->fixed_seed != 0; }
+
+static bool check_arrays(const side *s) {
+    int64_t total = 0;
+    for (int i = 0; i < s->count; i++) {
+        const gt_array *a = &s->arrays[i];
+        if (is_checked(a) ? !is_real_dtype(a->dtype) : gt__size_of_dtype(a->dtype) == 0) {
+            return refuse(s, GT_ERROR_DTYPE, i, "must be F32, F64, F16 or BF16, or an integer with a NULL grad");
         }
-        if (is_new) gt__add_part(l, a->name, kind, i, a->dtype, a->shape);
+        const int64_t count = count_of(a->shape);
+        total += count;
+        if (count < 0 || total > MAX_ELEMENTS) {
+            return refuse(s, GT_ERROR_SHAPE, i, "has a shape that is malformed or too large");
+        }
+        if (!strides_fit(a->strides, a->shape) || !strides_fit(a->grad_strides, a->shape)) {
+            return refuse(s, GT_ERROR_SHAPE, i, "has strides that are too large, or not one for each axis");
+        }
+        if (!a->data && count > 0) return refuse(s, GT_ERROR_ARGUMENT, i, "has NULL data");
     }
-    if (l->size > 0) return true;
-    gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: nothing to check: no %s has elements and a grad", caller, kind);
+    return true;
+}
+
+/* The worse of two. */
+static overlap either(overlap a, overlap b) { return a > b ? a : b; }
+
+/* An array that is listed twice with the same grad is one array. */
+static bool list_parts(const side *s, part_list *list) {
+    for (int i = 0; i < s->count; i++) {
+        const gt_array *a = &s->arrays[i];
+        if (!is_checked(a)) continue;
+        const elements data = gt__data_of(a);
+        const elements grad = gt__grad_of(a);
+        const overlap within = either(gt__overlap_within(data), gt__overlap_within(grad));
+        if (within == ARE_OVERLAPPING) return refuse(s, GT_ERROR_SHAPE, i, "has strides that repeat an element");
+        overlap between = ARE_APART;
+        bool is_new = true;
+        for (const part *p = list->parts; p < list->parts + list->count; p++) {
+            const gt_array *b = &s->arrays[p->position];
+            is_new &= !gt__same_elements(data, gt__data_of(b)) || !gt__same_elements(grad, gt__grad_of(b));
+            between = either(between, either(gt__overlap(data, gt__data_of(b)), gt__overlap(grad, gt__grad_of(b))));
+        }
+        if (!is_new) continue;
+        if (either(within, between) == OVERLAP_NEEDS_MEMORY) return out_of_memory(s);
+        if (between == ARE_OVERLAPPING) {
+            return refuse(s, GT_ERROR_ARGUMENT, i,
+                          "overlaps an earlier one; give it a data and a grad of its own, or the same two");
+        }
+        (void)gt__add_part(list, a->name, s->kind, i, a->dtype, a->shape);
+    }
+    if (list->size > 0) return true;
+    gt__report_error(s->report, GT_ERROR_ARGUMENT, "%s: nothing to check: no %s has elements and a grad", s->caller,
+                     s->kind);
     return false;
+}
+
+static overlap overlap_with(elements e, const side *s, elements (*of)(const gt_array *a)) {
+    overlap result = ARE_APART;
+    for (const gt_array *a = s->arrays; a < s->arrays + s->count; a++) {
+        result = either(result, gt__overlap(e, of(a)));
+    }
+    return result;
+}
+
+/* A gradient that shares its array with a seed or with data has no old values to add to. */
+static bool set_promises(kernel_check *k, const side *inputs, const side *outputs) {
+    const part_list *list = &k->subject.inputs;
+    for (part *p = list->parts; p < list->parts + list->count; p++) {
+        const gt_array *a = &inputs->arrays[p->position];
+        const elements grad = gt__grad_of(a);
+        const overlap with_data =
+            either(overlap_with(grad, inputs, gt__data_of), overlap_with(grad, outputs, gt__data_of));
+        const overlap with_any = either(with_data, overlap_with(grad, outputs, gt__grad_of));
+        if (with_any == OVERLAP_NEEDS_MEMORY) return out_of_memory(inputs);
+        k->inputs[p->position].replaces_data = with_data == ARE_OVERLAPPING;
+        if (with_any == ARE_OVERLAPPING) continue;
+        p->promise = k->kernel->accumulates || a->accumulates ? GRAD_IS_ADDED_TO : GRAD_IS_OVERWRITTEN;
+    }
+    return true;
+}
+
+static bool check_fixed_seeds(kernel_check *k, const side *inputs, const side *outputs) {
+    for (int i = 0; i < inputs->count; i++) {
+        if (inputs->arrays[i].fixed_seed != 0) return refuse(inputs, GT_ERROR_ARGUMENT, i, "cannot have a fixed_seed");
+    }
+    for (int i = 0; i < outputs->count; i++) {
+        k->has_own_seeds |= outputs->arrays[i].fixed_seed != 0;
+    }
+    for (int i = 0; i < outputs->count && k->has_own_seeds; i++) {
+        const gt_array *a = &outputs->arrays[i];
+        if (is_checked(a) && !isnormal(a->fixed_seed)) {
+            return refuse(outputs, GT_ERROR_ARGUMENT, i,
+                          "needs a finite fixed_seed: all checked outputs or none have one");
+        }
+    }
+    return true;
+}
+
+/* With fixed seeds the backward knows only one number: the outputs' sum, weighted by them. */
+static bool sum_outputs(kernel_check *k) {
+    int dtype = GT_F64;
+    for (const part *p = k->outputs.parts; p < k->outputs.parts + k->outputs.count; p++) {
+        if (precision_of(p->dtype).epsilon > precision_of(dtype).epsilon) dtype = p->dtype;
+    }
+    k->subject.outputs = (part_list){.parts = &k->loss};
+    (void)gt__add_part(&k->subject.outputs, "loss", NULL, 0, dtype, GT_NO_DIMS);
+    k->output_values = malloc((size_t)k->outputs.size * sizeof *k->output_values);
+    return k->output_values != NULL;
+}
+
+static bool save_inputs(kernel_check *k) {
+    subject *s = &k->subject;
+    for (int i = 0; i < k->kernel->input_count; i++) {
+        const elements data = gt__data_of(&k->kernel->inputs[i]);
+        if (data.count == 0) continue;
+        k->inputs[i].saved = malloc(bytes_of(data));
+        if (!k->inputs[i].saved) return false;
+        gt__save_elements(data, k->inputs[i].saved);
+    }
+    s->origin = malloc((size_t)s->inputs.size * sizeof *s->origin);
+    for (const part *p = s->inputs.parts; s->origin && p < s->inputs.parts + s->inputs.count; p++) {
+        gt__load_elements(gt__data_of(&k->kernel->inputs[p->position]), s->origin + p->first);
+    }
+    return s->origin != NULL;
 }
 
 static const char *fault_of(const gt_kernel *kernel, const gt_gradcheck_options *options) {
@@ -149,124 +261,68 @@ static const char *fault_of(const gt_kernel *kernel, const gt_gradcheck_options 
     if (!kernel->inputs || !kernel->outputs || kernel->input_count < 1 || kernel->output_count < 1) {
         return "the kernel needs inputs and outputs, and their counts";
     }
-    return options->order == 2 ? "a kernel has no order 2; check its backward as a kernel of its own" : NULL;
+    if (options->order == 2) return "a kernel has no order 2; check its backward as a kernel of its own";
+    return gt__fault_of_options(options);
 }
 
-static bool out_of_memory(const char *caller, gt_gradcheck_report *out) {
-    gt__report_failure(out, GT_ERROR_MEMORY, "%s: out of memory", caller);
-    return false;
-}
-
-bool gt__open_kernel(kernel_check *k, const char *caller, const gt_kernel *kernel, const gt_gradcheck_options *options,
-                     gt_gradcheck_report *out) {
-    *k = (kernel_check){.kernel = kernel, .subject = {.user = k, .forward = forward, .backward = backward}};
+static bool open_kernel(kernel_check *k, const kernel_method *method, gt_gradcheck_report *report) {
+    const gt_kernel *kernel = k->kernel;
     subject *s = &k->subject;
-    const char *fault = gt__read_options(options, DEFAULT_RTOL, &s->options);
-    if (!fault) fault = fault_of(kernel, &s->options);
-    if (fault) {
-        gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: %s", caller, fault);
+    const char *reason = fault_of(kernel, &s->options);
+    if (reason) {
+        gt__report_error(report, GT_ERROR_ARGUMENT, "%s: %s", method->caller, reason);
         return false;
     }
-    if (!check_arrays(caller, "input", kernel->inputs, kernel->input_count, out) ||
-        !check_arrays(caller, "output", kernel->outputs, kernel->output_count, out)) {
+    const side inputs = {method->caller, "input", kernel->inputs, kernel->input_count, report};
+    const side outputs = {method->caller, "output", kernel->outputs, kernel->output_count, report};
+    if (!check_arrays(&inputs) || !check_arrays(&outputs) || !check_fixed_seeds(k, &inputs, &outputs)) return false;
+    s->inputs.parts = calloc((size_t)inputs.count, sizeof(part));
+    k->outputs.parts = calloc((size_t)outputs.count, sizeof(part));
+    k->inputs = calloc((size_t)inputs.count, sizeof *k->inputs);
+    if (!s->inputs.parts || !k->outputs.parts || !k->inputs) return out_of_memory(&inputs);
+    if (!list_parts(&inputs, &s->inputs) || !list_parts(&outputs, &k->outputs) || !set_promises(k, &inputs, &outputs)) {
         return false;
     }
-    s->inputs.parts = calloc((size_t)kernel->input_count, sizeof(part));
-    s->outputs.parts = calloc((size_t)kernel->output_count, sizeof(part));
-    k->saved = calloc((size_t)kernel->input_count, sizeof *k->saved);
-    if (!s->inputs.parts || !s->outputs.parts || !k->saved) return out_of_memory(caller, out);
-    if (!list_parts(&s->inputs, caller, "input", kernel->inputs, kernel->input_count, out) ||
-        !list_parts(&s->outputs, caller, "output", kernel->outputs, kernel->output_count, out)) {
-        return false;
-    }
-    s->origin = malloc(gt__bytes_of(GT_F64, s->inputs.size));
-    k->workspace = malloc((size_t)gt__workspace_size(s));
-    if (!s->origin || !k->workspace) return out_of_memory(caller, out);
-    for (int i = 0; i < kernel->input_count; i++) {
-        const size_t bytes = bytes_of(&kernel->inputs[i]);
-        if (bytes == 0) continue;
-        k->saved[i] = malloc(bytes);
-        if (!k->saved[i]) return out_of_memory(caller, out);
-        memcpy(k->saved[i], kernel->inputs[i].data, bytes);
-    }
-    for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
-        gt__load_part(p, kernel->inputs[p->position].data, s->origin);
-    }
+    s->outputs = k->outputs;
+    if (k->has_own_seeds && !method->needs_each_output && !sum_outputs(k)) return out_of_memory(&inputs);
+    void *workspace = save_inputs(k) ? malloc((size_t)gt__workspace_size(s)) : NULL;
+    if (!workspace) return out_of_memory(&inputs);
+    k->checker = gt__new_checker(s, workspace);
     return true;
 }
 
-void gt__close_kernel(kernel_check *k) {
-    if (k->saved) restore_inputs(k, true);
-    for (int i = 0; k->saved && i < k->kernel->input_count; i++) {
-        free(k->saved[i]);
+static void close_kernel(kernel_check *k) {
+    if (k->inputs) restore_inputs(k, true);
+    for (int i = 0; k->inputs && i < k->kernel->input_count; i++) {
+        free(k->inputs[i].saved);
     }
-    free((void *)k->saved);
-    free(k->workspace);
+    free(k->inputs);
+    free(k->checker);
+    free(k->output_values);
     free(k->subject.origin);
     free(k->subject.inputs.parts);
-    free(k->subject.outputs.parts);
+    free(k->outputs.parts);
 }
 
-/* ---- = and += */
-
-static bool holds_a_seed(const kernel_check *k, const gt_array *input) {
-    for (const gt_array *a = k->kernel->outputs; a < k->kernel->outputs + k->kernel->output_count; a++) {
-        if (a->grad && overlap(a->grad, bytes_of(a), input->grad, bytes_of(input))) return true;
-    }
-    return false;
+/* Apart from its callers, whose frames hold the report. */
+NEVER_INLINE void gt__check_kernel(const kernel_method *method, const gt_kernel *kernel,
+                                   const gt_gradcheck_options *options, gt_gradcheck_report *report) {
+    kernel_check k = {.kernel = kernel};
+    k.subject =
+        (subject){.user = &k, .forward = forward, .backward = backward, .default_rtol = DEFAULT_RTOL, .may_race = true};
+    if (options) k.subject.options = *options;
+    if (open_kernel(&k, method, report)) method->run(&k, method->user, report);
+    close_kernel(&k);
 }
 
-/* Compares one input's gradient over zeros with that over `old`. */
-static bool check_writes_of(const kernel_check *k, const checker *c, const part *p, double old,
-                            gt_gradcheck_report *out) {
-    const bool accumulates = k->kernel->accumulates;
-    int64_t first = -1;
-    int64_t count = 0;
-    bool any_written = false;
-    for (int64_t i = p->first; i < p->first + p->count; i++) {
-        const double kept = (c->gradient[i] - c->plain_gradient[i]) / old;
-        if (fabs(kept - (accumulates ? 1 : 0)) <= 1e-3) continue;
-        if (count++ == 0) first = i;
-        any_written |= c->plain_gradient[i] != 0;
-    }
-    if (count == 0) return true;
-    const char *fault = "leaves the gradient unwritten";
-    if (any_written) fault = "adds to the gradient (+=), but `accumulates` is false";
-    if (accumulates) fault = "overwrites the gradient (=), but `accumulates` promises +=";
-    gt__report_failure(out, GT_OK,
-                       "gradcheck: the backward %s, in %" PRId64 " of %" PRId64 " entries of %s, from %s on", fault,
-                       count, p->count, p->name, gt__name_entry(&k->subject.inputs, first).text);
-    const double expected = c->plain_gradient[first] + (accumulates ? old : 0);
-    gt__blame(&k->subject, &(mismatch){.input = first, .analytic = c->gradient[first], .numeric = expected}, out);
-    out->wrong = count;
-    return false;
-}
-
-bool gt__check_writes(kernel_check *k, gt_gradcheck_report *out) {
-    const subject *s = &k->subject;
-    checker c = gt__new_checker(s, k->workspace);
-    if (!gt__check_contract(&c, out)) return false;
-    (void)gt__evaluate_origin(&c);
-    double old = 1; /* large enough to survive being added to */
-    for (int64_t i = 0; i < s->inputs.size; i++) {
-        old = fmax(old, fabs(c.plain_gradient[i]));
-    }
-    k->old_gradient = old;
-    gt__backward_at(&c, (span){0}, 0);
-    k->old_gradient = 0;
-    for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
-        if (holds_a_seed(k, &k->kernel->inputs[p->position]) || replaces_data(k->kernel, p)) continue;
-        if (!check_writes_of(k, &c, p, old, out)) return false;
-    }
-    return true;
+static void check_by_differences(kernel_check *k, void *user, gt_gradcheck_report *report) {
+    (void)user;
+    gt__check_by_differences(k->checker);
+    gt__report_diagnosis(&k->subject, &k->checker->diagnosis, "finite differences", report);
 }
 
 gt_gradcheck_report gt_gradcheck_kernel(const gt_kernel *kernel, const gt_gradcheck_options *options) {
     gt_gradcheck_report report = {0};
-    kernel_check k;
-    if (gt__open_kernel(&k, "gt_gradcheck_kernel", kernel, options, &report) && gt__check_writes(&k, &report)) {
-        gt__check_subject(&k.subject, k.workspace, &report);
-    }
-    gt__close_kernel(&k);
+    gt__check_kernel(&(kernel_method){.caller = __func__, .run = check_by_differences}, kernel, options, &report);
     return report;
 }

@@ -2,25 +2,35 @@
 #ifndef GT_GRADCHECK_KERNEL_H
 #define GT_GRADCHECK_KERNEL_H
 
-#include "subject.h"
+#include "numeric/checker.h"
 
-/* Owns its arrays, from gt__open_kernel to gt__close_kernel, and must not move in between. */
+/* What is kept for each of the kernel's inputs. */
+typedef struct {
+    void *saved;        /* the bytes that it had, side by side; NULL if it is empty */
+    bool replaces_data; /* its gradient is written over an array's data, which the backward may read first */
+} kernel_input;
+
 typedef struct {
     const gt_kernel *kernel;
     subject subject;
-    void **saved; /* per input, the bytes that it had */
-    void *workspace;
-    double old_gradient; /* what the inputs' grad holds before each backward */
+    kernel_input *inputs;
+    part_list outputs;  /* the subject's too, unless `output_values` is in use */
+    bool has_own_seeds; /* the outputs' `fixed_seed` stands for their grad; the subject's first seed scales them all */
+    double *output_values; /* where the subject's one output is the loss that those seeds make of these */
+    part loss;
+    checker *checker;
 } kernel_check;
 
-/* Returns false after reporting why the kernel cannot be checked. Close it either way. */
-bool gt__open_kernel(kernel_check *k, const char *caller, const gt_kernel *kernel, const gt_gradcheck_options *options,
-                     gt_gradcheck_report *out);
+/* What is done with a kernel that has been opened. */
+typedef struct {
+    const char *caller;
+    void (*run)(kernel_check *k, void *user, gt_gradcheck_report *report);
+    void *user;
+    bool needs_each_output; /* also of a kernel that takes no seed */
+} kernel_method;
 
-/* Gives the inputs their data back. */
-void gt__close_kernel(kernel_check *k);
-
-/* Whether backward adds or overwrites as it promised, and writes everything. If not, it reports that. */
-bool gt__check_writes(kernel_check *k, gt_gradcheck_report *out);
+/* Reports why the kernel cannot be checked, or runs the method. Gives the inputs their data back. */
+void gt__check_kernel(const kernel_method *method, const gt_kernel *kernel, const gt_gradcheck_options *options,
+                      gt_gradcheck_report *report);
 
 #endif

@@ -1,6 +1,12 @@
 /* Compares a kernel, entry by entry, with a reference in gradtape's ops and F64. */
-#include "checker.h"
+#include "arrays.h"
 #include "kernel.h"
+#include "numeric/check.h"
+#include "numeric/contract.h"
+#include "numeric/evaluate.h"
+#include "numeric/noise.h"
+#include "numeric/second_point.h"
+#include "report.h"
 
 #include <gradtape/gradtape.h>
 #include <inttypes.h>
@@ -9,74 +15,95 @@ static const char CALLER[] = "gt_gradcheck_reference";
 
 enum { JITTERS = 6 };
 
-/* An entry may be off by this many times its own noise, and this many roundings of its array's typical entry. */
-static const double NOISE_ALLOWED = 6;
-static const double ROUNDINGS_ALLOWED = 32;
+/* An entry may be off by this many times its own noise, and by so many roundings of its array's typical entry. In 16
+ * bits, where sums are mostly kept in F32, as many would allow anything. */
+static double noise_allowed(const checker *c) { return is_16_bit(c->precision) ? 2 : 6; }
+static double roundings_allowed(const checker *c) { return is_16_bit(c->precision) ? 2 : 32; }
 
-/* The reference's results borrow arrays that only finite differences need. */
-static double *exact_outputs(const checker *c) { return c->slope; }
-static double *exact_gradient(const checker *c) { return c->magnitude; }
+/* A noise above this share of a typical entry is the jump at a kink. */
+static double least_jump(const checker *c) { return clear_share(c) / 5; }
 
+/* The tensors belong to `ctx`. */
 typedef struct {
-    gt_context *ctx;
-    const kernel_check *kernel;
-    checker *checker;
-    gt_function reference;
+    gt_function function;
     void *user;
-} reference_call;
+    const kernel_check *kernel;
+    gt_context *ctx;
+    double *outputs, *gradient; /* the reference's */
+    double *allowed;            /* per input entry: first its noise, and then all that it may be off by */
+} reference_check;
+
+static void *scratch(const reference_check *r, int64_t count, size_t size) {
+    return gt_mutable_data(gt_empty(r->ctx, GT_U8, GT_DIMS(count * (int64_t)size)), GT_U8);
+}
+
+/* An input as it was given: reals as F64, and I32 as I64. */
+static gt_tensor constant_of(const reference_check *r, int position) {
+    const gt_array *a = &r->kernel->kernel->inputs[position];
+    void *saved = r->kernel->inputs[position].saved;
+    if (a->dtype == GT_I64 || a->dtype == GT_U8) {
+        const gt_dtype dtype = (gt_dtype)a->dtype;
+        return saved ? gt_from_data(r->ctx, dtype, a->shape, saved) : gt_empty(r->ctx, dtype, a->shape);
+    }
+    const gt_tensor values = gt_empty(r->ctx, GT_F64, a->shape);
+    double *data = gt_mutable_data(values, GT_F64);
+    if (saved && data) gt__load_elements(contiguous_elements(saved, a->dtype, gt_numel(values)), data);
+    return a->dtype == GT_I32 ? gt_cast(values, GT_I64) : values;
+}
 
 /* Fills tensors[input_count] with the reference's arguments, and leaves[parts] with the checked ones among them. */
-static void make_inputs(const reference_call *call, gt_tensor *tensors, gt_tensor *leaves) {
-    const gt_kernel *kernel = call->kernel->kernel;
-    const layout *inputs = &call->kernel->subject.inputs;
+static void make_inputs(const reference_check *r, gt_tensor *tensors, gt_tensor *leaves) {
+    const gt_kernel *kernel = r->kernel->kernel;
+    const part_list *inputs = &r->kernel->subject.inputs;
     for (int k = 0; k < inputs->count; k++) {
         const part *p = &inputs->parts[k];
-        leaves[k] = gt_require_grad(gt_from_data(call->ctx, GT_F64, p->shape, call->checker->origin + p->first));
+        leaves[k] = gt_require_grad(gt_from_data(r->ctx, GT_F64, p->shape, r->kernel->checker->origin + p->first));
     }
     for (int i = 0; i < kernel->input_count; i++) {
         const gt_array *a = &kernel->inputs[i];
-        const void *data = call->kernel->saved[i];
-        tensors[i] = data ? gt_from_data(call->ctx, a->dtype, a->shape, data) : gt_empty(call->ctx, a->dtype, a->shape);
-        if (a->dtype == GT_F32) tensors[i] = gt_cast(tensors[i], GT_F64);
-        for (int k = 0; k < inputs->count && data; k++) {
+        tensors[i] = GT_NONE;
+        for (int k = 0; k < inputs->count; k++) {
             const gt_array *checked = &kernel->inputs[inputs->parts[k].position];
-            if (checked->data == a->data && checked->grad == a->grad) tensors[i] = gt_reshape(leaves[k], a->shape);
+            if (checked->grad == a->grad && gt__same_elements(gt__data_of(checked), gt__data_of(a))) {
+                tensors[i] = gt_reshape(leaves[k], a->shape);
+            }
         }
+        if (gt_is_none(tensors[i])) tensors[i] = constant_of(r, i);
+    }
+}
+
+/* Sets `seed` to what the kernel's plain gradient is for. */
+static void set_seed(const kernel_check *k) {
+    checker *c = k->checker;
+    gt__set_plain_seed(c, 1);
+    const double scale = c->seed[0];
+    for (const part *p = k->outputs.parts; k->has_own_seeds && p < k->outputs.parts + k->outputs.count; p++) {
+        fill_values(c->seed + p->first, scale * k->kernel->outputs[p->position].fixed_seed, p->count);
     }
 }
 
 static void run_reference(void *user) {
-    const reference_call *call = user;
-    const checker *c = call->checker;
-    const subject *s = c->subject;
-    const int count = call->kernel->kernel->input_count;
-    const int64_t bytes = ((int64_t)count + s->inputs.count) * (int64_t)sizeof(gt_tensor);
-    gt_tensor *tensors = gt_mutable_data(gt_empty(call->ctx, GT_U8, GT_DIMS(bytes)), GT_U8);
+    const reference_check *r = user;
+    const subject *s = &r->kernel->subject;
+    const int count = r->kernel->kernel->input_count;
+    gt_tensor *tensors = scratch(r, (int64_t)count + s->inputs.count, sizeof(gt_tensor));
     if (!tensors) return;
     gt_tensor *leaves = tensors + count;
-    make_inputs(call, tensors, leaves);
-    if (gt_error(call->ctx) != GT_OK) return;
-    const gt_tensor y = call->reference(tensors, call->user);
+    make_inputs(r, tensors, leaves);
+    if (gt_error(r->ctx) != GT_OK) return;
+    const gt_tensor y = r->function(tensors, r->user);
     if (gt_numel(y) != s->outputs.size || gt_dtype_of(y) != GT_F64) {
-        gt_fail(call->ctx, GT_ERROR_SHAPE, "the reference must give %" PRId64 " elements of F64, as the outputs have",
+        gt_fail(r->ctx, GT_ERROR_SHAPE, "the reference must give %" PRId64 " elements of F64, as the outputs have",
                 s->outputs.size);
         return;
     }
-    gt_read(y, GT_F64, exact_outputs(c), s->outputs.size);
-    gt_gradients(y, gt_from_data(call->ctx, GT_F64, gt_shape(y), c->seed), leaves, s->inputs.count, leaves,
-                 GT_ALLOW_UNUSED);
+    gt_read(y, GT_F64, r->outputs, s->outputs.size);
+    set_seed(r->kernel);
+    const gt_tensor seed = gt_from_data(r->ctx, GT_F64, gt_shape(y), r->kernel->checker->seed);
+    gt_gradients(y, seed, leaves, s->inputs.count, leaves, GT_ALLOW_UNUSED);
     for (int k = 0; k < s->inputs.count; k++) {
-        gt_read(leaves[k], GT_F64, exact_gradient(c) + s->inputs.parts[k].first, s->inputs.parts[k].count);
+        gt_read(leaves[k], GT_F64, r->gradient + s->inputs.parts[k].first, s->inputs.parts[k].count);
     }
-}
-
-static bool evaluate_reference(reference_call *call, gt_gradcheck_report *out) {
-    call->ctx = gt_context_new(NULL);
-    if (call->ctx) gt_run_callback(call->ctx, run_reference, call);
-    const gt_status status = call->ctx ? gt_error(call->ctx) : GT_ERROR_MEMORY;
-    if (status != GT_OK) gt__report_failure(out, status, "%s: %s", CALLER, gt_error_message(call->ctx));
-    gt_context_free(call->ctx);
-    return status == GT_OK;
 }
 
 static void widen(double *noise, const double *values, const double *base, int64_t count) {
@@ -85,143 +112,198 @@ static void widen(double *noise, const double *values, const double *base, int64
     }
 }
 
-/* A kernel that rounds well is exact for inputs a few places off. So its noise is how far such a change moves it: into
- * `noise` for the outputs, and `resolution` for the gradient. That also covers kinks, where any choice is right. */
-static void measure_noise(checker *c) {
+/* A kernel that rounds well is exact for inputs a few places off. So its noise is how far such a change moves it. That
+ * also covers kinks, where any choice is right. */
+static void measure_noise(const reference_check *r) {
+    checker *c = r->kernel->checker;
     const subject *s = c->subject;
+    const double most_places = is_16_bit(c->precision) ? 1 : 4;
+    gt__measure_gradient_noise(c);
     for (int64_t i = 0; i < s->inputs.size; i++) {
-        c->resolution[i] = 2 * c->gradient_noise[i];
+        r->allowed[i] = 2 * c->gradient_noise[i];
     }
-    for (int k = 0; k < JITTERS; k++) {
-        for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
-            for (int64_t i = p->first; i < p->first + p->count; i++) {
+    fill_values(c->noise, 0, s->outputs.size);
+    gt__set_plain_seed(c, 1);
+    for (int k = 0; k < JITTERS; k++) { /* in pairs, to either side */
+        for (int input = 0; input < s->inputs.count; input++) {
+            const range all = whole(c, input);
+            const double least = grid_of(c, input).least_normal;
+            for (int64_t i = all.first; i < all.end; i++) {
                 const double x = c->origin[i];
-                if (k % 2 == 0) c->direction[i] = round(8 * next_weight(c) * fabs(next_weight(c))) / 2;
-                const double unit = x == 0 ? tiniest(p->dtype) : c->epsilon * fabs(x);
+                if (k % 2 == 0) c->direction[i] = round(2 * most_places * next_weight(c) * fabs(next_weight(c))) / 2;
+                const double unit = x == 0 ? least : c->precision.epsilon * fabs(x);
                 c->point[i] = isfinite(x) ? x + (k % 2 == 0 ? unit : -unit) * c->direction[i] : x;
             }
         }
-        gt__forward_at(c, (span){0}, 0, c->values);
-        gt__backward_at(c, (span){0}, 0);
+        gt__backward_at_point(c);
         widen(c->noise, c->values, c->base, s->outputs.size);
-        widen(c->resolution, c->gradient, c->plain_gradient, s->inputs.size);
+        widen(r->allowed, c->gradient, c->plain_gradient, s->inputs.size);
     }
+    gt__put_point_back(c);
 }
 
-/* Turns each entry's noise into all that it may be off by. Returns the array's typical size. */
-static double set_allowances(const checker *c, const part *p, const double *exact, double *noise) {
-    const gt_gradcheck_options *options = &c->subject->options;
-    double typical = 0;
-    double largest = 0;
+static double mean_size(const double *vector, const part *p) {
+    double mean = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
-        if (!isfinite(exact[i])) continue;
-        typical += fabs(exact[i]) / (double)p->count;
-        largest = fmax(largest, fabs(exact[i]));
+        if (isfinite(vector[i])) mean += fabs(vector[i]) / (double)p->count;
     }
+    return mean;
+}
+
+/* Turns each entry's noise into all that it may be off by. */
+static void set_allowances(const checker *c, const part *p, const double *exact, double *noise) {
+    const double epsilon = c->precision.epsilon;
+    const double typical = mean_size(exact, p);
     /* The mean noise, without the jumps at kinks. Where the exact values are 0 by cancellation, all of it counts. */
     double rounding = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
-        if (noise[i] < typical / 100 || typical < noise[i] * sqrt(c->epsilon)) rounding += noise[i] / (double)p->count;
+        if (noise[i] < least_jump(c) * typical || typical < noise[i] * sqrt(epsilon)) {
+            rounding += noise[i] / (double)p->count;
+        }
     }
-    const double floor =
-        ROUNDINGS_ALLOWED * c->epsilon * typical + c->epsilon * largest + rounding + tiniest(p->dtype) + options->atol;
+    const double floor = epsilon * (roundings_allowed(c) * typical + gt__largest_size(exact, p)) + rounding +
+                         c->precision.underflow + c->options.atol;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
-        noise[i] = floor + NOISE_ALLOWED * noise[i] + (isfinite(exact[i]) ? options->rtol * fabs(exact[i]) : 0);
+        noise[i] = floor + noise_allowed(c) * noise[i] + (isfinite(exact[i]) ? c->options.rtol * fabs(exact[i]) : 0);
     }
-    return typical;
 }
 
-static double excess_of(double value, double exact, double allowed) {
+static double excess_over(double allowed, double value, double exact) {
     const double excess = value == exact ? 0 : fabs(value - exact) / allowed;
     return isnan(excess) ? (double)INFINITY : excess;
 }
 
-static bool check_outputs(const checker *c, gt_gradcheck_report *out) {
-    const layout *outputs = &c->subject->outputs;
-    const double *exact = exact_outputs(c);
+/* Returns whether they agree. */
+static bool compare_outputs(const reference_check *r) {
+    checker *c = r->kernel->checker;
+    const part_list *outputs = &c->subject->outputs;
     for (const part *p = outputs->parts; p < outputs->parts + outputs->count; p++) {
-        (void)set_allowances(c, p, exact, c->noise);
-        mismatch worst = {0};
+        set_allowances(c, p, r->outputs, c->noise);
+        fault f = {.kind = FAULT_FORWARD_IS_WRONG};
+        double worst = 1;
         for (int64_t j = p->first; j < p->first + p->count; j++) {
-            const double excess = excess_of(c->base[j], exact[j], c->noise[j]);
-            worst.entries += excess > 1;
-            if (excess <= worst.excess) continue;
-            worst.excess = excess;
-            worst.output = j;
+            const double excess = excess_over(c->noise[j], c->base[j], r->outputs[j]);
+            f.count += excess > 1;
+            if (excess <= worst) continue;
+            worst = excess;
+            f.entry = j;
+            f.value = c->base[j];
+            f.expected = r->outputs[j];
         }
-        if (worst.entries == 0) continue;
-        const int64_t j = worst.output;
-        gt__report_failure(out, GT_OK,
-                           "gradcheck: the forward is wrong: %s is %.8g, but %.8g by the reference; %" PRId64
-                           " of %" PRId64 " entries differ",
-                           gt__name_entry(outputs, j).text, c->base[j], exact[j], worst.entries, p->count);
-        out->input = -1;
-        out->output_element = j;
-        out->analytic = c->base[j];
-        out->numeric = exact[j];
+        if (f.count == 0) continue;
+        c->diagnosis.forward = f;
         return false;
     }
     return true;
 }
 
-static void compare_gradient(checker *c, int input) {
+static void note_wrong(const reference_check *r, int input, int64_t i, double excess) {
+    const checker *c = r->kernel->checker;
     const part *p = part_of(c, input);
-    findings *f = &c->found[input];
-    const double *exact = exact_gradient(c);
-    const double *allowed = c->resolution;
-    const double typical = set_allowances(c, p, exact, c->resolution);
-    /* A gradient too small to move the outputs may round to 0, as it does where a softmax saturates. */
-    const double size = gt__mean_size(c, whole(c, input));
-    const double vanishing = size > 0 ? 2 * ROUNDINGS_ALLOWED * c->epsilon * gt__range_of_outputs(c) / size : 0;
+    findings *f = findings_of(c, input);
+    const double value = c->plain_gradient[i];
+    const double exact = r->gradient[i];
+    gt__note_wrong(&f->wrong, p, i - p->first, c->origin[i], value, exact, r->allowed[i] / 2);
+    f->absolute_error = fmax(f->absolute_error, fabs(value - exact));
+    f->relative_error = fmax(f->relative_error, fabs((value - exact) / exact));
+    if (excess <= f->worst.excess) return;
+    f->worst =
+        (mismatch){.input = i, .output = -1, .entries = 1, .analytic = value, .numeric = exact, .excess = excess};
+}
+
+static void compare_gradient(const reference_check *r, int input) {
+    checker *c = r->kernel->checker;
+    const part *p = part_of(c, input);
+    findings *f = findings_of(c, input);
+    set_allowances(c, p, r->gradient, r->allowed);
+    const double typical = mean_size(r->gradient, p);
+    /* A part of a gradient that is too small to move the outputs may round away, as where a softmax saturates. In 16
+     * bits that would excuse too much, so there only a gradient of 0 is excused. */
+    const double size = mean_size(c->origin, p);
+    const double output_range = gt__range(c->base, c->subject->outputs.size);
+    const double vanishing = size > 0 ? 2 * roundings_allowed(c) * c->precision.epsilon * output_range / size : 0;
     double *shares = c->gradient;
     int64_t share_count = 0;
+    int64_t unjudged = 0;
     for (int64_t i = p->first; i < p->first + p->count; i++) {
         const double value = c->plain_gradient[i];
-        const double excess = excess_of(value, exact[i], allowed[i]);
-        if (excess > 1 && value == 0 && fabs(exact[i]) < vanishing) {
-            f->unjudged++;
-            continue;
-        }
-        if (excess > 1) {
-            gt__note_wrong(&f->wrong, p, i - p->first, c->origin[i], value, exact[i], allowed[i] / 2);
-        } else if (fabs(value - exact[i]) > CLEAR * fmax(fabs(exact[i]), typical) + c->subject->options.atol) {
-            f->unjudged += !f->is_only_noise;
-        } else if (fabs(exact[i]) > allowed[i]) {
-            shares[share_count++] = allowed[i] / fabs(exact[i]);
-        }
-        if (excess > fmax(1, f->worst.excess)) {
-            f->worst = (mismatch){
-                .input = i, .output = -1, .entries = 1, .analytic = value, .numeric = exact[i], .excess = excess};
+        const double exact = r->gradient[i];
+        const double excess = excess_over(r->allowed[i], value, exact);
+        const bool has_vanished = fabs(value - exact) < vanishing && (value == 0 || !is_16_bit(c->precision));
+        if (excess > 1 && has_vanished) {
+            unjudged++;
+        } else if (excess > 1) {
+            note_wrong(r, input, i, excess);
+        } else if (fabs(value - exact) > clear_share(c) * fmax(fabs(exact), typical) + c->options.atol) {
+            unjudged += !c->inputs[input].is_only_noise;
+        } else if (fabs(exact) > r->allowed[i]) {
+            shares[share_count++] = r->allowed[i] / fabs(exact);
         }
     }
-    f->lacks_evidence = 2 * f->unjudged > p->count;
+    if (c->is_at_second_point && !f->lacks_evidence) return;
+    f->unjudged = unjudged;
+    f->lacks_evidence = 2 * unjudged > p->count;
     if (share_count > 0) f->sensitivity = gt__median(shares, share_count);
 }
 
-/* Apart from its caller, whose frame holds the report. */
-__attribute__((noinline)) static void compare(kernel_check *k, gt_function reference, void *user,
-                                              gt_gradcheck_report *out) {
-    if (!reference) {
-        gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: the reference is NULL", CALLER);
+static bool reference_is_finite(const reference_check *r) {
+    const checker *c = r->kernel->checker;
+    for (int64_t j = 0; j < c->subject->outputs.size; j++) {
+        if (isnan(r->outputs[j])) return false;
+    }
+    return true;
+}
+
+/* Returns whether nothing is wrong at the origin. */
+static bool compare_at_origin(reference_check *r) {
+    checker *c = r->kernel->checker;
+    gt_run_callback(r->ctx, run_reference, r);
+    if (c->is_at_second_point && gt_error(r->ctx) != GT_ERROR_MEMORY &&
+        (gt_error(r->ctx) != GT_OK || !reference_is_finite(r))) { /* the reference's domain is the smaller one */
+        gt_clear_error(r->ctx);
+        c->diagnosis.lacks_second_point = true;
+        return true;
+    }
+    if (gt_error(r->ctx) != GT_OK) return false;
+    measure_noise(r);
+    if (c->is_stopped || !compare_outputs(r)) return false;
+    for (int input = 0; input < c->subject->inputs.count; input++) {
+        if (!is_wrong(findings_of(c, input))) compare_gradient(r, input);
+        gt__describe_gradient(c, input);
+    }
+    return !gt__any_wrong(c);
+}
+
+static void compare(kernel_check *k, void *user, gt_gradcheck_report *report) {
+    reference_check *r = user;
+    checker *c = k->checker;
+    if (!r->function) {
+        gt__report_error(report, GT_ERROR_ARGUMENT, "%s: the reference is NULL", CALLER);
         return;
     }
-    if (!gt__check_writes(k, out)) return;
-    checker c = gt__new_checker(&k->subject, k->workspace);
-    reference_call call = {.kernel = k, .checker = &c, .reference = reference, .user = user};
-    if (!gt__check_contract(&c, out) || !gt__evaluate_origin(&c) || !evaluate_reference(&call, out)) return;
-    measure_noise(&c);
-    if (!check_outputs(&c, out)) return;
-    for (int input = 0; input < k->subject.inputs.count; input++) {
-        compare_gradient(&c, input);
+    r->kernel = k;
+    r->ctx = gt_context_new(NULL);
+    r->outputs = scratch(r, k->subject.outputs.size, sizeof(double));
+    r->gradient = scratch(r, k->subject.inputs.size, sizeof(double));
+    r->allowed = scratch(r, k->subject.inputs.size, sizeof(double));
+    if (r->allowed && gt__check_contract(c) && compare_at_origin(r) && gt__move_to_second_point(c, false)) {
+        (void)compare_at_origin(r);
     }
-    gt__report_findings(&c, "the reference", out);
+    gt__finish_batch(c);
+    const gt_status status = r->ctx ? gt_error(r->ctx) : GT_ERROR_MEMORY;
+    if (status == GT_OK) {
+        gt__report_diagnosis(&k->subject, &c->diagnosis, "the reference", report);
+    } else {
+        gt__report_error(report, status, "%s: %s", CALLER, gt_error_message(r->ctx));
+    }
+    gt_context_free(r->ctx);
 }
 
 gt_gradcheck_report gt_gradcheck_reference(const gt_kernel *kernel, gt_function reference, void *user,
                                            const gt_gradcheck_options *options) {
     gt_gradcheck_report report = {0};
-    kernel_check k;
-    if (gt__open_kernel(&k, CALLER, kernel, options, &report)) compare(&k, reference, user, &report);
-    gt__close_kernel(&k);
+    reference_check r = {.function = reference, .user = user};
+    const kernel_method method = {.caller = CALLER, .run = compare, .user = &r, .needs_each_output = true};
+    gt__check_kernel(&method, kernel, options, &report);
     return report;
 }

@@ -1,15 +1,17 @@
 /* Checks a function of tensors, or a model in place. The second order is the same check, of a function that returns
  * the first one's gradients. */
+#include "arrays.h"
 #include "base/context.h"
-#include "checker.h"
+#include "numeric/check.h"
+#include "report.h"
 
 #include <gradtape/gradtape.h>
 #include <string.h>
 
 static const double DEFAULT_RTOL = 1e-3;
 
-/* In F64, agreement within 1.0's absolute tolerance is always enough evidence. */
-static const double NEGLIGIBLE_IN_F64 = 1e-5;
+/* Of an error that is raised again; the context's own would not fit in a small stack frame. */
+enum { KEPT_MESSAGE_SIZE = 256 };
 
 /* A tensor that the function reads. */
 typedef struct {
@@ -120,11 +122,11 @@ static bool has_first_form(const tensor_check *t, gt_tensor y) {
 
 /* The function being checked, at x. */
 static gt_tensor evaluate(tensor_check *t, const double *x) {
-    const layout *inputs = &t->subject.inputs;
+    const part_list *inputs = &t->subject.inputs;
     if (t->loss) restore_arguments(t);
     for (const part *p = inputs->parts; p < inputs->parts + inputs->count; p++) {
-        void *data = gt_mutable_data(t->arguments[p->position].tensor, p->dtype);
-        if (data) gt__store_part(p, x, data);
+        void *data = gt_mutable_data(t->arguments[p->position].tensor, (gt_dtype)p->dtype);
+        if (data) gt__store_elements(contiguous_elements(data, p->dtype, p->count), x + p->first);
     }
     const gt_tensor y = call_function(t);
     if (!ok(t) || !has_first_form(t, y)) {
@@ -145,18 +147,18 @@ static gt_tensor evaluate(tensor_check *t, const double *x) {
 typedef void (*error_hook)(void *user, gt_status status, const char *message);
 
 /* An error at a tentative point only marks the edge of the domain, so on_error, which may abort, is not told. */
-static error_hook begin_attempt(const tensor_check *t, bool tentative) {
+static error_hook begin_attempt(const tensor_check *t, bool is_tentative) {
     const error_hook on_error = t->ctx->error.on_error;
-    if (tentative) t->ctx->error.on_error = NULL;
+    if (is_tentative) t->ctx->error.on_error = NULL;
     return on_error;
 }
 
 /* Turns such an error into NaN results, unless memory ran out. Returns whether the check can go on. */
-static bool end_attempt(const tensor_check *t, bool tentative, error_hook on_error, double *results, int64_t count) {
+static bool end_attempt(const tensor_check *t, bool is_tentative, error_hook on_error, double *results, int64_t count) {
     t->ctx->error.on_error = on_error;
-    if (ok(t) || !tentative) return ok(t);
+    if (ok(t) || !is_tentative) return ok(t);
     const gt_status status = gt_error(t->ctx);
-    char message[sizeof t->ctx->error.message];
+    char message[KEPT_MESSAGE_SIZE];
     (void)snprintf(message, sizeof message, "%s", gt_error_message(t->ctx));
     gt_clear_error(t->ctx);
     if (status == GT_ERROR_MEMORY) gt_fail(t->ctx, status, "%s", message); /* again, now that on_error listens */
@@ -166,13 +168,13 @@ static bool end_attempt(const tensor_check *t, bool tentative, error_hook on_err
     return ok(t);
 }
 
-static bool forward(void *user, const double *x, bool tentative, double *y) {
+static bool forward(void *user, const double *x, bool is_tentative, double *y) {
     tensor_check *t = user;
-    const error_hook on_error = begin_attempt(t, tentative);
+    const error_hook on_error = begin_attempt(t, is_tentative);
     const gt_scope scope = gt_scope_begin(t->ctx);
     gt_read(evaluate(t, x), GT_F64, y, t->subject.outputs.size);
     gt_scope_end(scope);
-    return end_attempt(t, tentative, on_error, y, t->subject.outputs.size);
+    return end_attempt(t, is_tentative, on_error, y, t->subject.outputs.size);
 }
 
 /* The same values, in every other element of a larger tensor. */
@@ -183,29 +185,21 @@ static gt_tensor with_gaps(gt_context *ctx, gt_tensor seed) {
     return gt_reshape(gt_narrow(pairs, 1, 0, 1), gt_shape(seed));
 }
 
-static bool backward_with(tensor_check *t, const double *x, const double *seed, bool strided, double *gradient) {
-    const layout *inputs = &t->subject.inputs;
+static bool backward(void *user, const backward_call *call) {
+    tensor_check *t = user;
+    const part_list *inputs = &t->subject.inputs;
+    const error_hook on_error = begin_attempt(t, call->is_tentative);
     const gt_scope scope = gt_scope_begin(t->ctx);
-    const gt_tensor y = evaluate(t, x);
-    const gt_tensor u = gt_cast(gt_from_data(t->ctx, GT_F64, gt_shape(y), seed), gt_dtype_of(y));
-    differentiate(t, y, strided ? with_gaps(t->ctx, u) : u, inputs->count, 0);
+    const gt_tensor y = evaluate(t, call->x);
+    gt_read(y, GT_F64, call->y, t->subject.outputs.size);
+    const gt_tensor seed = gt_cast(gt_from_data(t->ctx, GT_F64, gt_shape(y), call->seed), gt_dtype_of(y));
+    differentiate(t, y, call->is_strided ? with_gaps(t->ctx, seed) : seed, inputs->count, 0);
     for (int k = 0; k < inputs->count; k++) {
-        gt_read(t->grads[k], GT_F64, gradient + inputs->parts[k].first, inputs->parts[k].count);
+        gt_read(t->grads[k], GT_F64, call->gradient + inputs->parts[k].first, inputs->parts[k].count);
     }
     *t->stream = t->draws;
     gt_scope_end(scope);
-    return ok(t);
-}
-
-static bool backward(void *user, const double *x, bool tentative, const double *seed, double *gradient) {
-    tensor_check *t = user;
-    const error_hook on_error = begin_attempt(t, tentative);
-    (void)backward_with(t, x, seed, false, gradient);
-    return end_attempt(t, tentative, on_error, gradient, t->subject.inputs.size);
-}
-
-static bool strided_backward(void *user, const double *x, const double *seed, double *gradient) {
-    return backward_with(user, x, seed, true, gradient);
+    return end_attempt(t, call->is_tentative, on_error, call->gradient, inputs->size);
 }
 
 /* ---- Setting up */
@@ -213,11 +207,11 @@ static bool strided_backward(void *user, const double *x, const double *seed, do
 static void add_input(tensor_check *t, int position) {
     const argument *a = &t->arguments[position];
     t->leaves[t->subject.inputs.count] = a->tensor;
-    gt__add_part(&t->subject.inputs, a->name, "input", position, gt_dtype_of(a->tensor), gt_shape(a->tensor));
+    (void)gt__add_part(&t->subject.inputs, a->name, "input", position, gt_dtype_of(a->tensor), gt_shape(a->tensor));
 }
 
 static void save(const tensor_check *t, argument *a) {
-    a->bytes = gt__bytes_of(gt_dtype_of(a->tensor), gt_numel(a->tensor));
+    a->bytes = gt__size_of_dtype(gt_dtype_of(a->tensor)) * (size_t)gt_numel(a->tensor);
     a->saved = a->bytes > 0 ? scratch(t, 1, a->bytes) : NULL;
     if (a->saved) memcpy(a->saved, a->data, a->bytes);
 }
@@ -270,7 +264,7 @@ static bool take_arguments(tensor_check *t) {
 
 /* The first input that reaches the result as the caller's own tensor, and not as f's argument; or -1. */
 static int find_bypassed_input(tensor_check *t, gt_tensor y, gt_tensor seed) {
-    const layout *inputs = &t->subject.inputs;
+    const part_list *inputs = &t->subject.inputs;
     for (int k = 0; k < inputs->count && gt_requires_grad(y); k++) {
         const gt_tensor given = t->arguments[inputs->parts[k].position].given;
         if (!gt_requires_grad(given) || gt_item(gt_sum(gt_abs(t->grads[k]), GT_ALL_AXES, false)) != 0) continue;
@@ -292,7 +286,7 @@ static gt_tensor random_seed(const tensor_check *t) {
 }
 
 /* Learns the result's form, and how it is connected to the inputs. Returns whether the check can go on. */
-static bool make_first_call(tensor_check *t, gt_gradcheck_report *out) {
+static bool make_first_call(tensor_check *t, gt_gradcheck_report *report) {
     const gt_scope scope = gt_scope_begin(t->ctx);
     t->watching = true;
     const gt_tensor y = call_function(t);
@@ -312,27 +306,29 @@ static bool make_first_call(tensor_check *t, gt_gradcheck_report *out) {
     }
     gt_scope_end(scope);
     if (bypassed < 0) return ok(t);
-    gt__report_failure(out, GT_OK,
-                       "gradcheck: f did not use its arguments: it reads input %d from elsewhere, and not the copy "
-                       "that it is given. For tensors that it keeps itself, use gt_gradcheck_model",
-                       bypassed);
-    out->input = bypassed;
+    gt__report_error(report, GT_OK,
+                     "gradcheck: f did not use its arguments: it reads input %d from elsewhere, and not the copy "
+                     "that it is given. For tensors that it keeps itself, use gt_gradcheck_model",
+                     bypassed);
+    report->input = bypassed;
     return false;
 }
 
-static void check_order(tensor_check *t, int order, gt_gradcheck_report *out) {
+static void check_order(tensor_check *t, int order, gt_gradcheck_report *report) {
     subject *s = &t->subject;
     const gt_scope scope = gt_scope_begin(t->ctx);
     s->options.order = order;
     s->origin = scratch(t, s->inputs.size, sizeof(double));
     void *workspace = scratch(t, gt__workspace_size(s), 1);
-    s->negligible = t->dtype == GT_F64 ? NEGLIGIBLE_IN_F64 : 0;
     for (const part *p = s->inputs.parts; ok(t) && p < s->inputs.parts + s->inputs.count; p++) {
-        const argument *a = &t->arguments[p->position];
-        gt__load_part(p, a->saved, s->origin);
-        if (p->dtype == GT_F32) s->negligible = 0;
+        void *saved = t->arguments[p->position].saved;
+        gt__load_elements(contiguous_elements(saved, p->dtype, p->count), s->origin + p->first);
     }
-    if (ok(t)) gt__check_subject(s, workspace, out);
+    if (ok(t)) {
+        checker *c = gt__new_checker(s, workspace);
+        gt__check_by_differences(c);
+        gt__report_diagnosis(s, &c->diagnosis, "finite differences", report);
+    }
     gt_scope_end(scope);
 }
 
@@ -344,7 +340,7 @@ static void raise_order(tensor_check *t) {
     for (const part *p = s->inputs.parts; p < s->inputs.parts + s->inputs.count; p++) {
         char name[2 * sizeof p->name];
         (void)snprintf(name, sizeof name, "gradient of %s", p->name);
-        gt__add_part(&s->outputs, name, NULL, p->position, p->dtype, p->shape);
+        (void)gt__add_part(&s->outputs, name, NULL, p->position, p->dtype, p->shape);
     }
     argument *seed = &t->arguments[t->count];
     *seed = (argument){.name = "seed", .given = random_seed(t)};
@@ -354,7 +350,7 @@ static void raise_order(tensor_check *t) {
     s->first_order_size = isfinite(t->size) ? t->size : 0;
 }
 
-static void check(tensor_check *t, gt_gradcheck_report *out) {
+static void check(tensor_check *t, gt_gradcheck_report *report) {
     subject *s = &t->subject;
     const int order = s->options.order;
     const int64_t room = (int64_t)t->count + 1;
@@ -366,32 +362,33 @@ static void check(tensor_check *t, gt_gradcheck_report *out) {
     t->stream = gt_mutable_data(gt_random_state(t->ctx).tensor, GT_I64);
     if (!ok(t)) return;
     t->draws = *t->stream;
-    if (!take_arguments(t) || !make_first_call(t, out)) return;
+    if (!take_arguments(t) || !make_first_call(t, report)) return;
     s->may_be_constant = t->reached;
-    gt__add_part(&s->outputs, "output", NULL, 0, t->dtype, t->shape);
-    check_order(t, 1, out);
-    if (!ok(t) || !out->passed || order < 2) return;
+    (void)gt__add_part(&s->outputs, "output", NULL, 0, t->dtype, t->shape);
+    check_order(t, 1, report);
+    if (!ok(t) || !report->passed || order < 2) return;
     raise_order(t);
-    check_order(t, 2, out);
+    check_order(t, 2, report);
 }
 
 /* The arguments are `inputs` or, for a model, `named`. */
 static void run(const char *caller, gt_function f, gt_tensor (*loss)(void *user), void *user, int count,
                 const gt_tensor *inputs, const gt_named *named, const gt_gradcheck_options *options,
-                gt_gradcheck_report *out) {
+                gt_gradcheck_report *report) {
     tensor_check state = {.caller = caller, .f = f, .loss = loss, .user = user, .count = count};
     tensor_check *t = &state;
     for (int i = 0; (inputs || named) && i < t->count && !t->ctx; i++) {
         t->ctx = gt_context_of(inputs ? inputs[i] : named[i].tensor);
     }
     if (!t->ctx) {
-        gt__report_failure(out, GT_ERROR_ARGUMENT, "%s: nothing to check: no input is a usable tensor", t->caller);
+        gt__report_error(report, GT_ERROR_ARGUMENT, "%s: nothing to check: no input is a usable tensor", t->caller);
         return;
     }
-    t->subject = (subject){.user = t, .forward = forward, .backward = backward, .strided_backward = strided_backward};
-    const char *fault = gt__read_options(options, DEFAULT_RTOL, &t->subject.options);
-    if (!t->f && !t->loss) fault = "the function is NULL";
-    if (fault) gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: %s", t->caller, fault);
+    t->subject = (subject){
+        .user = t, .forward = forward, .backward = backward, .default_rtol = DEFAULT_RTOL, .takes_strided_seeds = true};
+    if (options) t->subject.options = *options;
+    const char *reason = t->f || t->loss ? gt__fault_of_options(&t->subject.options) : "the function is NULL";
+    if (reason) gt_fail(t->ctx, GT_ERROR_ARGUMENT, "%s: %s", t->caller, reason);
     const gt_scope scope = gt_enable_grad_begin(t->ctx);
     t->arguments = scratch(t, (int64_t)t->count + 1, sizeof(argument));
     if (t->arguments) {
@@ -399,14 +396,14 @@ static void run(const char *caller, gt_function f, gt_tensor (*loss)(void *user)
             t->arguments[i] =
                 inputs ? (argument){.given = inputs[i]} : (argument){.name = named[i].name, .given = named[i].tensor};
         }
-        check(t, out);
+        check(t, report);
         restore_arguments(t);
         for (int i = 0; named && i < t->count; i++) {
             gt_release(t->arguments[i].tensor);
         }
     }
     gt_scope_end(scope);
-    if (!ok(t)) gt__report_failure(out, gt_error(t->ctx), "%s", gt_error_message(t->ctx));
+    if (!ok(t)) gt__report_error(report, gt_error(t->ctx), "%s", gt_error_message(t->ctx));
 }
 
 gt_gradcheck_report gt_gradcheck(gt_function f, const gt_tensor *inputs, int count, void *user,

@@ -280,7 +280,7 @@ static void differentiate(void) {
             gt_gradcheck_indirect(rarely() ? NULL : indirect, inputs, 1, gt_context_of(t), NULL);
         else
             gt_gradcheck(function, inputs, 1 + flag(), gt_context_of(t),
-                         &(gt_gradcheck_options){real(), real(), real(), axis(), flag()});
+                         &(gt_gradcheck_options){real(), real(), real(), axis(), flag(), flag() ? 0 : GT_F16});
         break;
     case 8: gt_print_graph(rarely() ? NULL : sink, t); break;
     default: use(record()); break;

@@ -88,7 +88,7 @@ TEST(halving_finds_one_element_in_linear_memory) {
         check_with(gt_tanh, noise(GT_F64, GT_DIMS(COUNT)), factors, (gt_gradcheck_options){.fast = true});
     expect_report(report, false, "1 of 20000 entries differ");
     ck_assert(report.input_element == CULPRIT && report.output_element == CULPRIT);
-    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, sizeof(double) * 40 * COUNT);
+    ck_assert_uint_lt(gt_memory_usage(ctx).peak_bytes, sizeof(double) * 48 * COUNT);
 }
 
 static gt_tensor reciprocal(gt_tensor x) { return gt_pow_scalar(x, -1); }
@@ -116,7 +116,10 @@ static gt_tensor drowned(gt_tensor x) { return gt_add_scalar(gt_sin(x), 1e7); }
 
 TEST_EACH(does_not_pass_for_want_of_evidence, 3) {
     expect_report(check(drowned, noise(GT_F32, GT_DIMS(20)), _i - 1), false, "");
-    expect_report(check(gt_relu, VECTOR(0, 0, 0), _i), false, _i == 1 ? "too little could be judged" : "off kinks");
+}
+
+TEST_EACH(an_input_that_is_all_kinks_is_judged_at_the_second_point, 3) {
+    expect_report(check(gt_relu, VECTOR(0, 0, 0), _i), _i == 1, _i == 1 ? "3 at kinks" : "at a second point");
 }
 
 static gt_tensor sum_of_softmax(gt_tensor x) { return total(softmax(x)); }
@@ -316,6 +319,19 @@ TEST(an_error_beside_the_point_is_the_edge_of_the_domain) {
     expect_report(check(offset, VECTOR(1e200), 1), false, "output[0] is infinite");
 }
 
+/* Defined only within 1e-3 of 1. */
+static gt_tensor narrow_bump(gt_tensor x) {
+    return gt_sqrt(gt_add_scalar(gt_neg(gt_pow_scalar(gt_add_scalar(x, -1), 2)), 1e-6));
+}
+
+static gt_tensor log_of_excess(gt_tensor x) { return gt_log(gt_add_scalar(x, -0.99)); }
+
+TEST(the_second_point_keeps_to_the_domain) {
+    expect_report(check(log_of_excess, VECTOR(1, 1, 1), 1), true, "passed");
+    ck_assert_ptr_null(strstr(last.message, "no second point"));
+    expect_report(check(narrow_bump, VECTOR(1.0003, 0.9995), 1), true, "at no second point");
+}
+
 static void count_error(void *user, gt_status status, const char *message) {
     (void)status;
     (void)message;
@@ -383,6 +399,25 @@ TEST_EACH(checks_a_model_in_place, 2) {
     const gt_named view = {NULL, gt_transpose(m.weight, 0, 1)};
     expect_error(gt_gradcheck_model(model_loss, &view, 1, &m, NULL), GT_ERROR_ARGUMENT, "must be contiguous");
     expect_error(gt_gradcheck_model(model_loss, &tensors[2], 1, &m, NULL), GT_ERROR_ARGUMENT, "requires a gradient");
+}
+
+/* x * gain, whose closure forgets the gain. */
+static gt_tensor forgetful_loss(void *user) {
+    const model *m = user;
+    const gt_tensor h = gt_linear(m->x, m->weight, GT_NONE);
+    const gt_tensor scaled = gt_mul(distort(h, gt_div(gt_scalar_like(h, 1), gt_detach(m->gain))), m->gain);
+    return mean_square(gt_tanh(scaled));
+}
+
+TEST_EACH(a_model_is_also_checked_off_its_initial_values, 2) {
+    const gt_dtype dtype = _i ? GT_F32 : GT_F64;
+    model m = {.x = noise(dtype, GT_DIMS(6, 3)),
+               .weight = gt_require_grad(noise(dtype, GT_DIMS(3, 3))),
+               .gain = gt_require_grad(gt_full(ctx, dtype, GT_DIMS(3), 1))};
+    const gt_named tensors[] = {{"weight", m.weight}, {"gain", m.gain}};
+    expect_report(gt_gradcheck_model(forgetful_loss, tensors, 2, &m, NULL), false, "at a second point");
+    expect_report(last, false, "Wrong: weight. Right: gain");
+    expect_close(m.gain, gt_full(ctx, dtype, GT_DIMS(3), 1), 0);
 }
 
 /* ---- Misuse */

@@ -4,16 +4,17 @@ Build them first: ninja -C BUILD tests/gradcheck/zoo/libzoo_f32.so tests/gradche
 """
 
 import ctypes as C
-import math
 import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 Callback = C.CFUNCTYPE(None, C.c_void_p)
+
+DTYPES = {0: torch.float32, 1: torch.float64, 64: torch.float16, 65: torch.bfloat16}
+FIRST_FRESH_RUN = 1_000_000  # as in the zoo's measure.c
 
 SETTINGS: list[tuple[str, dict[str, float]]] = [
     ("f32", {}),
@@ -27,12 +28,26 @@ class Dims(C.Structure):
 
 
 class Array(C.Structure):
-    _fields_ = (("name", C.c_char_p), ("dtype", C.c_int), ("shape", Dims), ("data", C.c_void_p), ("grad", C.c_void_p))
+    _fields_ = (
+        ("name", C.c_char_p),
+        ("dtype", C.c_int),
+        ("shape", Dims),
+        ("data", C.c_void_p),
+        ("grad", C.c_void_p),
+        ("strides", Dims),
+        ("grad_strides", Dims),
+        ("grad_is_f32", C.c_bool),
+        ("accumulates", C.c_bool),
+        ("fixed_seed", C.c_double),
+    )
 
-    def view(self, address: int) -> torch.Tensor:
-        shape = self.shape.at[: self.shape.count]
-        element = C.c_double if self.dtype else C.c_float
-        return torch.from_numpy(np.ctypeslib.as_array((element * math.prod(shape)).from_address(address))).view(shape)
+    def view(self, of_grad: bool) -> torch.Tensor:
+        shape, dtype = self.shape.at[: self.shape.count], DTYPES[self.dtype]
+        given = self.grad_strides if of_grad else self.strides
+        strides = given.at[: given.count] or torch.empty(shape).stride()
+        length = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+        memory = (C.c_byte * (length * dtype.itemsize)).from_address(self.grad if of_grad else self.data)
+        return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
 
 
 class Kernel(C.Structure):
@@ -51,9 +66,9 @@ class Kernel(C.Structure):
 
 
 def passes(kernel: Kernel, options: dict[str, float]) -> bool:
-    arrays, output = kernel.inputs[: kernel.input_count], kernel.outputs[0]
-    xs, dxs = [a.view(a.data) for a in arrays], [a.view(a.grad) for a in arrays]
-    y, dy = output.view(output.data), output.view(output.grad)
+    arrays, output = [a for a in kernel.inputs[: kernel.input_count] if a.grad], kernel.outputs[0]
+    xs, dxs = [a.view(False) for a in arrays], [a.view(True) for a in arrays]
+    y, dy = output.view(False), output.view(True)
 
     def run_forward(inputs: tuple[torch.Tensor, ...]) -> None:
         for x, value in zip(xs, inputs, strict=True):
@@ -65,7 +80,7 @@ def passes(kernel: Kernel, options: dict[str, float]) -> bool:
         def forward(ctx: Any, *inputs: torch.Tensor) -> torch.Tensor:
             ctx.save_for_backward(*inputs)
             run_forward(inputs)
-            return y.clone()
+            return (y * output.fixed_seed).sum() if output.fixed_seed else y.clone()
 
         @staticmethod
         def backward(ctx: Any, seed: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -74,7 +89,7 @@ def passes(kernel: Kernel, options: dict[str, float]) -> bool:
             for dx in dxs:
                 dx.zero_()
             kernel.backward(kernel.user)
-            return tuple(dx.clone() for dx in dxs)
+            return tuple(dx * (seed if output.fixed_seed else 1) for dx in dxs)
 
     inputs = tuple(x.clone().requires_grad_() for x in xs)
     return torch.autograd.gradcheck(Function.apply, inputs, raise_exception=False, **options)
@@ -83,7 +98,7 @@ def passes(kernel: Kernel, options: dict[str, float]) -> bool:
 def verdicts(zoo: C.CDLL, make: Callable[[int], Any], runs: int, options: dict[str, float]) -> list[bool]:
     results = []
     for index in range(runs):
-        run = make(index)
+        run = make(FIRST_FRESH_RUN + index)
         results.append(passes(run.contents, options))
         zoo.zoo_free(run)
     return results

@@ -31,7 +31,13 @@ NONE = Tensor()
 Named = struct("gt_named", key=C.c_char_p, tensor=Tensor)
 Memory = struct("gt_memory", live_bytes=C.c_size_t, peak=C.c_size_t, cached=C.c_size_t, calls=C.c_uint64)
 CheckOptions = struct(
-    "gt_gradcheck_options", step=C.c_double, atol=C.c_double, rtol=C.c_double, order=C.c_int, fast=C.c_bool
+    "gt_gradcheck_options",
+    step=C.c_double,
+    atol=C.c_double,
+    rtol=C.c_double,
+    order=C.c_int,
+    fast=C.c_bool,
+    precision=C.c_int,
 )
 Report = struct(
     "gt_gradcheck_report",

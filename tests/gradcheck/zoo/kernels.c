@@ -125,19 +125,19 @@ static void softmax_back(zoo_run *r) {
     }
 }
 
-/* The mean over the rows, where row n has the label n modulo the columns. */
+/* The mean over the rows, with a label for each. */
 static void cross_entropy(zoo_run *r) {
     real sum = 0;
     for (int row = 0; row < r->rows; row++) {
         const int start = row * r->columns;
-        sum += softmax_of(r->x[0] + start, r->saved + start, r->columns) - r->x[0][start + row % r->columns];
+        sum += softmax_of(r->x[0] + start, r->saved + start, r->columns) - r->x[0][start + r->labels[row]];
     }
     r->y[0] = sum / (real)r->rows;
 }
 
 static void cross_entropy_back(zoo_run *r) {
     for (int i = 0; i < size(r); i++) {
-        const bool is_label = i % r->columns == i / r->columns % r->columns;
+        const bool is_label = i % r->columns == r->labels[i / r->columns];
         r->dx[0][i] += r->dy[0] * (r->saved[i] - (is_label ? term(r) : 0)) / (real)r->rows;
     }
 }
@@ -279,6 +279,49 @@ static void dense_relu_back(zoo_run *r) {
     }
 }
 
+/* An image's loss: the softplus of a weighted sum of ReLUs, after a 3x3 filter with no bias. The filter is the first
+ * nine weights, and the sum's weights are all of them. Each pixel of a blank background moves nine kinks. */
+enum { TAPS = 9 };
+
+/* The pixel under that tap when the filter is at pixel i, or -1. */
+static int pixel_under(const zoo_run *r, int i, int tap) {
+    const int row = i / r->columns + tap / 3 - 1;
+    const int column = i % r->columns + tap % 3 - 1;
+    return row >= 0 && row < r->rows && column >= 0 && column < r->columns ? row * r->columns + column : -1;
+}
+
+static real filtered(const zoo_run *r, int i) {
+    real sum = 0;
+    for (int tap = 0; tap < TAPS; tap++) {
+        if (pixel_under(r, i, tap) >= 0) sum += r->x[1][tap] * r->x[0][pixel_under(r, i, tap)];
+    }
+    return sum;
+}
+
+static void image_loss(zoo_run *r) {
+    real logit = 0;
+    for (int i = 0; i < size(r); i++) {
+        logit += r->x[1][i] * fmax(filtered(r, i), (real)0);
+    }
+    r->saved[0] = logit;
+    r->y[0] = fmax(logit, (real)0) + log1p(exp(-fabs(logit)));
+}
+
+static void image_loss_back(zoo_run *r) {
+    const real dlogit = r->dy[0] * sigmoid(r->saved[0]);
+    for (int i = 0; i < size(r); i++) {
+        const real h = filtered(r, i);
+        const real dh = dlogit * r->x[1][i] * (h > 0 ? 1 : 1 - term(r));
+        r->dx[1][i] += dlogit * fmax(h, (real)0);
+        for (int tap = 0; tap < TAPS; tap++) {
+            const int pixel = pixel_under(r, i, tap);
+            if (pixel < 0) continue;
+            r->dx[0][pixel] += dh * r->x[1][tap];
+            r->dx[1][tap] += dh * r->x[0][pixel];
+        }
+    }
+}
+
 /* ---- A recurrence over the rows: h[t] = tanh(x[t] + W h[t - 1]) */
 
 static void recurrence(zoo_run *r) {
@@ -407,33 +450,61 @@ static void tiny_loss_back(zoo_run *r) {
 #define GAIN                                                                                                           \
     { "weight", SHAPE_ROW, VALUES_GAINS }
 #define BIAS                                                                                                           \
-    { "bias", SHAPE_ROW, VALUES_WEIGHTS }
+    { "bias", SHAPE_ROW, VALUES_BIASES }
 #define WEIGHTS(shape)                                                                                                 \
     { "weight", SHAPE_##shape, VALUES_WEIGHTS }
 
 const zoo_kernel zoo_kernels[] = {
-    {"layer norm", layer_norm, layer_norm_back, {MATRIX("x", ANY), GAIN, BIAS}, SHAPE_MATRIX},
-    {"RMS norm", rms_norm, rms_norm_back, {MATRIX("x", ANY), GAIN}, SHAPE_MATRIX},
-    {"batch norm", batch_norm, batch_norm_back, {MATRIX("x", ANY), GAIN, BIAS}, SHAPE_MATRIX},
-    {"softmax", softmax, softmax_back, {MATRIX("x", ANY)}, SHAPE_MATRIX},
-    {"cross-entropy", cross_entropy, cross_entropy_back, {MATRIX("x", ANY)}, SHAPE_SCALAR},
-    {"attention", attention, attention_back, {MATRIX("q", WEIGHTS), MATRIX("k", ANY), MATRIX("v", ANY)}, SHAPE_MATRIX},
-    {"rotary embedding", rotary, rotary_back, {MATRIX("x", ANY)}, SHAPE_MATRIX},
+    {"layer norm", layer_norm, layer_norm_back, {MATRIX("x", ANY), GAIN, BIAS}, .output = SHAPE_MATRIX},
+    {"RMS norm", rms_norm, rms_norm_back, {MATRIX("x", ANY), GAIN}, .output = SHAPE_MATRIX},
+    {"batch norm", batch_norm, batch_norm_back, {MATRIX("x", ANY), GAIN, BIAS}, .output = SHAPE_MATRIX},
+    {"softmax", softmax, softmax_back, {MATRIX("x", ANY)}, .output = SHAPE_MATRIX},
+    {"cross-entropy",
+     cross_entropy,
+     cross_entropy_back,
+     {MATRIX("x", ANY)},
+     .output = SHAPE_SCALAR,
+     .has_labels = true},
+    {"attention",
+     attention,
+     attention_back,
+     {MATRIX("q", WEIGHTS), MATRIX("k", ANY), MATRIX("v", ANY)},
+     .output = SHAPE_MATRIX},
+    {"rotary embedding", rotary, rotary_back, {MATRIX("x", ANY)}, .output = SHAPE_MATRIX},
     {"convolution",
      convolution,
      convolution_back,
-     {MATRIX("x", ANY), WEIGHTS(ROW), {"bias", SHAPE_SCALAR, VALUES_WEIGHTS}},
-     SHAPE_MATRIX},
-    {"max pool with ties", max_pool, max_pool_back, {MATRIX("x", TIED)}, SHAPE_MATRIX},
-    {"leaky ReLU with zeros", leaky_relu, leaky_relu_back, {MATRIX("x", TIED)}, SHAPE_MATRIX},
-    {"dense ReLU layer", dense_relu, dense_relu_back, {MATRIX("x", ANY), WEIGHTS(SQUARE), BIAS}, SHAPE_MATRIX},
-    {"recurrence", recurrence, recurrence_back, {MATRIX("x", ANY), WEIGHTS(SQUARE)}, SHAPE_MATRIX},
-    {"GELU", gelu, gelu_back, {MATRIX("x", ANY)}, SHAPE_MATRIX},
-    {"SwiGLU", swiglu, swiglu_back, {MATRIX("gate", ANY), MATRIX("up", ANY)}, SHAPE_MATRIX},
-    {"softplus", softplus, softplus_back, {MATRIX("x", ANY)}, SHAPE_MATRIX},
-    {"log near 0", logarithm, logarithm_back, {MATRIX("x", POSITIVE)}, SHAPE_MATRIX},
-    {"entropy", entropy, entropy_back, {MATRIX("x", POSITIVE)}, SHAPE_COLUMN},
-    {"loss times 1e-9", tiny_loss, tiny_loss_back, {MATRIX("x", ANY), MATRIX("target", ANY)}, SHAPE_SCALAR},
+     {MATRIX("x", ANY), WEIGHTS(ROW), {"bias", SHAPE_SCALAR, VALUES_BIASES}},
+     .output = SHAPE_MATRIX},
+    {"max pool with ties", max_pool, max_pool_back, {MATRIX("x", TIED)}, .output = SHAPE_MATRIX},
+    {"leaky ReLU with zeros", leaky_relu, leaky_relu_back, {MATRIX("x", TIED)}, .output = SHAPE_MATRIX},
+    {"dense ReLU layer",
+     dense_relu,
+     dense_relu_back,
+     {MATRIX("x", ANY), WEIGHTS(SQUARE), BIAS},
+     .output = SHAPE_MATRIX},
+    {"recurrence", recurrence, recurrence_back, {MATRIX("x", ANY), WEIGHTS(SQUARE)}, .output = SHAPE_MATRIX},
+    {"GELU", gelu, gelu_back, {MATRIX("x", ANY)}, .output = SHAPE_MATRIX},
+    {"SwiGLU", swiglu, swiglu_back, {MATRIX("gate", ANY), MATRIX("up", ANY)}, .output = SHAPE_MATRIX},
+    {"softplus", softplus, softplus_back, {MATRIX("x", ANY)}, .output = SHAPE_MATRIX},
+    {"log near 0",
+     logarithm,
+     logarithm_back,
+     {MATRIX("x", POSITIVE)},
+     .output = SHAPE_MATRIX,
+     .needs_wide_range = true},
+    {"entropy", entropy, entropy_back, {MATRIX("x", POSITIVE)}, .output = SHAPE_COLUMN},
+    {"loss times 1e-9",
+     tiny_loss,
+     tiny_loss_back,
+     {MATRIX("x", ANY), MATRIX("target", ANY)},
+     .output = SHAPE_SCALAR,
+     .needs_wide_range = true},
+    {"ReLUs on a blank background",
+     image_loss,
+     image_loss_back,
+     {MATRIX("image", SPARSE), WEIGHTS(MATRIX)},
+     .output = SHAPE_SCALAR},
 };
 
 const int zoo_kernel_count = sizeof zoo_kernels / sizeof *zoo_kernels;

@@ -1,4 +1,4 @@
-zoo_sources = files('kernels.c', 'zoo.c')
+zoo_sources = files('elements.c', 'kernels.c', 'zoo.c')
 # Counting these kernels' lines would take most of a coverage run's time.
 zoo = static_library('zoo_kernels', zoo_sources, dependencies: gradtape_dep, override_options: ['b_coverage=false'])
 executable('zoo', 'measure.c', link_with: zoo, dependencies: gradtape_dep)

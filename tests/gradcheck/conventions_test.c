@@ -1,0 +1,226 @@
+/* gt_gradcheck_kernel on the conventions of hand-written kernels, and its advice on those that it was not told of. */
+#include "support.h"
+#include "zoo/zoo.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static gt_gradcheck_report last; /* of `expect` */
+
+static void expect(const gt_kernel *kernel, gt_gradcheck_options options, bool passed, const char *text) {
+    last = gt_gradcheck_kernel(kernel, &options);
+    ck_assert_msg(last.status == GT_OK && last.passed == passed && strstr(last.message, text),
+                  "expected a %s with '%s', but got: %s", passed ? "pass" : "failure", text, last.message);
+}
+
+static const gt_gradcheck_options DEFAULTS = {0};
+
+/* ---- Strides: y = a * b, where a and b take turns in one buffer, and y is stored backwards and by columns */
+
+enum { ROWS = 3, COLUMNS = 5, PITCH = 2 * COLUMNS + 1, COUNT = ROWS * COLUMNS };
+
+typedef struct {
+    float ab[ROWS][PITCH], dab[ROWS][PITCH], y[COLUMNS][ROWS], dy[ROWS][COLUMNS];
+    bool is_wrong;
+} product;
+
+static void multiply(void *user) {
+    product *p = user;
+    for (int i = 0; i < COUNT; i++) {
+        const float *pair = &p->ab[i / COLUMNS][(ptrdiff_t)2 * (i % COLUMNS)];
+        p->y[COLUMNS - 1 - i % COLUMNS][i / COLUMNS] = pair[0] * pair[1];
+    }
+}
+
+static void multiply_back(void *user) {
+    product *p = user;
+    for (int i = 0; i < COUNT; i++) {
+        const int row = i / COLUMNS;
+        const int at = 2 * (i % COLUMNS);
+        p->dab[row][at] = p->dy[row][i % COLUMNS] * p->ab[row][at + 1];
+        p->dab[row][at + 1] += p->dy[row][i % COLUMNS] * p->ab[row][at] * (p->is_wrong && i == 7 ? 2.0F : 1.0F);
+    }
+}
+
+TEST(takes_any_strides_and_leaves_the_gaps_alone) {
+    static product p;
+    for (int i = 0; i < ROWS * PITCH; i++) {
+        p.ab[i / PITCH][i % PITCH] = sinf((float)i + 1);
+        p.dab[i / PITCH][i % PITCH] = 42;
+    }
+    const product before = p;
+    const gt_dims shape = GT_DIMS(ROWS, COLUMNS);
+    gt_array inputs[] = {{.name = "a", .shape = shape, .data = p.ab, .grad = p.dab, .strides = GT_DIMS(PITCH, 2)},
+                         {.name = "b",
+                          .shape = shape,
+                          .data = &p.ab[0][1],
+                          .grad = &p.dab[0][1],
+                          .strides = GT_DIMS(PITCH, 2),
+                          .accumulates = true}};
+    const gt_array y = {.name = "y",
+                        .shape = shape,
+                        .data = p.y[COLUMNS - 1],
+                        .grad = p.dy,
+                        .strides = GT_DIMS(1, -ROWS),
+                        .grad_strides = GT_DIMS(COLUMNS, 1)};
+    const gt_kernel kernel = {multiply, multiply_back, &p, inputs, &y, 2, 1, false};
+    expect(&kernel, DEFAULTS, true, "passed: 30 entries");
+    p.is_wrong = true;
+    expect(&kernel, DEFAULTS, false, "d y[1, 2] / d b[1, 2]");
+    ck_assert_mem_eq(p.ab, before.ab, sizeof p.ab);
+    for (int row = 0; row < ROWS; row++) {
+        ck_assert(p.dab[row][PITCH - 1] == 42);
+    }
+    inputs[1].data = &p.ab[0][2];
+    const gt_gradcheck_report report = gt_gradcheck_kernel(&kernel, NULL);
+    ck_assert(report.status == GT_ERROR_ARGUMENT && strstr(report.message, "input 1 overlaps"));
+}
+
+/* ---- Functions of each element, on the zoo's arrays */
+
+enum { LENGTH = 32 };
+
+typedef struct {
+    double (*function)(double x);
+    double (*derivative)(double x);
+    int gradients_dtype;                                 /* that they are rounded to */
+    double x[LENGTH], dx[LENGTH], y[LENGTH], dy[LENGTH]; /* large enough for any dtype */
+    gt_array input, output;
+    gt_kernel kernel;
+} mapping;
+
+static double get(const gt_array *a, bool of_grad, int i) {
+    const void *array = of_grad ? a->grad : a->data;
+    if (of_grad && a->grad_is_f32) return ((const float *)array)[i];
+    return a->dtype == GT_F64 ? ((const double *)array)[i] : zoo_get(a, of_grad, i);
+}
+
+static void set(const gt_array *a, bool of_grad, int i, double value) {
+    void *array = of_grad ? a->grad : a->data;
+    if (of_grad && a->grad_is_f32) {
+        ((float *)array)[i] = (float)value;
+    } else if (a->dtype == GT_F64) {
+        ((double *)array)[i] = value;
+    } else {
+        zoo_set(a, of_grad, i, (float)value);
+    }
+}
+
+static void map(void *user) {
+    const mapping *m = user;
+    for (int i = 0; i < LENGTH; i++) {
+        set(&m->output, false, i, m->function(get(&m->input, false, i)));
+    }
+}
+
+static void map_back(void *user) {
+    const mapping *m = user;
+    for (int i = 0; i < LENGTH; i++) {
+        const double gradient = get(&m->output, true, i) * m->derivative(get(&m->input, false, i));
+        set(&m->input, true, i, m->gradients_dtype ? zoo_round(m->gradients_dtype, (float)gradient) : gradient);
+    }
+}
+
+static mapping *mapping_of(int dtype, double (*function)(double), double (*derivative)(double)) {
+    static mapping m;
+    m = (mapping){.function = function,
+                  .derivative = derivative,
+                  .input = {.name = "x", .dtype = dtype, .shape = GT_DIMS(LENGTH), .data = m.x, .grad = m.dx},
+                  .output = {.name = "y", .dtype = dtype, .shape = GT_DIMS(LENGTH), .data = m.y, .grad = m.dy},
+                  .kernel = {map, map_back, &m, &m.input, &m.output, 1, 1, false}};
+    for (int i = 0; i < LENGTH; i++) {
+        set(&m.input, false, i, 2 * sin(i * 1.7 + 1));
+    }
+    return &m;
+}
+
+static double half_cos(double x) { return cos(x) / 2; }
+
+TEST_EACH(takes_16_bit_arrays, 4) {
+    mapping *m = mapping_of(_i & 1 ? GT_BF16 : GT_F16, sin, cos);
+    m->input.grad_is_f32 = _i & 2;
+    set(&m->input, false, 0, -0.0);
+    set(&m->input, false, 1, 3e-7); /* subnormal in F16 */
+    const mapping before = *m;
+    expect(&m->kernel, DEFAULTS, true, "passed: 32 entries");
+    m->derivative = half_cos;
+    expect(&m->kernel, DEFAULTS, false, "all by a factor of 0.5");
+    ck_assert_mem_eq(m->x, before.x, sizeof m->x);
+}
+
+TEST_EACH(advises_to_state_a_precision, 2) {
+    const gt_array_dtype precision = _i ? GT_BF16 : GT_F16;
+    mapping *m = mapping_of(GT_F32, sin, cos);
+    m->gradients_dtype = precision;
+    expect(&m->kernel, DEFAULTS, false, "set `precision`");
+    expect(&m->kernel, (gt_gradcheck_options){.precision = precision}, true, "passed");
+}
+
+/* The number after `name` in the last report, or 0. */
+static double advised(const char *name) {
+    const char *at = strstr(last.message, name);
+    return at ? strtod(at + strlen(name), NULL) : 0;
+}
+
+static gt_gradcheck_options advised_options(void) {
+    return (gt_gradcheck_options){.step = advised("step = "), .atol = advised("atol = "), .rtol = advised("rtol = ")};
+}
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double from_table(double x) { return sigmoid(round(x * 4096 / 30) * 30 / 4096); }
+static double table_slope(double x) { return from_table(x) * (1 - from_table(x)); }
+static double doubled_slope(double x) { return 2 * table_slope(x); }
+
+TEST_EACH(advises_a_step_for_a_table, 2) {
+    mapping *m = mapping_of(_i ? GT_F32 : GT_F64, from_table, table_slope);
+    const gt_gradcheck_report unaided = gt_gradcheck_kernel(&m->kernel, NULL);
+    gt_gradcheck_options options = DEFAULTS;
+    if (!_i || !unaided.passed) { /* the steps of F32 are large, and may do */
+        expect(&m->kernel, DEFAULTS, false, "set step = ");
+        options = advised_options();
+    }
+    expect(&m->kernel, options, true, "passed");
+    m->derivative = doubled_slope;
+    expect(&m->kernel, options, false, "by backward");
+}
+
+static double gelu(double x) { return x * erfc(-x / sqrt(2)) / 2; }
+static double quick_gelu_slope(double x) { return sigmoid(1.702 * x) * (1 + 1.702 * x * sigmoid(-1.702 * x)); }
+static double rough_exp(double x) { return exp(x) * (1 + 0.004 * sin(9 * x)); }
+static double scaled_exp(double x) { return 1.02 * exp(x); }
+
+TEST_EACH(advises_tolerances_that_pass_an_approximate_backward, 6) {
+    double (*const derivatives[])(double) = {quick_gelu_slope, rough_exp, scaled_exp};
+    const mapping *m = mapping_of(_i & 1 ? GT_F32 : GT_F64, _i < 2 ? gelu : exp, derivatives[_i / 2]);
+    expect(&m->kernel, DEFAULTS, false, "approximate, set rtol = ");
+    ck_assert(advised("rtol = ") <= 0.2 && (advised("atol = ") > 0) == (_i < 2));
+    expect(&m->kernel, advised_options(), true, "passed");
+}
+
+/* ---- A loss that takes no seed: the sum of squares, with minus its gradient given by the forward */
+
+static void squares_and_descent(void *user) {
+    const mapping *m = user;
+    map(user);
+    for (int i = 0; i < LENGTH; i++) {
+        set(&m->input, true, i, -m->derivative(get(&m->input, false, i)));
+    }
+}
+
+static void do_nothing(void *user) { (void)user; }
+static double square(double x) { return x * x; }
+static double twice(double x) { return 2 * x; }
+
+TEST(takes_a_loss_whose_backward_has_no_seed) {
+    mapping *m = mapping_of(GT_F32, square, twice);
+    m->kernel.backward = squares_and_descent;
+    expect(&m->kernel, DEFAULTS, false, "give its output a `fixed_seed`");
+    m->output.grad = NULL;
+    m->output.fixed_seed = -1;
+    expect(&m->kernel, DEFAULTS, true, "passed");
+    m->kernel.forward = squares_and_descent;
+    m->kernel.backward = do_nothing;
+    expect(&m->kernel, DEFAULTS, true, "passed");
+    m->output.fixed_seed = -1.0 / LENGTH;
+    expect(&m->kernel, DEFAULTS, false, "all by a factor of 32");
+}
