@@ -45,6 +45,7 @@ def layers() -> Iterator[str]:
         folder = path.parts[1]
         text = text.replace('#include "train/params/pattern.h"', "")  # inline, and uses only the C library
         allowed = [folder] if folder in ("io", "linalg") else LAYERS[: LAYERS.index(folder) + 1]
+        allowed += [inner.name for inner in path.parent.iterdir() if inner.is_dir()]  # by a relative path
         yield from (f"{path} uses {used}/" for used in re.findall(r'#include "(\w+)/', text) if used not in allowed)
 
 
