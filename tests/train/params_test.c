@@ -278,6 +278,12 @@ TEST(tensors_that_share_an_element_are_refused) {
     expect_error(gt_params_clip_grad_norm(params, 1), GT_ERROR_ARGUMENT, refusal);
 
     params = gt_params_new(ctx, GT_F64);
+    gt_params_add(params, gt_select(matrix, 1, 0), "column"); /* its range holds the next two */
+    gt_params_add(params, gt_narrow(gt_select(matrix, 0, 0), 0, 1, 1), "between");
+    gt_params_add(params, gt_select(matrix, 0, 2), "row");
+    expect_error(gt_params_numel(params), GT_ERROR_ARGUMENT, "'column' and 'row' share memory");
+
+    params = gt_params_new(ctx, GT_F64);
     const gt_tensor owner = gt_params_add(params, VECTOR(1, 2), "owner");
     uint8_t *bytes = gt_mutable_data(owner, GT_F64);
     gt_params_add_buffer(params, gt_wrap(ctx, GT_U8, GT_NO_DIMS, bytes + 11, NULL, NULL), "byte");
@@ -304,6 +310,14 @@ TEST(a_parameter_that_comes_after_its_optimizer_is_not_forgotten) {
     expect_values(everything_in(params), 0, -3, -1);
     gt_optimizer_free(of_head);
     expect_error(gt_optimizer_step(of_all), GT_ERROR_ARGUMENT, "'head' joined");
+
+    gt_params *adapter = gt_params_new(ctx, GT_F64);
+    gt_set_grad(gt_params_add(adapter, VECTOR(0), "w"), VECTOR(1));
+    gt_params_sgd(adapter, NULL, options);
+    gt_params_add_set(params, adapter, "body.adapter");
+    ck_assert_int_eq(gt_optimizer_step(of_body), GT_OK);
+    gt_params_add(params, late, "body.tied");
+    expect_error(gt_optimizer_step(of_body), GT_ERROR_ARGUMENT, "'body.tied' joined");
 }
 
 TEST(groups_are_read_and_written_by_number) {

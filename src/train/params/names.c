@@ -54,6 +54,7 @@ static void add_set(gt_context *ctx, gt_params *set, const gt_params *other, nam
         name_text name;
         gt__join_names(ctx, &name, prefix, name_of(&m));
         gt__add_member(set, name.text, m.tensor, m.is_buffer);
+        if (ok(ctx)) set->members[set->count - 1].optimizer = m.optimizer;
     }
     if (!ok(ctx)) gt__truncate_set(set, old_count);
 }

@@ -22,10 +22,11 @@ typedef struct {
     gt_tensor lent;   /* the one that they do see, and may have released */
     int first;        /* the member with the first name of this tensor */
     bool is_buffer;
-    name_fork fork;                /* that adding it made; the set's first member has none */
-    int next_in_bucket;            /* an earlier member */
-    const gt_optimizer *optimizer; /* the latest that was made from the set and took it, or NULL */
-    bool is_selected;              /* only while a pattern is being matched */
+    name_fork fork;     /* that adding it made; the set's first member has none */
+    int next_in_bucket; /* an earlier member */
+    const gt_optimizer
+        *optimizer;   /* the latest that took it from this set, or from the one that it came from, or NULL */
+    bool is_selected; /* only while a pattern is being matched */
     int next_selected;
 } member;
 

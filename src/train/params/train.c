@@ -88,7 +88,8 @@ static void refuse_untrained_latecomers(const gt_optimizer *optimizer) {
     const gt_params *set = optimizer->set;
     for (int i = optimizer->members_seen; i < set->count; i++) {
         const member *m = &set->members[i];
-        if (m->is_buffer || m->first != i || !has_ended(m->optimizer)) continue;
+        if (m->is_buffer || m->first < optimizer->members_seen || !has_ended(set->members[m->first].optimizer))
+            continue;
         if (!gt_has_grad(m->tensor) || !pattern_matches(optimizer->pattern.data, name_of(m))) continue;
         gt__report(set->ctx, GT_ERROR_ARGUMENT,
                    "'%s' joined the set after the optimizer was made, and would never be trained; make the optimizer "
