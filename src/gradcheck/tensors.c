@@ -207,11 +207,12 @@ static bool backward(void *user, const backward_call *call) {
 static void add_input(tensor_check *t, int position) {
     const argument *a = &t->arguments[position];
     t->leaves[t->subject.inputs.count] = a->tensor;
-    (void)gt__add_part(&t->subject.inputs, a->name, "input", position, gt_dtype_of(a->tensor), gt_shape(a->tensor));
+    (void)gt__add_part(&t->subject.inputs, a->name, "input", position, (int)gt_dtype_of(a->tensor),
+                       gt_shape(a->tensor));
 }
 
 static void save(const tensor_check *t, argument *a) {
-    a->bytes = gt__size_of_dtype(gt_dtype_of(a->tensor)) * (size_t)gt_numel(a->tensor);
+    a->bytes = gt__size_of_dtype((int)gt_dtype_of(a->tensor)) * (size_t)gt_numel(a->tensor);
     a->saved = a->bytes > 0 ? scratch(t, 1, a->bytes) : NULL;
     if (a->saved) memcpy(a->saved, a->data, a->bytes);
 }
@@ -364,7 +365,7 @@ static void check(tensor_check *t, gt_gradcheck_report *report) {
     t->draws = *t->stream;
     if (!take_arguments(t) || !make_first_call(t, report)) return;
     s->may_be_constant = t->reached;
-    (void)gt__add_part(&s->outputs, "output", NULL, 0, t->dtype, t->shape);
+    (void)gt__add_part(&s->outputs, "output", NULL, 0, (int)t->dtype, t->shape);
     check_order(t, 1, report);
     if (!ok(t) || !report->passed || order < 2) return;
     raise_order(t);

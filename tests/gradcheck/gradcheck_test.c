@@ -169,6 +169,12 @@ TEST_EACH(digits_lost_in_a_far_tail_are_no_fault, 2) {
     expect_report(check_with(softmax, VECTOR(40, 3, -2, 5), VECTOR(1), options), true, "passed");
 }
 
+static gt_tensor log_of_one_plus_tail(gt_tensor x) { return gt_log(gt_add_scalar(gt_exp(gt_neg(gt_abs(x))), 1)); }
+
+TEST(a_gradient_may_be_all_tail) {
+    expect_report(check(log_of_one_plus_tail, VECTOR(170, 150, 250, 190, 120), 1), true, "passed");
+}
+
 TEST(a_given_step_is_not_blamed_for_moving_many_entries) {
     const gt_tensor x = noise(GT_F64, GT_DIMS(16));
     expect_report(check_with(sine_of_sum, x, VECTOR(1), (gt_gradcheck_options){.step = 1e-5}), true, "passed");

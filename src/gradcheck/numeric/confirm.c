@@ -130,15 +130,8 @@ static bool is_on_a_stair(const comparison *q, int window, double slope, double 
     return departure(near, far, slope) >= least_jump * fabs(far.t);
 }
 
-/* One rounding of a part's typical value. In F64 that is far less than matters, and the typical value may itself be in
- * a tail, so it is at least what a difference can still resolve beside the largest. */
-static double unnoticed(const checker *c, const double *vector, const part *p) {
-
-    return fmax(c->precision.epsilon * gt__typical_size(vector, p), RESOLVABLE * gt__largest_size(vector, p));
-}
-
-/* Formulas lose the digits of their far tails, as 1 + erf(x) does. That is harmless where the difference goes unnoticed
- * both in the gradient and, over the entry's whole range, in the outputs. */
+/* Formulas lose the digits of their far tails, as 1 + erf(x) does. That is harmless where the difference is below one
+ * rounding of a typical gradient and, over the entry's whole range, of a typical output. */
 static bool is_lost_among_others(const comparison *q, double difference) {
     const curve *phi = &q->phi;
     const checker *c = phi->checker;
@@ -148,27 +141,19 @@ static bool is_lost_among_others(const comparison *q, double difference) {
     }
     const double slope = fabs(difference / c->direction[i]);
     const double effect = slope * (c->inputs[phi->along.input].spread + fabs(c->origin[i]));
-    /* At order 2 all the outputs may be a tail, as the gradients of a saturated softmax are. */
-    if (effect < RESOLVABLE * c->subject->first_order_size) return true;
+    /* All of a gradient may be a tail, and at order 2 all the outputs too, as those of a saturated softmax are. */
+    const double epsilon = c->precision.epsilon;
+    if (effect < fmax(RESOLVABLE, epsilon) * c->subject->first_order_size) return true;
+    bool is_unresolvable = true;
+    bool is_below_rounding = slope < epsilon * gt__typical_size(c->plain_gradient, part_of(c, phi->along.input));
     const part_list *outputs = &c->subject->outputs;
     const part *last = gt__part_at(outputs, phi->end - 1);
     for (const part *p = gt__part_at(outputs, phi->first); p <= last; p++) {
-        if (effect >= unnoticed(c, c->base, p)) return false;
+        const double largest = gt__largest_size(c->base, p);
+        is_unresolvable &= effect < RESOLVABLE * (largest > 0 ? largest : 1); /* zeros have no scale */
+        is_below_rounding &= effect < epsilon * gt__typical_size(c->base, p);
     }
-    return slope < unnoticed(c, c->plain_gradient, part_of(c, phi->along.input));
-}
-
-/* Any window that can tell the two slopes apart may speak for the backward. */
-static bool any_window_agrees(const comparison *q, const estimate *windows, int count, double difference) {
-    const double distinct = fabs(difference) / 3;
-    for (int w = 0; w < count; w++) {
-        const double own_difference = fabs(q->analytic - windows[w].slope);
-        if (windows[w].error < distinct && own_difference < distinct &&
-            own_difference <= q->tolerance + windows[w].error) {
-            return true;
-        }
-    }
-    return false;
+    return is_unresolvable || is_below_rounding;
 }
 
 /* `slope` is the probe's on entry, and becomes the best estimate. */
@@ -186,8 +171,7 @@ static confirmation confirm(const comparison *q, double *slope) {
     const estimate numeric = windows[best];
     const double difference = q->analytic - numeric.slope;
     const bool both_are_noise = state->is_only_noise && !state->is_confirmed && fabs(numeric.slope) <= numeric.error;
-    if (both_are_noise || !(fabs(difference) > q->tolerance + numeric.error) || is_lost_among_others(q, difference) ||
-        any_window_agrees(q, windows, count, difference)) {
+    if (both_are_noise || !(fabs(difference) > q->tolerance + numeric.error) || is_lost_among_others(q, difference)) {
         return MISMATCH_IS_UNPROVEN;
     }
     const double error = numeric.error + (is_16_bit(c->precision) ? 1 : 2) * backward_noise(q);

@@ -79,7 +79,7 @@ static void try_trial(checker *c, const trial *t) {
         any_departs |= find_departures(c, input, t).count > 0;
     }
     if (!any_departs) return;
-    /* A departure that a second look does not repeat is another fault. A stale value need not repeat, but recurs. */
+    /* A departure that a second look does not repeat is another fault.  */
     copy_values(c->earlier_gradient, c->gradient, inputs->size);
     run(c, t);
     for (int input = 0; input < inputs->count; input++) {

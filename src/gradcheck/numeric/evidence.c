@@ -9,7 +9,7 @@ static const double SLIGHT = 0.01;
 /* Distances, in units of an input's largest entry. */
 static const double NEAR = 1;
 static const double FAR = 4;
-static const double VERY_FAR = 64;
+
 static const double ANYWHERE = 1e6;
 
 /* An entry whose error is known to be within this many times atol is judged, whatever its gradient. */
@@ -89,25 +89,18 @@ static double largest_effect(const checker *c) {
     return effect;
 }
 
-/* Whether a gradient that noise hides is as good as 0. Where the data gives no yardstick, 1 serves. */
+/* Whether the gradient is 0 by cancellation, as that of a softmax's sum. Where the data gives no yardstick, 1 serves.
+ */
 static bool is_flat(checker *c, int input) {
     const input_state *state = &c->inputs[input];
-    const bool is_only_noise = state->is_only_noise && !state->is_confirmed;
+    if (!state->is_only_noise || state->is_confirmed) return false;
     const double effect = largest_effect(c);
     const double slight = is_16_bit(c->precision) ? clear_share(c) : SLIGHT;
     /* Steps beyond the data's spread make any bounded function look flat, so they earn nothing here. */
     const double share = slight * fmin(1, state->spread / state->step);
-    /* The gradient is 0 by cancellation, as that of a softmax's sum. */
-    if (is_only_noise && judge(c, input, share * fmax(effect / state->spread, 1))) return true;
-    if (c->options.step > 0) return false;
-    if (is_only_noise &&
-        is_constant(c, input, (is_16_bit(c->precision) ? slight : slight / 10) * fmax(effect, state->spread))) {
-        return judge(c, input, DBL_MAX);
-    }
-    /* The function is flat here though not elsewhere, as a saturated softmax. */
-    const double reach = fmax(reach_of(c, input, FAR), reach_of(c, input, VERY_FAR));
-    const double yardstick = fmin(reach, fmax(gt__range(c->base, c->subject->outputs.size), 1));
-    return judge(c, input, SLIGHT * share * yardstick / state->spread);
+    if (judge(c, input, share * fmax(effect / state->spread, 1))) return true;
+    const double limit = (is_16_bit(c->precision) ? slight : slight / 10) * fmax(effect, state->spread);
+    return c->options.step == 0 && is_constant(c, input, limit) && judge(c, input, DBL_MAX);
 }
 
 /* Overwrites `gradient`. */
@@ -132,8 +125,19 @@ void gt__weigh_evidence(checker *c, int input) {
     f->sensitivity = f->lacks_evidence ? 0 : sensitivity_of(c, input);
 }
 
+static bool any_has_evidence(const checker *c) {
+    for (int input = 0; input < c->subject->inputs.count; input++) {
+        if (!findings_of(c, input)->lacks_evidence) return true;
+    }
+    return false;
+}
+
 void gt__seek_more_evidence(checker *c, int input) {
     findings *f = findings_of(c, input);
+    if (f->unjudged == 0 && any_has_evidence(c)) { /* an array may be all kinks wherever it is, but not every array */
+        f->lacks_evidence = false;
+        return;
+    }
     gt__measure_gradient_noise(c);
     f->lacks_evidence = !is_flat(c, input);
     if (!f->lacks_evidence || c->options.step > 0) return;

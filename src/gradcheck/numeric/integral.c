@@ -4,6 +4,9 @@
 
 enum { GROUPS = 4, INTERVALS = 16, MAX_LENGTHS = 8 };
 
+/* No stretch is tried after one that resolves this share of what makes an entry judged. */
+static const double AMPLE = 0.25;
+
 /* The mean of phi' over [-h, h], both ways. The errors are standard deviations. */
 typedef struct {
     double analytic, numeric;
@@ -74,7 +77,7 @@ static mean_slope best_mean_slope(checker *c, range along) {
         if (SUSPECT * m.rounding_error > threshold_of(&best)) break;
         integrate_backward(c, along, h, &m);
         if (threshold_of(&m) < threshold_of(&best)) best = m;
-        if (threshold_of(&best) < clear_share(c) / 4 * best.size) break;
+        if (threshold_of(&best) < AMPLE * clear_share(c) * best.size) break;
     }
     return best;
 }

@@ -7,7 +7,7 @@
 
 #include "checker.h"
 
-/* Lowers `resolution`, and sets ENTRY_JUDGED, for entries that are neither judged nor at a kink. */
+/* Lowers `resolution`, and sets ENTRY_JUDGED, for entries that are not judged. */
 void gt__integrate(checker *c, int input);
 
 /* Whether the two clearly agree with all the entries moved uphill, which shows only an error common to many. */

@@ -16,9 +16,7 @@ static const double CLEARLY = 4;
 /* No slope needs to be more exact than this share of rtol. */
 static const double ENOUGH = 1e-6;
 
-/* What is left after a halving of the step: of a slope that vanishes, as that of x |x| at 0, and of a smooth function's
- * gap, which in theory is a half. */
-static const double SHRINKING_SLOPE = 0.9;
+/* The most that a halving of the step leaves of a smooth function's gap; in theory it is a half. */
 static const double CLOSING_GAP = 0.6;
 
 /* Whether the best slope so far is known to a fifth of what makes an entry judged. */
@@ -167,9 +165,7 @@ static double excused_truncation(const checker *c, range along) {
 /* No step was small enough: a jump, unless the gap was closing. */
 static output_state settle_at_last(checker *c, int64_t j) {
     if (!isfinite(c->error[j])) return OUTPUT_LOST;
-    const bool vanishes = fabs(c->central[1][j]) < SHRINKING_SLOPE * fabs(c->central[0][j]) && c->gap[1][j] == 0;
-    if (vanishes) c->error[j] += fabs(c->slope[j]);
-    const bool is_smooth = vanishes || is_precise(c, j) || fabs(c->gap[1][j]) < CLOSING_GAP * fabs(c->gap[0][j]);
+    const bool is_smooth = is_precise(c, j) || fabs(c->gap[1][j]) < CLOSING_GAP * fabs(c->gap[0][j]);
     c->gap[0][j] = INFINITY;
     return is_smooth ? OUTPUT_SMOOTH : OUTPUT_KINK;
 }
