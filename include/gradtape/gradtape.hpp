@@ -6,6 +6,7 @@
 #ifndef GRADTAPE_GRADTAPE_HPP
 #define GRADTAPE_GRADTAPE_HPP
 
+#include <gradtape/cpp/gradcheck_kernel.hpp>
 #include <gradtape/cpp/operators.hpp>
 #include <gradtape/cpp/owners.hpp>
 #include <gradtape/gradtape.h>
