@@ -23,14 +23,15 @@ gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y, int axis) {
     return gt_mul(y, gt_sub(grad, gt_sum(gt_mul(grad, y), GT_DIMS(axis), true)));
 }
 
-static gt_tensor less_its_share(gt_tensor grad, gt_tensor p, int axis) {
-    return gt_sub(grad, gt_mul(p, gt_sum(grad, GT_DIMS(axis), true)));
+/* grad - exp(y) * sum(grad) */
+static gt_tensor less_its_share(gt_tensor grad, gt_tensor y, int axis) {
+    const gt_tensor total = gt_sum(grad, GT_DIMS(axis), true);
+    return gt_sub(grad, gt__times_exp(context_of(y), total, y, gt_scalar_like(y, 0)));
 }
 
-/* The gradient sums to 0, so the second step only restores the digits that the first loses where p is near 1. */
+/* The gradient sums to 0, so the second step only restores the digits that the first loses where exp(y) is near 1. */
 gt_tensor gt__log_softmax_gradient(gt_tensor grad, gt_tensor y, int axis) {
-    const gt_tensor p = gt_exp(y);
-    return less_its_share(less_its_share(grad, p, axis), p, axis);
+    return less_its_share(less_its_share(grad, y, axis), y, axis);
 }
 
 static void softmax_closure(const closure_args *args, gt_tensor *grads) {

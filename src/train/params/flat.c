@@ -1,5 +1,5 @@
 /* All trainable values, or their gradients, as one array of the user's. */
-#include "core/leaf.h"
+#include "autograd/leaf.h"
 #include "kernels/elementwise/copy.h"
 #include "train/params/set.h"
 
@@ -53,8 +53,7 @@ typedef enum { VALUES, GRADIENTS } contents;
 /* NULL for a gradient that is absent. It may fail. */
 static const tensor *held_by(gt_tensor parameter, contents what) {
     if (what == VALUES) return tensor_of(parameter);
-    gt__make_gradient_whole(context_of(parameter), view_of(parameter)->leaf);
-    const view *grad = gradient_of(leaf_state_of(view_of(parameter)->leaf));
+    const view *grad = gt__gradient_of(context_of(parameter), leaf_of(parameter), READS_WHOLE).values;
     return grad ? &grad->tensor : NULL;
 }
 
@@ -79,6 +78,10 @@ static void gather(const gt_params *set, const tensor *array, contents what) {
 }
 
 static void read_all(const gt_params *set, const tensor *array, contents what) {
+    for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
+        const tensor *t = held_by(at.parameter, what);
+        if (t) gt__check_conversion(set->ctx, t, array->dtype);
+    }
     if (!shares_memory(set, array, what)) {
         gather(set, array, what);
         return;
@@ -92,6 +95,7 @@ static void write_values(const gt_params *set, const tensor *array) {
     gt_context *ctx = set->ctx;
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
         gt__check_writable(ctx, at.parameter);
+        gt__check_conversion(ctx, &at.place, tensor_of(at.parameter)->dtype);
     }
     if (shares_memory(set, array, VALUES)) {
         const gt_tensor staged = gt__duplicate(ctx, array, array->dtype);
@@ -99,7 +103,7 @@ static void write_values(const gt_params *set, const tensor *array) {
     }
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
         SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(at.parameter), .x = &at.place});
-        note_write(view_of(at.parameter));
+        note_write(ctx, view_of(at.parameter));
     }
 }
 
@@ -107,10 +111,11 @@ static void write_gradients(const gt_params *set, const tensor *array) {
     gt_context *ctx = set->ctx;
     gt_tensor *grads = gt__temporary(ctx, set->count, sizeof *grads);
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
+        if (!gt__check_conversion(ctx, &at.place, tensor_of(at.parameter)->dtype)) return;
         grads[at.index] = gt__duplicate(ctx, &at.place, tensor_of(at.parameter)->dtype);
     }
     for (cursor at = {.index = NO_MEMBER}; advance(&at, set, array);) {
-        replace_gradient(ctx, gt__leaf(ctx, at.parameter), held(value_of(grads[at.index])));
+        gt__set_gradient(ctx, leaf_of(at.parameter), view_of(grads[at.index]));
     }
 }
 

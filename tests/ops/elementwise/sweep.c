@@ -247,8 +247,8 @@ TEST_EACH(a_large_gradient_brings_back_a_probability_that_underflows, 2) {
     const double exact = 0x1p100 * exp(-120);
     expect_near(first_slope(gt_bce_with_logits(x, zeros_like(x)), 0x1p100, x, _i), exact / 2);
     expect_near(first_slope(gt_bce_with_logits(gt_neg(x), gt_exp(zeros_like(x))), 0x1p100, x, _i), exact / 2);
-    expect_near(first_slope(gt_cross_entropy(gt_unsqueeze(x, 0), INDICES(1)), 0x1p100, x, false), exact);
-    expect_near(first_slope(gt_select(gt_log_softmax(x, 0), 0, 1), 0x1p100, x, false), -exact);
+    expect_near(first_slope(gt_cross_entropy(gt_unsqueeze(x, 0), INDICES(1)), 0x1p100, x, _i), exact);
+    expect_near(first_slope(gt_select(gt_log_softmax(x, 0), 0, 1), 0x1p100, x, _i), -exact);
 }
 
 TEST_EACH(the_logarithm_of_a_sum_that_overflows_has_a_gradient, 2) {
