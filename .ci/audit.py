@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TypeVar
 
-LAYERS = ["base", "kernels", "core", "ops", "autograd", "gradcheck", "train", "replay"]
+LAYERS = ["base", "kernels", "tape", "core", "ops", "autograd", "gradcheck", "train", "replay"]
 OP_HEADERS = "elementwise reduce shape index layers attention norm window recurrent loss linalg".split()
 TENSOR_TYPE = re.compile(r"tensor|tensor_pointer|gt_tensor|view|\w+_problem")
 PAGE_BYTES = 4096
@@ -88,7 +88,7 @@ def core_order(build: str) -> Iterator[str]:
     """Each file of core/ calls only those that its meson.build lists before it, and none calls an op."""
     (objects,) = Path(build, "src").glob("libgradtape.so*.p")
     defined = {path: symbols(path, "--defined-only") for path in objects.glob("*.o")}
-    earlier = {path for path in defined if path.name.startswith(("base_", "kernels_"))}
+    earlier = {path for path in defined if path.name.startswith(("base_", "kernels_", "tape_"))}
     for name in some(re.findall(r"'(\w+\.c)'", Path("src/core/meson.build").read_text()), "files of core/"):
         path = objects / f"core_{name}.o"
         earlier.add(path)

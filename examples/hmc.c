@@ -56,10 +56,10 @@ typedef struct {
     double potential, gradient[UNKNOWNS]; /* at q */
 } point;
 
-static void evaluate(const model *m, point *at) {
+static void evaluate(model *m, point *at) {
     const gt_scope scope = gt_scope_begin(gt_context_of(m->q));
     gt_write(m->q, GT_F64, at->q, UNKNOWNS);
-    gt_replay(m->plan);
+    gt_replay(m->plan, m);
     gt_read(gt_grad(m->q), GT_F64, at->gradient, UNKNOWNS);
     at->potential = gt_item(m->potential);
     gt_scope_end(scope);
@@ -73,7 +73,7 @@ static double total_energy(const point *at, const double *momentum) {
     return energy;
 }
 
-static void leapfrog(const model *m, point *at, double *momentum, double step) {
+static void leapfrog(model *m, point *at, double *momentum, double step) {
     for (int i = 0; i < UNKNOWNS; i++) {
         momentum[i] -= step / 2 * at->gradient[i];
         at->q[i] += step * momentum[i];
@@ -89,7 +89,7 @@ static double uniform(gt_context *ctx, double low, double high) {
 }
 
 /* Follows one trajectory, and returns whether its end was accepted. */
-static bool try_move(const model *m, point *current, double typical_step) {
+static bool try_move(model *m, point *current, double typical_step) {
     gt_context *ctx = gt_context_of(m->q);
     const gt_scope scope = gt_scope_begin(ctx);
     double momentum[UNKNOWNS] = {0};
@@ -122,7 +122,7 @@ static double deviation_of(const moments *sums, int i) {
     return sqrt(sums->second[i] / sums->weight - pow(mean_of(sums, i), 2));
 }
 
-static moments sample(const model *m) {
+static moments sample(model *m) {
     const double wanted_acceptance = 0.9;
     point current = {.q = {0}};
     evaluate(m, &current);

@@ -68,7 +68,7 @@ endif
 # Each folder adds its files. Those of `vector_kernels` are compiled once for each dtype and instruction set.
 core_sources = []
 vector_kernels = []
-foreach folder : ['base', 'kernels', 'core', 'ops', 'autograd', 'gradcheck', 'train/optim', 'train/params', 'replay']
+foreach folder : ['base', 'kernels', 'tape', 'core', 'ops', 'autograd', 'gradcheck', 'train/optim', 'train/params', 'replay']
   subdir(folder)
 endforeach
 

@@ -292,13 +292,29 @@ template <typename Function, std::size_t Count> gt_tensor checkpoint(Function f,
     return gt::checkpoint(callbacks::on_array(std::move(f), std::make_index_sequence<Count>()), inputs, int{Count});
 }
 
-// gt_capture of step(). The plan does not keep it, as a replay runs none of its code.
+// gt_capture of step(). The plan owns it, so it may be a temporary; what it captures by reference must last as long as
+// the plan is replayed.
 template <typename Function> gt_plan *capture(gt_context *ctx, Function step) {
-    auto run = [&] { carry(ctx, step); };
-    const auto call = [](void *user) { (*static_cast<decltype(run) *>(user))(); };
-    gt_plan *plan = gt_capture(ctx, call, &run);
+    struct owned_step {
+        Function step;
+        gt_context *ctx;
+    };
+    const auto call = [](void *user) {
+        auto *owned = static_cast<owned_step *>(user);
+        carry(owned->ctx, owned->step);
+    };
+    auto *owned = new owned_step{std::move(step), ctx};
+    gt_plan *plan = gt_capture(ctx, call, owned);
+    gt_plan_own(plan, owned, [](void *user) { delete static_cast<owned_step *>(user); });
     rethrow(ctx);
     return plan;
+}
+
+// gt_replay of such a plan, whose context is `ctx`.
+inline gt_status replay(gt_context *ctx, gt_plan *plan) {
+    const gt_status status = gt_replay(plan, nullptr);
+    rethrow(ctx);
+    return status;
 }
 
 // Whether a closure is made of differentiable ops on its saved inputs and result; see gt_closure.

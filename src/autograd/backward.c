@@ -1,10 +1,8 @@
 /* The public backward passes. */
 #include "autograd/backward.h"
 
-#include "autograd/accumulate.h"
-#include "autograd/lookups.h"
+#include "autograd/leaf.h"
 #include "autograd/pass.h"
-#include "core/leaf.h"
 
 #include <gradtape/autograd.h>
 
@@ -27,11 +25,13 @@ static gt_tensor seed_for(gt_context *ctx, const tensor *output, gt_tensor seed)
     return fits ? seed : failed(ctx);
 }
 
-/* Opens the scope that the pass runs in. */
-static pass begin_pass(gt_context *ctx, scope *s, unsigned flags, bool selective) {
+/* Opens the scope that the pass runs in, which keeps the output's graph alive whatever a closure releases. */
+static pass begin_pass(gt_context *ctx, scope *s, gt_tensor output, unsigned flags) {
     open_scope(ctx, s, flags & GT_CREATE_GRAPH);
+    gt__new_handle(ctx, value_of(output));
     ctx->tape.passes++;
-    return (pass){.walk = {.ctx = ctx}, .retains = flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH), .selective = selective};
+    ctx->tape.passes_begun++;
+    return (pass){.walk = {.ctx = ctx}, .retains = flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH), .leaves = UINT64_MAX};
 }
 
 static void end_pass(pass *p, scope *s) {
@@ -41,95 +41,93 @@ static void end_pass(pass *p, scope *s) {
     close_scope(ctx, s);
 }
 
+/* After a call whose pass ends a step; see core/copies.h. */
+static void note_end_of_step(const call *c) {
+    if (!ok(c->ctx) || c->ctx->tape.passes > 0) return;
+    end_step(c->ctx);
+    c->scope.outer->ran_pass = true;
+}
+
 /* ---- Into the leaves */
 
-/* Adds the leaf's earlier gradient to the visit's, and gives the sum the form that a leaf keeps. */
-static void complete_gradient(gt_context *ctx, visit *v) {
-    const leaf_state *leaf = leaf_state_of(v->node);
-    if (UNLIKELY(ctx->observer) && ctx->observer->try_completing(ctx, v)) return;
-    if (v->lookups && leaf->rows.view && gt__may_list_rows(v, leaf->rows.view->tensor.count)) {
-        const gt_tensor rows = gt__new_handle(ctx, leaf->rows);
-        const gt_tensor old = gt__new_handle(ctx, leaf->grad);
-        if (ok(ctx)) gt__list_rows(ctx, v, rows, old);
-    } else if (gradient_of(leaf)) {
-        if (v->lookups) gt__spread_rows(ctx, v);
-        gt__make_gradient_whole(ctx, v->node);
-        const gt_tensor old = gt__new_handle(ctx, leaf->grad);
-        if (ok(ctx)) gt__accumulate(ctx, v, old);
+/* In the form that a leaf keeps, and sharing no storage. */
+static leaf_gradient finished_gradient(gt_context *ctx, visit *v) {
+    gradient *g = &v->grad;
+    if (gt__lists_rows(g)) {
+        gt__merge_rows(ctx, g, v->node);
+        return (leaf_gradient){.values = g->parts->grad.view, .rows = g->parts->index};
     }
-    if (v->lookups) {
-        gt__merge_rows(ctx, v);
-    } else {
-        gt__unshare(ctx, v);
-    }
+    gt__make_whole(ctx, g, v->node);
+    return (leaf_gradient){.values = g->sum.view, .history = g->sum.node};
 }
 
-static void store_gradient(gt_context *ctx, visit *v) {
-    leaf_state *leaf = leaf_state_of(v->node);
-    if (v->lookups) {
-        replace_gradient(ctx, leaf, held(v->lookups->grad.value));
-        leaf->rows = held(v->lookups->rows);
-    } else {
-        replace_gradient(ctx, leaf, v->grad.value);
-        v->grad.value = (value){0};
+static void update_leaves(walk *w) {
+    gt_context *ctx = w->ctx;
+    while (w->finished && ok(ctx)) {
+        visit *v = take_finished(w);
+        const leaf_gradient term = has_terms(&v->grad) ? finished_gradient(ctx, v) : (leaf_gradient){0};
+        if (term.values && ok(ctx)) gt__stage_gradient(ctx, v->node, term);
+        end_visit(w, v);
     }
+    gt__commit_gradients(ctx);
 }
 
-/* Every new gradient is complete before the first one replaces an old one, which cannot fail. */
-static void update_leaves(gt_context *ctx, visit *leaves) {
-    for (visit *v = leaves; v && ok(ctx); v = v->next) {
-        complete_gradient(ctx, v);
-    }
-    for (visit *v = leaves; v && ok(ctx); v = v->next) {
-        if (!v->node->frozen) store_gradient(ctx, v); /* a closure may have ended its last handle */
-    }
-}
-
-static void backward(gt_context *ctx, gt_tensor output, gt_tensor given_seed, unsigned flags) {
+static void backward(const call *c, gt_tensor output, gt_tensor given_seed, unsigned flags) {
+    gt_context *ctx = c->ctx;
     if (ctx->tape.passes > 0) gt__report(ctx, GT_ERROR_GRAPH, "a closure may call gt_gradients, but not gt_backward");
+    gt__check_unmarked(ctx, value_of(output), UINT64_MAX);
     node *root = gt__root(ctx, output);
     const gt_tensor seed = seed_for(ctx, tensor_of(output), given_seed);
     if (!ok(ctx) || !check_flags(ctx, flags)) return;
     scope s;
-    pass p = begin_pass(ctx, &s, flags, false);
-    gt__run_pass(&p, root, seed);
-    update_leaves(ctx, p.walk.finished);
+    pass p = begin_pass(ctx, &s, output, flags);
+    if (ok(ctx)) gt__run_pass(&p, root, seed);
+    update_leaves(&p.walk);
     end_pass(&p, &s);
+    note_end_of_step(c);
 }
 
 gt_status gt_backward(gt_tensor loss) {
     call c;
     gt_context *ctx = ENTER(&c, loss);
-    if (ok(ctx)) backward(ctx, loss, GT_NONE, 0);
+    if (ok(ctx)) backward(&c, loss, GT_NONE, 0);
     return leave_with_status(&c);
 }
 
 gt_status gt_backward_with(gt_tensor output, gt_tensor seed, unsigned flags) {
     call c;
     gt_context *ctx = ENTER(&c, output);
-    if (ok(ctx)) backward(ctx, output, seed, flags);
+    if (ok(ctx)) backward(&c, output, seed, flags);
     return leave_with_status(&c);
 }
 
 /* ---- For chosen inputs */
 
-/* Puts on the heap just the nodes between the root and the targets. */
-static void select_nodes(walk *w, node *root, const gt_tensor *targets, int count) {
+/* Lets the pass go only through the nodes between the root and the targets. */
+static void select_nodes(pass *p, node *root, const gt_tensor *targets, int count) {
+    walk *w = &p->walk;
+    p->leaves = gt__leaves_of(targets, count);
+    if (!root || gt__do_bits_suffice(w->ctx, targets, count)) return;
+    p->is_explored = true;
     gt__explore(w, root, targets, count);
     while (w->finished && ok(w->ctx)) {
-        gt__push(w, take_finished(w));
+        push_visit(w, take_finished(w));
     }
 }
 
-static gt_tensor gradient_for(pass *p, const node *target, int i, unsigned flags) {
+static gt_tensor gradient_for(pass *p, gt_tensor target, int i, unsigned flags) {
     gt_context *ctx = p->walk.ctx;
-    visit *v = visit_of(&p->walk, target);
-    if (v) {
-        gt__unshare(ctx, v);
-        return gt__new_handle(ctx, v->grad.value);
+    const node *n = history_of(target);
+    visit *v = visit_of(&p->walk, n);
+    if (!v && !(flags & GT_ALLOW_UNUSED)) {
+        return FAIL(ctx, GT_ERROR_GRAPH, "the output does not depend on input %d; GT_ALLOW_UNUSED gives zeros for it",
+                    i);
     }
-    if (flags & GT_ALLOW_UNUSED) return zeros(ctx, (gt_dtype)target->dtype, target->rank, shape_of(target));
-    return FAIL(ctx, GT_ERROR_GRAPH, "the output does not depend on input %d; GT_ALLOW_UNUSED gives zeros for it", i);
+    if (v) gt__make_whole(ctx, &v->grad, n);
+    if (!ok(ctx)) return failed(ctx);
+    const gt_tensor grad = v ? gt__new_handle(ctx, v->grad.sum) : zeros(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n));
+    if (!ok(ctx) || !is_recording(ctx) || is_tracked(grad)) return grad;
+    return gt__record_constant(ctx, alias(ctx, view_of(grad)), target); /* so that it can be differentiated again */
 }
 
 static bool check_inputs(gt_context *ctx, const gt_tensor *inputs, int count) {
@@ -149,7 +147,7 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor given_seed, cons
                    MAX_NESTING);
     }
     scope s;
-    pass p = begin_pass(ctx, &s, flags, true);
+    pass p = begin_pass(ctx, &s, output, flags);
     const gt_tensor seed = seed_for(ctx, tensor_of(output), given_seed);
     /* Handles of our own, as a closure could end the inputs', and `grads` may be the same array. */
     gt_tensor *targets = gt__temporary(ctx, count, sizeof *targets);
@@ -157,10 +155,11 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor given_seed, cons
         targets[i] = gt__new_handle(ctx, value_of(inputs[i]));
     }
     node *root = history_of(output);
-    if (ok(ctx) && root && count > 0) select_nodes(&p.walk, root, targets, count);
+    if (ok(ctx)) select_nodes(&p, root, targets, count);
+    if (ok(ctx) && ctx->tape.passes == 1) gt__check_unmarked(ctx, value_of(output), p.leaves);
     if (ok(ctx)) gt__run_pass(&p, root, seed);
     for (int i = 0; i < count && ok(ctx); i++) {
-        grads[i] = escape(&s, gradient_for(&p, history_of(targets[i]), i, flags));
+        grads[i] = escape(&s, gradient_for(&p, targets[i], i, flags));
     }
     end_pass(&p, &s);
 }
@@ -170,5 +169,6 @@ gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs
     call c;
     gt_context *ctx = enter(&c, __func__, context_of_graph(output, inputs, count));
     if (gt__check(ctx, output) && gt__root(ctx, output)) gt__gradients(ctx, output, seed, inputs, count, grads, flags);
+    if (!(flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH))) note_end_of_step(&c);
     return gt__leave_with(&c, grads, count);
 }

@@ -1,5 +1,6 @@
 /* Checkpointing: an op whose closure runs the forward function again. */
 #include "autograd/backward.h"
+#include "autograd/walk.h"
 #include "kernels/digest.h"
 
 #include <gradtape/autograd.h>
@@ -10,14 +11,46 @@ typedef struct {
     void *user;
 } checkpoint_state;
 
-/* It saves its inputs, and then where the stream stood before the first run, and the digest of that run's result. */
+/* It saves its inputs, and then where the stream stood before the first run, and the digest of that run. */
 enum { FIRST_STREAM, FIRST_DIGEST, EXTRA_SAVED };
 
-/* Moves the random stream to `state`, unless that is GT_NONE, and returns where it stood. */
-static gt_tensor exchange_stream(gt_context *ctx, gt_tensor state) {
+/* Returns where the random stream stood. `state` is where it goes, or GT_NONE. */
+static gt_tensor move_stream(gt_context *ctx, stream_move move, gt_tensor state) {
     const gt_tensor old = gt__new(ctx, GT_I64, 0, NULL);
-    SOLVE(ctx, gt__exchange_stream, stream_problem, {.old_state = tensor_of(old), .new_state = tensor_or_null(state)});
+    SOLVE(ctx, gt__exchange_stream, stream_problem,
+          {.old_state = tensor_of(old), .new_state = tensor_or_null(state), .move = move});
     return old;
+}
+
+static void extend_digest(gt_context *ctx, gt_tensor digest, const view *v, map_parameters parameters) {
+    SOLVE(ctx, gt__extend_digest, digest_problem,
+          {.digest = tensor_of(digest), .x = v ? &v->tensor : NULL, .p = parameters.p, .q = parameters.q});
+}
+
+/* Of all that the gradient is computed from: the result alone would not show a change that met a weight of 0. The
+ * inputs, which are `views`, are left out, as the checkpoint's own node watches them. */
+static gt_tensor digest_of_run(gt_context *ctx, gt_tensor result, const gt_tensor *views, int count) {
+    const gt_tensor digest = zeros(ctx, GT_I64, 0, NULL);
+    gt_tensor *tracked = gt__temporary(ctx, count, sizeof *tracked);
+    if (!ok(ctx)) return failed(ctx);
+    int tracked_count = 0;
+    for (int i = 0; i < count; i++) {
+        if (is_tracked(views[i])) tracked[tracked_count++] = views[i];
+    }
+    extend_digest(ctx, digest, view_of(result), NO_PARAMETERS);
+    walk w = {.ctx = ctx};
+    if (is_tracked(result) && tracked_count > 0) gt__explore(&w, history_of(result), tracked, tracked_count);
+    for (const visit *v = w.finished; v && ok(ctx); v = v->next) {
+        const node *n = v->node;
+        if (n->input_count == 1 && n->op->maps[0]) extend_digest(ctx, digest, NULL, parameters_in(n));
+        for (int i = 0; i < n->saved_count && !n->consumed; i++) {
+            const value saved = saved_of(n)[i];
+            const visit *of_saved = saved.node ? visit_of(&w, saved.node) : NULL;
+            if (saved.view && !(of_saved && of_saved->is_target)) extend_digest(ctx, digest, saved.view, NO_PARAMETERS);
+        }
+    }
+    gt__end_walk(&w);
+    return digest;
 }
 
 /* A handle of our own to what f returns. */
@@ -26,7 +59,9 @@ static gt_tensor call_function(gt_context *ctx, const checkpoint_state *state, c
     const callback guard = gt__begin_callback(ctx);
     const gt_tensor result = state->f(inputs, state->user);
     gt__end_callback(ctx, &guard, &result, 1);
-    return ok(ctx) && gt__check(ctx, result) ? gt__new_handle(ctx, value_of(result)) : failed(ctx);
+    if (!ok(ctx) || !gt__check(ctx, result)) return failed(ctx);
+    ctx->tape.reads_copy |= gt__is_marked(ctx, value_of(result));
+    return gt__new_handle(ctx, value_of(result));
 }
 
 /* Runs f on new views of the inputs, which it puts in `views`. Every older node is behind a fence: a parameter that f
@@ -34,7 +69,7 @@ static gt_tensor call_function(gt_context *ctx, const checkpoint_state *state, c
 static gt_tensor run_fenced(gt_context *ctx, const checkpoint_state *state, const gt_tensor *inputs, int count,
                             gt_tensor *views) {
     const uint64_t outer_fence = ctx->tape.fence;
-    const uint64_t fence = ctx->tape.last_number;
+    const uint64_t fence = ctx->tape.clock;
     INVARIANT(fence >= outer_fence);
     gt_tensor *lent = gt__temporary(ctx, count, sizeof *lent); /* f gets handles of its own, which it may end */
     for (int i = 0; i < count && ok(ctx); i++) {
@@ -49,20 +84,33 @@ static gt_tensor run_fenced(gt_context *ctx, const checkpoint_state *state, cons
     return result;
 }
 
+/* What the first run had: a tensor that requires a gradient or not, whatever has been frozen or thawed since. */
+static gt_tensor as_first_given(const closure_args *args, int i) {
+    const gt_tensor x = args->saved[i];
+    if (is_tracked(x) == (args->inputs[i] != NULL)) return x;
+    return args->inputs[i] ? gt_require_grad(gt_detach(x)) : gt_detach(x);
+}
+
 /* The second run: with the first one's draws, and without moving the stream or any running statistics. */
 static gt_tensor recompute(const closure_args *args, gt_tensor *views) {
     gt_context *ctx = args->ctx;
-    const checkpoint_state *state = args->state;
+    const int count = args->input_count;
     const uint64_t random = ctx->random;
+    const rewound_stream rewound = ctx->rewound;
     const bool was_recomputing = ctx->tape.recomputing;
-    const gt_tensor *first = args->saved + args->input_count;
-    const gt_tensor stream = exchange_stream(ctx, first[FIRST_STREAM]);
+    const gt_tensor *first = args->saved + count;
+    for (int i = 0; i < count && ok(ctx); i++) {
+        views[i] = as_first_given(args, i);
+    }
+    const gt_tensor stream = move_stream(ctx, REWIND_STREAM, first[FIRST_STREAM]);
     ctx->tape.recomputing = true;
-    const gt_tensor result = run_fenced(ctx, state, args->saved, args->input_count, views);
+    const gt_tensor result = run_fenced(ctx, args->state, views, count, views);
     ctx->tape.recomputing = was_recomputing;
-    SOLVE(ctx, gt__exchange_stream, stream_problem, {.new_state = tensor_of(stream)});
-    if (!ok(ctx)) ctx->random = random;
-    SOLVE(ctx, gt__check_digest, digest_check, {.digest = tensor_of(first[FIRST_DIGEST]), .x = tensor_of(result)});
+    if (ok(ctx)) move_stream(ctx, RESUME_STREAM, stream);
+    ctx->random = random; /* also after a failure */
+    ctx->rewound = rewound;
+    const gt_tensor digest = digest_of_run(ctx, result, views, count);
+    SOLVE(ctx, gt__check_digests, digest_check, {.first = tensor_of(first[FIRST_DIGEST]), .second = tensor_of(digest)});
     return result;
 }
 
@@ -94,7 +142,7 @@ static const op_definition checkpoint_op = {
     .name = "gt_checkpoint",
     .closure = checkpoint_closure,
     .fused = checkpoint_fused,
-    .traits = OP_HIDES_A_GRAPH,
+    .is_opaque = true,
 };
 
 /* The views outlive the first run. Any hooks that f put on them must not, as the second run adds them again. */
@@ -110,14 +158,13 @@ static gt_tensor checkpoint(gt_context *ctx, gt_function f, const gt_tensor *inp
         return failed(ctx);
     }
     const checkpoint_state state = {.f = f, .user = user};
-    const gt_tensor stream = exchange_stream(ctx, GT_NONE);
+    const gt_tensor stream = move_stream(ctx, NOTE_STREAM, GT_NONE);
     gt_tensor *views = gt__temporary(ctx, (int64_t)count + EXTRA_SAVED, sizeof *views);
     const gt_tensor inner = run_fenced(ctx, &state, inputs, count, views);
     const gt_tensor result = gt_detach(inner); /* the graph that f built ends with this call */
     if (!ok(ctx) || !is_tracked(inner)) return result;
     drop_hooks_on(ctx, views, count);
-    const gt_tensor digest = gt__new(ctx, GT_I64, 0, NULL);
-    SOLVE(ctx, gt__take_digest, digest_problem, {.digest = tensor_of(digest), .x = tensor_of(inner)});
+    const gt_tensor digest = digest_of_run(ctx, inner, views, count);
     views[count + FIRST_STREAM] = stream;
     views[count + FIRST_DIGEST] = digest;
     const op_record record = {

@@ -1,12 +1,36 @@
-/* Adding and removing users' hooks on gradients. pass.c runs them. */
+/* Users' hooks on gradients. */
+#include "autograd/pass.h"
 #include "core/call.h"
 
 #include <gradtape/autograd.h>
 
+static void run_hook(gt_context *ctx, visit *v, const gradient_hook *h) {
+    const node *n = v->node;
+    const gt_tensor grad = gt__new_handle(ctx, v->grad.sum);
+    if (!ok(ctx) || !check_sum(ctx, &v->grad)) return;
+    const callback guard = gt__begin_callback(ctx);
+    const gt_tensor given = h->function(grad, h->release.user);
+    gt__end_callback(ctx, &guard, &given, 1);
+    if (!ok(ctx) || !check_sum(ctx, &v->grad) || is_none(given) || !gt__check(ctx, given)) return;
+    if (!gt__check_like(ctx, tensor_of(given), (gt_dtype)n->dtype, n->rank, shape_of(n), "a hook's gradient")) return;
+    gt__replace_sum(ctx, &v->grad, value_of(given));
+}
+
+void gt__run_gradient_hooks(gt_context *ctx, visit *v) {
+    const gradient_hook *h = v->node->last_hook;
+    do {
+        scope own;
+        open_scope(ctx, &own, is_recording(ctx));
+        h = h->next;
+        if (ok(ctx)) run_hook(ctx, v, h);
+        close_scope(ctx, &own);
+    } while (h != v->node->last_hook);
+}
+
 static node *hooked_node(gt_context *ctx, gt_tensor t) {
     node *n = value_of(t).node ? value_of(t).node : view_of(t)->leaf;
     if (n) {
-        note_node(ctx, n, HOOKS_CHANGE);
+        TELL(ctx, node_is_used, n, false);
         return n;
     }
     gt__report(ctx, GT_ERROR_GRAPH, "the tensor of shape %s gets no gradient; gt_require_grad makes it a leaf",
@@ -21,12 +45,11 @@ static bool add_hook(gt_context *ctx, gt_tensor t, gt_grad_hook function, void *
     *h = (gradient_hook){
         .release = {.release = release, .user = user, .block = h, .bin = class_of(sizeof *h)},
         .function = function,
+        .added_at = ++ctx->tape.clock,
+        .next = n->last_hook ? n->last_hook->next : h,
     };
-    gradient_hook **end = &n->hooks;
-    while (*end) {
-        end = &(*end)->next;
-    }
-    *end = h;
+    if (n->last_hook) n->last_hook->next = h;
+    n->last_hook = h;
     return true;
 }
 

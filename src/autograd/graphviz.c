@@ -20,7 +20,7 @@ static void print_node(FILE *stream, const node *n) {
     (void)fprintf(stream, "    n%" PRIu64 " [label=\"", n->number);
     print_text(stream, n->name);
     (void)fprintf(stream, "\\n%s %s\"%s];\n", gt_dtype_name((gt_dtype)n->dtype),
-                  gt__shape_text(n->rank, shape_of(n)).text, has_trait(n, OP_IS_LEAF) ? ", shape=ellipse" : "");
+                  gt__shape_text(n->rank, shape_of(n)).text, is_leaf(n) ? ", shape=ellipse" : "");
     for (int i = 0; i < n->input_count; i++) {
         const node *input = inputs_of(n)[i];
         if (input) (void)fprintf(stream, "    n%" PRIu64 " -> n%" PRIu64 ";\n", input->number, n->number);

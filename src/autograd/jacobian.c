@@ -1,7 +1,6 @@
 /* Whole Jacobians, by rows or by columns, whichever takes fewer passes. */
 #include "autograd/backward.h"
 #include "autograd/walk.h"
-#include "kernels/digest.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/inspect.h"
 
@@ -40,7 +39,7 @@ static bool can_go_by_columns(gt_context *ctx, gt_tensor output, gt_tensor input
     gt__explore(&w, history_of(output), &input, 1);
     bool can = w.finished != NULL;
     for (const visit *v = w.finished; v && can; v = v->next) {
-        can = !has_trait(v->node, OP_IS_FIRST_ORDER | OP_HIDES_A_GRAPH) && !v->node->hooks;
+        can = !v->node->op->is_opaque && !v->node->last_hook;
     }
     gt__end_walk(&w);
     return can;
@@ -62,8 +61,7 @@ static gt_tensor try_columns(gt_context *ctx, gt_tensor output, gt_tensor input,
     open_scope(ctx, &own, is_recording(ctx));
     const gt_tensor entries = by_columns(ctx, output, input, flags);
     const bool is_usable = ok(ctx) && gt__first_not_finite(tensor_of(entries)) < 0;
-    if (ctx->observer)
-        SOLVE(ctx, gt__check_finiteness, finiteness_check, {.x = tensor_of(entries), .was_finite = is_usable});
+    note_crossing(ctx, BRANCHES_ON_VALUES);
     const bool may_not_recur = status_of(ctx) == GT_ERROR_GRAPH || status_of(ctx) == GT_ERROR_NOT_FINITE;
     if (may_not_recur && !ctx->error.announced) gt_clear_error(ctx);
     return close_scope_with(ctx, &own, is_usable ? entries : GT_NONE);

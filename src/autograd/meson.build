@@ -1,4 +1,15 @@
 core_sources += files(
-  'accumulate.c', 'backward.c', 'checkpoint.c', 'functional.c', 'grad_hook.c', 'graphviz.c', 'jacobian.c', 'lookups.c',
-  'pass.c', 'walk.c',
+  'backward.c',
+  'checkpoint.c',
+  'closures.c',
+  'functional.c',
+  'grad_hook.c',
+  'gradient.c',
+  'graphviz.c',
+  'jacobian.c',
+  'leaf.c',
+  'leaf_calls.c',
+  'maps.c',
+  'pass.c',
+  'walk.c',
 )

@@ -1,103 +1,32 @@
 #include "autograd/walk.h"
 
-/* ---- The heap */
-
-ALWAYS_INLINE visit *meld(visit *a, visit *b) {
-    if (!a) return b;
-    if (!b) return a;
-    const bool a_is_top = a->node->number > b->node->number;
-    visit *top = a_is_top ? a : b;
-    visit *under = a_is_top ? b : a;
-    under->next = top->child;
-    top->child = under;
-    return top;
-}
-
-void gt__push(walk *w, visit *v) {
-    v->child = NULL;
-    w->heap = meld(w->heap, v);
-}
-
-/* Melds the top's children in pairs, then the pairs from the last to the first. */
-visit *gt__pop(walk *w) {
-    visit *top = w->heap;
+/* Melds them in pairs, and then the pairs from the last to the first. */
+visit *gt__meld_siblings(visit *first) {
     visit *pairs = NULL;
-    for (visit *first = top->child; first;) {
+    while (first) {
         visit *second = first->next;
         visit *rest = second ? second->next : NULL;
-        visit *pair = meld(first, second);
+        visit *pair = second ? meld(first, second) : first;
         pair->next = pairs;
         pairs = pair;
         first = rest;
     }
-    w->heap = NULL;
-    while (pairs) {
-        visit *rest = pairs->next;
-        w->heap = meld(w->heap, pairs);
-        pairs = rest;
+    visit *heap = pairs;
+    for (visit *pair = pairs->next; pair;) {
+        visit *rest = pair->next;
+        heap = meld(heap, pair);
+        pair = rest;
     }
-    return top;
-}
-
-/* ---- Visits */
-
-visit *gt__reach(walk *w, node *n) {
-    INVARIANT(!visit_of(w, n));
-    visit *v = take_block(w->ctx, sizeof *v);
-    if (!v) return NULL;
-    *v = (visit){.node = n, .walk = w, .outer = n->visit};
-    n->visit = v;
-    n->refs++;
-    w->heap = meld(w->heap, v);
-    /* A long tape has left the nearer caches, and this node's turn will come soon. */
-    for (int i = 0; i < n->input_count; i++) {
-        __builtin_prefetch(inputs_of(n)[i], 1);
-    }
-    for (int i = 0; i < n->saved_count; i++) {
-        __builtin_prefetch(saved_of(n)[i].value.view, 1);
-    }
-    return v;
-}
-
-void gt__drop_pieces(gt_context *ctx, visit *v) {
-    while (v->pieces) {
-        piece *first = v->pieces;
-        v->pieces = first->next;
-        gt__drop_value(ctx, &first->grad.value);
-        give_block(ctx, first, class_of(sizeof *first));
-    }
-    v->piece_count = 0;
-    v->piece_elements = 0;
-}
-
-void gt__drop_lookups(gt_context *ctx, visit *v) {
-    while (v->lookups) {
-        lookup *first = v->lookups;
-        v->lookups = first->next;
-        gt__drop_value(ctx, &first->rows);
-        gt__drop_value(ctx, &first->grad.value);
-        give_block(ctx, first, class_of(sizeof *first));
-    }
-    v->listed_rows = 0;
-}
-
-void gt__end_visit(walk *w, visit *v) {
-    node *n = v->node;
-    INVARIANT(n->visit == v); /* a walk inside another one ends first */
-    n->visit = v->outer;
-    if (v->grad.value.view) gt__drop_value(w->ctx, &v->grad.value);
-    if (v->pieces) gt__drop_pieces(w->ctx, v);
-    if (v->lookups) gt__drop_lookups(w->ctx, v);
-    give_block(w->ctx, v, class_of(sizeof *v));
-    drop_node(w->ctx, n);
+    heap->next = NULL;
+    return heap;
 }
 
 void gt__end_walk(walk *w) {
     while (w->heap) {
-        gt__end_visit(w, gt__pop(w));
+        end_visit(w, pop_visit(w));
     }
     while (w->finished) {
-        gt__end_visit(w, take_finished(w));
+        end_visit(w, take_finished(w));
     }
 }
 
@@ -109,25 +38,49 @@ typedef struct {
     uint64_t leaves;        /* a node that leads to a target has one of these bits */
 } target_filter;
 
-static target_filter filter_for(const gt_tensor *targets, int count) {
-    if (count == 0) return (target_filter){.leaves = UINT64_MAX};
-    target_filter filter = {.lowest_number = UINT64_MAX};
+uint64_t gt__leaves_of(const gt_tensor *targets, int count) {
+    uint64_t leaves = 0;
+    for (int i = 0; i < count; i++) {
+        leaves |= history_of(targets[i])->leaves;
+    }
+    return leaves & ~READS_COPY;
+}
+
+/* It counts the distinct targets, each of which notes where it was first listed. */
+bool gt__do_bits_suffice(gt_context *ctx, const gt_tensor *targets, int count) {
+    int64_t others = 0;
     for (int i = 0; i < count; i++) {
         const node *target = history_of(targets[i]);
-        const uint64_t lowest = has_trait(target, OP_IS_LEAF) ? leaf_state_of(target)->first_use : target->number;
+        if (!is_leaf(target)) return false;
+        int *listed_at = &leaf_state_of(target)->listed_at;
+        if (*listed_at < i && history_of(targets[*listed_at]) == target) continue;
+        *listed_at = i;
+        others--;
+    }
+    for (uint64_t bits = gt__leaves_of(targets, count); bits; bits &= bits - 1) {
+        others += ctx->tape.leaves_with_bit[__builtin_ctzll(bits)];
+    }
+    return others == 0;
+}
+
+static target_filter filter_for(const gt_tensor *targets, int count) {
+    if (count == 0) return (target_filter){.leaves = UINT64_MAX};
+    target_filter filter = {.lowest_number = UINT64_MAX, .leaves = gt__leaves_of(targets, count)};
+    for (int i = 0; i < count; i++) {
+        const node *target = history_of(targets[i]);
+        const uint64_t lowest = is_leaf(target) ? leaf_state_of(target)->first_use : target->number;
         if (lowest < filter.lowest_number) filter.lowest_number = lowest;
-        filter.leaves |= target->leaves;
     }
     return filter;
 }
 
 static bool may_lead_to_target(const target_filter *filter, const node *n) {
-    return (n->leaves & filter->leaves) != 0 && (n->number >= filter->lowest_number || has_trait(n, OP_IS_LEAF));
+    return (n->leaves & filter->leaves) != 0 && (n->number >= filter->lowest_number || is_leaf(n));
 }
 
 static bool has_reached_input(const walk *w, const node *n) {
     for (int i = 0; i < n->input_count; i++) {
-        if (visit_of(w, inputs_of(n)[i])) return true;
+        if (inputs_of(n)[i] && visit_of(w, inputs_of(n)[i])) return true;
     }
     return false;
 }
@@ -145,20 +98,20 @@ static void keep_paths_to(walk *w, const gt_tensor *targets, int count) {
             link = &v->next;
         } else {
             *link = v->next;
-            gt__end_visit(w, v);
+            end_visit(w, v);
         }
     }
 }
 
 void gt__explore(walk *w, node *root, const gt_tensor *targets, int count) {
     const target_filter filter = filter_for(targets, count);
-    gt__reach(w, root);
+    reach(w, root);
     while (w->heap && ok(w->ctx)) {
-        visit *v = gt__pop(w);
+        visit *v = pop_visit(w);
         keep_finished(w, v);
         for (int i = 0; i < v->node->input_count; i++) {
             node *input = inputs_of(v->node)[i];
-            if (input && may_lead_to_target(&filter, input) && !visit_of(w, input)) gt__reach(w, input);
+            if (input && may_lead_to_target(&filter, input)) reach(w, input);
         }
     }
     if (count > 0 && ok(w->ctx)) keep_paths_to(w, targets, count);

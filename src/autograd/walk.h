@@ -5,61 +5,74 @@
 
 #include "core/handle.h"
 
-/* A gradient that waits in a walk. It may share its storage with a tensor that a user's closure can write to. */
-typedef struct {
-    value value;      /* referenced */
-    uint64_t version; /* of its storage, when it came */
-} waiting_gradient;
-
-/* A slice's gradient, which waits to be joined with the others of the same tensor. */
-typedef struct piece {
-    waiting_gradient grad;
-    slice part;
-    struct piece *next;
-} piece;
-
-/* The gradient of some rows of a leaf. */
-typedef struct lookup {
-    value rows; /* referenced; an I64 vector that nothing else can see */
-    waiting_gradient grad;
-    struct lookup *next;
-} lookup;
-
 typedef struct walk walk;
 
-/* What a walk knows of one node. */
+/* What a walk knows of a node that it has reached. Few have one at a time: it usually ends with the node's turn. */
 typedef struct visit {
-    node *node; /* referenced */
+    node *node;
+    uint64_t number; /* the node's */
     const walk *walk;
     struct visit *outer;        /* the node's visit in a walk around this one */
     struct visit *child, *next; /* in the heap; `next` also links the finished ones */
-    waiting_gradient grad;      /* the sum so far; may be empty */
-    piece *pieces;              /* owned; not yet in `grad` */
-    lookup *lookups;            /* likewise, the last one first */
-    int64_t piece_elements, listed_rows;
-    int piece_count;
-    bool is_target; /* its gradient is asked for */
+    gradient grad;              /* so far */
+    bool is_target;             /* its gradient is asked for */
 } visit;
 
-/* It owns its visits, each of which is in the heap or in the list. */
+/* It owns its visits, each of which is in the heap or in the list. Its user keeps its root alive. */
 struct walk {
     gt_context *ctx;
     visit *heap;     /* a pairing heap, with the highest number on top */
     visit *finished; /* taken from the heap, and still needed */
 };
 
-/* NULL if the walk has not reached n, which may be NULL too. */
+/* NULL if the walk has not reached n. */
 ALWAYS_INLINE visit *visit_of(const walk *w, const node *n) {
-    return n && n->visit && n->visit->walk == w ? n->visit : NULL;
+    return n->visit && n->visit->walk == w ? n->visit : NULL;
 }
 
-/* Starts a node's visit, and puts it on the heap; NULL on failure. */
-visit *gt__reach(walk *w, node *n);
+ALWAYS_INLINE visit *meld(visit *a, visit *b) {
+    visit *top = a->number > b->number ? a : b;
+    visit *under = top == a ? b : a;
+    under->next = top->child;
+    top->child = under;
+    return top;
+}
 
-void gt__push(walk *w, visit *v);
+ALWAYS_INLINE void push_visit(walk *w, visit *v) {
+    v->child = NULL;
+    v->next = NULL;
+    w->heap = w->heap ? meld(w->heap, v) : v;
+}
+
+/* The heap that two or more siblings make. */
+visit *gt__meld_siblings(visit *first);
 
 /* Takes the highest node from a heap that is not empty. */
-visit *gt__pop(walk *w);
+ALWAYS_INLINE visit *pop_visit(walk *w) {
+    visit *top = w->heap;
+    w->heap = top->child && top->child->next ? gt__meld_siblings(top->child) : top->child;
+    return top;
+}
+
+/* The node's visit, which starts and goes on the heap if the walk has not reached it yet. NULL on failure. */
+ALWAYS_INLINE visit *reach(walk *w, node *n) {
+    visit *v = visit_of(w, n);
+    if (v) return v;
+    v = take_block(w->ctx, sizeof *v);
+    if (!v) return NULL;
+    *v = (visit){.node = n, .number = n->number, .walk = w, .outer = n->visit};
+    n->visit = v;
+    push_visit(w, v);
+    return v;
+}
+
+/* Ends a visit that is in neither the heap nor the list. */
+ALWAYS_INLINE void end_visit(walk *w, visit *v) {
+    INVARIANT(v->node->visit == v); /* a walk inside another one ends first */
+    v->node->visit = v->outer;
+    if (has_terms(&v->grad)) gt__drop_gradient(w->ctx, &v->grad);
+    give_block(w->ctx, v, class_of(sizeof *v));
+}
 
 static inline void keep_finished(walk *w, visit *v) {
     v->next = w->finished;
@@ -73,18 +86,19 @@ static inline visit *take_finished(walk *w) {
     return first;
 }
 
-void gt__drop_pieces(gt_context *ctx, visit *v);
-void gt__drop_lookups(gt_context *ctx, visit *v);
-
-/* Ends a visit that is in neither the heap nor the list. */
-void gt__end_visit(walk *w, visit *v);
-
 /* Ends all visits. */
 void gt__end_walk(walk *w);
 
 /* Lists as finished, lowest first, `root` and the nodes between it and any of `targets`, which are live handles with a
  * history. With no targets, it lists all that the root depends on. */
 void gt__explore(walk *w, node *root, const gt_tensor *targets, int count);
+
+/* The bits of the leaves that these targets are, or depend on. */
+uint64_t gt__leaves_of(const gt_tensor *targets, int count);
+
+/* Whether a node leads to one of these targets exactly if it has one of those bits, so that there is no need to
+ * explore. They must be leaves, and share their bits with no other leaf. */
+bool gt__do_bits_suffice(gt_context *ctx, const gt_tensor *targets, int count);
 
 /* The node of a live handle; NULL, and a report, if it has none. */
 node *gt__root(gt_context *ctx, gt_tensor output);

@@ -25,7 +25,7 @@ enum { SIZE_CLASSES = SIZE_MAX > UINT32_MAX ? 440 : 192 };
 /* base/memory.c. Sizes are in bytes. */
 typedef struct {
     size_t live, peak; /* in blocks that are in use */
-    size_t pooled;     /* live and cached */
+    size_t pooled;     /* live, cached, and the rest of the tape's pages */
     size_t held;       /* pooled and permanent */
     size_t limit;      /* on `held`; 0: none */
     uint64_t allocator_calls;
@@ -58,18 +58,39 @@ typedef struct {
     _Atomic(struct slot *) released_later;
 } handle_state;
 
-/* core/node.c, and autograd/ for the last three */
+enum { LEAF_BITS = 63 };
+
+/* tape/, and the modules that are named */
 typedef struct {
-    uint64_t last_number;
-    unsigned leaves_made;
-    int passes;       /* backward passes that are under way */
-    uint64_t fence;   /* while a checkpointed function runs: it may not use the nodes up to this number */
-    bool recomputing; /* it runs for the second time, so it must move no running statistics */
+    uint64_t clock; /* ticks for each node, write and hook */
+    struct page *open_pages;
+
+    /* core/copies.c */
+    uint64_t step_start;
+    uint64_t copied_leaves; /* the bits of those that the step's copies have cut off */
+    bool reads_copy;        /* an operand of the outermost call is marked */
+
+    /* autograd/ */
+    int passes;            /* backward passes that are under way */
+    uint16_t passes_begun; /* it wraps around */
+    uint64_t fence;        /* while a checkpointed function runs: it may not use the nodes up to this number */
+    bool recomputing;      /* it runs for the second time, so it must move no running statistics */
+    struct staged_gradient *staged;
+
+    uint32_t leaves_with_bit[LEAF_BITS];
 } tape_state;
+
+/* kernels/digest.c: checkpoints that have taken the random stream back, and where it stood before the first */
+typedef struct {
+    int depth;
+    uint64_t from;
+} rewound_stream;
 
 struct gt_context {
     /* The public function that the user called. NULL while the user's own code runs, also in a callback. */
     const char *function;
+    uint64_t call_scope;    /* the id of its scope */
+    int raw_kernels;        /* that are running */
     const char *closure_of; /* the name of the node whose gradient is being computed, if any */
     /* An error, a hook or a handle waits for `function` to return; see core/call.c. Any thread may set it. */
     atomic_bool has_pending;
@@ -78,7 +99,8 @@ struct gt_context {
     int instruction_set;             /* kernels/kernel.c */
     struct scratch_block *scratch;   /* likewise */
     uint64_t random;                 /* kernels/random/stream.h */
-    struct slot *failure;            /* what failed tensors point to; it matches no handle */
+    rewound_stream rewound;
+    struct slot *failure; /* what failed tensors point to; it matches no handle */
     handle_state handles;
     tape_state tape;
     hook_queue hooks;

@@ -22,8 +22,7 @@ static void return_to_allocator(memory_pool *pool, void *block, size_t size) {
 static size_t cached_bytes(const memory_pool *pool) { return pool->pooled - pool->live; }
 
 static void empty_cache(memory_pool *pool) {
-    for (size_class bin = 0; cached_bytes(pool) > 0; bin++) {
-        INVARIANT(bin < SIZE_CLASSES);
+    for (size_class bin = 0; bin < SIZE_CLASSES && cached_bytes(pool) > 0; bin++) {
         while (pool->cache[bin]) {
             cached_block *first = pool->cache[bin];
             pool->cache[bin] = first->next;
@@ -80,25 +79,6 @@ static bool is_cache_too_large(const memory_pool *pool, int64_t next_size) {
            pool->held + (uint64_t)next_size > gt__capacity_of(&pool->allocator) / 2;
 }
 
-static void add_to_cache(memory_pool *pool, cached_block *fresh, size_class bin) {
-    fresh->next = pool->cache[bin];
-    ASAN_POISON_MEMORY_REGION(fresh + 1, size_of_class(bin) - sizeof *fresh);
-    pool->cache[bin] = fresh;
-    pool->pooled += size_of_class(bin);
-}
-
-void gt__stock_cache(gt_context *ctx, size_class bin, int64_t count) {
-    memory_pool *pool = &ctx->memory;
-    for (const cached_block *cached = pool->cache[bin]; cached && count > 0; cached = cached->next) {
-        count--;
-    }
-    for (; count > 0 && !is_cache_too_large(pool, (int64_t)size_of_class(bin)); count--) {
-        cached_block *fresh = ask_allocator(pool, size_of_class(bin));
-        if (!fresh) return;
-        add_to_cache(pool, fresh, bin);
-    }
-}
-
 /* Puts a new block for this size in the cache, or reports why not. */
 RARELY_CALLED static bool try_refilling(gt_context *ctx, int64_t size) {
     if (size > LARGEST_BLOCK) {
@@ -110,13 +90,21 @@ RARELY_CALLED static bool try_refilling(gt_context *ctx, int64_t size) {
     const size_class bin = class_of(size);
     INVARIANT(bin < SIZE_CLASSES && !pool->cache[bin]);
     cached_block *fresh = obtain(ctx, size_of_class(bin));
-    if (fresh) add_to_cache(pool, fresh, bin);
-    return fresh != NULL;
+    if (!fresh) return false;
+    pool->pooled += size_of_class(bin);
+    cache_block(pool, fresh, bin);
+    return true;
+}
+
+void *gt__take_idle_block(gt_context *ctx, int64_t size) {
+    const bool is_cached = size <= LARGEST_BLOCK && ctx->memory.cache[class_of(size)];
+    return is_cached || try_refilling(ctx, size) ? uncache_block(&ctx->memory, class_of(size), size) : NULL;
 }
 
 void *gt__take_any_block(gt_context *ctx, int64_t size) {
-    const bool is_cached = size <= LARGEST_BLOCK && ctx->memory.cache[class_of(size)];
-    return is_cached || try_refilling(ctx, size) ? take_cached(&ctx->memory, class_of(size), size) : NULL;
+    void *block = gt__take_idle_block(ctx, size);
+    if (block) count_as_live(&ctx->memory, size_of_class(class_of(size)));
+    return block;
 }
 
 void *gt__take_permanent(gt_context *ctx, size_t size) {

@@ -57,17 +57,34 @@ ALWAYS_INLINE size_t size_of_class(size_class bin) {
     return HEADER_ROOM + ((STEPS_PER_DOUBLING + steps) << (FIRST_STEP_BITS + doublings));
 }
 
+ALWAYS_INLINE void count_as_live(memory_pool *pool, size_t size) {
+    pool->live += size;
+    if (pool->live > pool->peak) pool->peak = pool->live;
+}
+
 /* The first block of a class that has one in the cache. */
-ALWAYS_INLINE void *take_cached(memory_pool *pool, size_class bin, int64_t size) {
+ALWAYS_INLINE void *uncache_block(memory_pool *pool, size_class bin, int64_t size) {
     cached_block *taken = pool->cache[bin];
     pool->cache[bin] = taken->next;
-    __builtin_prefetch(taken->next, 1); /* a long tape's blocks have left the nearer caches */
-    pool->live += size_of_class(bin);
-    if (pool->live > pool->peak) pool->peak = pool->live;
+    __builtin_prefetch(taken->next, 1); /* a long step's blocks have left the nearer caches */
     ASAN_UNPOISON_MEMORY_REGION(taken, (size_t)size);
     (void)size;
     return taken;
 }
+
+ALWAYS_INLINE void cache_block(memory_pool *pool, cached_block *block, size_class bin) {
+    block->next = pool->cache[bin];
+    pool->cache[bin] = block;
+    ASAN_POISON_MEMORY_REGION(block + 1, size_of_class(bin) - sizeof *block);
+}
+
+ALWAYS_INLINE void *take_cached(memory_pool *pool, size_class bin, int64_t size) {
+    count_as_live(pool, size_of_class(bin));
+    return uncache_block(pool, bin, size);
+}
+
+/* A block that does not count as live, and that cache_block takes back. NULL, and a report, if there is none. */
+void *gt__take_idle_block(gt_context *ctx, int64_t size);
 
 /* take_block for any size, and whatever the cache holds. */
 void *gt__take_any_block(gt_context *ctx, int64_t size);
@@ -85,12 +102,9 @@ ALWAYS_INLINE void *take_block(gt_context *ctx, int64_t size) {
 /* `bin` is class_of the size that was asked for. */
 ALWAYS_INLINE void give_block(gt_context *ctx, void *block, size_class bin) {
     memory_pool *pool = &ctx->memory;
-    cached_block *given = block;
     INVARIANT(pool->live >= size_of_class(bin));
-    given->next = pool->cache[bin];
-    pool->cache[bin] = given;
     pool->live -= size_of_class(bin);
-    ASAN_POISON_MEMORY_REGION(given + 1, size_of_class(bin) - sizeof *given);
+    cache_block(pool, block, bin);
 }
 
 /* Zeroed memory that lasts as long as the context, for what a user's stale reference may still point to. NULL, and a
@@ -102,9 +116,6 @@ void *gt__take_permanent(gt_context *ctx, size_t size);
  */
 void *gt__take_uncached(gt_context *ctx, size_t size);
 void gt__give_uncached(gt_context *ctx, void *block, size_t size);
-
-/* Tries to have this many blocks of a class in the cache. */
-void gt__stock_cache(gt_context *ctx, size_class bin, int64_t count);
 
 /* Gives the allocator everything back. No block may be in use. */
 void gt__end_memory(gt_context *ctx);

@@ -1,4 +1,4 @@
-core_sources += files('buffer.c', 'error.c', 'memory.c', 'tensor.c', 'threads.c')
+core_sources += files('buffer.c', 'error.c', 'memory.c', 'tensor.c', 'threads.c', 'view.c')
 if is_windows
   core_sources += files('platform_windows.c')
 else

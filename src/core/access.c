@@ -3,6 +3,7 @@
 #include "core/make.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/inspect.h"
+#include "tape/saved.h"
 
 #include <math.h>
 
@@ -14,6 +15,9 @@ static double item(gt_context *ctx, const tensor *t) {
 }
 
 double gt_item(gt_tensor t) {
+    if (is_live(t) && !value_of(t).view && ok(context_of(t)) && !context_of(t)->observer) {
+        return scalar_in(value_of(t).node); /* so that a comparison gives a scalar no view */
+    }
     call c;
     gt_context *ctx = ENTER(&c, t);
     const double number = ok(ctx) ? item(ctx, tensor_of(t)) : (double)NAN;
@@ -32,6 +36,11 @@ static bool move_values(gt_context *ctx, const tensor *to, const tensor *from) {
     }
     SOLVE(ctx, gt__copy, copy_problem, {.out = to, .x = from});
     return true;
+}
+
+static void note_filling(const call *c, gt_tensor t, value source) {
+    note_write(c->ctx, view_of(t));
+    if (c->outermost) gt__mark_destination(c->ctx, view_of(t), source);
 }
 
 static bool check_users_array(gt_context *ctx, const tensor *t, gt_dtype dtype, const void *data, int64_t count) {
@@ -57,7 +66,7 @@ gt_status gt_write(gt_tensor t, gt_dtype dtype, const void *data, int64_t count)
     if (ok(ctx) && gt__check_writable(ctx, t) && check_users_array(ctx, tensor_of(t), dtype, data, count)) {
         int64_t stride[GT_MAX_RANK];
         const tensor array = gt__row_major_like(tensor_of(t), dtype, (void *)data, stride);
-        if (move_values(ctx, tensor_of(t), &array)) note_write(view_of(t));
+        if (move_values(ctx, tensor_of(t), &array)) note_filling(&c, t, (value){0});
     }
     return leave_with_status(&c);
 }
@@ -73,7 +82,7 @@ gt_status gt_copy(gt_tensor t, gt_tensor source) {
     call c;
     gt_context *ctx = ENTER(&c, t, source);
     if (ok(ctx) && gt__check_writable(ctx, t) && check_source(ctx, tensor_of(t), tensor_of(source))) {
-        if (move_values(ctx, tensor_of(t), tensor_of(source))) note_write(view_of(t));
+        if (move_values(ctx, tensor_of(t), tensor_of(source))) note_filling(&c, t, value_of(source));
     }
     return leave_with_status(&c);
 }
@@ -93,8 +102,9 @@ static void *raw_data(const char *function, gt_tensor t, gt_dtype dtype, raw_acc
     call c;
     gt_context *ctx = gt__enter_op(&c, function, &t, 1);
     void *data = ok(ctx) && check_access(ctx, t, dtype, access) ? tensor_of(t)->data : NULL;
+    if (data && ctx->raw_kernels == 0) gt__expose(ctx, tensor_of(t)->storage);
     if (data) note_crossing(ctx, GIVES_POINTER);
-    if (data && access == WRITE_CONTIGUOUS) note_write(view_of(t));
+    if (data && access == WRITE_CONTIGUOUS) note_write(ctx, view_of(t));
     leave_with_status(&c);
     return data;
 }

@@ -2,6 +2,9 @@
 
 #include "kernels/inspect.h"
 
+#include <limits.h>
+#include <string.h>
+
 /* ---- Entering */
 
 gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operands, int64_t count) {
@@ -12,7 +15,14 @@ gt_context *gt__enter_op(call *c, const char *function, const gt_tensor *operand
 
 callback gt__begin_callback(gt_context *ctx) {
     INVARIANT(ctx->function && ctx->handles.innermost->sealed);
-    const callback guard = {.scope = ctx->handles.innermost, .function = ctx->function, .error_held = ctx->error.held};
+    const callback guard = {
+        .scope = ctx->handles.innermost,
+        .function = ctx->function,
+        .call_scope = ctx->call_scope,
+        .error_held = ctx->error.held,
+        .reads_copy = ctx->tape.reads_copy,
+    };
+    ctx->tape.reads_copy = false;
     ctx->function = NULL;
     ctx->error.held = !ok(ctx);
     return guard;
@@ -30,7 +40,9 @@ void gt__end_callback(gt_context *ctx, const callback *guard, const gt_tensor *r
         handles->innermost = gt__end_users_scope(ctx, handles->innermost);
     }
     ctx->function = guard->function;
+    ctx->call_scope = guard->call_scope;
     ctx->error.held = guard->error_held;
+    ctx->tape.reads_copy = guard->reads_copy;
 }
 
 static void escape_all(scope *s) {
@@ -55,6 +67,23 @@ static void announce_error(void *context) {
     error->on_error(error->on_error_user, error->status, error->message);
 }
 
+/* The usual cause of running out of memory. */
+static void mention_missing_scope(gt_context *ctx) {
+    enum { SUSPICIOUS = 1000 };
+    const scope *root = ctx->handles.innermost;
+    while (root->outer) {
+        root = root->outer;
+    }
+    int count = 0;
+    for (const slot *s = root->slots; s && count < INT_MAX; s = s->next) {
+        count++;
+    }
+    if (count < SUSPICIOUS) return;
+    const size_t end = strlen(ctx->error.message);
+    (void)snprintf(ctx->error.message + end, MESSAGE_SIZE - end,
+                   "; %d tensors are in no scope, and live on: is a gt_scope_begin missing around a step?", count);
+}
+
 void gt__run_pending(gt_context *ctx) {
     while (atomic_exchange(&ctx->has_pending, false)) {
         gt__end_released_handles(ctx);
@@ -63,6 +92,7 @@ void gt__run_pending(gt_context *ctx) {
         ctx->hooks = (hook_queue){0};
         if (!ok(ctx) && !ctx->error.announced) {
             ctx->error.announced = true;
+            if (status_of(ctx) == GT_ERROR_MEMORY) mention_missing_scope(ctx);
             if (ctx->error.on_error) call_back_for_caller(ctx, announce_error, ctx);
         }
         while (due) {
@@ -81,11 +111,12 @@ gt_tensor gt__leave(call *c, gt_tensor result) { return leave(c, result); }
 gt_status gt__leave_with(call *c, gt_tensor *results, int64_t count) {
     gt_context *ctx = c->ctx;
     for (int64_t i = 0; results && i < count; i++) {
+        if (ok(ctx) && has_copies(ctx) && c->outermost && is_live(results[i])) gt__mark_result(ctx, results[i]);
         results[i] = ok(ctx) ? escape(&c->scope, results[i]) : failed(ctx);
     }
     if (!ctx) return status_of(NULL);
     close_scope(ctx, &c->scope);
-    return_to_caller(c);
+    if (c->outermost) return_to_user(ctx);
     return status_of(ctx);
 }
 

@@ -31,8 +31,11 @@ ALWAYS_INLINE gt_context *enter(call *c, const char *function, gt_context *ctx) 
     if (UNLIKELY(!ctx)) return NULL;
     c->outermost = !ctx->function;
     c->computes = false;
-    if (c->outermost) ctx->function = function;
     open_scope(ctx, &c->scope, is_recording(ctx));
+    if (c->outermost) {
+        ctx->function = function;
+        ctx->call_scope = c->scope.id;
+    }
     return ctx;
 }
 
@@ -71,7 +74,8 @@ static inline gt_status leave_with_status(call *c) { return gt__leave_with(c, NU
 typedef struct {
     scope *scope;
     const char *function;
-    bool error_held;
+    uint64_t call_scope;
+    bool error_held, reads_copy;
 } callback;
 
 callback gt__begin_callback(gt_context *ctx);
@@ -98,16 +102,17 @@ ALWAYS_INLINE gt_context *enter_op(call *c, const char *function, const gt_tenso
     gt_context *ctx = enter(c, function, context_among(operands, count));
     if (UNLIKELY(!ctx)) return NULL;
     c->computes = true;
+    const bool notes_uses = is_watched(ctx);
     for (int64_t i = 0; i < count; i++) {
-        if (UNLIKELY(!is_live_in(ctx, operands[i]))) gt__check(ctx, operands[i]);
+        const bool is_ready = is_live_in(ctx, operands[i]) && value_of(operands[i]).view;
+        if (UNLIKELY(!is_ready || notes_uses)) gt__check(ctx, operands[i]);
     }
     return ctx;
 }
 
-ALWAYS_INLINE void return_to_caller(const call *c) {
-    gt_context *ctx = c->ctx;
-    if (!c->outermost) return;
+ALWAYS_INLINE void return_to_user(gt_context *ctx) {
     INVARIANT(!ctx->scratch);
+    ctx->tape.reads_copy = false;
     if (UNLIKELY(atomic_load_explicit(&ctx->has_pending, memory_order_relaxed))) gt__run_pending(ctx);
     ctx->function = NULL;
 }
@@ -118,8 +123,9 @@ ALWAYS_INLINE gt_tensor leave(call *c, gt_tensor result) {
     if (UNLIKELY(ctx->anomaly_mode) && ok(ctx) && c->computes && c->outermost) passes_anomaly_mode(ctx, result, NULL);
     if (UNLIKELY(!ok(ctx))) result = failed(ctx);
     INVARIANT(!ok(ctx) || is_live_in(ctx, result));
+    if (UNLIKELY(has_copies(ctx)) && ok(ctx) && c->outermost) gt__mark_result(ctx, result);
     close_scope_with(ctx, &c->scope, result);
-    return_to_caller(c);
+    if (c->outermost) return_to_user(ctx);
     return result;
 }
 

@@ -13,6 +13,10 @@ bool gt__check(gt_context *ctx, gt_tensor t) {
     if (is_failed(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got the result of a call that failed");
     if (context_of(t) != ctx) return REJECT(ctx, GT_ERROR_ARGUMENT, "got a tensor of another context");
     if (!is_live(t)) return REJECT(ctx, GT_ERROR_EXPIRED, "got a tensor that was released or whose scope has ended");
+    if (!value_of(t).view && !gt__give_view(ctx, slot_of(t))) return false;
+    const bool is_users = slot_of(t)->owner->id < ctx->call_scope;
+    if (has_copies(ctx) && is_users) ctx->tape.reads_copy |= gt__is_marked(ctx, value_of(t));
+    TELL(ctx, handle_is_used, t);
     return true;
 }
 
@@ -38,6 +42,12 @@ bool gt__check_each_optional(gt_context *ctx, const gt_tensor *tensors, int64_t 
 bool gt__check_writable(gt_context *ctx, gt_tensor t) {
     const value v = value_of(t);
     if (v.node) return REJECT(ctx, GT_ERROR_GRAPH, "cannot write to the recorded result of %s", v.node->name);
+    if (v.view->tensor.storage->is_outdated) {
+        return REJECT(ctx, GT_ERROR_GRAPH,
+                      "cannot write to an earlier gradient, of shape %s, as that would not reach the present one; "
+                      "call gt_grad after each backward pass",
+                      SHAPE(tensor_of(t)));
+    }
     if (v.view->tensor.storage->read_only) {
         return REJECT(ctx, GT_ERROR_ARGUMENT, "cannot write to read-only memory of shape %s; gt_clone copies it",
                       SHAPE(tensor_of(t)));

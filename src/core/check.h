@@ -2,11 +2,14 @@
 #ifndef GT_CORE_CHECK_H
 #define GT_CORE_CHECK_H
 
-#include "core/handle.h"
+#include "core/copies.h"
 
 /* ---- Handles */
 
-/* Whether t is a live handle of ctx. The second also takes GT_NONE. */
+/* Whether the use of an operand must be noted. */
+ALWAYS_INLINE bool is_watched(const gt_context *ctx) { return ctx->observer || has_copies(ctx); }
+
+/* Whether t is a live handle of ctx. It is then ready for use as an operand. The second also takes GT_NONE. */
 bool gt__check(gt_context *ctx, gt_tensor t);
 bool gt__check_optional(gt_context *ctx, gt_tensor t);
 

@@ -7,18 +7,32 @@ enum { MAX_STATE_SIZE = 1 << 30 };
 
 /* The state of such a node. The user's state and the op's name follow it. */
 typedef struct {
-    hook release; /* comes first: see OP_HAS_HOOK */
+    hook release; /* comes first; its `user` is the user's state */
     void (*backward)(const gt_backward_args *args, gt_tensor *input_grads);
-    max_align_t users_state[];
 } custom_state;
 
-static void custom_closure(const closure_args *args, gt_tensor *grads) {
+static bool check_gradient(const closure_args *args, const char *name, int i, gt_tensor grad) {
+    gt_context *ctx = args->ctx;
+    const node *input = args->inputs[i];
+    if (is_none(grad)) return REJECT(ctx, GT_ERROR_GRAPH, "%s gave no gradient for its input %d", name, i);
+    if (!gt__check(ctx, grad)) return false;
+    const tensor *g = tensor_of(grad);
+    if (g->dtype != input->dtype) {
+        return REJECT(ctx, GT_ERROR_DTYPE, "%s gave a gradient of %s for its input %d, which is %s", name,
+                      gt_dtype_name(g->dtype), i, gt_dtype_name((gt_dtype)input->dtype));
+    }
+    if (gt__broadcasts_to(input->rank, shape_of(input), g->rank, g->shape)) return true;
+    return REJECT(ctx, GT_ERROR_SHAPE, "%s gave a gradient of shape %s for its input %d, of shape %s", name, SHAPE(g),
+                  i, gt__shape_text(input->rank, shape_of(input)).text);
+}
+
+static void call_backward(const closure_args *args, gt_tensor *grads) {
     const custom_state *custom = args->state;
     const gt_backward_args users_args = {
         .grad = args->grad,
         .saved = args->saved,
         .needed = args->needed,
-        .state = custom->users_state,
+        .state = custom->release.user,
         .input_count = args->input_count,
         .saved_count = args->saved_count,
     };
@@ -27,9 +41,23 @@ static void custom_closure(const closure_args *args, gt_tensor *grads) {
     gt__end_callback(args->ctx, &guard, grads, args->input_count);
 }
 
+static void custom_closure(const closure_args *args, gt_tensor *grads) {
+    gt_context *ctx = args->ctx;
+    const char *name = ctx->closure_of;
+    const bool is_allowed = !args->op->is_opaque || !is_recording(ctx);
+    if (is_allowed) call_backward(args, grads);
+    ctx->closure_of = NULL; /* these messages name the op themselves */
+    if (!is_allowed) {
+        gt__report(ctx, GT_ERROR_GRAPH, "%s is not of higher order, so it cannot run under GT_CREATE_GRAPH", name);
+    }
+    for (int i = 0; i < args->input_count && ok(ctx); i++) {
+        if (args->needed[i]) check_gradient(args, name, i, grads[i]);
+    }
+}
+
 /* Their nodes bear the names that users gave. */
-static const op_definition first_order_op = {.closure = custom_closure, .traits = OP_HAS_HOOK | OP_IS_FIRST_ORDER};
-static const op_definition higher_order_op = {.closure = custom_closure, .traits = OP_HAS_HOOK};
+static const op_definition first_order_op = {.closure = custom_closure, .is_opaque = true};
+static const op_definition higher_order_op = {.closure = custom_closure};
 
 static bool check_closure(gt_context *ctx, const gt_closure *c) {
     if (c->state_size > MAX_STATE_SIZE) {
@@ -58,15 +86,16 @@ static bool attach_closure(gt_context *ctx, gt_tensor recorded, gt_tensor result
         .input_count = c->input_count,
         .saved = c->saved,
         .saved_count = c->saved_count,
-        .state_size = sizeof(custom_state) + c->state_size + name_size,
+        .state_size = sizeof(custom_state) + _Alignof(max_align_t) + c->state_size + name_size,
     };
     /* A result that is also an input is saved as that input, with its history. */
-    node *n = attach_node(ctx, recorded, is_among_inputs(result, c) ? recorded : result, &record);
+    node *n = attach_node(ctx, recorded, is_among_inputs(result, c) ? recorded : result, &record, true);
     if (!n) return false;
     custom_state *custom = state_of(n);
-    char *users_state = (char *)custom->users_state;
+    char *users_state = (char *)n + round_up((char *)(custom + 1) - (char *)n, _Alignof(max_align_t));
     if (c->state_size > 0) memcpy(users_state, c->state, c->state_size);
-    custom->release = (hook){.release = c->release, .user = users_state, .block = n, .bin = n->bin};
+    custom->release = (hook){.release = c->release, .user = users_state, .block = n, .bin = n->place.size};
+    n->has_release = true;
     custom->backward = c->backward;
     n->name = memcpy(users_state + c->state_size, name, name_size);
     return true;

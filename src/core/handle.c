@@ -17,6 +17,15 @@ bool gt__add_slots(gt_context *ctx, value v) {
     return true;
 }
 
+bool gt__give_view(gt_context *ctx, slot *s) {
+    const observer *watching = ctx->observer; /* the scalar is older than it, so the view must seem so too */
+    ctx->observer = NULL;
+    s->value.view = gt__view_of_scalar(ctx, s->value.node);
+    ctx->observer = watching;
+    if (s->value.view) s->value.view->handles++;
+    return s->value.view != NULL;
+}
+
 gt_tensor gt__new_handle(gt_context *ctx, value v) { return adopt(ctx, held(v)); }
 
 ALWAYS_INLINE void end_slot(gt_context *ctx, slot *s) {
@@ -26,8 +35,10 @@ ALWAYS_INLINE void end_slot(gt_context *ctx, slot *s) {
     s->owner = NULL;
     s->next = ctx->handles.free_slots;
     ctx->handles.free_slots = s;
-    if (--v.view->handles == 0 && v.view->leaf) gt__end_leaf(ctx, v.view);
-    drop_view(ctx, v.view);
+    if (v.view) {
+        if (--v.view->handles == 0 && v.view->leaf) gt__end_leaf(ctx, v.view);
+        drop_view(ctx, v.view);
+    }
     drop_node(ctx, v.node);
 }
 
@@ -78,6 +89,7 @@ scope *gt__end_users_scope(gt_context *ctx, scope *s) {
     INVARIANT(!s->sealed && s->outer);
     scope *outer = s->outer;
     gt__empty_scope(ctx, s);
+    if (s->ran_pass) end_step(ctx);
     s->outer = ctx->handles.free_scopes;
     ctx->handles.free_scopes = s;
     return outer;

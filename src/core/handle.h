@@ -2,7 +2,7 @@
 #ifndef GT_CORE_HANDLE_H
 #define GT_CORE_HANDLE_H
 
-#include "core/node.h"
+#include "tape/node.h"
 
 /* What a gt_tensor points to. Slots last as long as the context, so a handle that has ended is always recognised. */
 typedef struct slot {
@@ -22,6 +22,7 @@ typedef struct scope {
     slot *slots;    /* owned */
     bool recording; /* fixed while it is open */
     bool sealed;
+    bool ran_pass; /* so its end is that of a step; see core/copies.h */
 } scope;
 
 /* ---- Reading handles */
@@ -39,9 +40,17 @@ ALWAYS_INLINE value value_of(gt_tensor t) {
     INVARIANT(is_live(t));
     return slot_of(t)->value;
 }
-ALWAYS_INLINE view *view_of(gt_tensor t) { return value_of(t).view; }
-ALWAYS_INLINE const tensor *tensor_of(gt_tensor t) { return &view_of(t)->tensor; }
 ALWAYS_INLINE node *history_of(gt_tensor t) { return history_of_value(value_of(t)); }
+
+/* A user's handle may be of a scalar that has no view yet. ENTER and gt__check give it one. */
+ALWAYS_INLINE view *view_of(gt_tensor t) {
+    INVARIANT(value_of(t).view);
+    return value_of(t).view;
+}
+ALWAYS_INLINE const tensor *tensor_of(gt_tensor t) { return &view_of(t)->tensor; }
+
+/* False, and a report, without memory. */
+bool gt__give_view(gt_context *ctx, slot *s);
 
 /* These also take GT_NONE. */
 ALWAYS_INLINE const tensor *tensor_or_null(gt_tensor t) { return t.slot ? tensor_of(t) : NULL; }
@@ -69,22 +78,31 @@ ALWAYS_INLINE void move_slot(slot *s, scope *owner) {
 }
 
 /* Makes a live handle last until it is ended by name. */
-static inline void keep_handle(gt_tensor t) { move_slot(slot_of(t), slot_of(t)->ctx->handles.kept); }
+static inline void keep_handle(gt_tensor t) {
+    gt_context *ctx = slot_of(t)->ctx;
+    TELL(ctx, handle_outlives_scope, t);
+    move_slot(slot_of(t), ctx->handles.kept);
+}
 
 /* Adds free slots. Otherwise it reports, and drops v. */
 bool gt__add_slots(gt_context *ctx, value v);
 
 /* A new handle in the innermost scope, which takes over v's references. */
-ALWAYS_INLINE gt_tensor adopt(gt_context *ctx, value v) {
+ALWAYS_INLINE gt_tensor new_slot(gt_context *ctx, value v) {
     handle_state *handles = &ctx->handles;
-    INVARIANT(handles->innermost->sealed); /* so the call that makes it also ends it, unless it is a result */
     if (UNLIKELY(!handles->free_slots) && !gt__add_slots(ctx, v)) return failed(ctx);
     slot *s = handles->free_slots;
     handles->free_slots = s->next;
     s->value = v;
-    v.view->handles++;
+    if (v.view) v.view->handles++;
     link_slot(s, handles->innermost);
     return (gt_tensor){.slot = s, .generation = s->generation};
+}
+
+/* The same inside a call, which so ends the handle, unless that is its result. */
+ALWAYS_INLINE gt_tensor adopt(gt_context *ctx, value v) {
+    INVARIANT(ctx->handles.innermost->sealed && v.view);
+    return new_slot(ctx, v);
 }
 
 /* A new handle with references of its own. */
@@ -129,6 +147,13 @@ ALWAYS_INLINE gt_tensor close_scope_with(gt_context *ctx, scope *s, gt_tensor re
     escape(s, result);
     close_scope(ctx, s);
     return result;
+}
+
+/* See core/copies.h. */
+static inline void end_step(gt_context *ctx) {
+    ctx->tape.step_start = ++ctx->tape.clock;
+    ctx->tape.copied_leaves = 0;
+    ctx->tape.reads_copy = false;
 }
 
 /* Memory for a user's scope; NULL, and a report, if there is none. */

@@ -13,3 +13,14 @@ gt_tensor gt__record(gt_context *ctx, gt_tensor result, const op_record *record)
     if (!records(ctx, record->inputs, record->input_count) || !is_real(tensor_of(result)->dtype)) return result;
     return record_due(ctx, result, record);
 }
+
+static void constant_closure(const closure_args *args, gt_tensor *grads) {
+    (void)args;
+    (void)grads;
+}
+
+static const op_definition constant_op = {.name = "a constant", .closure = constant_closure};
+
+gt_tensor gt__record_constant(gt_context *ctx, gt_tensor result, gt_tensor x) {
+    return gt__record(ctx, result, &(op_record){.op = &constant_op, INPUTS(x)});
+}

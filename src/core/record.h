@@ -4,6 +4,7 @@
 
 #include "core/call.h"
 #include "core/make.h"
+#include "tape/saved.h"
 
 #include <string.h>
 
@@ -38,6 +39,9 @@ ALWAYS_INLINE bool records(const gt_context *ctx, const gt_tensor *inputs, int64
 /* Gives a new tensor this op as its history, if one is due, and returns it. Integers get none. */
 gt_tensor gt__record(gt_context *ctx, gt_tensor result, const op_record *record);
 
+/* Records a new tensor as a function of x whose derivatives are all zero. It hands x no gradient, not even zeros. */
+gt_tensor gt__record_constant(gt_context *ctx, gt_tensor result, gt_tensor x);
+
 /* Whether a checkpointed function that is running may use this node, which may be NULL. */
 bool gt__check_fence(gt_context *ctx, const node *n);
 
@@ -45,54 +49,37 @@ bool gt__check_fence(gt_context *ctx, const node *n);
 
 ALWAYS_INLINE node *history_or_null(gt_tensor t) { return t.slot ? history_of(t) : NULL; }
 
-ALWAYS_INLINE void link_input(node *n, int i, node *input) {
-    inputs_of(n)[i] = input;
-    if (!input) return;
-    INVARIANT(input->number < n->number);
-    const bool was_unused_leaf = input->refs == 1 && has_trait(input, OP_IS_LEAF);
-    if (was_unused_leaf) leaf_state_of(input)->first_use = n->number;
-    input->refs++;
-    n->leaves |= input->leaves;
-}
-
-ALWAYS_INLINE saved_value saved_now(value v) {
-    return (saved_value){.value = v, .version = v.view->tensor.storage->version};
-}
-
-/* The part of recording that users' ops share. It leaves `state_size` bytes of state unwritten, and saves `result`
- * wherever the record saves `stand_in`. NULL on failure. */
-ALWAYS_INLINE node *attach_node(gt_context *ctx, gt_tensor result, gt_tensor stand_in, const op_record *r) {
+/* The part of recording that users' ops share. It leaves the state unwritten, and saves `result` wherever the record
+ * saves `stand_in`. NULL on failure. */
+ALWAYS_INLINE node *attach_node(gt_context *ctx, gt_tensor result, gt_tensor stand_in, const op_record *r,
+                                bool is_apart) {
     /* The result is new: no other handle would be left without its history, and it is no leaf. */
     INVARIANT(!value_of(result).node && view_of(result)->handles == 1 && !view_of(result)->leaf);
-    INVARIANT(r->op->closure || (r->op->traits & (OP_PASSES_GRADIENT | OP_IS_SLICE)));
-    INVARIANT(!r->op->add_gradient || r->input_count == 1);
+    INVARIANT(!r->op->takes_part || r->input_count == 1);
     for (int i = 0; UNLIKELY(ctx->tape.fence) && i < r->input_count; i++) {
         if (!gt__check_fence(ctx, history_or_null(r->inputs[i]))) return NULL;
     }
-    node *n = new_node(ctx, r->op, tensor_of(result), r->input_count, r->saved_count, (int64_t)r->state_size);
+    const node_room room = {
+        .inputs = r->input_count, .saved = r->saved_count, .state_size = (int64_t)r->state_size, .is_apart = is_apart};
+    node *n = new_node(ctx, r->op, tensor_of(result), room);
     if (!n) return NULL;
     for (int i = 0; i < r->input_count; i++) {
         link_input(n, i, history_or_null(r->inputs[i]));
     }
-    saved_value *saved = saved_of(n);
     for (int i = 0; i < r->saved_count; i++) {
         if (r->saved[i].slot == stand_in.slot) {
-            view_of(result)->refs++;
-            saved[i] = saved_now((value){.view = view_of(result), .node = n});
-        } else if (r->saved[i].slot) {
-            saved[i] = saved_now(held(value_of(r->saved[i])));
+            save(n, i, (value){.view = view_of(result), .node = n});
         } else {
-            saved[i] = (saved_value){0};
+            save(n, i, r->saved[i].slot ? value_of(r->saved[i]) : (value){0});
         }
     }
-    INVARIANT(n->refs == 1); /* the result's handle: a saved result holds none */
     slot_of(result)->value.node = n;
     return n;
 }
 
 /* For a real result, where `records` holds. */
 ALWAYS_INLINE gt_tensor record_due(gt_context *ctx, gt_tensor result, const op_record *record) {
-    node *n = attach_node(ctx, result, result, record);
+    node *n = attach_node(ctx, result, result, record, false);
     if (!n) return failed(ctx);
     if (record->state_size > 0) memcpy(state_of(n), record->state, record->state_size);
     /* Users know a node by the function that they called. In a closure that would be gt_backward for all of them. */

@@ -45,7 +45,9 @@ static void end_scopes(call *c, const scope *last) {
 }
 
 static gt_tensor escape_checked(gt_context *ctx, const scope *s, gt_tensor t) {
-    return s && gt__check_optional(ctx, t) ? escape(s, t) : failed(ctx);
+    if (!s || (!is_live_in(ctx, t) && !gt__check_optional(ctx, t))) return failed(ctx);
+    if (is_live(t) && slot_of(t)->owner->id >= s->id) TELL(ctx, handle_outlives_scope, t);
+    return escape(s, t);
 }
 
 void gt_scope_end(gt_scope users_scope) {
@@ -78,7 +80,7 @@ gt_tensor gt_keep(gt_tensor t) {
     if (is_none(t)) return t;
     call c;
     gt_context *ctx = ENTER(&c, t);
-    const gt_tensor kept = is_live(t) ? gt__new_handle(ctx, value_of(t)) : failed(ctx);
+    const gt_tensor kept = is_live(t) && value_of(t).view ? gt__new_handle(ctx, value_of(t)) : failed(ctx);
     if (is_live(kept)) keep_handle(kept);
     leave_with_status(&c);
     return kept;
@@ -87,7 +89,8 @@ gt_tensor gt_keep(gt_tensor t) {
 void gt_release(gt_tensor t) {
     if (is_failed(t)) return;
     call c;
-    ENTER(&c, t);
+    gt_context *ctx = enter(&c, __func__, context_of(t));
+    if (!is_live(t) || ctx->observer) gt__check(ctx, t);
     gt__end_handle(t);
     leave_with_status(&c);
 }

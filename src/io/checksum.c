@@ -60,7 +60,7 @@ static digits checksum_of_header(json_t *header) {
 static digits checksum_of_tensor(const file *f, gt_tensor t) {
     const gt_scope scope = gt_no_grad_begin(f->ctx);
     const gt_dtype dtype = gt_dtype_of(t);
-    const void *data = gt_data(gt_contiguous(t), dtype);
+    const void *data = gt__peek(gt_contiguous(t));
     const uLong crc = data ? crc32_z(0, data, (size_t)(gt_numel(t) * gt__encoding_of(dtype).size)) : 0;
     gt_scope_end(scope);
     return digits_of(crc);

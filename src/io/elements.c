@@ -102,7 +102,7 @@ gt_tensor gt__decode(const file *f, const undecoded *u) {
 
 static bool write_contiguous(const file *f, gt_tensor t) {
     const gt_dtype dtype = gt_dtype_of(t);
-    const void *data = gt_data(t, dtype);
+    const void *data = gt__peek(t);
     return data && gt__write(f, data, gt_numel(t) * gt__encoding_of(dtype).size);
 }
 

@@ -57,6 +57,10 @@ bool gt__report_early_end(const file *f, int64_t needed);
 /* Memory that ends with the innermost scope. */
 void *gt__buffer(const file *f, int64_t size);
 
+/* gt_data for a moment's reading. After gt_data itself, every later step would check a parameter's contents. No plan
+ * keeps this kernel, as a capture refuses the pointer of gt__buffer. */
+const void *gt__peek(gt_tensor t);
+
 /* The same, filled with zeros, for an array. */
 void *gt__zeroed(const file *f, int64_t count, size_t size);
 

@@ -22,6 +22,20 @@ bool gt__system_error(const file *f, const char *action) {
 
 void *gt__buffer(const file *f, int64_t size) { return gt_mutable_data(gt_empty(f->ctx, GT_U8, GT_DIMS(size)), GT_U8); }
 
+static void take_pointer(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)outputs;
+    **(const void **const *)state = gt_data(inputs[0], gt_dtype_of(inputs[0]));
+}
+
+const void *gt__peek(gt_tensor t) {
+    const void *data = NULL;
+    const void **const place = &data;
+    const gt_raw_kernel kernel = {
+        .run = take_pointer, .inputs = &t, .input_count = 1, .state = &place, .state_size = sizeof place};
+    gt_run_raw_kernel(gt_context_of(t), &kernel);
+    return data;
+}
+
 void *gt__zeroed(const file *f, int64_t count, size_t size) {
     void *memory = gt__buffer(f, count * (int64_t)size);
     if (memory) memset(memory, 0, (size_t)count * size);

@@ -4,7 +4,7 @@
 
 static bool overlaps_buffer(const user_memory *memory, gt_tensor contiguous) {
     const gt_dtype dtype = gt_dtype_of(contiguous);
-    const uintptr_t start = (uintptr_t)gt_data(contiguous, dtype);
+    const uintptr_t start = (uintptr_t)gt__peek(contiguous);
     const uintptr_t end = start + (uintptr_t)(gt_numel(contiguous) * gt__encoding_of(dtype).size);
     const uintptr_t buffer = (uintptr_t)memory->buffer;
     return end > buffer && (start < buffer || start - buffer < memory->size);

@@ -18,7 +18,7 @@ typedef struct {
     READS(x);
     gt_dtype dtype;
 } fit_check;
-FORM(fit_check, CHECKS_VALUES);
+FORM(fit_check, CHECKS_VALUES, dtype);
 
 void gt__check_elements_fit(gt_context *ctx, const fit_check *p);
 

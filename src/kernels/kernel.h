@@ -9,11 +9,11 @@
  *         READS(x);
  *         int axis;
  *     } sort_problem;
- *     FORM(sort_problem, NO_EFFECT);
+ *     FORM(sort_problem, NO_EFFECT, axis);
  *
  * Each name in the two lists is a `const tensor *` (or an array of them), and NULL where optional. A tensor that is
  * both read and written goes in the first. The rest are plain parameters, and .ci/audit.py refuses a tensor there. Any
- * other pointer leads to a constant, or to settings that the op has named as a `dependency`.
+ * other pointer leads to a constant, or to settings whose end the op has given to note_dependency.
  *
  * The op has checked dtypes and shapes. The kernel deals with the rest: any strides in what it reads, empty tensors,
  * tiling, threads and scratch. Results are contiguous, unless the problem says otherwise. A kernel fails only for lack
@@ -45,15 +45,48 @@ typedef const tensor *tensor_pointer;
 
 #define LIST_BYTES(type, list) sizeof(((type *)NULL)->list)
 
-/* After a problem's struct, with the kernel_effect flags of its kernels. SOLVE asserts that none is missing. */
-#define FORM(type, kernel_effects)                                                                                     \
+/* An entry of a list of problem_fields for each name after the first argument. */
+#define FIELD(type, name) {offsetof(type, name), sizeof(((type *)NULL)->name)},
+#define FIELDS_0(type, effects)
+#define FIELDS_1(type, effects, a) FIELD(type, a)
+#define FIELDS_2(type, effects, a, ...) FIELD(type, a) FIELDS_1(type, effects, __VA_ARGS__)
+#define FIELDS_3(type, effects, a, ...) FIELD(type, a) FIELDS_2(type, effects, __VA_ARGS__)
+#define FIELDS_4(type, effects, a, ...) FIELD(type, a) FIELDS_3(type, effects, __VA_ARGS__)
+#define FIELDS_5(type, effects, a, ...) FIELD(type, a) FIELDS_4(type, effects, __VA_ARGS__)
+#define FIELDS_6(type, effects, a, ...) FIELD(type, a) FIELDS_5(type, effects, __VA_ARGS__)
+#define FIELDS_7(type, effects, a, ...) FIELD(type, a) FIELDS_6(type, effects, __VA_ARGS__)
+#define NINTH(a, b, c, d, e, f, g, h, i, ...) i
+#define FIELDS(type, ...)                                                                                              \
+    NINTH(__VA_ARGS__, FIELDS_7, FIELDS_6, FIELDS_5, FIELDS_4, FIELDS_3, FIELDS_2, FIELDS_1, FIELDS_0, 0)              \
+    (type, __VA_ARGS__)
+#define FIRST(a, ...) (a)
+
+/* GCC can tell which bytes of a struct are padding, so its builds with invariants assert that FORM lists all others. */
+#if defined(CHECK_INVARIANTS) && !defined(__clang__) && __GNUC__ >= 11
+#define PADDING_CLEARER(type)                                                                                          \
+    __attribute__((unused)) static void type##_clear_padding(void *problem) {                                          \
+        __builtin_clear_padding((type *)problem);                                                                      \
+    }
+#define PADDING_CLEARER_OF(type) type##_clear_padding
+#else
+#define PADDING_CLEARER(type)
+#define PADDING_CLEARER_OF(type) NULL
+#endif
+
+/* After a problem's struct: the kernel_effect flags of its kernels, and then its plain parameters, which a replay's
+ * checks compare. A struct that has padding is listed by its fields. Invariants assert that nothing is missing. */
+#define FORM(type, ...)                                                                                                \
     _Static_assert(offsetof(type, all_written) == 0 && offsetof(type, all_read) == LIST_BYTES(type, all_written),      \
                    "a problem starts with WRITES, and then READS");                                                    \
+    PADDING_CLEARER(type)                                                                                              \
+    static const problem_field type##_parameters[] = {FIELDS(type, __VA_ARGS__){0, 0}};                                \
     __attribute__((unused)) static const problem_form type##_form = {                                                  \
         .size = sizeof(type),                                                                                          \
         .tensors = (LIST_BYTES(type, all_written) + LIST_BYTES(type, all_read)) / sizeof(tensor_pointer),              \
         .written = LIST_BYTES(type, all_written) / sizeof(tensor_pointer),                                             \
-        .effects = (kernel_effects),                                                                                   \
+        .effects = FIRST(__VA_ARGS__, 0),                                                                              \
+        .parameters = type##_parameters,                                                                               \
+        .clear_padding = PADDING_CLEARER_OF(type),                                                                     \
     }
 
 /* Whether a kernel that has just run did no more than its form says. Any may lack memory, or F64. */

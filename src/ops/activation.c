@@ -22,9 +22,8 @@ static void clamp_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op clamp_op = {
-    .op = {.name = "gt_clamp", .closure = clamp_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_clamp", .closure = clamp_closure, .maps = {&gt__clamp_backward_map}},
     .forward = &gt__clamp_map,
-    .backward = &gt__clamp_backward_map,
     .saves = SAVES_INPUT,
 };
 
@@ -38,9 +37,8 @@ static void relu_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op relu_op = {
-    .op = {.name = "gt_relu", .closure = relu_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_relu", .closure = relu_closure, .maps = {&gt__relu_backward_map}},
     .forward = &gt__relu_map,
-    .backward = &gt__relu_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -53,9 +51,8 @@ static void relu6_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op relu6_op = {
-    .op = {.name = "gt_relu6", .closure = relu6_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_relu6", .closure = relu6_closure, .maps = {&gt__relu6_backward_map}},
     .forward = &gt__clamp_map,
-    .backward = &gt__relu6_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -67,9 +64,8 @@ static void leaky_relu_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op leaky_relu_op = {
-    .op = {.name = "gt_leaky_relu", .closure = leaky_relu_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_leaky_relu", .closure = leaky_relu_closure, .maps = {&gt__leaky_relu_backward_map}},
     .forward = &gt__leaky_relu_map,
-    .backward = &gt__leaky_relu_backward_map,
     .saves = SAVES_INPUT,
 };
 
@@ -81,9 +77,8 @@ static void hardsigmoid_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op hardsigmoid_op = {
-    .op = {.name = "gt_hardsigmoid", .closure = hardsigmoid_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_hardsigmoid", .closure = hardsigmoid_closure, .maps = {&gt__hardsigmoid_backward_map}},
     .forward = &gt__hardsigmoid_map,
-    .backward = &gt__hardsigmoid_backward_map,
     .saves = SAVES_INPUT,
 };
 
@@ -98,9 +93,8 @@ static void hardswish_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op hardswish_op = {
-    .op = {.name = "gt_hardswish", .closure = hardswish_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_hardswish", .closure = hardswish_closure, .maps = {&gt__hardswish_backward_map}},
     .forward = &gt__hardswish_map,
-    .backward = &gt__hardswish_backward_map,
     .saves = SAVES_INPUT,
 };
 

@@ -11,7 +11,7 @@
 /* ---- Sums */
 
 static const binary_op add_op = {
-    .op = {.name = "gt_add", .traits = OP_PASSES_GRADIENT},
+    .op = {.name = "gt_add"},
     .forward = &gt__add_map,
     .integers = &gt__integer_add_map,
 };
@@ -19,7 +19,7 @@ static const binary_op add_op = {
 gt_tensor gt_add(gt_tensor a, gt_tensor b) { return gt__binary(&add_op, a, b); }
 
 static const unary_op add_scalar_op = {
-    .op = {.name = "gt_add_scalar", .traits = OP_PASSES_GRADIENT},
+    .op = {.name = "gt_add_scalar"},
     .forward = &gt__shift_map,
     .integers = &gt__integer_shift_map,
 };
@@ -34,7 +34,7 @@ static void sub_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op sub_op = {
-    .op = {.name = "gt_sub", .closure = sub_closure},
+    .op = {.name = "gt_sub", .closure = sub_closure, .maps = {NULL, &gt__negate_map}},
     .forward = &gt__sub_map,
     .integers = &gt__integer_sub_map,
 };
@@ -70,11 +70,13 @@ static void mul_fused(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op mul_op = {
-    .op = {.name = "gt_mul", .closure = mul_closure, .fused = mul_fused},
+    .op = {.name = "gt_mul",
+           .closure = mul_closure,
+           .maps = {&gt__mul_map, &gt__mul_map},
+           .fused = mul_fused,
+           .reads = {OPERAND_B, OPERAND_A}},
     .forward = &gt__mul_map,
     .integers = &gt__integer_mul_map,
-    .reads_for_a = OPERAND_B,
-    .reads_for_b = OPERAND_A,
 };
 
 gt_tensor gt_mul(gt_tensor a, gt_tensor b) { return gt__binary(&mul_op, a, b); }
@@ -84,7 +86,7 @@ static void scale_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op scale_op = {
-    .op = {.name = "gt_scale", .closure = scale_closure},
+    .op = {.name = "gt_scale", .closure = scale_closure, .maps = {&gt__scale_map}},
     .forward = &gt__scale_map,
     .integers = &gt__integer_scale_map,
 };
@@ -92,7 +94,7 @@ static const unary_op scale_op = {
 gt_tensor gt_scale(gt_tensor x, double factor) { return gt__unary(&scale_op, x, (map_parameters){.p = factor}); }
 
 static const unary_op neg_op = {
-    .op = {.name = "gt_neg", .closure = scale_closure},
+    .op = {.name = "gt_neg", .closure = scale_closure, .maps = {&gt__scale_map}},
     .forward = &gt__scale_map,
 };
 
@@ -126,10 +128,12 @@ static void div_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op div_op = {
-    .op = {.name = "gt_div", .closure = div_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_div",
+           .closure = div_closure,
+           .maps = {&gt__div_map, &gt__divisor_backward_map},
+           .fused = gt__sum_in_slabs,
+           .reads = {OPERAND_B, BOTH_OPERANDS}},
     .forward = &gt__div_map,
-    .reads_for_a = OPERAND_B,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 gt_tensor gt_div(gt_tensor a, gt_tensor b) { return gt__binary(&div_op, a, b); }
@@ -149,11 +153,12 @@ static void share_gradient(const closure_args *args, gt_tensor *grads, gt_tensor
 static void maximum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_lt); }
 
 static const binary_op maximum_op = {
-    .op = {.name = "gt_maximum", .closure = maximum_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_maximum",
+           .closure = maximum_closure,
+           .fused = gt__sum_in_slabs,
+           .reads = {BOTH_OPERANDS, BOTH_OPERANDS}},
     .forward = &gt__maximum_map,
     .integers = &gt__integer_maximum_map,
-    .reads_for_a = BOTH_OPERANDS,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 gt_tensor gt_maximum(gt_tensor a, gt_tensor b) { return gt__binary(&maximum_op, a, b); }
@@ -161,11 +166,12 @@ gt_tensor gt_maximum(gt_tensor a, gt_tensor b) { return gt__binary(&maximum_op, 
 static void minimum_closure(const closure_args *args, gt_tensor *grads) { share_gradient(args, grads, gt_gt); }
 
 static const binary_op minimum_op = {
-    .op = {.name = "gt_minimum", .closure = minimum_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_minimum",
+           .closure = minimum_closure,
+           .fused = gt__sum_in_slabs,
+           .reads = {BOTH_OPERANDS, BOTH_OPERANDS}},
     .forward = &gt__minimum_map,
     .integers = &gt__integer_minimum_map,
-    .reads_for_a = BOTH_OPERANDS,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 gt_tensor gt_minimum(gt_tensor a, gt_tensor b) { return gt__binary(&minimum_op, a, b); }

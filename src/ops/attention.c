@@ -55,7 +55,7 @@ static bool hides_keys(const closure_args *args) {
     return settings->causal || (!is_none(args->saved[MASK]) && tensor_of(args->saved[MASK])->dtype == GT_U8);
 }
 
-static const op_definition finite_part_op = {.name = "gt_attention_factor", .traits = OP_PASSES_GRADIENT};
+static const op_definition finite_part_op = {.name = "gt_attention_factor"};
 
 /* t as the factor of a product. Its gradient is that of t itself. */
 static gt_tensor as_factor(const closure_args *args, gt_tensor t) {

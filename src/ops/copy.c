@@ -3,7 +3,7 @@
 
 #include <gradtape/shape.h>
 
-static const op_definition clone_op = {.name = "gt_clone", .traits = OP_PASSES_GRADIENT};
+static const op_definition clone_op = {.name = "gt_clone"};
 
 static gt_tensor clone(gt_context *ctx, gt_tensor x) {
     const gt_tensor result = gt__duplicate(ctx, tensor_of(x), tensor_of(x)->dtype);
@@ -16,7 +16,7 @@ gt_tensor gt_clone(gt_tensor x) {
     return gt__leave(&c, ok(ctx) ? clone(ctx, x) : GT_NONE);
 }
 
-static const op_definition contiguous_op = {.name = "gt_contiguous", .traits = OP_PASSES_GRADIENT};
+static const op_definition contiguous_op = {.name = "gt_contiguous"};
 
 static gt_tensor contiguous(gt_context *ctx, gt_tensor x) {
     if (!tensor_of(x)->contiguous) return clone(ctx, x);

@@ -23,10 +23,12 @@ static void remainder_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op remainder_op = {
-    .op = {.name = "gt_remainder", .closure = remainder_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_remainder",
+           .closure = remainder_closure,
+           .fused = gt__sum_in_slabs,
+           .reads = {0, BOTH_OPERANDS}},
     .forward = &gt__remainder_map,
     .integers = &gt__integer_remainder_map,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 static gt_tensor divide(const binary_op *op, gt_tensor a, gt_tensor b) {

@@ -16,9 +16,8 @@ static void abs_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op abs_op = {
-    .op = {.name = "gt_abs", .closure = abs_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_abs", .closure = abs_closure, .maps = {&gt__abs_backward_map}},
     .forward = &gt__abs_map,
-    .backward = &gt__abs_backward_map,
     .saves = SAVES_INPUT,
 };
 
@@ -56,9 +55,8 @@ static void exp_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op exp_op = {
-    .op = {.name = "gt_exp", .closure = exp_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_exp", .closure = exp_closure, .maps = {&gt__mul_map}},
     .forward = &gt__exp_map,
-    .backward = &gt__mul_map,
     .saves = SAVES_RESULT,
 };
 
@@ -79,9 +77,8 @@ static void log_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op log_op = {
-    .op = {.name = "gt_log", .closure = log_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_log", .closure = log_closure, .maps = {&gt__div_map}},
     .forward = &gt__log_map,
-    .backward = &gt__div_map,
     .saves = SAVES_INPUT,
 };
 
@@ -226,10 +223,11 @@ static void atan2_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op atan2_op = {
-    .op = {.name = "gt_atan2", .closure = atan2_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_atan2",
+           .closure = atan2_closure,
+           .fused = gt__sum_in_slabs,
+           .reads = {BOTH_OPERANDS, BOTH_OPERANDS}},
     .forward = &gt__atan2_map,
-    .reads_for_a = BOTH_OPERANDS,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 gt_tensor gt_atan2(gt_tensor y, gt_tensor x) { return gt__binary(&atan2_op, y, x); }

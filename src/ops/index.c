@@ -7,55 +7,26 @@
 #include <gradtape/index.h>
 #include <gradtape/shape.h>
 
-/* The index is args->saved[0]. */
-typedef struct {
-    gt_dims input; /* its shape */
-    indexing how;
-} index_state;
-
 static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, indexing how, const gt_dims *shape);
 static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape);
 
+/* Both save the index, and their state is the indexing. */
+static gt_dims shape_of_input(const closure_args *args) {
+    return gt__dims(args->inputs[0]->rank, shape_of(args->inputs[0]));
+}
+
 static void gather_closure(const closure_args *args, gt_tensor *grads) {
-    const index_state *state = args->state;
-    grads[0] = scatter(args->ctx, args->grad, args->saved[0], state->how, &state->input);
+    const gt_dims shape = shape_of_input(args);
+    grads[0] = scatter(args->ctx, args->grad, args->saved[0], *(const indexing *)args->state, &shape);
 }
 
 static void scatter_closure(const closure_args *args, gt_tensor *grads) {
-    const index_state *state = args->state;
-    grads[0] = gather(args->ctx, args->grad, args->saved[0], state->how, &state->input);
+    const gt_dims shape = shape_of_input(args);
+    grads[0] = gather(args->ctx, args->grad, args->saved[0], *(const indexing *)args->state, &shape);
 }
 
-static void add_lookup_gradient(const closure_args *args, const tensor *sum) {
-    const index_state *state = args->state;
-    SOLVE(args->ctx, gt__scatter, index_problem,
-          {
-              .out = sum,
-              .from = tensor_of(args->grad),
-              .index = tensor_of(args->saved[0]),
-              .how = state->how,
-              .accumulates = true,
-          });
-}
-
-static const op_definition index_select_op = {
-    .name = "gt_index_select",
-    .closure = gather_closure,
-    .add_gradient = add_lookup_gradient,
-};
-
-static const op_definition row_lookup_op = {
-    .name = "gt_index_select",
-    .closure = gather_closure,
-    .add_gradient = add_lookup_gradient,
-    .traits = OP_LOOKS_UP_ROWS,
-};
-
-static const op_definition gather_op = {
-    .name = "gt_gather",
-    .closure = gather_closure,
-    .add_gradient = add_lookup_gradient,
-};
+static const op_definition index_select_op = {.name = "gt_index_select", .closure = gather_closure, .takes_part = true};
+static const op_definition gather_op = {.name = "gt_gather", .closure = gather_closure, .takes_part = true};
 
 /* Pooling reads much of each plane, so its gradient is quicker made whole. */
 static const op_definition max_pool_op = {.name = "gt_max_pool", .closure = gather_closure};
@@ -70,9 +41,7 @@ static const op_definition scatter_op = {.name = "gt_scatter_add", .closure = sc
 
 static gt_tensor record(gt_context *ctx, const op_definition *op, gt_tensor result, gt_tensor from, gt_tensor index,
                         indexing how) {
-    if (!records(ctx, &from, 1)) return result;
-    const index_state state = {.input = dims_of(tensor_of(from)), .how = how};
-    return gt__record(ctx, result, &(op_record){.op = op, INPUTS(from), SAVED(index), STATE(state)});
+    return gt__record(ctx, result, &(op_record){.op = op, INPUTS(from), SAVED(index), STATE(how)});
 }
 
 /* A result for either of the two. */
@@ -85,8 +54,7 @@ static gt_tensor gather(gt_context *ctx, gt_tensor table, gt_tensor index, index
     const gt_tensor list = new_result(ctx, table, index, shape);
     SOLVE(ctx, gt__gather, index_problem,
           {.out = tensor_of(list), .from = tensor_of(table), .index = tensor_of(index), .how = how});
-    const bool takes_rows = how.form == INDEXES_SLICES && how.axis == 0;
-    return record(ctx, takes_rows ? &row_lookup_op : gather_ops[how.form], list, table, index, how);
+    return record(ctx, gather_ops[how.form], list, table, index, how);
 }
 
 static gt_tensor scatter(gt_context *ctx, gt_tensor list, gt_tensor index, indexing how, const gt_dims *shape) {

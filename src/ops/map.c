@@ -1,6 +1,6 @@
 #include "ops/map.h"
 
-#include "kernels/elementwise/run_map.h"
+#include "ops/scalar.h"
 
 #include <gradtape/shape.h>
 
@@ -74,14 +74,7 @@ void gt__flat_closure(const closure_args *args, gt_tensor *grads) {
 
 /* ---- Ops of one tensor */
 
-void gt__run_backward_map(const closure_args *args, gt_tensor *grads) {
-    const unary_op *op = (const unary_op *)args->op;
-    grads[0] = gt__map_gradient(args, op->backward, args->saved[0], parameters_of(args));
-}
-
 ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, map_parameters parameters) {
-    INVARIANT(!op->backward || op->op.fused);
-    INVARIANT(!op->backward || op->saves != SAVES_NOTHING);
     const gt_dtype dtype = tensor_of(x)->dtype;
     const map *m = map_for(ctx, dtype, op->forward, op->integers);
     if (!m || (!is_real(dtype) && !gt__check_fits(ctx, dtype, parameters.p))) return failed(ctx);
@@ -97,10 +90,24 @@ ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, 
     return record_due(ctx, y, &record);
 }
 
-gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
+NEVER_INLINE static gt_tensor call_unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
     call c;
     gt_context *ctx = enter_op(&c, op->op.name, &x, 1);
     return leave(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
+}
+
+gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
+    const scalar_call scalar = {
+        .op = &op->op,
+        .forward = op->forward,
+        .operands = &x,
+        .count = 1,
+        .parameters = &parameters,
+        .reads = {op->saves == SAVES_NOTHING ? 0 : OPERAND_A},
+        .saves_result = op->saves == SAVES_RESULT,
+    };
+    gt_tensor result;
+    return try_scalar_call(&scalar, &result) ? result : call_unary(op, x, parameters);
 }
 
 /* ---- Ops of two tensors */
@@ -112,14 +119,27 @@ ALWAYS_INLINE gt_tensor binary(gt_context *ctx, const binary_op *op, gt_tensor a
     if (!m) return failed(ctx);
     const gt_tensor result = map_to(ctx, dtype, m, LIST(a, b), NO_PARAMETERS);
     if (!records(ctx, LIST(a, b))) return result;
-    const unsigned read = (is_tracked(a) ? op->reads_for_a : 0) | (is_tracked(b) ? op->reads_for_b : 0);
+    const unsigned read = (is_tracked(a) ? op->op.reads[0] : 0) | (is_tracked(b) ? op->op.reads[1] : 0);
     const gt_tensor saved[] = {read & OPERAND_A ? a : GT_NONE, read & OPERAND_B ? b : GT_NONE};
     return record_due(ctx, result,
                       &(op_record){.op = &op->op, INPUTS(a, b), .saved = saved, .saved_count = read ? 2 : 0});
 }
 
-gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) {
+NEVER_INLINE static gt_tensor call_binary(const binary_op *op, gt_tensor a, gt_tensor b) {
     call c;
     gt_context *ctx = enter_op(&c, op->op.name, LIST(a, b));
     return leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
+}
+
+gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) {
+    const gt_tensor operands[] = {a, b};
+    const scalar_call scalar = {
+        .op = &op->op,
+        .forward = op->forward,
+        .operands = operands,
+        .count = 2,
+        .reads = {op->op.reads[0], op->op.reads[1]},
+    };
+    gt_tensor result;
+    return try_scalar_call(&scalar, &result) ? result : call_binary(op, a, b);
 }

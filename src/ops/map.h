@@ -33,12 +33,9 @@ typedef enum { SAVES_NOTHING, SAVES_INPUT, SAVES_RESULT } unary_saving;
 typedef struct {
     op_definition op;    /* its name is the public function's */
     const map *forward;  /* of x */
-    const map *backward; /* optional: of the gradient and of what is saved. Then op.fused is gt__run_backward_map */
     unary_saving saves;  /* what args->saved[0] is */
     const map *integers; /* optional: the forward map for I64 and U8, which must hold the first parameter */
 } unary_op;
-
-closure_function gt__run_backward_map;
 
 /* The whole of a public function: it enters and leaves. */
 gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters);
@@ -47,14 +44,10 @@ static inline map_parameters parameters_of(const closure_args *args) { return *(
 
 /* ---- Ops of two tensors */
 
-enum { OPERAND_A = 1, OPERAND_B = 2, BOTH_OPERANDS = OPERAND_A | OPERAND_B };
-
 typedef struct {
     op_definition op; /* its name is the public function's */
     const map *forward;
-    const map *integers;  /* optional: the forward map for I64 and U8 */
-    unsigned reads_for_a; /* the operands that a's gradient needs. Those that none needs are saved as GT_NONE */
-    unsigned reads_for_b;
+    const map *integers; /* optional: the forward map for I64 and U8 */
 } binary_op;
 
 /* The whole of a public function. */

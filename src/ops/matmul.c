@@ -28,25 +28,8 @@ static gt_tensor bias_gradient(gt_tensor grad) {
     return rows_of(tensor_of(grad)) == 1 && is_unshared(view_of(grad)) ? gt_squeeze(grad, 0) : grad;
 }
 
-/* a b, or GT_NONE if that was added to the input's sum, as for a weight that every step of a sequence uses. */
 static gt_tensor gradient_of_input(const closure_args *args, int input, factor a, factor b) {
-    gt_context *ctx = args->ctx;
-    const tensor *sum = args->sums[input];
-    const tensor *x = tensor_of(a.tensor);
-    const tensor *y = tensor_of(b.tensor);
-    if (!sum || x->rank > 2 || y->rank > 2 || !accumulates_at_once(a.transposed ? rows_of(x) : cols_of(x))) {
-        return multiply(ctx, a, b, GT_NONE, args->inputs[input]);
-    }
-    SOLVE(ctx, VARIANT_FOR(ctx, product, x->dtype), product_problem,
-          {
-              .out = sum,
-              .a = x,
-              .b = y,
-              .transposes_a = a.transposed,
-              .transposes_b = b.transposed,
-              .accumulate = true,
-          });
-    return GT_NONE;
+    return multiply(args->ctx, a, b, GT_NONE, args->inputs[input]);
 }
 
 /* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
@@ -65,8 +48,7 @@ static void multiply_closure(const closure_args *args, gt_tensor *grads) {
     if (args->needed[2]) grads[2] = bias_gradient(args->grad);
 }
 
-static const op_definition multiply_op = {
-    .name = "gt_multiply", .closure = multiply_closure, .traits = OP_ADDS_TO_SUMS};
+static const op_definition multiply_op = {.name = "gt_multiply", .closure = multiply_closure};
 
 static gt_tensor new_product(gt_context *ctx, factor a, factor b) {
     const tensor *x = tensor_of(a.tensor);

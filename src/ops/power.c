@@ -13,9 +13,8 @@ static void sqrt_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op sqrt_op = {
-    .op = {.name = "gt_sqrt", .closure = sqrt_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_sqrt", .closure = sqrt_closure, .maps = {&gt__sqrt_backward_map}},
     .forward = &gt__sqrt_map,
-    .backward = &gt__sqrt_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -27,9 +26,8 @@ static void rsqrt_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op rsqrt_op = {
-    .op = {.name = "gt_rsqrt", .closure = rsqrt_closure, .fused = gt__run_backward_map},
+    .op = {.name = "gt_rsqrt", .closure = rsqrt_closure, .maps = {&gt__rsqrt_backward_map}},
     .forward = &gt__rsqrt_map,
-    .backward = &gt__rsqrt_backward_map,
     .saves = SAVES_RESULT,
 };
 
@@ -37,15 +35,10 @@ gt_tensor gt_rsqrt(gt_tensor x) { return gt__unary(&rsqrt_op, x, NO_PARAMETERS);
 
 /* ---- With a plain exponent */
 
-static closure_function zero_closure;
-
-static const op_definition zero_op = {.name = "gt_pow_scalar", .closure = zero_closure, .traits = OP_IS_ZERO};
-
 /* 0, even for an infinite gradient. It keeps that gradient's history, so that it can be differentiated again. */
 static void zero_closure(const closure_args *args, gt_tensor *grads) {
     const tensor *grad = tensor_of(args->grad);
-    const gt_tensor nothing = zeros(args->ctx, grad->dtype, grad->rank, grad->shape);
-    grads[0] = gt__record(args->ctx, nothing, &(op_record){.op = &zero_op, INPUTS(args->grad)});
+    grads[0] = gt__record_constant(args->ctx, zeros(args->ctx, grad->dtype, grad->rank, grad->shape), args->grad);
 }
 
 static closure_function power_curvature;
@@ -60,11 +53,10 @@ static const struct {
     {2, POWER(&gt__square_map, &gt__square_backward_map)},
     {3, POWER(&gt__cube_map, &gt__cube_backward_map)},
     {4, POWER(&gt__pow_scalar_map, &gt__fourth_power_backward_map)},
-    {1, {.unary = {.op = {.name = "gt_pow_scalar", .traits = OP_PASSES_GRADIENT}, .forward = &gt__scale_map}}},
+    {1, {.unary = {.op = {.name = "gt_pow_scalar"}, .forward = &gt__scale_map}}},
     {0,
-     {.unary = {.op = {.name = "gt_pow_scalar", .closure = zero_closure, .fused = gt__run_backward_map},
+     {.unary = {.op = {.name = "gt_pow_scalar", .closure = zero_closure, .maps = {&gt__zeroth_power_backward_map}},
                 .forward = &gt__zeroth_power_map,
-                .backward = &gt__zeroth_power_backward_map,
                 .saves = SAVES_INPUT}}},
     {0.5, POWER(&gt__sqrt_map, &gt__half_power_backward_map)},
     {1.5, POWER(&gt__pow_scalar_map, &gt__three_halves_backward_map)},
@@ -153,10 +145,12 @@ static void pow_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const binary_op pow_op = {
-    .op = {.name = "gt_pow", .closure = pow_closure, .fused = gt__sum_in_slabs},
+    .op = {.name = "gt_pow",
+           .closure = pow_closure,
+           .maps = {&gt__base_backward_map, &gt__exponent_backward_map},
+           .fused = gt__sum_in_slabs,
+           .reads = {BOTH_OPERANDS, BOTH_OPERANDS}},
     .forward = &gt__pow_map,
-    .reads_for_a = BOTH_OPERANDS,
-    .reads_for_b = BOTH_OPERANDS,
 };
 
 gt_tensor gt_pow(gt_tensor base, gt_tensor exponent) { return gt__binary(&pow_op, base, exponent); }

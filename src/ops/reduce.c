@@ -44,7 +44,7 @@ gt_tensor gt__folded(gt_context *ctx, gt_tensor x, const reduction *r, fold_kind
     return result;
 }
 
-static const op_definition same_derivatives_op = {.name = "gt_reduce", .traits = OP_PASSES_GRADIENT};
+static const op_definition same_derivatives_op = {.name = "gt_reduce"};
 
 gt_tensor gt__record_as(gt_context *ctx, gt_tensor result, gt_tensor formula) {
     if (!ok(ctx)) return failed(ctx);

@@ -3,6 +3,22 @@
 
 #include <gradtape/shape.h>
 
+/* The diagonal is the last axis. */
+static int64_t lay_out_diagonal(const tensor *t, const slice *part, layout *l) {
+    const int64_t rows = t->shape[part->axis];
+    const int64_t cols = t->shape[part->col_axis];
+    const int64_t offset = min64(max64(part->start, -rows), cols);
+    const int64_t first_row = max64(-offset, 0);
+    const int64_t first_col = max64(offset, 0);
+    l->rank = 0;
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (axis != part->axis && axis != part->col_axis) append_axes(l, t, axis, axis + 1);
+    }
+    append_axis(l, min64(rows - first_row, cols - first_col), t->stride[part->axis] + t->stride[part->col_axis]);
+    if (product_of(l->rank, l->shape) == 0) return 0;
+    return first_row * t->stride[part->axis] + first_col * t->stride[part->col_axis];
+}
+
 /* The shape and strides of a slice. Returns how many elements after t's first one it starts. */
 ALWAYS_INLINE int64_t lay_out_slice(const tensor *t, const slice *part, layout *l) {
     INVARIANT(part->length >= 0 && (!part->squeezed || part->length == 1));
@@ -15,12 +31,12 @@ ALWAYS_INLINE int64_t lay_out_slice(const tensor *t, const slice *part, layout *
 }
 
 tensor gt__region(const tensor *t, const slice *part, layout *l) {
-    const int64_t offset = lay_out_slice(t, part, l);
+    const int64_t offset = part->is_diagonal ? lay_out_diagonal(t, part, l) : lay_out_slice(t, part, l);
     return gt__part_of(t, offset, l);
 }
 
 /* It has no closure: the backward pass gathers the gradients of a tensor's slices, so that many cost one buffer. */
-static const op_definition slice_op = {.name = "gt_narrow", .traits = OP_IS_SLICE};
+static const op_definition slice_op = {.name = "gt_narrow", .takes_part = true};
 
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part) {
     if (!ok(ctx)) return failed(ctx);

@@ -49,9 +49,8 @@ closure_function gt__curved_closure;
 
 #define CURVED_OP(function, forward_map, backward_map, saving, curvature_function)                                     \
     {                                                                                                                  \
-        .unary = {.op = {.name = (function), .closure = gt__curved_closure, .fused = gt__run_backward_map},            \
+        .unary = {.op = {.name = (function), .closure = gt__curved_closure, .maps = {(backward_map)}},                 \
                   .forward = (forward_map),                                                                            \
-                  .backward = (backward_map),                                                                          \
                   .saves = (saving)},                                                                                  \
         .slope = SLOPE_OP(function, backward_map, curvature_function),                                                 \
     }

@@ -113,7 +113,7 @@ gt_tensor gt_transpose(gt_tensor x, int axis_a, int axis_b) {
 
 /* ---- Broadcasting */
 
-static const op_definition expand_op = {.name = "gt_expand", .traits = OP_PASSES_GRADIENT};
+static const op_definition expand_op = {.name = "gt_expand"};
 
 static gt_tensor expand(gt_context *ctx, gt_tensor x, const gt_dims *shape) {
     if (!gt__check_dims(ctx, shape, "the shape")) return failed(ctx);
@@ -174,8 +174,8 @@ static gt_tensor reshaped_copy(gt_context *ctx, const tensor *t, const layout *l
 }
 
 static void reshape_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_dims *inputs_shape = args->state;
-    grads[0] = gt_reshape(args->grad, *inputs_shape);
+    const node *input = args->inputs[0];
+    grads[0] = gt_reshape(args->grad, gt__dims(input->rank, shape_of(input)));
 }
 
 static const op_definition reshape_op = {.name = "gt_reshape", .closure = reshape_closure};
@@ -191,9 +191,7 @@ static gt_tensor reshape_to(gt_context *ctx, gt_tensor x, layout *l) {
     } else {
         result = reshaped_copy(ctx, t, l);
     }
-    if (!records(ctx, &x, 1)) return result;
-    const gt_dims inputs_shape = dims_of(t);
-    return gt__record(ctx, result, &(op_record){.op = &reshape_op, INPUTS(x), STATE(inputs_shape)});
+    return gt__record(ctx, result, &(op_record){.op = &reshape_op, INPUTS(x)});
 }
 
 static gt_tensor reshape(gt_context *ctx, gt_tensor x, const gt_dims *shape) {

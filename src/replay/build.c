@@ -1,15 +1,13 @@
 /* Turns tasks into actions. */
 #include "replay/chain.h"
-#include "replay/leaves.h"
 #include "replay/place.h"
 
-#include <gradtape/replay.h>
 #include <string.h>
 
 enum { REMEMBERED_KINDS = 32, MOST_WAITING_ROWS = 20 }; /* the rows' action fits an arena's smallest chunk */
 
 typedef struct {
-    gt_plan *plan;
+    schedule *schedule;
     placer placer;
     action **end;
     stage_kind *kinds[REMEMBERED_KINDS];
@@ -18,14 +16,14 @@ typedef struct {
     int waiting_count;
 } builder;
 
-static bool is_exhausted(const builder *b) { return b->plan->memory.is_exhausted; }
+static bool is_exhausted(const builder *b) { return b->schedule->memory.is_exhausted; }
 
 /* ---- The list */
 
 /* Returns the room for its problem. */
 static void *append(builder *b, any_kernel *run, size_t size, size_t alignment) {
     const size_t start = (size_t)round_up(sizeof(action), (int64_t)alignment);
-    char *room = gt__arena_take(&b->plan->memory, start + size, alignment);
+    char *room = gt__arena_take(&b->schedule->memory, start + size, alignment);
     if (!room) return NULL;
     action *a = (action *)(room + start) - 1;
     a->run = run;
@@ -76,23 +74,12 @@ static void stop_buffers_of(builder *b, const task_run *run) {
     for (const task *t = run->first; t != run->last->next; t = t->next) {
         for (uint32_t i = 0; i < t->form.tensors; i++) {
             buffer *used = operand_of(t, i) ? buffer_of(operand_of(t, i)) : NULL;
-            if (used && used->kind == TEMPORARY && used->last == t) stop_using(b, used);
+            if (used && used->kind != OLDER && used->last == t) stop_using(b, used);
         }
     }
 }
 
 /* ---- Kernels as they are */
-
-static void note_backup(builder *b, const task *t) {
-    backup *fresh = ARENA_NEW(&b->plan->memory, backup);
-    if (!fresh) return;
-    *fresh = (backup){
-        .original = t->rewinds_stream ? &b->plan->stream : gt__tensor_in_plan(&b->placer, operand_of(t, 1)),
-        .copy = operand_of(t, 0)->buffer->block,
-        .next = b->plan->backups,
-    };
-    b->plan->backups = fresh;
-}
 
 static void add_kernel(builder *b, const task *t) {
     const bool runs_users_code = t->form.effects & RUNS_USERS_CODE;
@@ -103,12 +90,11 @@ static void add_kernel(builder *b, const task *t) {
     for (uint32_t i = 0; i < t->form.tensors; i++) {
         tensors[i] = gt__tensor_in_plan(&b->placer, operand_of(t, i));
     }
-    if (t->is_backup || t->rewinds_stream) note_backup(b, t);
     if (!runs_users_code) return;
     /* That code may have freed an optimizer whose settings a later kernel reads. */
-    const gt_plan **checked =
-        add_action(b, (any_kernel *)gt__check_dependencies, sizeof(gt_plan *), _Alignof(gt_plan *));
-    if (checked) *checked = b->plan;
+    const schedule **checked =
+        add_action(b, (any_kernel *)gt__check_counters, sizeof(schedule *), _Alignof(schedule *));
+    if (checked) *checked = b->schedule;
 }
 
 /* ---- Maps */
@@ -117,7 +103,7 @@ static stage_kind *shared_kind(builder *b, const stage_kind *wanted) {
     for (int i = 0; i < REMEMBERED_KINDS && b->kinds[i]; i++) {
         if (gt__is_same_kind(b->kinds[i], wanted)) return b->kinds[i];
     }
-    stage_kind *fresh = ARENA_NEW(&b->plan->memory, stage_kind);
+    stage_kind *fresh = ARENA_NEW(&b->schedule->memory, stage_kind);
     if (!fresh) return NULL;
     *fresh = *wanted;
     b->kinds[b->next_kind] = fresh;
@@ -126,7 +112,7 @@ static stage_kind *shared_kind(builder *b, const stage_kind *wanted) {
 }
 
 static stage stage_of(builder *b, const row_form *form, int64_t cols) {
-    const stage_kind kind = gt__stage_kind(b->plan->ctx, form, cols);
+    const stage_kind kind = gt__stage_kind(b->schedule->memory.ctx, form, cols);
     stage s = {.kind = shared_kind(b, &kind)};
     for (int i = 0; i < MAX_OPERANDS; i++) {
         s.start[i] = gt__start_in_plan(&b->placer, form->operands[i]);
@@ -162,7 +148,6 @@ static int64_t lay_out_scratch(const task_run *run, int64_t piece_elements) {
 }
 
 static void add_chain(builder *b, const task_run *run) {
-    const gt_context *ctx = b->plan->ctx;
     const int64_t count = tensors_of(run->first)[0]->count;
     const int64_t cols = max64(run->cols, 1);
     const int64_t piece_rows = min64(PIECE_ELEMENTS, count) / cols;
@@ -179,7 +164,6 @@ static void add_chain(builder *b, const task_run *run) {
         p->stages[p->length++] = stage_of(b, &form, cols);
         p->base.cost += (double)count * form.problem.map->cost;
     }
-    gt__note_scratch(&b->placer, scratch_bytes * min64(parts_for(ctx, p->base.items, p->base.cost), ctx->team.size));
 }
 
 static void add_actions(builder *b, const task_run *run) {
@@ -193,53 +177,44 @@ static void add_actions(builder *b, const task_run *run) {
     stop_buffers_of(b, run);
 }
 
-/* ---- The rest of a plan */
+/* ---- The rest of a schedule */
 
-static void finish_buffer(builder *b, buffer *used) {
-    if (used->home) return;
-    if (used->kind == GRADIENT) start_using(b, used); /* a closure may give a tensor that it has not written */
-    if (used->kind == TEMPORARY && used->block && used->last) stop_using(b, used); /* a backup */
-    older_storage *kept = used->kind == OLDER ? ARENA_NEW(&b->plan->memory, older_storage) : NULL;
-    if (!kept) return;
-    *kept = (older_storage){
-        .first_view = hold_storage(used->storage),
-        .active_leaves = used->is_set_by_step ? UINT16_MAX : used->storage->active_leaves,
-        .saved_version = used->saved_version,
-        .is_written = used->writes > 0,
-        .is_saved = used->is_saved,
-        .next = b->plan->storages,
-    };
-    b->plan->storages = kept;
-}
-
-static void keep_dependencies(gt_plan *plan, const recording *r) {
-    for (const dependency_list *d = r->dependencies; d; d = d->next) {
-        dependency_list *kept = ARENA_NEW(&plan->memory, dependency_list);
-        if (!kept) return;
-        *kept = (dependency_list){.on = d->on, .seen = d->seen, .next = plan->dependencies};
-        plan->dependencies = kept;
+static void keep_digests(schedule *s, const recording *r) {
+    for (const task *t = r->first; t; t = t->next) {
+        s->digest_count++;
+    }
+    uint32_t *next = gt__arena_take(&s->memory, (size_t)s->digest_count * sizeof *next, _Alignof(uint32_t));
+    s->digests = next;
+    for (const task *t = r->first; t && next; t = t->next) {
+        *next++ = t->digest;
     }
 }
 
-void gt__build_plan(gt_plan *plan, recording *r) {
+static void keep_older_storages(schedule *s, const recording *r) {
+    for (const buffer *used = r->buffers; used; used = used->next) {
+        older_storage *kept = used->storage ? ARENA_NEW(&s->memory, older_storage) : NULL;
+        if (!kept) continue;
+        *kept = (older_storage){
+            .first_view = hold_storage(used->storage), .is_written = used->writes > 0, .next = s->storages};
+        s->storages = kept;
+    }
+}
+
+void gt__build_schedule(schedule *s, recording *r) {
+    keep_digests(s, r);
+    gt__rewrite(r);
     builder *b = ARENA_NEW(&r->memory, builder);
-    demand *demands = gt__arena_take(&r->memory, SIZE_CLASSES * sizeof *demands, _Alignof(demand));
-    if (!demands) return;
-    b->plan = plan;
-    b->placer = (placer){.plan = plan, .demands = demands};
-    b->end = &plan->actions;
-    plan->stream = scalar_at(GT_I64, &plan->ctx->random);
+    if (!b) return;
+    b->schedule = s;
+    b->placer = (placer){.schedule = s};
+    b->end = &s->actions;
     for (task *t = r->first; t && !is_exhausted(b);) {
         const task_run run = gt__chain_from(t);
         add_actions(b, &run);
         t = run.last->next;
     }
-    for (buffer *used = r->buffers; used; used = used->next) {
-        finish_buffer(b, used);
-    }
     append_waiting_rows(b);
-    keep_dependencies(plan, r);
-    plan->has_passes = r->has_passes;
-    gt__keep_nodes(plan, r);
-    if (!is_exhausted(b)) gt__stock_for_replays(&b->placer, r);
+    keep_older_storages(s, r);
+    s->conditions = gt__copy_conditions(&s->memory, &r->conditions);
+    s->ends_step = r->ctx->tape.step_start != r->step_start;
 }

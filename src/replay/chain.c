@@ -22,8 +22,7 @@ static bool try_as_map(const task *t, map_problem *as_map) {
         *as_map = *(const map_problem *)t->problem;
         return true;
     }
-    if (t->kernel != (any_kernel *)gt__copy || t->is_backup)
-        return false; /* no failure may come between its block and it */
+    if (t->kernel != (any_kernel *)gt__copy) return false;
     const copy_problem *copy = t->problem;
     *as_map = (map_problem){.out = copy->out, .in = {copy->x}, .map = &copy_map};
     return copy->out->dtype == copy->x->dtype;

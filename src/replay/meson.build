@@ -1,13 +1,15 @@
 core_sources += files(
   'arena.c',
   'build.c',
-  'capture.c',
   'chain.c',
-  'gradients.c',
-  'leaves.c',
+  'check.c',
+  'conditions.c',
   'place.c',
   'plan.c',
   'raw_kernel.c',
   'recording.c',
   'rewrite.c',
+  'schedule.c',
+  'trace.c',
+  'watch.c',
 )

@@ -10,12 +10,12 @@ typedef struct free_slot {
 
 /* ---- Descriptions */
 
-/* o's description, with lengths that last as long as the plan. */
+/* o's description, with lengths that last as long as the schedule. */
 static tensor lasting_description(const placer *p, const operand *o) {
     lengths *l = o->lengths;
     const size_t size = 2 * (size_t)l->rank * sizeof(int64_t);
     if (!l->in_plan) {
-        int64_t *copy = gt__arena_take(&p->plan->memory, size, _Alignof(int64_t));
+        int64_t *copy = gt__arena_take(&p->schedule->memory, size, _Alignof(int64_t));
         if (!copy) return (tensor){0};
         l->in_plan = memcpy(copy, l->at, size);
     }
@@ -36,7 +36,7 @@ static const tensor *tensor_in_block(const placer *p, block *home, const tensor 
         if (known->offset == offset && is_laid_out_alike(&known->tensor, t)) return &known->tensor;
         known = known->next;
     }
-    moving_tensor *fresh = ARENA_NEW(&p->plan->memory, moving_tensor);
+    moving_tensor *fresh = ARENA_NEW(&p->schedule->memory, moving_tensor);
     if (!fresh) return NULL;
     *fresh = (moving_tensor){.tensor = *t, .offset = offset, .next = home->whole.next};
     home->whole.next = fresh;
@@ -54,7 +54,7 @@ static const tensor *new_tensor(const placer *p, const operand *o) {
     if (home->kind == OLDER && o == &home->whole) return &first_view(home->storage)->tensor;
     const tensor t = lasting_description(p, o);
     if (home->block) return tensor_in_block(p, home->block, &t, o->offset);
-    tensor *copy = ARENA_NEW(&p->plan->memory, tensor);
+    tensor *copy = ARENA_NEW(&p->schedule->memory, tensor);
     if (!copy) return NULL;
     *copy = t;
     copy->data = fixed_address(o);
@@ -68,7 +68,7 @@ const tensor *gt__tensor_in_plan(const placer *p, operand *o) {
 
 static char *const *new_start(const placer *p, operand *o) {
     if (o->in_plan || buffer_of(o)->block) return gt__tensor_in_plan(p, o) ? &o->in_plan->data : NULL;
-    char **start = ARENA_NEW(&p->plan->memory, char *);
+    char **start = ARENA_NEW(&p->schedule->memory, char *);
     if (start) *start = fixed_address(o);
     return start;
 }
@@ -98,7 +98,7 @@ static void take_slot(placer *p, buffer *used) {
         p->free_slots[size] = reused->next;
         used->address = (char *)reused;
     } else {
-        used->address = gt__arena_take(&p->plan->memory, (size_t)bytes, (size_t)min64(bytes, BLOCK_ALIGNMENT));
+        used->address = gt__arena_take(&p->schedule->memory, (size_t)bytes, (size_t)min64(bytes, BLOCK_ALIGNMENT));
     }
 }
 
@@ -111,22 +111,11 @@ static void give_slot(placer *p, const buffer *used) {
 
 /* ---- Blocks */
 
-static void change_demand(const placer *p, int64_t bytes, int change) {
-    demand *d = &p->demands[class_of(bytes)];
-    d->now += change;
-    d->most = max64(d->most, d->now);
-}
-
-static int64_t size_of_block(const block *b) {
-    const tensor *whole = &b->whole.tensor;
-    return elements_offset(whole->rank, bytes_of(whole)) + bytes_of(whole);
-}
-
 static block *new_block(const placer *p, const tensor *whole) {
-    block *fresh = ARENA_NEW(&p->plan->memory, block);
+    block *fresh = ARENA_NEW(&p->schedule->memory, block);
     if (!fresh) return NULL;
-    *fresh = (block){.whole = {.tensor = *whole}, .next = p->plan->blocks};
-    p->plan->blocks = fresh;
+    *fresh = (block){.whole = {.tensor = *whole}, .next = p->schedule->blocks};
+    p->schedule->blocks = fresh;
     return fresh;
 }
 
@@ -159,33 +148,17 @@ block *gt__start_using(placer *p, buffer *used) {
         take_slot(p, used);
         return NULL;
     }
-    const tensor whole = lasting_description(p, used->made_as ? used->made_as : &used->whole);
-    /* A backup's block must be in use only once it holds that backup. */
+    const tensor whole = lasting_description(p, &used->whole);
     used->block = used->needs_storage ? new_block(p, &whole) : block_like(p, &whole);
-    if (used->block) change_demand(p, size_of_block(used->block), 1);
-    return used->block;
+    if (!used->block || used->kind == TEMPORARY) return used->block;
+    used->block->is_written = used->writes > 0;
+    return NULL; /* its leaf provides it */
 }
 
 block *gt__stop_using(placer *p, buffer *used) {
     used->last = NULL;
     if (used->address) give_slot(p, used);
     if (!used->block) return NULL;
-    change_demand(p, size_of_block(used->block), -1);
     if (!used->needs_storage) keep_as_spare(p, used->block);
     return used->block;
-}
-
-void gt__note_scratch(const placer *p, int64_t bytes) {
-    if (bytes == 0) return;
-    change_demand(p, bytes, 1);
-    change_demand(p, bytes, -1);
-}
-
-void gt__stock_for_replays(const placer *p, const recording *r) {
-    for (const buffer *b = r->buffers; b; b = b->next) {
-        if (b->is_replaced) p->demands[b->storage->bin].most--;
-    }
-    for (int bin = 0; bin < SIZE_CLASSES; bin++) {
-        gt__stock_cache(p->plan->ctx, (size_class)bin, p->demands[bin].most);
-    }
 }

@@ -1,134 +1,165 @@
-/* Running and ending a plan. */
-#include "replay/plan.h"
-
-#include "kernels/elementwise/copy.h"
-#include "replay/gradients.h"
+/* A plan: a step, and a schedule that stands for it. There is one rule: when in doubt, call the step. */
+#include "replay/schedule.h"
 
 #include <gradtape/replay.h>
 
-/* ---- Blocks */
+/* A check takes as long as some tens of replays of scalar code, and planning as a few calls of the step. */
+enum { INTERVAL_GROWTH = 4, LONGEST_INTERVAL = 4096 };
 
-static void move_block(block *b, const tensor *to) {
-    for (moving_tensor *t = &b->whole; t; t = t->next) {
-        t->tensor.data = to->data + t->offset;
-        t->tensor.storage = to->storage;
-    }
+/* Counts down to something that is done less and less often. */
+typedef struct {
+    int left, interval;
+} countdown;
+
+/* In permanent memory; see train/optim/lasting.h. */
+struct gt_plan {
+    gt_context *ctx;
+    gt_tensor owner; /* kept; when it ends, so does the schedule */
+    void (*step)(void *user);
+    uintptr_t user; /* that the schedule was made with. It is only compared */
+    void *owned;    /* from gt_plan_own, if `release` is set */
+    void (*release)(void *user);
+    schedule schedule;
+    bool has_schedule, is_running;
+    countdown to_check, to_planning;
+};
+
+static bool is_due(countdown *c) {
+    if (c->left-- > 0) return false;
+    c->interval = (int)min64(max64((int64_t)c->interval * INTERVAL_GROWTH, INTERVAL_GROWTH), LONGEST_INTERVAL);
+    c->left = c->interval - 1;
+    return true;
 }
 
-void gt__take_block(gt_context *ctx, block *const *b) {
-    block *taken = *b;
-    const tensor *whole = &taken->whole.tensor;
-    INVARIANT(!taken->view);
-    taken->view = gt__allocate_view(ctx, whole->dtype, whole->rank, whole->shape, whole->count);
-    if (taken->view && taken->view->tensor.storage != whole->storage) move_block(taken, &taken->view->tensor);
+static void drop_schedule(gt_plan *plan) {
+    gt__end_schedule(&plan->schedule);
+    plan->has_schedule = false;
 }
 
-void gt__give_block(gt_context *ctx, block *const *b) {
-    drop_view(ctx, (*b)->view);
-    (*b)->view = NULL;
+/* ---- Planning */
+
+static void report_failure(const recording *r, const schedule *s) {
+    gt_context *ctx = r->ctx;
+    if (r->refusal[0]) gt__report(ctx, GT_ERROR_GRAPH, "%s", r->refusal);
+    if (!r->memory.is_exhausted && !s->memory.is_exhausted) return;
+    gt__report(ctx, GT_ERROR_MEMORY, "out of memory for the list of the step's work, after %zu bytes%s",
+               r->memory.total + s->memory.total, ctx->memory.limit ? ", with a memory limit set" : "");
 }
 
-/* ---- Conditions */
-
-void gt__check_dependencies(gt_context *ctx, const gt_plan *const *plan) {
-    for (const dependency_list *d = (*plan)->dependencies; d; d = d->next) {
-        if (*d->on.counter != d->seen) gt__report(ctx, d->on.status, "%s", d->on.message);
-    }
-}
-
-bool gt__check_plan(const gt_plan *plan) {
+/* Calls the step, and keeps its work if a replay can repeat that. With `insists`, it is an error if none ever could. */
+static void call_and_plan(gt_plan *plan, void *user, bool insists) {
     gt_context *ctx = plan->ctx;
-    if (ctx->anomaly_mode) {
-        return REJECT(ctx, GT_ERROR_GRAPH, "a replay does not make anomaly mode's checks; call the step itself");
-    }
-    gt__check_dependencies(ctx, &plan);
-    gt__check_kept_nodes(plan);
-    for (const older_storage *s = plan->storages; s && plan->has_passes; s = s->next) {
-        const storage *now = s->first_view->tensor.storage;
-        if (s->is_saved && now->version != s->saved_version) {
-            return REJECT(ctx, GT_ERROR_GRAPH, "a tensor that was saved before the capture has been written to since");
-        }
-        if (now->active_leaves <= s->active_leaves) continue;
-        return REJECT(ctx, GT_ERROR_GRAPH,
-                      "a tensor of shape %s requires a gradient, and did not in the capture; capture the step again",
-                      SHAPE(&s->first_view->tensor));
-    }
-    return ok(ctx);
+    recording r;
+    drop_schedule(plan);
+    gt__start_recording(&r, ctx);
+    gt__call_step(ctx, plan->step, user);
+    ctx->observer = NULL;
+    gt__refuse_leftovers(&r);
+    const bool may_plan = ok(ctx) && !has_stopped(&r) && !r.is_in_doubt;
+    if (may_plan) gt__build_schedule(&plan->schedule, &r);
+    if (insists) report_failure(&r, &plan->schedule);
+    plan->has_schedule = may_plan && !r.memory.is_exhausted && !plan->schedule.memory.is_exhausted;
+    plan->user = (uintptr_t)user;
+    plan->to_check = (countdown){0};
+    if (!plan->has_schedule) drop_schedule(plan);
+    gt__end_recording(&r);
 }
 
-static bool has_ended(const gt_plan *plan) { return !plan || !is_live(plan->owner); }
-
-static bool check_idle(gt_context *ctx, const gt_plan *plan) {
-    if (has_ended(plan)) return REJECT(ctx, GT_ERROR_EXPIRED, "the plan has been freed");
-    return !plan->is_running || REJECT(ctx, GT_ERROR_ARGUMENT, "the plan is running, and this is one of its kernels");
+/* Whether the step's work would be part of other work that is under way, or be looked at by anomaly mode. */
+static bool must_call_plainly(const gt_context *ctx) {
+    return ctx->observer || ctx->tape.passes > 0 || ctx->tape.fence || ctx->anomaly_mode;
 }
 
-static bool check_outside_tape(gt_context *ctx, const gt_plan *plan) {
-    if (!plan->nodes || (ctx->tape.passes == 0 && ctx->tape.fence == 0)) return true;
-    return REJECT(ctx, GT_ERROR_GRAPH, "a step that uses gradients cannot run inside a backward pass or a checkpoint");
+static void end_plan(void *ended) {
+    gt_plan *plan = ended;
+    drop_schedule(plan);
+    if (plan->release) plan->release(plan->owned);
+}
+
+/* Its owner belongs to the innermost scope. */
+static gt_plan *new_plan(gt_context *ctx, void (*step)(void *user)) {
+    gt_plan *plan = gt__take_permanent(ctx, sizeof *plan);
+    if (!plan) return NULL;
+    *plan = (gt_plan){.ctx = ctx, .step = step, .schedule = {.memory = {.ctx = ctx}}};
+    plan->owner = gt_wrap(ctx, GT_U8, GT_DIMS(0), NULL, end_plan, plan);
+    return plan;
+}
+
+static gt_plan *capture(gt_context *ctx, void (*step)(void *user), void *user) {
+    if (!ok(ctx) || !gt__check_pointer(ctx, step, "the step")) return NULL;
+    if (ctx->observer || ctx->tape.passes > 0 || ctx->tape.fence) {
+        gt__report(ctx, GT_ERROR_GRAPH, "cannot run inside another capture, a backward pass or a checkpoint");
+    }
+    gt_plan *plan = ok(ctx) ? new_plan(ctx, step) : NULL;
+    if (ok(ctx)) call_and_plan(plan, user, true);
+    if (!ok(ctx)) return NULL;
+    keep_handle(plan->owner);
+    return plan;
+}
+
+gt_plan *gt_capture(gt_context *ctx, void (*step)(void *user), void *user) {
+    call c;
+    gt_plan *plan = capture(enter(&c, __func__, ctx), step, user);
+    leave_with_status(&c);
+    return plan;
 }
 
 /* ---- Replaying */
 
-static void restore_backups(gt_context *ctx, const gt_plan *plan) {
-    const gt_status status = ctx->error.status;
-    ctx->error.status = GT_OK; /* or kernels would do nothing */
-    for (const backup *b = plan->backups; b; b = b->next) {
-        if (b->copy->view) gt__copy(ctx, &(copy_problem){.out = b->original, .x = &b->copy->whole.tensor});
-    }
-    ctx->error.status = status;
-}
-
-/* A kernel's problem is of its own type, which only the kernel needs to know. Clang's sanitizer would object. */
-#ifdef __clang__
-#define CALLS_ANY_KERNEL __attribute__((no_sanitize("function")))
-#else
-#define CALLS_ANY_KERNEL
-#endif
-
-CALLS_ANY_KERNEL static void run_actions(gt_context *ctx, const action *first) {
-    for (const action *a = first; a && ok(ctx); a = a->next) {
-        a->run(ctx, a + 1);
-        end_all_scratch(ctx);
+static void call_and_check(gt_plan *plan, void *user) {
+    const schedule *s = &plan->schedule;
+    if (!gt__check_step(plan->ctx, plan->step, user, s->digests, s->digest_count)) {
+        drop_schedule(plan);
+    } else if (!ok(plan->ctx)) {
+        plan->to_check = (countdown){0}; /* the rest of the step is still to be compared */
     }
 }
 
-static void replay(gt_context *ctx, gt_plan *plan) {
-    note_crossing(ctx, REPLAYS);
-    for (const older_storage *s = plan->storages; s; s = s->next) {
-        if (s->is_written) note_write(s->first_view);
-    }
-    gt__prepare_gradients(plan);
-    plan->is_running = true;
-    run_actions(ctx, plan->actions);
-    plan->is_running = false;
-    gt__store_gradients(plan);
-    if (ok(ctx)) return;
-    restore_backups(ctx, plan);
-    for (block *b = plan->blocks; b; b = b->next) {
-        if (b->view) gt__give_block(ctx, &b);
+/* A step whose schedules never serve is planned less and less often. */
+static void replay(gt_plan *plan, void *user) {
+    gt_context *ctx = plan->ctx;
+    const bool is_plain = must_call_plainly(ctx);
+    const bool is_current = plan->has_schedule && plan->user == (uintptr_t)user && gt__is_current(&plan->schedule);
+    if (is_plain || (!is_current && !is_due(&plan->to_planning))) {
+        gt__call_step(ctx, plan->step, user);
+    } else if (!is_current) {
+        call_and_plan(plan, user, false);
+    } else if (is_due(&plan->to_check)) {
+        call_and_check(plan, user);
+    } else {
+        plan->to_planning = (countdown){0};
+        gt__run_schedule(&plan->schedule);
     }
 }
 
-gt_status gt_replay(gt_plan *plan) {
+static bool check_idle(gt_context *ctx, const gt_plan *plan) {
+    if (!plan || !is_live(plan->owner)) return REJECT(ctx, GT_ERROR_EXPIRED, "the plan has been freed");
+    return !plan->is_running || REJECT(ctx, GT_ERROR_ARGUMENT, "the plan is running, and this is a part of its step");
+}
+
+gt_status gt_replay(gt_plan *plan, void *user) {
     call c;
     gt_context *ctx = enter(&c, __func__, plan ? plan->ctx : NULL);
-    const bool may_run = ok(ctx) && check_idle(ctx, plan) && check_outside_tape(ctx, plan);
-    if (may_run && gt__check_plan(plan) && gt__check_found_gradients(plan)) replay(ctx, plan);
+    if (ok(ctx) && check_idle(ctx, plan)) {
+        plan->is_running = true;
+        replay(plan, plan->release ? plan->owned : user);
+        plan->is_running = false;
+    }
     return leave_with_status(&c);
 }
 
-/* ---- Ending */
-
-void gt__end_plan(void *plan) {
-    gt_plan *ended = plan;
-    gt_context *ctx = ended->ctx;
-    gt__drop_kept_nodes(ended);
-    gt__empty_scope(ctx, &ended->held);
-    for (const older_storage *s = ended->storages; s; s = s->next) {
-        drop_view(ctx, s->first_view);
+gt_status gt_plan_own(gt_plan *plan, void *user, void (*release)(void *user)) {
+    call c;
+    gt_context *ctx = enter(&c, __func__, plan ? plan->ctx : NULL);
+    const bool may_own = ok(ctx) && check_idle(ctx, plan) && gt__check_pointer(ctx, release, "release");
+    const bool owns = may_own && (!plan->release || REJECT(ctx, GT_ERROR_ARGUMENT, "the plan owns another pointer"));
+    if (owns) {
+        plan->owned = user;
+        plan->release = release;
     }
-    gt__end_arena(&ended->memory);
+    leave_with_status(&c);
+    if (!owns) gt_run_callback(ctx, release, user);
+    return status_of(ctx);
 }
 
 void gt_plan_free(gt_plan *plan) {

@@ -1,6 +1,6 @@
 /* Users' own code as one task of a plan. */
 #include "core/make.h"
-#include "replay/recording.h"
+#include "replay/trace.h"
 
 #include <gradtape/replay.h>
 #include <limits.h>
@@ -26,7 +26,9 @@ static size_t state_offset_in(int count) {
 static void call_user(gt_context *ctx, raw_function *run, const gt_tensor *outputs, const gt_tensor *inputs,
                       const void *state) {
     const callback guard = gt__begin_callback(ctx);
+    ctx->raw_kernels++;
     run(outputs, inputs, state);
+    ctx->raw_kernels--;
     gt__end_callback(ctx, &guard, NULL, 0);
 }
 
@@ -45,12 +47,14 @@ static void replay_raw(gt_context *ctx, const void *problem) {
 
 static void record(gt_context *ctx, const gt_raw_kernel *k) {
     const int count = k->output_count + k->input_count;
+    static const problem_field parameters[] = {{offsetof(raw_problem, run), sizeof(raw_function *)}, {0, 0}};
     const problem_form form = {
         .size = (uint32_t)(state_offset_in(count) + k->state_size),
         .tensors_at = offsetof(raw_problem, tensors),
         .tensors = (uint32_t)count,
         .written = (uint32_t)k->output_count,
         .effects = RUNS_USERS_CODE,
+        .parameters = parameters,
     };
     raw_problem *p = gt__temporary(ctx, form.size, 1);
     if (!p) return;
@@ -78,22 +82,18 @@ static bool check_kernel(gt_context *ctx, const gt_raw_kernel *k) {
 }
 
 static void run(gt_context *ctx, const gt_raw_kernel *k) {
-    recording *r = recording_of(ctx);
-    const bool pauses = r && !r->is_paused;
-    if (pauses) record(ctx, k);
+    const observer *watching = ctx->observer;
+    if (watching) record(ctx, k);
     if (!ok(ctx)) return;
-    if (pauses) {
-        r->is_paused = true;
-        r->newest_node_before_pause = ctx->tape.last_number;
-    }
     for (int i = 0; i < k->output_count; i++) {
-        if (!is_none(k->outputs[i])) note_write(view_of(k->outputs[i]));
+        if (!is_none(k->outputs[i])) note_write(ctx, view_of(k->outputs[i]));
     }
     scope own;
     open_scope(ctx, &own, false);
+    ctx->observer = NULL; /* a replay runs the same code */
     call_user(ctx, k->run, k->outputs, k->inputs, k->state);
+    ctx->observer = watching;
     close_scope(ctx, &own);
-    if (pauses) r->is_paused = false;
 }
 
 gt_status gt_run_raw_kernel(gt_context *ctx, const gt_raw_kernel *kernel) {

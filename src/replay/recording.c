@@ -1,6 +1,6 @@
 #include "replay/recording.h"
 
-#include "replay/leaves.h"
+#include "kernels/digest.h"
 
 #include <string.h>
 
@@ -37,10 +37,50 @@ static void crosses(gt_context *ctx, crossing how) {
                           "capture, and write new data to it between replays",
         [TAKES_SETTING] = "takes a number that a replay would never change; call it between replays",
         [CLEARS_ERROR] = "lets the step go on after an error, which a replay cannot; clear it after the replay",
-        [REPLAYS] = "cannot be part of another plan; call its step instead",
     };
     recording *r = recording_of(ctx);
-    if (!r->is_paused) refuse_call(r, reasons[how]);
+    if (how == BRANCHES_ON_VALUES) {
+        r->is_in_doubt = true;
+    } else {
+        refuse_call(r, reasons[how]);
+    }
+}
+
+/* ---- The table */
+
+typedef struct address_entry {
+    const void *address; /* NULL: the entry is free */
+    void *known;
+} address_entry;
+
+static address_entry *entry_in(const address_table *table, const void *address) {
+    size_t at = shortened(mixed(0, (uintptr_t)address)) % table->capacity;
+    while (table->entries[at].address && table->entries[at].address != address) {
+        at = (at + 1) % table->capacity;
+    }
+    return &table->entries[at];
+}
+
+static bool try_growing_table(recording *r) {
+    enum { FIRST_CAPACITY = 32 };
+    const address_table old = r->known;
+    address_table larger = {.capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY, .count = old.count};
+    larger.entries = gt__arena_take(&r->memory, larger.capacity * sizeof *larger.entries, _Alignof(address_entry));
+    if (!larger.entries) return false;
+    for (size_t i = 0; i < old.capacity; i++) {
+        if (old.entries[i].address) *entry_in(&larger, old.entries[i].address) = old.entries[i];
+    }
+    r->known = larger;
+    return true;
+}
+
+void **gt__entry_for(recording *r, const void *address) {
+    const bool is_full = 4 * r->known.count >= 3 * r->known.capacity;
+    if (has_stopped(r) || (is_full && !try_growing_table(r))) return NULL;
+    address_entry *entry = entry_in(&r->known, address);
+    r->known.count += !entry->address;
+    entry->address = address;
+    return &entry->known;
 }
 
 /* ---- Buffers and operands */
@@ -77,55 +117,56 @@ static operand described(recording *r, const tensor *t) {
     return o;
 }
 
-static void set_whole(recording *r, buffer *b, const tensor *t) {
-    b->whole = described(r, t);
-    b->whole.buffer = b;
-}
-
-static buffer *new_buffer(recording *r, storage *s, buffer_kind kind) {
+static buffer *new_buffer(recording *r, const tensor *whole, buffer_kind kind) {
     buffer *b = ARENA_NEW(&r->memory, buffer);
     if (!b) return NULL;
-    *b = (buffer){.storage = s, .kind = kind, .next = r->buffers};
+    *b = (buffer){.kind = kind, .whole = described(r, whole), .next = r->buffers};
+    b->whole.buffer = b;
     r->buffers = b;
-    if (s) s->watcher = &b->storage;
-    return b;
+    return r->memory.is_exhausted ? NULL : b;
+}
+
+/* From now on the storage of `whole` is a new buffer. */
+static void start_buffer(recording *r, const tensor *whole, buffer_kind kind) {
+    void **known = gt__entry_for(r, whole->storage);
+    if (known) *known = new_buffer(r, whole, kind);
 }
 
 static void storage_starts(gt_context *ctx, storage *s) {
     recording *r = recording_of(ctx);
-    buffer *b = has_stopped(r) ? NULL : new_buffer(r, s, r->is_paused ? HIDDEN : TEMPORARY);
-    if (!b) return;
-    b->maker = ctx->function;
-    set_whole(r, b, &first_view(s)->tensor);
+    number_storage(&r->tracer, s);
+    start_buffer(r, &first_view(s)->tensor, TEMPORARY);
 }
 
-buffer *gt__buffer_for(recording *r, storage *s) {
-    if (s->watcher) return (buffer *)s->watcher;
-    buffer *b = new_buffer(r, s, OLDER);
-    if (b) set_whole(r, b, &hold_storage(s)->tensor);
+/* A storage that was made unseen, as a scalar's view is, may lie where one of the step's lay before. */
+static buffer *buffer_for(recording *r, storage *s) {
+    void **known = gt__entry_for(r, s);
+    if (!known) return NULL;
+    buffer *b = *known;
+    if (b && (b->kind == OLDER || is_numbered(&r->tracer, s))) return b;
+    b = new_buffer(r, &first_view(s)->tensor, OLDER);
+    if (b) b->storage = hold_storage(s)->tensor.storage;
+    *known = b;
     return b;
 }
 
 operand *gt__new_temporary(recording *r, const tensor *t) {
-    buffer *b = new_buffer(r, NULL, TEMPORARY);
-    if (!b) return NULL;
     int64_t stride[GT_MAX_RANK];
     const tensor dense = gt__row_major_like(t, t->dtype, NULL, stride);
-    set_whole(r, b, &dense);
-    return r->memory.is_exhausted ? NULL : &b->whole;
+    buffer *b = new_buffer(r, &dense, TEMPORARY);
+    return b ? &b->whole : NULL;
 }
 
 static bool is_same_operand(const operand *a, const operand *b) {
     return a->offset == b->offset && a->lengths == b->lengths && a->tensor.dtype == b->tensor.dtype;
 }
 
-operand *gt__operand_for(recording *r, const tensor *t) {
-    buffer *b = gt__buffer_for(r, t->storage);
+static operand *operand_for(recording *r, const tensor *t) {
+    buffer *b = buffer_for(r, t->storage);
     if (!b) return NULL;
-    if (b->kind == HIDDEN) refuse_call(r, "uses a tensor that a raw kernel made; make it first, as one of its outputs");
     operand wanted = described(r, t);
     wanted.buffer = b;
-    wanted.offset = t->count > 0 ? t->data - first_view(t->storage)->tensor.data : 0;
+    wanted.offset = t->count > 0 ? t->data - b->whole.tensor.data : 0;
     operand *known = &b->whole;
     for (int i = 0; known && i < OPERANDS_SEARCHED; i++) {
         if (is_same_operand(known, &wanted)) return known;
@@ -178,64 +219,83 @@ void gt__remove_task(recording *r, const task *t) {
     *from_ahead = t->next;
 }
 
-static void kernel_runs(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
-    recording *r = recording_of(ctx);
-    if (r->is_paused) return;
-    if (ctx->anomaly_mode) refuse_call(r, "runs in anomaly mode, whose checks a replay would not make; switch it off");
+static void add_task(recording *r, any_kernel *kernel, const problem_form *form, const void *problem, uint32_t digest) {
     task *t = has_stopped(r) ? NULL : gt__new_task(r, kernel, form, problem);
     if (!t) return;
+    t->digest = digest;
     const tensor **tensors = tensors_of(t);
     for (uint32_t i = 0; i < form->tensors && !has_stopped(r); i++) {
         if (!tensors[i]) continue;
         if (tensors[i]->storage) {
-            tensors[i] = (const tensor *)gt__operand_for(r, tensors[i]);
+            tensors[i] = (const tensor *)operand_for(r, tensors[i]);
         } else {
-            crosses(ctx, i < form->written ? GIVES_VALUE : TAKES_POINTER);
+            crosses(r->ctx, i < form->written ? GIVES_VALUE : TAKES_POINTER);
         }
     }
     gt__insert_task(r, t, NULL);
 }
 
-static void depends_on(gt_context *ctx, dependency d) {
+static void kernel_runs(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
     recording *r = recording_of(ctx);
-    if (r->is_paused || has_stopped(r)) return;
-    for (const dependency_list *known = r->dependencies; known; known = known->next) {
-        if (known->on.counter == d.counter) return;
+    r->is_in_doubt |= ctx->anomaly_mode;
+    add_task(r, kernel, form, problem, gt__digest_of_kernel(&r->tracer, kernel, form, problem));
+}
+
+static void fetch(recording *r, const view *found) {
+    void **known = found ? gt__entry_for(r, found->tensor.storage) : NULL;
+    if (!known) return;
+    const buffer *earlier = *known;
+    r->is_in_doubt |= earlier && earlier->kind == OLDER; /* the step has used it by an older handle too */
+    start_buffer(r, &found->tensor, FETCHED);
+}
+
+static void leaf_was_used(gt_context *ctx, const leaf_event *event) {
+    recording *r = recording_of(ctx);
+    gt__watch_leaf(r, event);
+    const uint32_t digest = gt__digest_of_leaf_event(&r->tracer, event);
+    if (is_reading(event->action)) {
+        fetch(r, event->values);
+        fetch(r, event->rows);
     }
-    dependency_list *fresh = ARENA_NEW(&r->memory, dependency_list);
-    if (!fresh) return;
-    *fresh = (dependency_list){.on = d, .seen = *d.counter, .next = r->dependencies};
-    r->dependencies = fresh;
+    const bool is_in_closure = event->action == DROPS_GRADIENT && ctx->tape.passes > 0; /* and so ends with a failure */
+    const leaf_problem problem = {
+        .values = event->values ? &event->values->tensor : NULL,
+        .rows = event->rows ? &event->rows->tensor : NULL,
+        .leaf = event->leaf,
+        .action = is_in_closure ? SETS_GRADIENT : event->action,
+    };
+    add_task(r, (any_kernel *)gt__act_on_leaf, &leaf_problem_form, &problem, digest);
 }
 
 /* ---- Starting and ending */
 
 void gt__start_recording(recording *r, gt_context *ctx) {
+    static const observer functions = {
+        .kernel_runs = kernel_runs,
+        .storage_starts = storage_starts,
+        .leaf_was_used = leaf_was_used,
+        .crosses = crosses,
+        .handle_is_used = gt__watch_handle,
+        .handle_outlives_scope = gt__watch_kept_handle,
+        .node_is_used = gt__watch_node,
+        .depends_on = gt__watch_counter,
+    };
     *r = (recording){
-        .observer =
-            {
-                .kernel_runs = kernel_runs,
-                .storage_starts = storage_starts,
-                .node_is_used = gt__node_is_used,
-                .crosses = crosses,
-                .depends_on = depends_on,
-                .try_completing = gt__try_completing,
-            },
         .ctx = ctx,
         .memory = {.ctx = ctx},
-        .newest_older_node = ctx->tape.last_number,
+        .conditions = {.recording = is_recording(ctx)},
+        .callers_scope = ctx->handles.innermost->id,
+        .step_start = ctx->tape.step_start,
     };
-    ctx->observer = &r->observer;
+    gt__start_tracing(ctx, &r->tracer, &functions);
 }
 
 void gt__end_recording(recording *r) {
     gt_context *ctx = r->ctx;
     INVARIANT(!ctx->observer);
-    gt__drop_watched_nodes(r);
+    gt__drop_conditions(ctx, &r->conditions);
     for (const buffer *b = r->buffers; b; b = b->next) {
-        if (!b->storage) continue;
-        b->storage->watcher = NULL;
-        if (b->kind == OLDER) drop_view(ctx, first_view(b->storage));
+        if (b->storage) drop_view(ctx, first_view(b->storage));
     }
     gt__end_arena(&r->memory);
 }

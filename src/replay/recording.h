@@ -1,13 +1,12 @@
 /* What a capture has seen of a step: a list of tasks, each a kernel with its problem, and the buffers that they use.
- * It lasts only until a plan has been built from it.
+ * It lasts only until a schedule has been built from it.
  *
  * A recording never makes the step fail. It notes the first thing that a replay could not repeat, and stops. */
 #ifndef GT_REPLAY_RECORDING_H
 #define GT_REPLAY_RECORDING_H
 
-#include "core/call.h"
-#include "kernels/kernel.h"
-#include "replay/arena.h"
+#include "replay/conditions.h"
+#include "replay/trace.h"
 
 typedef struct buffer buffer;
 typedef struct task task;
@@ -27,34 +26,26 @@ typedef struct operand {
     lengths *lengths;
     struct operand *next;       /* of the same buffer */
     struct packing *packing;    /* rewrite.c */
-    bool is_backed_up;          /* likewise */
     const tensor *in_plan;      /* place.c */
     char *const *start_in_plan; /* likewise */
 } operand;
 
 typedef enum {
     OLDER,     /* than the capture */
-    TEMPORARY, /* made by the step, and ended by it */
-    GRADIENT,  /* made by the step, and left in a leaf or copied to its gradient */
-    HIDDEN,    /* made inside a raw kernel */
+    TEMPORARY, /* made by the step, and ended by it or given to a leaf */
+    FETCHED,   /* a leaf's gradient, from the moment when the step reads it */
 } buffer_kind;
 
 /* A storage, as the step used it. */
 struct buffer {
-    storage *storage; /* NULL once it has ended. An OLDER one is referenced, through its first view */
+    storage *storage; /* of an OLDER one, referenced through its first view; else NULL */
     buffer_kind kind;
-    bool is_replaced;  /* a GRADIENT that the next replay drops before it starts */
-    operand whole;     /* its first view, which covers it unless it is OLDER; its other operands follow */
-    const char *maker; /* the public function that made it */
-    bool is_saved;     /* by a graph that is older than the capture, and that the step walks */
-    uint64_t saved_version;
-    bool is_set_by_step; /* the step itself decides whether it requires a gradient */
+    operand whole; /* its first view, which covers it unless it is OLDER; its other operands follow */
     buffer *next;
 
     /* rewrite.c */
     bool is_needed;
-    bool needs_storage;     /* handles or a leaf will point to it */
-    const operand *made_as; /* if not NULL, the shape that its first view must have in a replay */
+    bool needs_storage; /* handles or a leaf will point to it */
     int64_t writes;
     task *first, *last; /* that use it */
     buffer *home;       /* if not NULL, the buffer whose memory it has taken over */
@@ -70,33 +61,43 @@ struct task {
     any_kernel *kernel;
     problem_form form;
     void *problem;
-    bool is_backup;      /* a copy, to be copied back if the replay fails */
-    bool rewinds_stream; /* what it writes is where the stream must stand if the replay fails while that is in use */
+    uint32_t digest;
 };
+
+/* One of autograd/leaf.h's actions, as a task. A replay does it on whatever the leaf then holds. */
+typedef struct {
+    WRITES(values, rows); /* what the leaf gets; or, where it is read, all of a FETCHED buffer */
+    READS_NOTHING;
+    node *leaf;
+    leaf_action action;
+} leaf_problem;
+FORM(leaf_problem, USES_LEAF, leaf, action);
+
+void gt__act_on_leaf(gt_context *ctx, const leaf_problem *p);
+
+/* An open hash table from the address of a storage, a node or a slot to what a recording knows of that. */
+typedef struct {
+    struct address_entry *entries;
+    size_t capacity, count;
+} address_table;
 
 enum { REMEMBERED_LENGTHS = 61, REFUSAL_SIZE = 400 };
 
 typedef struct {
-    observer observer; /* ctx->observer points here */
+    tracer tracer;
     gt_context *ctx;
     arena memory;
     task *first, *last;
     buffer *buffers;
-    struct watched_node *nodes;
-    struct dependency_list *dependencies;
-    uint64_t newest_older_node; /* its number */
-    bool has_passes;
-    bool is_paused; /* while a raw kernel runs */
-    uint64_t newest_node_before_pause;
+    address_table known;
+    conditions conditions;
+    struct watched_handle *kept;
+    uint64_t callers_scope; /* its id */
+    uint64_t step_start;    /* the tape's, when it began */
+    bool is_in_doubt;       /* the next call of the step may do other work, for all that the conditions can tell */
     lengths *remembered[REMEMBERED_LENGTHS];
     char refusal[REFUSAL_SIZE]; /* "" so far */
 } recording;
-
-typedef struct dependency_list {
-    dependency on;
-    uint64_t seen;
-    struct dependency_list *next;
-} dependency_list;
 
 static inline recording *recording_of(const gt_context *ctx) { return (recording *)ctx->observer; }
 
@@ -113,12 +114,6 @@ static inline buffer *buffer_of(const operand *o) { return o->buffer->home ? o->
 
 static inline int64_t bytes_of(const tensor *t) { return t->count * size_of(t->dtype); }
 
-/* A reference to a storage. The first view lies in the storage's own block, so it can always be taken up again. */
-static inline view *hold_storage(storage *s) {
-    if (first_view(s)->refs++ == 0) s->refs++;
-    return first_view(s);
-}
-
 /* ---- recording.c. Functions that give a pointer give NULL without memory. */
 
 /* Makes r the context's observer. */
@@ -129,12 +124,11 @@ void gt__end_recording(recording *r);
 
 void gt__refuse(recording *r, const char *format, ...) GT_PRINTF(2, 3);
 
-buffer *gt__buffer_for(recording *r, storage *s);
+/* Where the table holds what is known of an address, which is NULL at first. Valid until the next call. */
+void **gt__entry_for(recording *r, const void *address);
 
 /* An operand that covers a new TEMPORARY buffer of t's dtype and shape. */
 operand *gt__new_temporary(recording *r, const tensor *t);
-
-operand *gt__operand_for(recording *r, const tensor *t);
 
 operand *gt__transposed_operand(recording *r, const operand *matrix);
 
@@ -145,7 +139,18 @@ task *gt__new_task(recording *r, any_kernel *kernel, const problem_form *form, c
 void gt__insert_task(recording *r, task *t, task *next);
 void gt__remove_task(recording *r, const task *t);
 
-/* ---- rewrite.c: makes the tasks fewer and safer, and finds each buffer's first and last one. */
+/* ---- watch.c. The first four are the observer's. */
+
+void gt__watch_handle(gt_context *ctx, gt_tensor t);
+void gt__watch_kept_handle(gt_context *ctx, gt_tensor t);
+void gt__watch_node(gt_context *ctx, node *n, bool takes_turn);
+void gt__watch_counter(gt_context *ctx, const uint64_t *counter);
+void gt__watch_leaf(recording *r, const leaf_event *event);
+
+/* Refuses what the step has left behind, and a replay would not. */
+void gt__refuse_leftovers(recording *r);
+
+/* ---- rewrite.c: makes the tasks fewer and quicker, and finds each buffer's first and last one. */
 void gt__rewrite(recording *r);
 
 #endif

@@ -1,5 +1,4 @@
 /* Changes to a recording's tasks that change no bit of what the step gives. */
-#include "kernels/digest.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/matmul/batched.h"
 #include "replay/chain.h"
@@ -38,41 +37,6 @@ static task *insert_copy(recording *r, const operand *from, task *next) {
     return t;
 }
 
-/* ---- Backing up the parameters that change before the last check on values. In most steps there are none. */
-
-static bool may_fail(const task *t) { return (t->form.effects & (CHECKS_VALUES | RUNS_USERS_CODE)) != 0; }
-
-static bool is_parameter(const task *t, const operand *written) {
-    if (!written || written->buffer->kind != OLDER) return false;
-    return (t->form.effects & UPDATES_PARAMETER) || written->buffer->storage->active_leaves > 0;
-}
-
-static void back_up_parameters(recording *r) {
-    const task *last_check = r->last;
-    while (last_check && !may_fail(last_check)) {
-        last_check = last_check->previous;
-    }
-    for (task *t = r->first; last_check && t != last_check->next; t = t->next) {
-        for (uint32_t i = 0; i < t->form.written; i++) {
-            operand *o = operand_of(t, i);
-            task *copy = is_parameter(t, o) && !o->is_backed_up ? insert_copy(r, o, t) : NULL;
-            if (!copy) continue;
-            copy->is_backup = true;
-            o->is_backed_up = true;
-        }
-    }
-}
-
-/* A checkpoint's second run takes the random stream back, and a failure must not leave it there. */
-static void back_up_stream(const recording *r) {
-    for (task *t = r->first; t; t = t->next) {
-        const stream_problem *p = t->kernel == (any_kernel *)gt__exchange_stream ? t->problem : NULL;
-        if (!p || !p->old_state || !p->new_state) continue;
-        t->rewinds_stream = true;
-        operand_of(t, 0)->buffer->needs_storage = true;
-    }
-}
-
 /* ---- Packing a weight once. A product transposes its b where that does not lie by rows, as in every gt_linear. */
 
 enum { FEWEST_USES = 3 };
@@ -96,16 +60,16 @@ static void count_writes(const task *t, write_counts *counts) {
     for (uint32_t i = 0; i < t->form.written; i++) {
         buffer *b = operand_of(t, i) ? operand_of(t, i)->buffer : NULL;
         if (!b) continue;
-        b->writes++;
+        b->writes += !(t->form.effects & USES_LEAF);
         counts->to_older += b->kind == OLDER;
-        counts->to_wrapped += b->kind == OLDER && b->storage->loan;
+        counts->to_wrapped += b->kind == OLDER && b->storage->is_wrapped;
     }
 }
 
 /* It rises whenever the buffer may have been written. */
 static int64_t stamp_of(const buffer *b, const write_counts *counts) {
-    if (b->kind != OLDER) return b->writes;
-    return b->writes + counts->to_wrapped + (b->storage->loan ? counts->to_older : 0);
+    if (b->kind != OLDER) return b->writes + (b->kind == FETCHED ? counts->to_wrapped : 0);
+    return b->writes + counts->to_wrapped + (b->storage->is_wrapped ? counts->to_older : 0);
 }
 
 static bool gains_by_packing(const gt_context *ctx, const task *t) {
@@ -169,11 +133,8 @@ static void find_lifetimes(const recording *r) {
             if (!b) continue;
             if (!b->first) b->first = t;
             b->last = t;
-            b->needs_storage |= (t->form.effects & RUNS_USERS_CODE) != 0;
+            b->needs_storage |= (t->form.effects & (RUNS_USERS_CODE | USES_LEAF)) != 0;
         }
-        if (!t->is_backup) continue;
-        operand_of(t, 0)->buffer->last = r->last;
-        operand_of(t, 0)->buffer->needs_storage = true;
     }
 }
 
@@ -198,13 +159,11 @@ static void work_in_place(const task *t) {
     row_form form;
     if (!gt__try_row_form(t, &form)) return;
     buffer *out = form.operands[0]->buffer;
-    if (out->kind == OLDER || out->first != t || !covers_buffer(&form, 0)) return;
+    if (out->kind != TEMPORARY || out->first != t || !covers_buffer(&form, 0)) return;
     for (int i = 1; i < MAX_OPERANDS && form.operands[i]; i++) {
         buffer *home = buffer_of(form.operands[i]);
         if (home == out || !may_take_over(t, &form, i)) continue;
         out->home = home;
-        home->kind = out->kind;
-        home->made_as = out->made_as;
         home->last = out->last;
         home->needs_storage |= out->needs_storage;
         return;
@@ -213,8 +172,6 @@ static void work_in_place(const task *t) {
 
 void gt__rewrite(recording *r) {
     drop_unread_work(r);
-    back_up_parameters(r);
-    back_up_stream(r);
     pack_weights(r);
     if (has_stopped(r)) return;
     find_lifetimes(r);

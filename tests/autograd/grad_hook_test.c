@@ -131,3 +131,15 @@ static gt_tensor hooked_gradient(void) {
 }
 
 TEST(hooks_survive_each_failed_allocation) { fail_each_allocation(make_victim, hooked_gradient, NULL); }
+
+TEST(many_hooks_run_in_their_order) {
+    enum { HOOKS = 30000 };
+    static probe p = {.factor = -1};
+    const gt_tensor x = LEAF(1);
+    for (int i = 0; i < HOOKS; i++) {
+        gt_add_grad_hook(x, watch, &p, count_release);
+    }
+    gt_backward(x);
+    gt_remove_grad_hooks(x);
+    ck_assert(p.calls == HOOKS && p.releases == HOOKS && p.seen == -1);
+}

@@ -18,7 +18,7 @@ static void captured_step(void *user) {
 }
 
 static void replayed_step(const workload *w) {
-    gt_replay(plan);
+    gt_replay(plan, (void *)w);
     if (!w->op) gt_item(loss); /* as the eager step does */
 }
 

@@ -264,7 +264,7 @@ static size_t train_tower(gt_context *context, tower t, bool replays) {
     for (int step = 0; step < 3; step++) {
         const gt_scope scope = gt_scope_begin(context);
         if (replays) {
-            gt_replay(plan);
+            gt_replay(plan, &t);
         } else {
             step_tower(&t);
         }

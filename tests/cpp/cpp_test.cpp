@@ -324,7 +324,7 @@ TEST(a_captured_lambda_may_use_checkpoints) {
     const gt_tensor x = leaf({2});
     gt_plan *plan = gt::capture(ctx, [&] { gt::backward(gt::checkpoint([](gt_tensor a) { return a * a; }, {x})); });
     gt_copy(x, values({5}));
-    gt_replay(plan);
+    gt::replay(ctx, plan);
     expect_close(gt_grad(x), values({14}), 0);
 }
 

@@ -479,7 +479,7 @@ static void use_plan(void) {
     if (b == 3) run_raw_kernel(ctx);
     if (b == 4) gt_plan_free(*plan);
     for (unsigned n = byte() % 3; n > 0; n--) {
-        gt_replay(*plan);
+        gt_replay(*plan, ctx);
     }
 }
 

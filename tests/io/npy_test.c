@@ -44,6 +44,7 @@ TEST(npy_of_each_version_and_layout) {
     const gt_tensor fortran = gt_load_npy(ctx, FIXTURE("fortran.npy"));
     ck_assert(gt_is_contiguous(fortran));
     expect_close(fortran, gt_reshape(gt_arange(ctx, GT_I64, 0, 12, 1), GT_DIMS(2, 3, 2)), 0);
+    expect_shape(gt_load_npy(ctx, npy_of("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3, 4)}", 24)), 2, 3, 4);
     expect_close(gt_load_npy(ctx, FIXTURE("scalar.npy")), gt_full(ctx, GT_F64, GT_NO_DIMS, 2.5), 0);
     expect_close(gt_load_npy(ctx, FIXTURE("empty.npy")), gt_empty(ctx, GT_I64, GT_DIMS(2, 0, 3)), 0);
     expect_shape(gt_load_npy(ctx, npy_of("{\"shape\":(2L,1L),'fortran_order':False,'descr':'=f4'}", 8)), 2, 1);

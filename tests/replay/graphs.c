@@ -39,7 +39,7 @@ static gt_tensor three_layers(gt_tensor x) {
 
 /* Writes to an older tensor, and reads it back through a view that is one element further on. */
 static gt_tensor through_older_memory(gt_tensor x) {
-    gt_copy(graph.carried, gt_tanh(x));
+    gt_copy(graph.carried, gt_detach(gt_tanh(x)));
     return gt_add(x, gt_scale(pick(2) ? graph.shifted : graph.carried, 0.5));
 }
 

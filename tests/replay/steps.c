@@ -215,7 +215,7 @@ static gt_tensor reverse_gradient(gt_tensor grad, void *unused CK_ATTRIBUTE_UNUS
 STEP(with_hooks_and_derivatives) {
     const gt_tensor point = gt_require_grad(gt_clone(gt_select(x, 0, 0)));
     const gt_tensor y = gt_tanh(gt_linear(gt_mul(x, point), weight, bias));
-    gt_copy(loss, total(gt_jacobian(y, point, 0)));
+    gt_copy(loss, total(gt_jacobian(gt_select(y, 0, 0), point, 0)));
     gt_add_grad_hook(y, reverse_gradient, NULL, NULL);
     gt_backward(total(y));
     gt_copy(loss, gt_add(loss, total(gt_grad(point))));

@@ -65,15 +65,14 @@ static void look(int round) {
     gt_scope_end(scope);
 }
 
-/* A capture that is refused has run the step, and a replay has not. */
-static void carry_on_without_plan(const scenario *s, const gt_plan *plan, int round) {
-    const bool is_refused = !plan || gt_error(ctx) == GT_ERROR_GRAPH;
-    if (is_refused) gt_clear_error(ctx);
-    if (is_refused && round > 0) s->step(NULL);
-    if (!is_refused && round > 0) ++*s->replays;
+static int calls;
+
+static void count_and_step(void *s) {
+    calls++;
+    ((const scenario *)s)->step(NULL);
 }
 
-static void run(const scenario *s, bool replays) {
+static void run(scenario *s, bool replays) {
     tensor_count = 0;
     notes.count = 0;
     notes.is_complete = replays;
@@ -84,25 +83,32 @@ static void run(const scenario *s, bool replays) {
         const gt_scope scope = gt_scope_begin(ctx);
         if (s->before) s->before(round);
         if (!replays) {
+            const gt_scope own = gt_scope_begin(ctx);
             s->step(NULL);
+            gt_scope_end(own);
         } else if (round == 0) {
-            plan = gt_capture(ctx, s->step, NULL);
+            plan = gt_capture(ctx, count_and_step, s);
         } else {
-            gt_replay(plan);
+            gt_replay(plan, s);
         }
-        if (s->replays && replays) carry_on_without_plan(s, plan, round);
         gt_scope_end(scope);
         if (gt_error(ctx) && !(s->may_fail && round > 0)) fail_case("round %d: %s", round, gt_error_message(ctx));
         note(gt_error(ctx), "status", 0, round);
         gt_clear_error(ctx);
         /* Looking makes a list of rows whole, so some rounds follow each other unseen. */
-        if (round != 1 && round != 3) look(round);
+        if (round % 4 != 2) look(round);
     }
 }
 
 void expect_same_replayed(scenario s) {
+    calls = 0;
     for (int replays = 0; replays < 2; replays++) {
         restart((gt_options){.threads = s.threads ? s.threads : 1}, instruction_sets[INSTRUCTION_SETS - 1 - s.isa]);
         run(&s, replays);
+    }
+    if (s.replays) {
+        *s.replays += ROUNDS - calls;
+    } else if (calls == ROUNDS) {
+        fail_case("the plan never stood for the step");
     }
 }

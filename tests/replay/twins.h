@@ -6,7 +6,7 @@
 
 #define STEP(name) static void name(void *unused CK_ATTRIBUTE_UNUSED)
 
-enum { ROUNDS = 6 };
+enum { ROUNDS = 8 };
 
 typedef struct {
     void (*build)(void);
@@ -15,7 +15,7 @@ typedef struct {
     int threads;               /* 0: one */
     int isa;                   /* from the widest down; see instruction_sets */
     bool may_fail;             /* after the first round; both must then fail alike */
-    int *replays;              /* if not NULL, it counts them, and the step is called wherever a plan is refused */
+    int *replays;              /* counts those that did not call the step. If it is NULL, there must be one */
 } scenario;
 
 /* For `build`: its values, and its gradient if it has one, are compared. Returns t. */

@@ -416,6 +416,21 @@ TEST(gradcheck_names_the_wrong_parameter) {
 
 /* ---- Flat arrays */
 
+TEST(a_flat_array_must_fit_the_dtypes) {
+    gt_params *set = gt_params_new(ctx, GT_F32);
+    const gt_tensor wide = gt_params_add(set, VECTOR(1e300), "wide");
+    const gt_tensor narrow = gt_params_add(set, gt_cast(VECTOR(2), GT_F32), "narrow");
+    const double values[] = {3, 1e300};
+    expect_error(gt_params_write(set, GT_F64, values, 2), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    expect_error(gt_params_write_grads(set, GT_F64, values, 2), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    expect_values(wide, 1e300);
+    expect_values(narrow, 2);
+    float out[2] = {0};
+    expect_error(gt_params_read(set, GT_F32, out, 2), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    ck_assert(out[0] == 0 && out[1] == 0);
+    gt_params_free(set);
+}
+
 TEST(the_flat_array_has_each_trainable_value_once) {
     params = gt_params_new(ctx, GT_F32);
     const gt_tensor strided = gt_params_add(params, guarded(gt_reshape(VECTOR(1, 2, 3, 4), GT_DIMS(2, 2)), true), "a");
@@ -481,6 +496,16 @@ TEST_EACH(blending_takes_any_order_dtype_and_strides, 2) {
     gt_params_copy(to, from);
     expect_values(w, 8, 4, -0x1p1023, INFINITY);
     expect_values(shared, 3);
+}
+
+TEST(a_copy_counts_as_a_write) {
+    gt_params *to = gt_params_new(ctx, GT_F64);
+    gt_params *from = gt_params_new(ctx, GT_F64);
+    const gt_tensor w = gt_params_add(to, VECTOR(1), "w");
+    gt_params_add(from, VECTOR(2), "w");
+    const gt_tensor square = total(gt_mul(w, w));
+    gt_params_copy(to, from);
+    expect_error(gt_backward(square), GT_ERROR_GRAPH, "written to");
 }
 
 TEST_EACH(a_copy_reads_every_source_before_it_writes, 2) {

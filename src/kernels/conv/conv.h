@@ -33,7 +33,7 @@ typedef struct {
     conv_role wanted;
     conv_sizes sizes;
 } conv_problem;
-FORM(conv_problem, NO_EFFECT);
+FORM(conv_problem, NO_EFFECT, wanted, sizes);
 
 typedef void conv_kernel(gt_context *ctx, const conv_problem *p);
 DECLARE_VARIANTS(conv_kernel, conv);

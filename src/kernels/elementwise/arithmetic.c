@@ -8,6 +8,9 @@ MAP(add, 1) { map_two(row, add_of); }
 ALWAYS_INLINE vec sub_of(map_values v) { return v.x - v.y; }
 MAP(sub, 1) { map_two(row, sub_of); }
 
+ALWAYS_INLINE vec negate_of(map_values v) { return -v.x; }
+MAP(negate, 1) { map_one(row, negate_of); }
+
 ALWAYS_INLINE vec mul_of(map_values v) { return v.x * v.y; }
 MAP(mul, 1) { map_two(row, mul_of); }
 

@@ -19,7 +19,7 @@ typedef struct {
     READS_NOTHING;
     double number;
 } fill_problem;
-FORM(fill_problem, NO_EFFECT);
+FORM(fill_problem, NO_EFFECT, number);
 
 void gt__fill(gt_context *ctx, const fill_problem *p);
 
@@ -29,7 +29,7 @@ typedef struct {
     READS_NOTHING;
     double start, step;
 } count_up_problem;
-FORM(count_up_problem, NO_EFFECT);
+FORM(count_up_problem, NO_EFFECT, start, step);
 
 void gt__count_up(gt_context *ctx, const count_up_problem *p);
 

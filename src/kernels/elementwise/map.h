@@ -39,7 +39,7 @@ typedef struct {
     const map *map;
     map_parameters parameters;
 } map_problem;
-FORM(map_problem, NO_EFFECT);
+FORM(map_problem, NO_EFFECT, map, parameters);
 
 void gt__map(gt_context *ctx, const map_problem *p);
 

@@ -26,7 +26,7 @@ typedef struct {
     indexing how;
     bool accumulates; /* a scatter adds to what `out` holds, and not to zeros */
 } index_problem;
-FORM(index_problem, CHECKS_VALUES);
+FORM(index_problem, CHECKS_VALUES, how.form, how.axis, how.last_wins, accumulates);
 
 /* `out` is the list, and `from` the table. */
 void gt__gather(gt_context *ctx, const index_problem *p);
@@ -40,7 +40,7 @@ typedef struct {
     READS(index);   /* a contiguous I64 vector, as `out` is */
     int64_t length; /* of the indexed axis */
 } first_places_problem;
-FORM(first_places_problem, CHECKS_VALUES);
+FORM(first_places_problem, CHECKS_VALUES, length);
 
 void gt__first_places(gt_context *ctx, const first_places_problem *p);
 

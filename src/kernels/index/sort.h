@@ -11,7 +11,7 @@ typedef struct {
     int axis;
     bool descending;
 } sort_problem;
-FORM(sort_problem, NO_EFFECT);
+FORM(sort_problem, NO_EFFECT, axis, descending);
 
 void gt__sort(gt_context *ctx, const sort_problem *p);
 

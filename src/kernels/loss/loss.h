@@ -17,7 +17,7 @@ typedef struct {
     pointwise_loss kind;
     double delta; /* Huber's */
 } mean_loss_problem;
-FORM(mean_loss_problem, NO_EFFECT);
+FORM(mean_loss_problem, NO_EFFECT, kind, delta);
 
 typedef void mean_loss_kernel(gt_context *ctx, const mean_loss_problem *p);
 DECLARE_VARIANTS(mean_loss_kernel, mean_loss);
@@ -40,7 +40,7 @@ typedef struct {
     int64_t class_count;
     gt_dims ignored;
 } read_labels_problem;
-FORM(read_labels_problem, CHECKS_VALUES);
+FORM(read_labels_problem, CHECKS_VALUES, class_count, ignored.at, ignored.count);
 
 void gt__read_labels(gt_context *ctx, const read_labels_problem *p);
 
@@ -53,7 +53,7 @@ typedef struct {
           weights);      /* optional */
     double smoothing;
 } cross_entropy_problem;
-FORM(cross_entropy_problem, NO_EFFECT);
+FORM(cross_entropy_problem, NO_EFFECT, smoothing);
 
 typedef void cross_entropy_kernel(gt_context *ctx, const cross_entropy_problem *p);
 DECLARE_VARIANTS(cross_entropy_kernel, cross_entropy);
@@ -64,7 +64,7 @@ typedef struct {
     READS(grad, share, log_p, targets, weights); /* as above */
     double smoothing;
 } cross_entropy_gradient_problem;
-FORM(cross_entropy_gradient_problem, NO_EFFECT);
+FORM(cross_entropy_gradient_problem, NO_EFFECT, smoothing);
 
 typedef void cross_entropy_gradient_kernel(gt_context *ctx, const cross_entropy_gradient_problem *p);
 DECLARE_VARIANTS(cross_entropy_gradient_kernel, cross_entropy_gradient);

@@ -13,7 +13,7 @@ typedef struct {
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
     bool accumulate;                 /* add to `out`; only without a bias */
 } product_problem;
-FORM(product_problem, NO_EFFECT);
+FORM(product_problem, NO_EFFECT, transposes_a, transposes_b, accumulate);
 
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };

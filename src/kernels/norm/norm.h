@@ -39,7 +39,7 @@ typedef struct {
     norm_plan plan;
     double momentum;
 } norm_problem;
-FORM(norm_problem, NO_EFFECT);
+FORM(norm_problem, NO_EFFECT, plan.kind, plan.samples, plan.groups, plan.channels, plan.plane, plan.eps, momentum);
 
 typedef void norm_kernel(gt_context *ctx, const norm_problem *p);
 DECLARE_VARIANTS(norm_kernel, norm);
@@ -50,7 +50,7 @@ typedef struct {
     READS(grad, x, weight, moments);
     norm_plan plan;
 } norm_gradient_problem;
-FORM(norm_gradient_problem, NO_EFFECT);
+FORM(norm_gradient_problem, NO_EFFECT, plan.kind, plan.samples, plan.groups, plan.channels, plan.plane, plan.eps);
 
 typedef void norm_gradient_kernel(gt_context *ctx, const norm_gradient_problem *p);
 DECLARE_VARIANTS(norm_gradient_kernel, norm_gradient);

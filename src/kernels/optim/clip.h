@@ -25,7 +25,7 @@ typedef struct {
     READS(norms);
     double max_norm; /* finite */
 } clip_problem;
-FORM(clip_problem, NO_EFFECT);
+FORM(clip_problem, NO_EFFECT, max_norm);
 
 void gt__clip(gt_context *ctx, const clip_problem *p);
 

@@ -20,7 +20,7 @@ typedef struct {
     double momentum;
     bool nesterov;
 } sgd_problem;
-FORM(sgd_problem, UPDATES_PARAMETER);
+FORM(sgd_problem, NO_EFFECT, group, momentum, nesterov);
 
 typedef void sgd_kernel(gt_context *ctx, const sgd_problem *p);
 DECLARE_VARIANTS(sgd_kernel, sgd);
@@ -34,7 +34,7 @@ typedef struct {
     double beta1, beta2, eps;
     bool decoupled;
 } adam_problem;
-FORM(adam_problem, UPDATES_PARAMETER);
+FORM(adam_problem, NO_EFFECT, group, beta1, beta2, eps, decoupled);
 
 typedef void adam_kernel(gt_context *ctx, const adam_problem *p);
 DECLARE_VARIANTS(adam_kernel, adam);

@@ -11,7 +11,7 @@ typedef struct {
     READS(x);
     geometry window;
 } max_pool_problem;
-FORM(max_pool_problem, NO_EFFECT);
+FORM(max_pool_problem, NO_EFFECT, window);
 
 typedef void max_pool_kernel(gt_context *ctx, const max_pool_problem *p);
 DECLARE_VARIANTS(max_pool_kernel, max_pool);
@@ -27,7 +27,7 @@ typedef struct {
     READS(x);
     averaging how;
 } avg_pool_problem;
-FORM(avg_pool_problem, NO_EFFECT);
+FORM(avg_pool_problem, NO_EFFECT, how.window, how.count_padding, how.adjoint);
 
 typedef void avg_pool_kernel(gt_context *ctx, const avg_pool_problem *p);
 DECLARE_VARIANTS(avg_pool_kernel, avg_pool);

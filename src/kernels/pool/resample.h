@@ -17,7 +17,7 @@ typedef struct {
     READS(x);
     resampling how;
 } resample_problem;
-FORM(resample_problem, NO_EFFECT);
+FORM(resample_problem, NO_EFFECT, how.axis, how.in, how.out, how.factor, how.linear, how.align_corners, how.adjoint);
 
 typedef void resample_kernel(gt_context *ctx, const resample_problem *p);
 DECLARE_VARIANTS(resample_kernel, resample);

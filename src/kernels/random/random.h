@@ -10,7 +10,7 @@ typedef struct {
     READS_NOTHING;
     double low, high;
 } uniform_problem;
-FORM(uniform_problem, USES_STREAM);
+FORM(uniform_problem, USES_STREAM, low, high);
 
 void gt__draw_uniform(gt_context *ctx, const uniform_problem *p);
 
@@ -19,7 +19,7 @@ typedef struct {
     READS_NOTHING;
     double mean, std;
 } normal_problem;
-FORM(normal_problem, USES_STREAM);
+FORM(normal_problem, USES_STREAM, mean, std);
 
 typedef void normal_kernel(gt_context *ctx, const normal_problem *p);
 DECLARE_VARIANTS(normal_kernel, draw_normal);
@@ -38,7 +38,7 @@ typedef struct {
     READS(weights); /* [..., classes] */
     bool replacement;
 } multinomial_problem;
-FORM(multinomial_problem, USES_STREAM | CHECKS_VALUES);
+FORM(multinomial_problem, USES_STREAM | CHECKS_VALUES, replacement);
 
 void gt__draw_multinomial(gt_context *ctx, const multinomial_problem *p);
 
@@ -54,7 +54,7 @@ typedef struct {
           x);
     double probability;
 } dropout_problem;
-FORM(dropout_problem, USES_STREAM);
+FORM(dropout_problem, USES_STREAM, probability);
 
 typedef void dropout_kernel(gt_context *ctx, const dropout_problem *p);
 DECLARE_VARIANTS(dropout_kernel, dropout);

@@ -10,7 +10,7 @@ typedef struct {
     int axis;
     bool reverse; /* from the axis's end */
 } cumsum_problem;
-FORM(cumsum_problem, NO_EFFECT);
+FORM(cumsum_problem, NO_EFFECT, axis, reverse);
 
 void gt__cumsum(gt_context *ctx, const cumsum_problem *p);
 

@@ -33,7 +33,7 @@ typedef struct {
     double divisor, factor;
     bool last_nan; /* a position is that of the last NaN, and not of the first */
 } fold_problem;
-FORM(fold_problem, NO_EFFECT);
+FORM(fold_problem, NO_EFFECT, axes, kind, divisor, factor, last_nan);
 
 void gt__fold(gt_context *ctx, const fold_problem *p);
 
@@ -44,7 +44,7 @@ typedef struct {
     axis_set axes;
     double factor;
 } cofactors_problem;
-FORM(cofactors_problem, NO_EFFECT);
+FORM(cofactors_problem, NO_EFFECT, axes, factor);
 
 void gt__cofactors(gt_context *ctx, const cofactors_problem *p);
 

@@ -21,7 +21,7 @@ typedef struct {
     softmax_form form;
     int axis;
 } softmax_problem;
-FORM(softmax_problem, NO_EFFECT);
+FORM(softmax_problem, NO_EFFECT, form, axis);
 
 typedef void softmax_kernel(gt_context *ctx, const softmax_problem *p);
 DECLARE_VARIANTS(softmax_kernel, softmax);
@@ -33,7 +33,7 @@ typedef struct {
     READS(x);
     axis_set axes;
 } logsumexp_problem;
-FORM(logsumexp_problem, NO_EFFECT);
+FORM(logsumexp_problem, NO_EFFECT, axes);
 
 typedef void logsumexp_kernel(gt_context *ctx, const logsumexp_problem *p);
 DECLARE_VARIANTS(logsumexp_kernel, logsumexp);

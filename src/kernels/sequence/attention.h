@@ -20,7 +20,7 @@ typedef struct {
     READS(stream, inputs[ATTENTION_INPUTS], grad);
     attention_settings settings;
 } attention_problem;
-FORM(attention_problem, USES_STREAM);
+FORM(attention_problem, USES_STREAM, settings.scale, settings.dropout, settings.causal_offset, settings.causal);
 
 typedef void attention_kernel(gt_context *ctx, const attention_problem *p);
 

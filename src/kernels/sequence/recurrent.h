@@ -32,7 +32,7 @@ typedef struct {
           bias, h0, c0, lengths); /* optional */
     recurrence form;
 } recurrent_problem;
-FORM(recurrent_problem, CHECKS_VALUES);
+FORM(recurrent_problem, CHECKS_VALUES, form.cell, form.reverse);
 
 typedef void recurrent_kernel(gt_context *ctx, const recurrent_problem *p);
 DECLARE_VARIANTS(recurrent_kernel, recurrent);
@@ -45,7 +45,7 @@ typedef struct {
           gates, previous, inner, weight, lengths); /* lengths: optional; forward has checked them */
     recurrence form;
 } recurrent_backward_problem;
-FORM(recurrent_backward_problem, NO_EFFECT);
+FORM(recurrent_backward_problem, NO_EFFECT, form.cell, form.reverse);
 
 typedef void recurrent_backward_kernel(gt_context *ctx, const recurrent_backward_problem *p);
 DECLARE_VARIANTS(recurrent_backward_kernel, recurrent_backward);

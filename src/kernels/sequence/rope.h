@@ -17,7 +17,7 @@ typedef struct {
     READS(x);
     rotation rotation;
 } rope_problem;
-FORM(rope_problem, NO_EFFECT);
+FORM(rope_problem, NO_EFFECT, rotation.base, rotation.offset, rotation.interleaved, rotation.backwards);
 
 typedef void rope_kernel(gt_context *ctx, const rope_problem *p);
 DECLARE_VARIANTS(rope_kernel, rope);

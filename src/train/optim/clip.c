@@ -1,6 +1,5 @@
 /* Clipping by the gradients' joint norm. */
 #include "kernels/optim/clip.h"
-#include "core/leaf.h"
 #include "kernels/inspect.h"
 #include "train/optim/optimizer.h"
 
@@ -8,59 +7,57 @@
 #include <gradtape/shape.h>
 #include <math.h>
 
-static bool check_gradients(gt_context *ctx, const gt_tensor *params, int count) {
+/* The parameters' gradients, which are NULL where there is none. The array ends with the innermost scope. */
+static view **read_gradients(gt_context *ctx, const gt_tensor *params, int count, leaf_action form) {
+    view **grads = gt__temporary(ctx, count, sizeof *grads);
     for (int i = 0; i < count && ok(ctx); i++) {
-        const leaf_state *leaf = gt__leaf(ctx, params[i]);
-        if (leaf) note_node(ctx, view_of(params[i])->leaf, GRADIENT_IS_READ);
-        if (!leaf || !leaf->grad.node) continue;
+        node *leaf = gt__leaf(ctx, params[i]);
+        const leaf_gradient grad = leaf ? gt__gradient_of(ctx, leaf, form) : (leaf_gradient){0};
+        grads[i] = grad.values;
+        if (!grad.history) continue;
         gt__report(ctx, GT_ERROR_GRAPH, "the gradient of parameter %d has a history, which clipping would outdate", i);
     }
-    return ok(ctx) && gt__check_distinct(ctx, params, count);
+    if (ok(ctx)) gt__check_distinct(ctx, params, count);
+    return grads;
 }
 
-/* Checks the arguments, and gives what kernels/optim/clip.h calls `norms`. */
-static gt_tensor joint_norms(gt_context *ctx, const gt_tensor *params, int count, double max_norm) {
-    if (!check_gradients(ctx, params, count)) return failed(ctx);
+/* What kernels/optim/clip.h calls `norms`. */
+static gt_tensor joint_norms(gt_context *ctx, view *const *grads, int count, double max_norm) {
     if (max_norm != (double)INFINITY) gt__check_range(ctx, "max_norm", max_norm, 0, INFINITY);
     const gt_tensor norms = zeros(ctx, GT_F64, 1, (int64_t[]){NORM_SCALES});
     for (int i = 0; i < count && ok(ctx); i++) {
-        const view *grad = gradient_of(gt__leaf(ctx, params[i]));
-        if (grad) SOLVE(ctx, gt__add_to_norm, joint_norm_problem, {.norms = tensor_of(norms), .grad = &grad->tensor});
+        if (!grads[i]) continue;
+        SOLVE(ctx, gt__add_to_norm, joint_norm_problem, {.norms = tensor_of(norms), .grad = &grads[i]->tensor});
     }
     return norms;
 }
 
-static void make_whole(gt_context *ctx, const gt_tensor *params, int count) {
-    for (int i = 0; i < count && ok(ctx); i++) {
-        if (gt__leaf(ctx, params[i])) gt__make_gradient_whole(ctx, view_of(params[i])->leaf);
-    }
-}
-
-static void clip(gt_context *ctx, const gt_tensor *params, int count, gt_tensor norms, double max_norm) {
+static void clip(gt_context *ctx, view *const *grads, int count, gt_tensor norms, double max_norm) {
     for (int i = 0; i < count && ok(ctx) && isfinite(max_norm); i++) {
-        const view *grad = gradient_of(gt__leaf(ctx, params[i]));
+        const view *grad = grads[i];
         if (!grad) continue;
         SOLVE(ctx, gt__clip, clip_problem, {.grad = &grad->tensor, .norms = tensor_of(norms), .max_norm = max_norm});
-        note_write(grad);
+        note_write(ctx, grad);
     }
 }
 
 gt_tensor gt__clip_grad_norm_tensor(gt_context *ctx, const gt_tensor *params, int count, double max_norm) {
-    /* Then neither the order of the sum nor what a NaN spreads to depends on which rows were looked up. */
-    make_whole(ctx, params, count);
-    const gt_tensor norms = joint_norms(ctx, params, count, max_norm);
+    /* Whole, so that neither the order of the sum nor what a NaN spreads to depends on which rows were looked up. */
+    view *const *grads = read_gradients(ctx, params, count, READS_WHOLE);
+    const gt_tensor norms = joint_norms(ctx, grads, count, max_norm);
     const gt_tensor norm = gt_select(norms, 0, PLAIN_NORM);
-    clip(ctx, params, count, norms, max_norm);
+    clip(ctx, grads, count, norms, max_norm);
     return norm;
 }
 
 double gt__clip_grad_norm(gt_context *ctx, const gt_tensor *params, int count, double max_norm) {
-    const gt_tensor norms = joint_norms(ctx, params, count, max_norm);
+    view *const *grads = read_gradients(ctx, params, count, READS_ROWS_OR_WHOLE);
+    const gt_tensor norms = joint_norms(ctx, grads, count, max_norm);
     if (!ok(ctx)) return NAN;
     note_crossing(ctx, GIVES_NORM);
     const double norm = gt__read_element(tensor_of(norms), PLAIN_NORM);
-    if (isnan(norm)) make_whole(ctx, params, count); /* their zeros become NaN too */
-    if (!(norm + NORM_OFFSET <= max_norm)) clip(ctx, params, count, norms, max_norm);
+    if (isnan(norm)) grads = read_gradients(ctx, params, count, READS_WHOLE); /* their zeros become NaN too */
+    if (!(norm + NORM_OFFSET <= max_norm)) clip(ctx, grads, count, norms, max_norm);
     return ok(ctx) ? norm : (double)NAN;
 }
 

@@ -1,7 +1,7 @@
 /* SGD and Adam. */
 #include "train/optim/optimizer.h"
 
-#include "core/leaf.h"
+#include "autograd/leaf.h"
 #include "kernels/elementwise/copy.h"
 
 #include <gradtape/optim.h>
@@ -21,9 +21,7 @@ gt_context *gt__enter_optimizer(call *c, const char *function, const gt_optimize
     if (has_ended(optimizer)) {
         gt__report(ctx, GT_ERROR_EXPIRED, "the optimizer has been freed");
     } else {
-        note_dependency(ctx, (dependency){.counter = &slot_of(optimizer->memory.owner)->generation,
-                                          .status = GT_ERROR_EXPIRED,
-                                          .message = "the optimizer has been freed"});
+        note_dependency(ctx, &slot_of(optimizer->memory.owner)->generation);
     }
     return ctx;
 }
@@ -157,30 +155,21 @@ gt_status gt_optimizer_set_lr(gt_optimizer *optimizer, double lr) {
     return leave_with_status(&c);
 }
 
-static leaf_state *leaf_of(const optimizer_entry *e) { return leaf_state_of(view_of(e->param)->leaf); }
-
 /* A tensor that the step is about to write to; NULL for GT_NONE. */
 static const tensor *written(gt_tensor t) {
     if (is_none(t)) return NULL;
-    note_write(view_of(t));
+    note_write(context_of(t), view_of(t));
     return tensor_of(t);
 }
 
 static void apply_sgd(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
     const update_rule *rule = &optimizer->rule;
-    const tensor *grad = &gradient_of(leaf_of(e))->tensor;
-    const view *rows = leaf_of(e)->rows.view;
-    if (rows) {
-        note_dependency(ctx, (dependency){.counter = &optimizer->decay_changes,
-                                          .status = GT_ERROR_ARGUMENT,
-                                          .message = "weight decay was set, and the step updates only some rows"});
-    }
     SOLVE(ctx, VARIANT_FOR(ctx, sgd, param->dtype), sgd_problem,
           {.param = param,
            .velocity = written(e->state[VELOCITY]),
-           .grad = grad,
+           .grad = &e->grad.values->tensor,
            .lr = tensor_of(optimizer->lr),
-           .rows = rows ? &rows->tensor : NULL,
+           .rows = e->grad.rows ? &e->grad.rows->tensor : NULL,
            .group = &e->group,
            .momentum = rule->sgd.momentum,
            .nesterov = rule->sgd.nesterov});
@@ -188,13 +177,12 @@ static void apply_sgd(gt_context *ctx, const gt_optimizer *optimizer, const opti
 
 static void apply_adam(gt_context *ctx, const gt_optimizer *optimizer, const optimizer_entry *e, const tensor *param) {
     const update_rule *rule = &optimizer->rule;
-    const tensor *grad = &gradient_of(leaf_of(e))->tensor;
     SOLVE(ctx, VARIANT_FOR(ctx, adam, param->dtype), adam_problem,
           {.param = param,
            .steps = written(e->state[STEP_COUNT]),
            .mean = written(e->state[MEAN]),
            .mean_square = written(e->state[MEAN_SQUARE]),
-           .grad = grad,
+           .grad = &e->grad.values->tensor,
            .lr = tensor_of(optimizer->lr),
            .group = &e->group,
            .beta1 = rule->adam.beta1,
@@ -224,20 +212,20 @@ static bool skips_zeros(const update_rule *rule, const optimizer_entry *e) {
 gt_status gt_optimizer_step(gt_optimizer *optimizer) {
     call c;
     gt_context *ctx = gt__enter_optimizer(&c, __func__, optimizer);
+    if (ok(ctx) && optimizer->rule.kind == SGD) note_dependency(ctx, &optimizer->decay_changes);
     /* All that can fail comes before the first write. */
     if (ok(ctx) && optimizer->check_set) optimizer->check_set(optimizer);
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         optimizer_entry *e = &optimizer->entries[i];
+        const leaf_action form = skips_zeros(&optimizer->rule, e) ? READS_ROWS_OR_WHOLE : READS_WHOLE;
+        e->grad = gt__gradient_of(ctx, leaf_of(e->param), form);
+        /* A replay takes a tensor's memory where it is first written, so this one is written now. */
         const tensor *param = tensor_of(e->param);
-        note_node(ctx, view_of(e->param)->leaf, GRADIENT_IS_READ);
-        if (leaf_of(e)->rows.view && !skips_zeros(&optimizer->rule, e)) {
-            gt__make_gradient_whole(ctx, view_of(e->param)->leaf);
-        }
-        if (!param->contiguous && gradient_of(leaf_of(e))) e->staged = new_like(ctx, param, param->dtype);
+        if (!param->contiguous && e->grad.values) e->staged = zeros(ctx, param->dtype, param->rank, param->shape);
     }
     for (int i = 0; ok(ctx) && i < optimizer->count; i++) {
         const optimizer_entry *e = &optimizer->entries[i];
-        if (gradient_of(leaf_of(e))) update(ctx, optimizer, e);
+        if (e->grad.values) update(ctx, optimizer, e);
     }
     return leave_with_status(&c);
 }
@@ -246,7 +234,7 @@ void gt_optimizer_zero_grad(gt_optimizer *optimizer) {
     call c;
     gt_context *ctx = gt__enter_optimizer(&c, __func__, optimizer);
     for (int i = 0; !has_ended(optimizer) && i < optimizer->count; i++) {
-        replace_gradient(ctx, leaf_of(&optimizer->entries[i]), (value){0});
+        gt__zero_gradient(ctx, leaf_of(optimizer->entries[i].param));
     }
     leave_with_status(&c);
 }

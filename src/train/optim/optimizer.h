@@ -2,6 +2,7 @@
 #ifndef GT_TRAIN_OPTIM_OPTIMIZER_H
 #define GT_TRAIN_OPTIM_OPTIMIZER_H
 
+#include "autograd/leaf.h"
 #include "core/call.h"
 #include "kernels/optim/update.h"
 #include "train/optim/lasting.h"
@@ -16,6 +17,7 @@ typedef struct {
     gt_tensor param;
     gt_tensor state[STATE_KINDS]; /* GT_NONE where the rule has no use for one */
     gt_tensor staged;             /* during a step: room for a contiguous copy of a strided parameter */
+    leaf_gradient grad;           /* during a step */
     group_settings group;
     int member; /* its place in the optimizer's set, if there is one */
     char names[STATE_KINDS][sizeof "optimizer.2147483647.momentum_buffer"];
@@ -45,7 +47,7 @@ struct gt_optimizer {
     owned_block memory; /* holds `entries` */
     optimizer_entry *entries;
     int count;
-    uint64_t decay_changes; /* how often a group's weight decay has changed */
+    uint64_t decay_changes; /* how often a group's weight decay has become or ceased to be 0 */
 
     /* For one that was made from a set; see params/train.c. */
     const gt_params *set;                             /* which may have been freed */

@@ -94,7 +94,7 @@ static void blend_sets(gt_context *ctx, gt_params *to, const gt_params *from, do
         } else {
             SOLVE(ctx, gt__copy, copy_problem, {.out = tensor_of(target), .x = updates[i].source});
         }
-        note_write(view_of(target));
+        note_write(context_of(target), view_of(target));
     }
 }
 

@@ -16,7 +16,7 @@ static void set_option(gt_optimizer *optimizer, optimizer_entry *e, group_option
     if (option == LR_SCALE) {
         e->group.lr_scale = number;
     } else {
-        optimizer->decay_changes += number != e->group.weight_decay;
+        optimizer->decay_changes += (number == 0) != (e->group.weight_decay == 0);
         e->group.weight_decay = number;
     }
 }

@@ -103,6 +103,7 @@ gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_
     gt__link_name(set);
     if (may_have_neighbours(tensor_of(t))) set->has_views = true;
     set->count++;
+    set->changes++;
     return m.lent;
 }
 
@@ -130,6 +131,7 @@ gt_tensor gt__lend(gt_context *ctx, member *m) {
 bool gt__check_set(gt_context *ctx, const gt_params *set) {
     if (!gt__check_pointer(ctx, set, "the parameter set")) return false;
     if (set->ctx != ctx) return REJECT(ctx, GT_ERROR_ARGUMENT, "got a parameter set of another context");
+    note_dependency(ctx, &set->changes);
     return is_live(set->memory.owner) || REJECT(ctx, GT_ERROR_EXPIRED, "the parameter set has been freed");
 }
 
@@ -163,6 +165,7 @@ void gt_params_free(gt_params *params) {
     call c;
     gt__enter_set(&c, __func__, params);
     if (params && is_live(params->memory.owner)) {
+        params->changes++;
         gt__truncate_set(params, 0);
         gt__end_handle(params->memory.owner);
     }

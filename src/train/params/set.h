@@ -38,10 +38,11 @@ struct gt_params {
     member *members;
     int *buckets; /* the latest member whose tensor has that hash */
     int count;
-    int capacity;    /* of both arrays; a power of 2 */
-    int root;        /* of the tree of names */
-    bool has_views;  /* some tensor's memory was not its alone when it was added */
-    int known_apart; /* so many of the first members have been found to share no element */
+    int capacity;     /* of both arrays; a power of 2 */
+    int root;         /* of the tree of names */
+    bool has_views;   /* some tensor's memory was not its alone when it was added */
+    uint64_t changes; /* how often it has grown, or been freed */
+    int known_apart;  /* so many of the first members have been found to share no element */
 };
 
 static inline const char *name_of(const member *m) { return m->name.data; }
@@ -71,7 +72,7 @@ typedef struct {
 address_range gt__addresses_of(const tensor *t);
 
 /* Whether another tensor may lie in t's memory. */
-static inline bool may_have_neighbours(const tensor *t) { return t->storage->refs > 1 || t->storage->loan; }
+static inline bool may_have_neighbours(const tensor *t) { return t->storage->refs > 1 || t->storage->is_wrapped; }
 
 /* Whether no two tensors of the set share an element that can be written. It looks again only once the set has grown.
  */

@@ -86,6 +86,7 @@ gt_status gt_params_thaw(gt_params *params, const char *pattern) {
 /* Taking such a parameter in would train it twice in a program that is about to give it an optimizer of its own. */
 static void refuse_untrained_latecomers(const gt_optimizer *optimizer) {
     const gt_params *set = optimizer->set;
+    note_dependency(set->ctx, &set->changes);
     for (int i = optimizer->members_seen; i < set->count; i++) {
         const member *m = &set->members[i];
         if (m->is_buffer || m->first < optimizer->members_seen || !has_ended(set->members[m->first].optimizer))

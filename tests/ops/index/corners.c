@@ -150,7 +150,7 @@ TEST(listed_rows_outlast_their_index) {
     gt_zero_grad(table);
     const gt_tensor loss = total(gt_embedding(table, index));
     row = TABLE_ROWS;
-    expect_error(gt_backward(loss), GT_ERROR_ARGUMENT, "index 1024");
+    expect_error(gt_backward(loss), GT_ERROR_GRAPH, "gt_embedding saved has been written to");
 }
 
 static gt_tensor swept_table;

@@ -1,4 +1,4 @@
-#include "core/view.h"
+#include "base/view.h"
 
 ALWAYS_INLINE int64_t *lengths_of(view *v) { return (int64_t *)(v + 1); }
 
@@ -38,18 +38,19 @@ ALWAYS_INLINE view *new_storage(gt_context *ctx, tensor like, int64_t bytes) {
     const int64_t start = elements_offset(like.rank, bytes);
     storage *s = take_block(ctx, start + bytes);
     if (!s) return NULL;
-    *s = (storage){.refs = 1, .bin = class_of(start + bytes)};
+    const unsigned bin = class_of(start + bytes);
+    *s = (storage){.refs = 1, .bin = bin & BIN_MASK};
     like.storage = s;
     like.data = (char *)s + start;
     describe(first_view(s), &like);
-    if (UNLIKELY(ctx->observer)) ctx->observer->storage_starts(ctx, s);
+    TELL(ctx, storage_starts, s);
     return first_view(s);
 }
 
 NEVER_INLINE static view *allocate_any_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape,
                                             int64_t count) {
     const tensor like = {.count = count, .shape = shape, .dtype = dtype, .rank = (int16_t)rank};
-    return new_storage(ctx, like, count * size_of(dtype));
+    return new_storage(ctx, like, max64(count * size_of(dtype), sizeof(double)));
 }
 
 /* Scalar code is mostly this, so it gets a copy in which all sizes are constants, and which makes no call. */
@@ -72,8 +73,9 @@ view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(
     view *v = new_storage(ctx, *described, sizeof(hook));
     if (!v) return NULL;
     storage *s = v->tensor.storage;
-    s->loan = (hook *)v->tensor.data;
-    *s->loan = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
+    s->is_wrapped = true;
+    s->exposed_at = ++ctx->tape.clock;
+    *hook_of(s) = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
     if (described->data) v->tensor.data = described->data; /* an empty tensor may have none */
     return v;
 }

@@ -1,0 +1,71 @@
+/* A node's gradients from its op's closure, which works on handles. */
+#include "autograd/pass.h"
+#include "core/call.h"
+#include "core/make.h"
+#include "tape/saved.h"
+
+static gt_tensor handle_of_saved(gt_context *ctx, value saved) {
+    if (saved.view) return gt__new_handle(ctx, saved);
+    view *v = saved.node ? gt__view_of_scalar(ctx, saved.node) : NULL;
+    if (!v) return GT_NONE;
+    saved.node->refs++;
+    return adopt(ctx, (value){.view = v, .node = saved.node});
+}
+
+/* The gradient moves into its handle, so that a fused backward may find it unshared. */
+static gt_tensor handle_of_gradient(gt_context *ctx, visit *v) {
+    const value grad = v->grad.sum;
+    if (v->is_target) return gt__new_handle(ctx, grad);
+    v->grad.sum = (value){0};
+    return adopt(ctx, grad);
+}
+
+/* The arrays have room for the node's inputs and saved values. */
+static void run_with(pass *p, visit *v, gt_tensor *grads, bool *needed, gt_tensor *saved) {
+    gt_context *ctx = p->walk.ctx;
+    node *n = v->node;
+    for (int i = 0; i < n->input_count; i++) {
+        grads[i] = GT_NONE;
+        needed[i] = is_needed(p, inputs_of(n)[i]);
+    }
+    for (int i = 0; i < n->saved_count; i++) {
+        saved[i] = handle_of_saved(ctx, saved_of(n)[i]);
+    }
+    const closure_args args = {
+        .ctx = ctx,
+        .op = n->op,
+        .inputs = inputs_of(n),
+        .grad = handle_of_gradient(ctx, v),
+        .saved = saved,
+        .needed = needed,
+        .state = state_of(n),
+        .input_count = n->input_count,
+        .saved_count = n->saved_count,
+    };
+    if (!ok(ctx)) return;
+    if (!p->retains) consume(ctx, n);
+    const char *outer_closure = ctx->closure_of;
+    ctx->closure_of = n->name;
+    (n->op->fused && !is_recording(ctx) ? n->op->fused : n->op->closure)(&args, grads);
+    ctx->closure_of = outer_closure;
+    for (int i = 0; i < n->input_count && ok(ctx); i++) {
+        if (!needed[i] || is_none(grads[i])) continue;
+        INVARIANT(tensor_of(grads[i])->dtype == inputs_of(n)[i]->dtype);
+        gt__hand_on(p, n, i, value_of(grads[i]));
+    }
+}
+
+void gt__run_closure(pass *p, visit *v) {
+    enum { FEW = 4 };
+    gt_tensor few_grads[FEW];
+    gt_tensor few_saved[FEW];
+    bool few_needed[FEW];
+    gt_context *ctx = p->walk.ctx;
+    const node *n = v->node;
+    if (!check_saved(ctx, n)) return;
+    const bool few = n->input_count <= FEW && n->saved_count <= FEW;
+    gt_tensor *grads = few ? few_grads : gt__temporary(ctx, n->input_count, sizeof *grads);
+    bool *needed = few ? few_needed : gt__temporary(ctx, n->input_count, sizeof *needed);
+    gt_tensor *saved = few ? few_saved : gt__temporary(ctx, n->saved_count, sizeof *saved);
+    if (ok(ctx)) run_with(p, v, grads, needed, saved);
+}

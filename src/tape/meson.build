@@ -1,0 +1,1 @@
+core_sources += files('node.c', 'pages.c', 'saved.c')

@@ -1,0 +1,41 @@
+#include "tape/pages.h"
+
+enum { PAGE_BYTES = BLOCK_ALIGNMENT + PAGE_CELLS * CELL_BYTES };
+
+_Static_assert(sizeof(page) <= BLOCK_ALIGNMENT, "the cells start after it");
+
+static void open_page(tape_state *tape, page *p) {
+    p->link = &tape->open_pages;
+    p->next = tape->open_pages;
+    if (p->next) p->next->link = &p->next;
+    tape->open_pages = p;
+}
+
+static void close_page(page *p) {
+    *p->link = p->next;
+    if (p->next) p->next->link = p->link;
+    p->link = NULL;
+}
+
+bool gt__find_page(gt_context *ctx, int cells) {
+    tape_state *tape = &ctx->tape;
+    while (tape->open_pages) {
+        if (room_for(tape->open_pages, cells)) return true;
+        close_page(tape->open_pages);
+    }
+    page *fresh = gt__take_idle_block(ctx, PAGE_BYTES);
+    if (!fresh) return false;
+    *fresh = (page){.free_cells = UINT64_MAX};
+    ASAN_POISON_MEMORY_REGION((char *)fresh + BLOCK_ALIGNMENT, PAGE_BYTES - BLOCK_ALIGNMENT);
+    open_page(tape, fresh);
+    return true;
+}
+
+void gt__file_page(gt_context *ctx, page *p) {
+    if (p->used > 0) {
+        open_page(&ctx->tape, p);
+        return;
+    }
+    if (p->link) close_page(p);
+    cache_block(&ctx->memory, (cached_block *)p, class_of(PAGE_BYTES));
+}

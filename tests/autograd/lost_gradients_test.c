@@ -1,0 +1,233 @@
+/* No gradient is silently wrong or lost: copies, writes behind the tape, and gradients that users hold. */
+#include "support.h"
+
+#define expect_cut_off(call) expect_error(call, GT_ERROR_GRAPH, "gt_slice_scatter records such a write, and gt_detach")
+
+/* ---- Copies of recorded results */
+
+static gt_tensor w, out;
+
+static void fill_out(void) {
+    w = LEAF(3);
+    out = VECTOR(0, 0);
+    const gt_scope scope = gt_scope_begin(ctx);
+    gt_copy(gt_narrow(out, 0, 0, 1), gt_mul(w, w));
+    gt_scope_end(scope);
+}
+
+static gt_tensor times_out(const gt_tensor *x, void *unused CK_ATTRIBUTE_UNUSED) { return gt_mul(x[0], out); }
+
+TEST_EACH(a_loss_may_not_depend_on_a_copy_of_a_recorded_result, 7) {
+    fill_out();
+    gt_tensor loss = gt_add(total(out), w);
+    if (_i == 1) loss = total(out);
+    if (_i == 2) loss = total(gt_linear(w, gt_reshape(VECTOR(1, 2), GT_DIMS(2, 1)), out));
+    if (_i == 3) loss = total(gt_checkpoint(times_out, &w, 1, NULL));
+    if (_i == 4) {
+        const gt_tensor second = VECTOR(0, 0);
+        gt_copy(second, gt_exp(out));
+        loss = total(gt_mul(second, w));
+    }
+    if (_i == 5) gt_backward(total(w)); /* another loss of the same step */
+    if (_i == 6) {
+        expect_cut_off(gt_gradients(loss, GT_NONE, &w, 1, &out, 0));
+    } else {
+        expect_cut_off(gt_backward(loss));
+    }
+}
+
+TEST(a_copy_is_a_constant_where_the_user_says_so_or_no_gradient_is_lost) {
+    fill_out();
+    const gt_tensor other = LEAF(1);
+    gt_tensor grad;
+    gt_gradients(total(gt_mul(out, other)), GT_NONE, &other, 1, &grad, GT_RETAIN_GRAPH);
+    expect_values(grad, 9);
+    expect_values(gradient_of_sum(gt_mul(gt_flip(gt_detach(out), GT_DIMS(0)), w), w), 9);
+    fill_out();
+    expect_values(gradient_of_sum(gt_masked_fill(gt_add(w, VECTOR(0, 0)), gt_gt(out, w), 0), w), 1);
+    fill_out();
+    gt_copy(out, VECTOR(1, 2));
+    expect_values(gradient_of_sum(gt_mul(out, w), w), 3);
+    gt_copy(out, gt_detach(gt_mul(w, w)));
+    expect_values(gradient_of_sum(gt_mul(out, w), w), 18);
+}
+
+TEST_EACH(logging_updating_and_carrying_a_state_are_no_such_copies, 2) {
+    const bool has_scopes = _i;
+    const gt_tensor log = VECTOR(0, 0, 0);
+    const gt_tensor state = VECTOR(1);
+    const gt_tensor velocity = VECTOR(0);
+    const gt_tensor average = VECTOR(0);
+    w = LEAF(2);
+    for (int step = 0; step < 3; step++) {
+        const gt_scope scope = has_scopes ? gt_scope_begin(ctx) : (gt_scope){0};
+        const gt_tensor next = gt_mul(state, w);
+        const gt_tensor unused = gt_neg(next);
+        const gt_tensor loss = gt_add(next, average);
+        gt_copy(gt_narrow(log, 0, step, 1), loss);
+        gt_zero_grad(w);
+        gt_backward(loss);
+        gt_copy(state, step == 1 ? unused : next);
+        gt_copy(velocity, gt_add(gt_grad(w), gt_scale(w, 0)));
+        gt_copy(w, gt_sub(w, velocity));
+        if (has_scopes) gt_copy(average, gt_scale(gt_add(average, w), 0.5));
+        gt_scope_end(scope);
+    }
+    expect_values(w, 1);
+    expect_values(gt_narrow(log, 0, 0, 2), 2, has_scopes ? 2.5 : 2);
+}
+
+/* ---- Writes behind the tape */
+
+#define expect_written_to(loss) expect_error(gt_backward(loss), GT_ERROR_GRAPH, "saved has been written to since")
+
+enum { WRAPPED, WRAPPED_CONST, SECOND_WRAP, EARLIER_POINTER, LATER_POINTER, ROUTES };
+
+TEST_EACH(a_write_through_any_pointer_is_noticed, ROUTES) {
+    for (int64_t length = 1; length < 40; length += 3) {
+        double array[40] = {0};
+        double *data = array;
+        gt_tensor x = gt_full(ctx, GT_F64, GT_DIMS(length), 0);
+        if (_i == WRAPPED || _i == SECOND_WRAP) x = gt_wrap(ctx, GT_F64, GT_DIMS(length), array, NULL, NULL);
+        if (_i == WRAPPED_CONST) x = gt_wrap_const(ctx, GT_F64, GT_DIMS(length), GT_NO_DIMS, array, NULL, NULL);
+        if (_i == EARLIER_POINTER) data = gt_mutable_data(x, GT_F64);
+        w = LEAF(1);
+        const gt_tensor loss = total(gt_mul(w, x));
+        if (_i == LATER_POINTER) data = (double *)gt_strided_data(x, GT_F64);
+        ck_assert_int_eq(gt_backward_with(loss, GT_NONE, GT_RETAIN_GRAPH), GT_OK);
+        if (_i == SECOND_WRAP) {
+            gt_copy(gt_wrap(ctx, GT_F64, GT_DIMS(1), array, NULL, NULL), w);
+        } else {
+            data[length - 1] = 9;
+        }
+        expect_written_to(loss);
+    }
+}
+
+TEST_EACH(changes_that_keep_a_sum_are_noticed, 4) {
+    enum { SIDE = 8, COUNT = SIDE * SIDE };
+    float floats[COUNT];
+    double doubles[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        doubles[i] = floats[i] = (float)i;
+    }
+    const gt_dtype dtype = _i % 2 ? GT_F32 : GT_F64;
+    gt_tensor x = gt_wrap(ctx, dtype, GT_DIMS(SIDE, SIDE), _i % 2 ? (void *)floats : doubles, NULL, NULL);
+    if (_i >= 2) x = gt_slice(gt_transpose(x, 0, 1), 0, 0, SIDE, 2);
+    w = gt_require_grad(gt_full(ctx, dtype, GT_NO_DIMS, 1));
+    gt_tensor loss = total(gt_mul(w, x));
+    for (int i = 0; i < COUNT; i++) {
+        doubles[i] = floats[i] = -floats[i];
+    }
+    expect_written_to(loss);
+    loss = total(gt_mul(w, x));
+    doubles[0] = floats[0] = -SIDE;
+    doubles[SIDE] = floats[SIDE] = -0.0F;
+    expect_written_to(loss);
+}
+
+TEST(the_rest_of_a_wrapped_array_may_change) {
+    double data[] = {2, 3};
+    w = LEAF(1);
+    const gt_tensor loss = gt_mul(w, gt_narrow(gt_wrap(ctx, GT_F64, GT_DIMS(2), data, NULL, NULL), 0, 0, 1));
+    data[1] = 9;
+    expect_values(gradient_of_sum(loss, w), 2);
+}
+
+TEST(a_refilled_index_is_noticed) {
+    int64_t index = 0;
+    w = gt_require_grad(noise(GT_F64, GT_DIMS(2, 2)));
+    const gt_tensor loss = total(gt_embedding(w, gt_wrap(ctx, GT_I64, GT_DIMS(1), &index, NULL, NULL)));
+    index = 1;
+    expect_written_to(loss);
+}
+
+/* ---- Checkpoints */
+
+static double factor;
+
+static gt_tensor hidden_by_zeros(const gt_tensor *x, void *unused CK_ATTRIBUTE_UNUSED) {
+    return gt_scale(gt_mul(x[0], gt_exp(gt_add(x[1], out))), factor);
+}
+
+TEST_EACH(zero_weights_do_not_hide_a_change_from_a_checkpoint, 2) {
+    out = VECTOR(2);
+    factor = 1;
+    const gt_tensor y = gt_checkpoint(hidden_by_zeros, TENSORS(LEAF(0), LEAF(0)), NULL);
+    if (_i == 0) gt_copy(out, VECTOR(9));
+    if (_i == 1) factor = 2;
+    expect_error(gt_backward(y), GT_ERROR_GRAPH, "gave other values");
+}
+
+TEST(a_checkpoints_input_may_be_frozen_or_thawed_before_backward) {
+    const gt_tensor x[] = {LEAF(2), LEAF(0), VECTOR(0)};
+    out = VECTOR(0);
+    factor = 3;
+    const gt_tensor first = gt_checkpoint(hidden_by_zeros, x, 2, NULL);
+    const gt_tensor second = gt_checkpoint(hidden_by_zeros, TENSORS(x[0], x[2]), NULL);
+    gt_freeze(x[1]);
+    gt_require_grad(x[2]);
+    gt_backward(gt_add(first, second));
+    expect_values(gt_grad(x[0]), 6);
+}
+
+/* ---- Gradients that the user holds */
+
+TEST_EACH(a_write_to_an_earlier_gradient_is_refused, 4) {
+    w = LEAF(3);
+    if (_i > 0) gt_backward(w);
+    const gt_tensor held = gt_flatten(gt_grad(w), 0, -1);
+    if (_i <= 1) gt_backward(gt_mul(w, w));
+    if (_i == 2) gt_zero_grad(w);
+    if (_i == 3) gt_set_grad(w, VECTOR(5));
+    expect_error(gt_copy(held, VECTOR(0)), GT_ERROR_GRAPH, "call gt_grad after each backward pass");
+    expect_error(gt_mutable_data(held, GT_F64), GT_ERROR_GRAPH, "an earlier gradient");
+    expect_values(held, _i > 0);
+}
+
+TEST(a_write_through_a_pointer_reaches_the_optimizer_or_is_refused) {
+    w = LEAF(3);
+    gt_optimizer *sgd = gt_sgd_new(&w, 1, (gt_sgd_options){.lr = 1});
+    double *grad = (double *)gt_data(gt_grad(w), GT_F64);
+    ck_assert(!gt_has_grad(w));
+    *grad = 1;
+    gt_optimizer_step(sgd);
+    expect_values(w, 2);
+    gt_zero_grad(w);
+    gt_backward(w);
+    *grad = 0;
+    expect_error(gt_optimizer_step(sgd), GT_ERROR_GRAPH, "was written to through a pointer");
+    gt_optimizer_step(sgd);
+    expect_values(w, 1);
+}
+
+/* ---- Lookups over many passes */
+
+TEST_EACH(accumulating_rows_takes_no_table_for_each_pass, 2) {
+    enum { ROWS = 1 << 15, PASSES = 3000, TABLE_BYTES = ROWS * sizeof(double) };
+    w = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(ROWS, 1), 0));
+    if (_i) gt_set_grad(w, gt_detach(w));
+    int joins = 0;
+    for (int pass = 0; pass < PASSES; pass++) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        gt_release_cache(ctx);
+        gt_backward(total(gt_embedding(w, INDICES(7, pass % 2))));
+        joins += gt_memory_usage(ctx).cached_bytes >= TABLE_BYTES / 2;
+        gt_scope_end(scope);
+    }
+    ck_assert_int_lt(joins, PASSES / 100);
+    expect_values(gt_index_select(gt_grad(w), 0, INDICES(0, 1, 2, 7)), PASSES / 2, PASSES / 2, 0, PASSES);
+}
+
+/* ---- Gradients that are constants */
+
+TEST(a_constant_gradient_can_be_differentiated_again) {
+    const gt_tensor x = LEAF(0, 4);
+    const gt_tensor root = gt_sqrt(x); /* whose slope is infinite at 0 */
+    const gt_tensor slopes[] = {recorded_gradient(total(gt_scale(x, 2)), GT_NONE, x),
+                                recorded_gradient(total(gt_relu(x)), GT_NONE, x),
+                                recorded_gradient(total(root), GT_NONE, root)};
+    for (size_t i = 0; i < sizeof slopes / sizeof *slopes; i++) {
+        expect_values(gt_jacobian(slopes[i], x, 0), 0, 0, 0, 0);
+    }
+}
