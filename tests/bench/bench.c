@@ -1,5 +1,6 @@
 /* Times workloads: PROGRAM THREADS SECONDS [WORKLOAD ...]
- * Without names it reads them from its input. It prints a line for each: NAME MICROSECONDS PEAK_BYTES PLAN_BYTES. */
+ * Without names it reads them from its input. It prints a line for each:
+ * NAME MICROSECONDS PEAK_BYTES PLAN_BYTES CHECKSUM */
 #include "timing.h"
 #include "workload.h"
 
@@ -10,7 +11,7 @@
 #include <xmmintrin.h>
 #endif
 
-enum { WARM_UP_STEPS = 5, FEWEST_SAMPLES = 5, MOST_SAMPLES = 100000 };
+enum { MOST_SAMPLES = 100000 };
 
 static void op_step(const workload *w) {
     for (int i = 0; i < w->model.count; i++) {
@@ -76,7 +77,7 @@ static bool measure(const char *name, int threads, double seconds) {
     const double time = gt_error(ctx) ? 0 : microseconds(&w, seconds, getenv("BENCH_MEAN"));
     const bool measured = gt_error(ctx) == GT_OK;
     if (measured) {
-        printf("%s %.3f %zu %zu\n", name, time, gt_memory_usage(ctx).peak_bytes, w.plan_bytes);
+        printf("%s %.3f %zu %zu %.17g\n", name, time, gt_memory_usage(ctx).peak_bytes, w.plan_bytes, w.checksum);
     } else {
         fprintf(stderr, "%s\n", gt_error_message(ctx));
     }

@@ -5,7 +5,9 @@ The peers run in the Python that GRADTAPE_PYTHON names, or else in this one.
 """
 
 import argparse
+import functools
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -78,10 +80,19 @@ TORCH_FORMS = {
     "mobilenet": ["mobilenet:contiguous", "mobilenet:channels_last"],
     "recommender": ["recommender:dense", "recommender:sparse"],
 }
-RELEASE_FORMS = {"lstm": "lstm_from_ops"}
 
 BY_HAND = ["scalar_chain", "rosenbrock", "tiny_mlp"]  # these are also written in plain C
-REPLAYED = {"scalar_chain": IN_WORDS["scalar_chain"], "rosenbrock": "Rosenbrock in 100 scalars"} | IN_WORDS
+REPLAYED = {
+    "scalar_chain": IN_WORDS["scalar_chain"],
+    "rosenbrock": "Rosenbrock in 100 scalars",
+    "det": "a determinant by minors, 110,000 ops",
+    "diagonal_lstm": "an LSTM on vectors of 14",
+    "mlp_1": "MLP of width 50, one sample",
+} | IN_WORDS
+SMALL_STEPS = ["scalar_chain", "rosenbrock", "det", "diagonal_lstm", "mlp_1", "tiny_mlp", "online"]
+
+# KIND:SIZE, for tapes of about 10^3 to 10^6 ops.
+TAPES = [*(f"det:{side}" for side in (6, 7, 8, 9)), *(f"pendulum:{10**power}" for power in (2, 3, 4, 5))]
 
 # What "NAME*10" makes ten times as large.
 TENFOLD = {
@@ -121,6 +132,12 @@ SWEEP = """
     mlp:f64: cnn:f64: gru:f64: transformer:f64:
 """.split()
 
+RELEASE = [*(f"{name}:{form}" for name in SMALL_STEPS for form in ("eager", "replayed")), "particle"]
+RELEASE += [name for name in [*MODELS, *OPS, *SWEEP] if name not in SMALL_STEPS]
+
+# The sources of the program `replay`, which is built against this tree and against the release.
+RELEASE_SOURCES = "bench by_hand ops programs replay training users_models ../support/models".split()
+
 
 def in_words(case: str) -> str:
     """A case of the sweep."""
@@ -139,6 +156,13 @@ def in_words(case: str) -> str:
         if len(n) > 6:
             words += f", to {n[7]} channels" + (f" in {n[6]} groups" if n[6] != "1" else "")
     return words + {"f32": "", "f64": ", F64", "transposed": ", transposed"}[variant]
+
+
+def ops_of(kind: str, size: int) -> int:
+    """Of a scalar program."""
+    if kind == "pendulum":
+        return 10 * size + 1
+    return 0 if size == 1 else size * ops_of(kind, size - 1) + 2 * size - 1
 
 
 class Runner:
@@ -162,19 +186,41 @@ class Runner:
         return [float(word) for word in line.split()[1:]]
 
 
+def say_missing(peer: str) -> None:
+    print(f"\n{peer} is missing. For all peers: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax cppad")
+    print("and then: GRADTAPE_PYTHON=~/peers/bin/python ./dev bench\n")
+
+
+@functools.cache
 def is_installed(module: str) -> bool:
-    return subprocess.run([PYTHON, "-c", f"import {module}"], capture_output=True, check=False).returncode == 0
+    found = subprocess.run([PYTHON, "-c", f"import {module}"], capture_output=True, check=False).returncode == 0
+    if not found:
+        say_missing(module)
+    return found
 
 
-def build_libtorch_peer(folder: Path) -> Path:
-    """conda-forge's PyTorch puts libtorch's headers and libraries under the Python's prefix."""
-    source, program = HERE / "libtorch_peer.cpp", folder / "libtorch_peer"
-    if program.exists() and program.stat().st_mtime > source.stat().st_mtime:
+def peers_prefix() -> Path:
+    """conda-forge puts the headers and libraries of libtorch and CppAD under the Python's prefix."""
+    return Path(subprocess.check_output([PYTHON, "-c", "import sys; print(sys.prefix)"], text=True).strip())
+
+
+def build_peer(name: str, folder: Path, *flags: str) -> Path:
+    source, program = HERE / f"{name}.cpp", folder / name
+    sources = [source, HERE / "timing.h", *HERE.glob("scalar_programs.*")]
+    if program.exists() and all(program.stat().st_mtime > path.stat().st_mtime for path in sources):
         return program
-    prefix = subprocess.check_output([PYTHON, "-c", "import sys; print(sys.prefix)"], text=True).strip()
-    flags = [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"]
-    flags += [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
-    subprocess.run(["c++", "-std=c++17", "-O2", source, "-o", program, *flags, "-ltorch_cpu", "-lc10"], check=True)
+    prefix = peers_prefix()
+    paths = [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"]
+    paths += [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    subprocess.run(["c++", "-std=c++17", "-O2", source, "-o", program, *paths, *flags], check=True)
+    return program
+
+
+def build_against(tree: Path, build: Path, program: Path, *flags: str) -> Path:
+    """Both sides of the table `release` are compiled by this one command."""
+    sources = [HERE / f"{name}.c" for name in RELEASE_SOURCES]
+    paths = [f"-I{tree}/include", f"-I{HERE.parent}/support", f"-L{build}/src", f"-Wl,-rpath,{build}/src"]
+    subprocess.run(["cc", "-O2", *flags, *sources, "-o", program, *paths, "-lgradtape", "-lm"], check=True)
     return program
 
 
@@ -203,27 +249,37 @@ def heading(title: str, *columns: str) -> None:
 
 
 class Bench:
-    def __init__(self, program: str, seconds: float, rounds: int, chart_path: Path | None) -> None:
+    def __init__(
+        self, program: str, seconds: float, rounds: int, chart_path: Path | None, release: Path | None
+    ) -> None:
         self.program, self.seconds, self.rounds, self.chart_path = program, str(seconds), rounds, chart_path
-        self.has_torch, self.has_jax = is_installed("torch"), is_installed("jax")
-        if not (self.has_torch and self.has_jax):
-            print("A peer is missing. For both: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax")
-            print("and then: GRADTAPE_PYTHON=~/peers/bin/python ./dev bench")
+        self.folder = Path(program).resolve().parent
+        self.build = self.folder.parents[1]
+        self.release_tree = release
 
     def ours(self, threads: int) -> Runner:
         return Runner([self.program, str(threads), self.seconds], CORES[:threads])
 
     def torch(self, threads: int) -> Runner | None:
         options = ["--threads", str(threads), "--seconds", self.seconds, "-"]
-        return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if self.has_torch else None
+        return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if is_installed("torch") else None
 
     def libtorch(self, threads: int) -> Runner | None:
-        if not self.has_torch:
+        if not is_installed("torch"):
             return None
-        return Runner([build_libtorch_peer(Path(self.program).parent), str(threads), self.seconds], CORES[:threads])
+        program = build_peer("libtorch_peer", self.folder, "-ltorch_cpu", "-lc10")
+        return Runner([program, str(threads), self.seconds], CORES[:threads])
+
+    def cppad(self) -> Runner | None:
+        if not (peers_prefix() / "include/cppad").exists():
+            say_missing("CppAD")
+            return None
+        return Runner([build_peer("cppad_peer", self.folder, "-DNDEBUG", "-lcppad_lib"), self.seconds], CORES[:1])
 
     def jax(self, threads: int) -> Runner | None:
-        return Runner([PYTHON, HERE / "jax_peer.py", self.seconds, "-"], CORES[:threads]) if self.has_jax else None
+        return (
+            Runner([PYTHON, HERE / "jax_peer.py", self.seconds, "-"], CORES[:threads]) if is_installed("jax") else None
+        )
 
     def medians(self, turns: Mapping[str, tuple[Runner | None, str]]) -> dict[str, float]:
         """Each turn's median over the rounds. A round takes every turn once, so that noise hits all alike."""
@@ -303,7 +359,7 @@ class Bench:
 
     def op_table(self, names: Sequence[str]) -> None:
         """Every row of the tests' op table, so that no op escapes."""
-        build = Path(self.program).resolve().parents[2]
+        build = self.build
         names = names or [entry["name"] for entry in json.loads(subprocess.check_output([build / "tests/op_dump"]))]
         heading("The op table, one thread", "Row", "Small", "PyTorch", "ratio", "Medium", "PyTorch", "ratio")
         seconds = str(float(self.seconds) / 5)  # there are many rows, and their steps are short
@@ -325,31 +381,59 @@ class Bench:
     def replay(self, names: Sequence[str]) -> None:
         columns = ["Eager", "Replayed", "Speedup", "Plain C", "Eager peak, kB", "Replayed", "The plan's list"]
         heading("Replayed steps, one thread", "Workload", *columns)
-        ours = Runner([Path(self.program).with_name("replay"), "1", self.seconds], CORES[:1])
+        ours = Runner([self.folder / "replay", "1", self.seconds], CORES[:1])
         for name in names:
             forms = ["eager", "replayed"] + (["plain"] if name in BY_HAND else [])
             t = self.medians({form: (ours, f"{name}:{form}") for form in forms})
             times = [duration(t["eager"]), duration(t["replayed"]), ratio(t["eager"], t["replayed"])]
-            sizes = ours.ask(f"{name}:eager")[1:2] + ours.ask(f"{name}:replayed")[1:]
+            sizes = ours.ask(f"{name}:eager")[1:2] + ours.ask(f"{name}:replayed")[1:3]
             row(REPLAYED.get(name, name), *times, duration(t.get("plain")), *(f"{size / 1000:.1f}" for size in sizes))
 
+    def tape(self, names: Sequence[str]) -> None:
+        forms = {"C": self.ours(1), "CppAD": self.cppad()}
+        columns = [*(f"{form}, ns" for form in forms), "Time over CppAD's", "Bytes", "CppAD's"]
+        heading("Scalar programs recorded afresh, for each op", "Program", "Ops", *columns)
+        for name in names:
+            kind, size = name.split(":")
+            case, ops = f"{kind}:f64:{size}", ops_of(kind, int(size))
+            answers = {form: runner.ask(case) for form, runner in forms.items() if runner}
+            checksums = {form: answer[3] for form, answer in answers.items()}
+            if not all(math.isclose(checksum, checksums["C"], rel_tol=1e-9) for checksum in checksums.values()):
+                sys.exit(f"The results of {name} differ: {checksums}")
+            t = self.medians({form: (runner, case) for form, runner in forms.items()})
+            times = [f"{1000 * t[form] / ops:.1f}" if form in t else "" for form in forms]
+            ratios = [ratio(t[form], t["CppAD"]) for form in t if form != "CppAD" and "CppAD" in t]
+            sizes = [f"{answers[form][1] / ops:.0f}" if form in t else "" for form in ("C", "CppAD")]
+            row(kind, f"{ops:,}", *times, ", ".join(ratios), *sizes)
+
+    def wrapped(self, names: Sequence[str]) -> None:
+        heading("A batch that a pointer can reach", "Workload", "Owned", "Wrapped", "Added")
+        ours = self.ours(1)
+        for name in names:
+            t = self.medians({form: (ours, f"{name}:{form}") for form in ("owned", "wrapped")})
+            added = f"{t['wrapped'] / t['owned'] - 1:+.1%}"
+            row(IN_WORDS.get(name, name), duration(t["owned"]), duration(t["wrapped"]), added)
+
     def release(self, names: Sequence[str]) -> None:
-        """One program is timed on both libraries; the loader takes the release's from LD_LIBRARY_PATH."""
-        folder = Path(self.program).resolve().parents[2] / "release"
-        subprocess.run([HERE.parent / "release/build", folder, "-Dexamples=disabled", "-Dio=disabled"], check=True)
-        swapped = {"LD_LIBRARY_PATH": str(folder / "build/src")}
-        if str(folder) not in subprocess.check_output(["ldd", self.program], env=os.environ | swapped, text=True):
-            sys.exit(f"{self.program} cannot load the release's library: build it with a shared one")
-        heading("Against the release, one thread", "Workload", "This tree", "Release", "Speedup", "Quartiles")
-        ours, theirs = self.ours(1), Runner([self.program, "1", self.seconds], CORES[:1], **swapped)
+        tree = (self.release_tree or self.build / "release").resolve()
+        if not self.release_tree:
+            subprocess.run([HERE.parent / "release/build", tree, "-Dexamples=disabled", "-Dio=disabled"], check=True)
+        programs = [
+            build_against(HERE.resolve().parents[1], self.build, self.folder / "on_this_tree"),
+            build_against(tree, tree / "build", self.folder / "on_release", "-DFOR_RELEASE"),
+        ]
+        ours, theirs = (Runner([program, "1", self.seconds], CORES[:1]) for program in programs)
+        columns = ["This tree", "Release", "Speedup", "Quartiles", "Peak, kB", "The release's"]
+        heading("Against the release, one thread", "Workload", *columns)
         speedups = {}
         for name in names:
-            old_form = RELEASE_FORMS.get(name, name)
-            pairs = [(ours.ask(name)[0], theirs.ask(old_form)[0]) for _ in range(max(self.rounds, 2))]
+            answers = [(ours.ask(name), theirs.ask(name)) for _ in range(max(self.rounds, 2))]
+            pairs = [(new[0], old[0]) for new, old in answers]
             # Of each round's own ratio, as the machine's speed drifts between rounds.
             low, speedups[name], high = statistics.quantiles([old / new for new, old in pairs], method="inclusive")
             times = [duration(statistics.median(side)) for side in zip(*pairs, strict=True)]
-            row(f"`{name}`", *times, f"{speedups[name]:.2f}×", f"{low:.2f} to {high:.2f}")
+            peaks = [f"{(peak + plan) / 1000:.1f}" for _, peak, plan, _ in answers[0]]
+            row(f"`{name}`", *times, f"{speedups[name]:.2f}×", f"{low:.2f} to {high:.2f}", *peaks)
         least = min(speedups, key=lambda name: speedups[name])
         mean = statistics.geometric_mean(speedups.values())
         print(f"\nGeometric mean: {mean:.2f}×. Least: {speedups[least]:.2f}×, for `{least}`.")
@@ -360,12 +444,14 @@ def main() -> None:
         "workloads": (Bench.one_thread, [*IN_WORDS]),
         "threads": (Bench.two_threads, [*IN_WORDS]),
         "replay": (Bench.replay, [*REPLAYED]),
+        "tape": (Bench.tape, TAPES),
+        "wrapped": (Bench.wrapped, ["tiny_mlp", "mlp", "cnn"]),
         "large": (Bench.large_ops, [*OPS]),
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
         "scaling": (Bench.scaling, [*TENFOLD]),
         "ops": (Bench.op_table, []),
         "sweep": (Bench.sweep, SWEEP),
-        "release": (Bench.release, ["scalar_chain", *MODELS, *OPS, *SWEEP]),
+        "release": (Bench.release, RELEASE),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the bench executable")
@@ -374,8 +460,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.05, help="of one turn")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--chart", type=Path, help="where to draw the table of workloads, as SVG")
+    parser.add_argument("--release", type=Path, help="a checkout of the release, already built in its build/")
     args = parser.parse_intermixed_args()
-    bench = Bench(args.program, args.seconds, args.rounds, args.chart)
+    bench = Bench(args.program, args.seconds, args.rounds, args.chart, args.release)
     for table in [args.table or "workloads"] if args.table or args.names else [t for t in tables if t != "release"]:
         run, names = tables[table]
         run(bench, args.names or names)

@@ -1,4 +1,5 @@
-executable('bench', 'bench.c', 'costs.c', 'ops.c', 'roofs.c', 'training.c', 'users_models.c', 'workloads.c', models,
+executable('bench', 'bench.c', 'costs.c', 'ops.c', 'programs.c', 'roofs.c', 'training.c', 'users_models.c',
+  'workloads.c', models,
   c_args: posix + ['-ffp-contract=fast'],
   include_directories: test_includes,
   dependencies: gradtape_dep,
@@ -7,10 +8,10 @@ executable('bench', 'bench.c', 'costs.c', 'ops.c', 'roofs.c', 'training.c', 'use
 by_hand = static_library('by_hand', 'by_hand.c',
   c_args: ['-O3', '-ffast-math', '-ffp-contract=fast', '-fopenmp-simd']
     + (meson.is_cross_build() ? [] : cc.get_supported_arguments('-march=native', '-mprefer-vector-width=512')),
-  include_directories: public_headers,
+  include_directories: [public_headers, test_includes],
   build_by_default: false,
 )
-executable('replay', 'bench.c', 'ops.c', 'replay.c', 'training.c', 'users_models.c', models,
+executable('replay', 'bench.c', 'ops.c', 'programs.c', 'replay.c', 'training.c', 'users_models.c', models,
   c_args: posix,
   link_with: by_hand,
   include_directories: test_includes,

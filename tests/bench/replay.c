@@ -5,13 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* compare.py also builds this program against the release. This is all that differs. */
+#ifdef FOR_RELEASE
+#define gt_replay(plan, user) gt_replay(plan)
+#endif
+
 static gt_plan *plan;
+static void (*eager_step)(const workload *w);
 static gt_tensor loss; /* older than the capture */
 
 static void captured_step(void *user) {
     const workload *w = user;
     if (w->op) {
-        w->step(w);
+        eager_step(w);
     } else {
         gt_copy(loss, train_quietly(&w->model));
     }
@@ -55,9 +61,10 @@ bool prepare(workload *w, const request *r) {
     m->ctx =
         gt_context_new(&(gt_options){.threads = r->threads, .allocator = {.allocate = allocate, .release = release}});
     loss = gt_empty(m->ctx, m->dtype, GT_NO_DIMS);
-    if (!prepare_model(w, r) && !prepare_op(w, r)) return false;
+    if (!prepare_model(w, r) && !prepare_op(w, r) && !prepare_program(w, r)) return false;
     if (strcmp(r->variant, "plain") == 0) return prepare_by_hand(w, r);
     if (strcmp(r->variant, "replayed") != 0) return true;
+    eager_step = w->step;
     w->plan_bytes = size_of_plan(w);
     plan = gt_capture(m->ctx, captured_step, w);
     w->step = replayed_step;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+enum { WARM_UP_STEPS = 5, FEWEST_SAMPLES = 5 };
+
 /* In seconds. */
 static inline double now(void) {
     struct timespec t;

@@ -1,7 +1,6 @@
 #include "users_models.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { CLASSES = 10 };
 
@@ -155,33 +154,11 @@ static gt_tensor lstm_loss(const model *m) {
     return classify(m, &(cursor){.params = p + 4}, gt_lstm(m->x, weights, (gt_recurrent_options){0}).h);
 }
 
-static gt_tensor lstm_from_ops_loss(const model *m) {
-    const gt_tensor *p = m->params;
-    gt_tensor *steps = calloc((size_t)m->length, sizeof *steps);
-    gt_tensor h = gt_full(m->ctx, m->dtype, GT_DIMS(m->batch, LSTM_WIDTH), 0);
-    gt_tensor c = h;
-    const gt_status status = gt_unbind(gt_linear(m->x, p[0], p[1]), 0, steps, m->length);
-    for (int64_t t = 0; t < m->length && status == GT_OK; t++) {
-        const gt_scope scope = gt_scope_begin(m->ctx);
-        gt_tensor gate[GATES]; /* i, f, g, o */
-        gt_split(gt_add(steps[t], gt_linear(h, p[2], p[3])), 1, NULL, gate, GATES);
-        c = gt_escape(scope, gt_add(gt_mul(gt_sigmoid(gate[1]), c), gt_mul(gt_sigmoid(gate[0]), gt_tanh(gate[2]))));
-        h = gt_scope_return(scope, gt_mul(gt_sigmoid(gate[3]), gt_tanh(c)));
-    }
-    free(steps);
-    return classify(m, &(cursor){.params = p + 4}, h);
-}
-
 void build_lstm(model *m) {
     add_layer(m, GT_DIMS((int64_t)GATES * LSTM_WIDTH, LSTM_INPUTS));
     add_layer(m, GT_DIMS((int64_t)GATES * LSTM_WIDTH, LSTM_WIDTH));
     add_classifier(m, LSTM_WIDTH, GT_DIMS(m->length, m->batch, LSTM_INPUTS));
     train_with_adam(m, lstm_loss);
-}
-
-void build_lstm_from_ops(model *m) {
-    build_lstm(m);
-    m->loss = lstm_from_ops_loss;
 }
 
 /* ---- Llama */
@@ -347,5 +324,14 @@ void build_online(model *m) {
     add_layer(m, GT_DIMS(4, 64));
     m->x = normal(m, GT_DIMS(m->batch, 16));
     m->y = random_labels(m, GT_DIMS(m->batch), 4);
+    train_with_adam(m, online_loss);
+}
+
+void build_narrow_mlp(model *m) {
+    add_layer(m, GT_DIMS(50, 20));
+    add_layer(m, GT_DIMS(50, 50));
+    add_layer(m, GT_DIMS(5, 50));
+    m->x = normal(m, GT_DIMS(m->batch, 20));
+    m->y = random_labels(m, GT_DIMS(m->batch), 5);
     train_with_adam(m, online_loss);
 }

@@ -8,11 +8,11 @@ void build_resnet(model *m);
 void build_mobilenet(model *m);
 void build_tcn(model *m);
 void build_lstm(model *m);
-void build_lstm_from_ops(model *m); /* the same model, for a release without gt_lstm */
 void build_llama(model *m);
 void build_pinn(model *m);
 void build_vae(model *m);
 void build_recommender(model *m);
 void build_online(model *m);
+void build_narrow_mlp(model *m); /* has no peer */
 
 #endif

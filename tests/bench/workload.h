@@ -12,6 +12,7 @@ typedef struct workload {
     gt_tensor (*op)(const struct workload *w);
     void (*step)(const struct workload *w);
     size_t plan_bytes; /* that a replay's list of work takes, beside the peak */
+    double checksum;   /* of a program's results, to compare with its other forms; otherwise 0 */
 } workload;
 
 /* A workload's name is "KIND", "KIND*TIMES" or "KIND:VARIANT:N,N,...". */
@@ -30,6 +31,7 @@ bool prepare(workload *w, const request *r);
 /* The families of the main program. */
 bool prepare_model(workload *w, const request *r);
 bool prepare_op(workload *w, const request *r);
+bool prepare_program(workload *w, const request *r);
 bool prepare_cost(workload *w, const request *r);
 bool prepare_roof(workload *w, const request *r);
 
