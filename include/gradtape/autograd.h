@@ -34,8 +34,8 @@ GT_API bool gt_is_recording(const gt_context *ctx);
 /* Whether the leaf has a gradient; false for any other tensor. */
 GT_API bool gt_has_grad(gt_tensor leaf);
 
-/* The leaf's gradient, contiguous; zeros where it has none. Writes to it reach the optimizer, and later backward
- * passes leave its values alone. GT_ERROR_GRAPH unless the leaf requires a gradient. */
+/* The leaf's gradient, contiguous; zeros where it has none. GT_ERROR_GRAPH unless the leaf requires a gradient. Writes
+ * reach the optimizer. After a later pass or gt_zero_grad it keeps its values, and a write to it is an error. */
 GT_API gt_tensor gt_grad(gt_tensor leaf);
 
 /* Replaces the gradient by a copy of `grad`, of the leaf's shape and dtype. GT_NONE drops it. */
@@ -44,8 +44,8 @@ GT_API gt_status gt_set_grad(gt_tensor leaf, gt_tensor grad);
 /* Drops the gradient. Works while an error stands. */
 GT_API void gt_zero_grad(gt_tensor leaf);
 
-/* ---- Backward passes. GT_ERROR_GRAPH: the output has no history, an earlier pass freed a saved value, or one was
- * written to. A failed pass leaves the leaves' gradients as they were, though it may have consumed the graph. */
+/* ---- Backward passes. GT_ERROR_GRAPH: the output has no history, a saved value was freed or has changed, or gt_copy
+ * cut a gradient off. A failed pass changes no leaf's gradient, though it may have consumed the graph. */
 
 /* Accumulates the gradient of a one-element loss into the leaves. */
 GT_API gt_status gt_backward(gt_tensor loss);
@@ -92,8 +92,8 @@ typedef gt_tensor (*gt_function)(const gt_tensor *inputs, void *user);
 
 /* f(inputs, user), keeping only the inputs: backward runs f again, with the same random draws and without moving
  * batch norm's running statistics again. `user` must last until then. Every tensor that f uses and that requires a
- * gradient, parameters too, must be among `inputs`: any other is GT_ERROR_GRAPH, and so is a second run whose result
- * has other bits. An input may be GT_NONE. Inputs are saved, so pass running statistics through `user` instead. */
+ * gradient, parameters too, must be among `inputs`: any other is GT_ERROR_GRAPH, and so is a second run that differs
+ * from the first. An input may be GT_NONE. Inputs are saved, so pass running statistics through `user` instead. */
 GT_API gt_tensor gt_checkpoint(gt_function f, const gt_tensor *inputs, int count, void *user);
 
 /* ---- Users' ops */

@@ -27,8 +27,8 @@ typedef enum {
     GT_ERROR_ARGUMENT,
     GT_ERROR_SHAPE,
     GT_ERROR_DTYPE,
-    GT_ERROR_EXPIRED, /* a tensor, scope or optimizer used after its end */
-    GT_ERROR_GRAPH,   /* backward through a freed graph, or a saved tensor that was written to */
+    GT_ERROR_EXPIRED, /* a tensor, scope, optimizer, set or plan used after its end */
+    GT_ERROR_GRAPH,   /* a gradient or a replay that would be wrong, as through a freed graph */
     GT_ERROR_MEMORY,
     GT_ERROR_IO,
     GT_ERROR_FORMAT,
@@ -63,7 +63,7 @@ typedef struct {
  * allocator with only one of its functions. */
 GT_API gt_context *gt_context_new(const gt_options *options);
 
-/* Ends every tensor, scope and optimizer of the context; none may be used afterwards. Accepts NULL.
+/* Ends every tensor, scope, optimizer, set and plan of the context; none may be used afterwards. Accepts NULL.
  * From inside a closure, a hook or any other function of yours that it is running, it is GT_ERROR_ARGUMENT and
  * frees nothing. */
 GT_API void gt_context_free(gt_context *ctx);

@@ -74,7 +74,7 @@ GT_API gt_tensor gt_arange(gt_context *ctx, gt_dtype dtype, double start, double
 
 /* Borrows row-major `data`, which must be aligned for its dtype; no copy. `release` may be NULL. It is called exactly
  * once: when no tensor or graph uses the data any more, or before a failed call returns.
- * The tape cannot see your own writes to `data`; gt_mutable_data tells it of one. */
+ * Backward notices your own writes to what it needs of `data`, by a hash; docs/guide.md has the cost. */
 GT_API gt_tensor gt_wrap(gt_context *ctx, gt_dtype dtype, gt_dims shape, void *data, void (*release)(void *user),
                          void *user);
 
@@ -113,16 +113,16 @@ GT_API gt_dtype gt_dtype_of(gt_tensor t);
 GT_API int64_t gt_numel(gt_tensor t);
 GT_API bool gt_is_contiguous(gt_tensor t);
 
-/* False for a recorded result, for gt_wrap_const's memory, and for a view whose elements overlap, such as gt_expand's.
- */
+/* False for a recorded result, for gt_wrap_const's memory, for a gradient that its leaf has dropped, and for a view
+ * whose elements overlap, such as gt_expand's. */
 GT_API bool gt_is_writable(gt_tensor t);
 
 /* "F32", "F64", "I64" or "U8"; "?" for anything else. */
 GT_API const char *gt_dtype_name(gt_dtype dtype);
 
 /* ---- Values, of any dtype.
- * A write is not recorded, and backward refuses a saved tensor that was written to since. Writing to a recorded result
- * is GT_ERROR_GRAPH, and to an overlapping view GT_ERROR_ARGUMENT. */
+ * A write is not recorded, and backward refuses a saved tensor that has changed since, by any route. Writing to a
+ * recorded result is GT_ERROR_GRAPH, and to an overlapping view GT_ERROR_ARGUMENT. */
 
 /* The value of a one-element tensor; NaN on an error. */
 GT_API double gt_item(gt_tensor t);
@@ -132,8 +132,8 @@ GT_API double gt_item(gt_tensor t);
 GT_API gt_status gt_read(gt_tensor t, gt_dtype dtype, void *out, int64_t count);
 GT_API gt_status gt_write(gt_tensor t, gt_dtype dtype, const void *data, int64_t count);
 
-/* Writes `source`, of t's dtype and broadcast to its shape, into t. The two may share storage.
- * No gradient flows back to `source`, even while recording: gt_slice_scatter is the recorded form of t[i] = source. */
+/* Writes `source`, of t's dtype and broadcast to its shape, into t. The two may share storage. Unlike gt_slice_scatter
+ * it is not recorded: if `source` is a recorded result and t no leaf, backward refuses a loss that depends on t. */
 GT_API gt_status gt_copy(gt_tensor t, gt_tensor source);
 
 /* t's elements, valid while t lives; NULL on an error. t must be contiguous and of that dtype. */
