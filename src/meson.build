@@ -104,7 +104,8 @@ endif
 
 libgradtape = library('gradtape', core_sources, resident_library_sources,
   objects: [variants, blis_calls],
-  c_args: library_args,
+  # GCC would load a pair of pointers as a vector just after storing them singly, which stalls the processor.
+  c_args: library_args + cc.get_supported_arguments('-fno-tree-slp-vectorize'),
   link_args: library_link_args + cc.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   include_directories: includes,
   dependencies: core_dependencies,

@@ -1,14 +1,24 @@
 /* A node's gradients from its op's closure, which works on handles. */
 #include "autograd/pass.h"
-#include "core/call.h"
 #include "core/make.h"
-#include "tape/saved.h"
+#include "ops/reduce.h"
+
+/* `grad` has the input's dtype, and a shape that the input's broadcasts to. */
+static void hand_on(pass *p, const node *n, int i, value grad) {
+    gt_context *ctx = p->walk.ctx;
+    const node *input = inputs_of(n)[i];
+    if (!has_shape(&grad.view->tensor, input->rank, shape_of(input))) {
+        const gt_tensor summed = gt__undo_broadcasting(ctx, gt__new_handle(ctx, grad), input->rank, shape_of(input));
+        if (!ok(ctx)) return;
+        grad = value_of(summed);
+    }
+    add_to_input(p, n, i, grad);
+}
 
 static gt_tensor handle_of_saved(gt_context *ctx, value saved) {
-    if (saved.view) return gt__new_handle(ctx, saved);
-    view *v = saved.node ? gt__view_of_scalar(ctx, saved.node) : NULL;
+    view *v = gt__view_of_saved(ctx, saved);
     if (!v) return GT_NONE;
-    saved.node->refs++;
+    if (saved.node) saved.node->refs++;
     return adopt(ctx, (value){.view = v, .node = saved.node});
 }
 
@@ -51,7 +61,7 @@ static void run_with(pass *p, visit *v, gt_tensor *grads, bool *needed, gt_tenso
     for (int i = 0; i < n->input_count && ok(ctx); i++) {
         if (!needed[i] || is_none(grads[i])) continue;
         INVARIANT(tensor_of(grads[i])->dtype == inputs_of(n)[i]->dtype);
-        gt__hand_on(p, n, i, value_of(grads[i]));
+        hand_on(p, n, i, value_of(grads[i]));
     }
 }
 
@@ -62,6 +72,12 @@ void gt__run_closure(pass *p, visit *v) {
     bool few_needed[FEW];
     gt_context *ctx = p->walk.ctx;
     const node *n = v->node;
+    if (!n->op->closure) {
+        for (int i = 0; i < n->input_count && ok(ctx); i++) {
+            if (is_needed(p, inputs_of(n)[i])) hand_on(p, n, i, v->grad.sum);
+        }
+        return;
+    }
     if (!check_saved(ctx, n)) return;
     const bool few = n->input_count <= FEW && n->saved_count <= FEW;
     gt_tensor *grads = few ? few_grads : gt__temporary(ctx, n->input_count, sizeof *grads);

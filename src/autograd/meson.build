@@ -9,7 +9,7 @@ core_sources += files(
   'jacobian.c',
   'leaf.c',
   'leaf_calls.c',
-  'maps.c',
   'pass.c',
+  'scalars.c',
   'walk.c',
 )

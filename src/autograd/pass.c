@@ -1,26 +1,11 @@
 #include "autograd/pass.h"
 
-#include "core/call.h"
-#include "ops/reduce.h"
-#include "tape/saved.h"
-
-void gt__hand_on(pass *p, const node *n, int i, value grad) {
-    gt_context *ctx = p->walk.ctx;
-    node *input = inputs_of(n)[i];
-    if (UNLIKELY(ctx->anomaly_mode) && !gt__check_finite(ctx, &grad.view->tensor, "gradient", n->name)) return;
-    if (!has_shape(&grad.view->tensor, input->rank, shape_of(input))) {
-        const gt_tensor summed = gt__undo_broadcasting(ctx, gt__new_handle(ctx, grad), input->rank, shape_of(input));
-        if (!ok(ctx)) return;
-        grad = value_of(summed);
-    }
-    visit *to = reach(&p->walk, input);
-    if (to) add_term(ctx, &to->grad, grad);
-}
+#include "autograd/maps.h"
 
 static void hand_part_on(pass *p, const visit *v) {
     gt_context *ctx = p->walk.ctx;
     node *n = v->node;
-    visit *whole = reach(&p->walk, inputs_of(n)[0]);
+    gradient *whole = gradient_so_far(p, inputs_of(n)[0]);
     if (!whole || !check_saved(ctx, n)) return;
     gradient_part given = {.grad = v->grad.sum, .index = n->saved_count > 0 ? saved_of(n)[0].view : NULL};
     if (given.index) {
@@ -28,7 +13,7 @@ static void hand_part_on(pass *p, const visit *v) {
     } else {
         given.slice = *(const slice *)state_of(n);
     }
-    gt__add_part_gradient(ctx, &whole->grad, whole->node, &given);
+    gt__add_part_gradient(ctx, whole, inputs_of(n)[0], &given);
     if (!p->retains) consume(ctx, n);
 }
 
@@ -43,19 +28,24 @@ ALWAYS_INLINE bool reach_inputs(pass *p, const node *n) {
 }
 
 /* The node's gradient is complete, as every node that uses it has had its turn. */
-ALWAYS_INLINE void take_turn(pass *p, visit *v) {
+NEVER_INLINE static void take_turn(pass *p, visit *v) {
     gt_context *ctx = p->walk.ctx;
     node *n = v->node;
     const op_definition *op = n->op;
     TELL(ctx, node_is_used, n, true);
+    if (UNLIKELY(v->has_number)) gt__number_to_sum(ctx, v);
     if (is_leaf(n) && !p->is_explored) v->is_target = true;
     if (is_leaf(n) && !n->last_hook) return;
     if (UNLIKELY(v->grad.parts)) gt__join_parts(ctx, &v->grad, n);
     if (UNLIKELY(n->last_hook) && v->grad.sum.view) gt__run_gradient_hooks(ctx, v);
+    if (n->has_maps && v->grad.sum.view && !is_recording(ctx)) {
+        run_maps(p, v);
+        return;
+    }
     if (!reach_inputs(p, n) || !v->grad.sum.view || !check_sum(ctx, &v->grad)) return;
     if (op->takes_part && !(op->closure && is_recording(ctx))) {
         hand_part_on(p, v);
-    } else if (!gt__try_maps(p, v)) {
+    } else {
         gt__run_closure(p, v);
     }
 }
@@ -64,13 +54,15 @@ void gt__run_pass(pass *p, node *root, gt_tensor seed) {
     walk *w = &p->walk;
     gt_context *ctx = w->ctx;
     INVARIANT(!w->finished && ctx->tape.passes > 0);
+    p->is_plain = !is_recording(ctx) && !ctx->observer && !ctx->anomaly_mode;
     visit *first = is_needed(p, root) ? reach(w, root) : NULL;
     if (first) add_term(ctx, &first->grad, value_of(seed));
     scope turn; /* emptied after each node */
     open_scope(ctx, &turn, is_recording(ctx));
     while (w->heap && ok(ctx)) {
         visit *v = pop_visit(w);
-        take_turn(p, v);
+        prefetch_earlier_page(v->node, v->node->place);
+        if (!try_scalar_turn(p, v)) take_turn(p, v);
         if (turn.slots) gt__empty_scope(ctx, &turn);
         if (v->is_target) {
             keep_finished(w, v);

@@ -15,7 +15,9 @@ typedef struct visit {
     struct visit *outer;        /* the node's visit in a walk around this one */
     struct visit *child, *next; /* in the heap; `next` also links the finished ones */
     gradient grad;              /* so far */
-    bool is_target;             /* its gradient is asked for */
+    double grad_number;         /* in its place, if has_number; see scalars.h */
+    bool has_number;
+    bool is_target; /* its gradient is asked for */
 } visit;
 
 /* It owns its visits, each of which is in the heap or in the list. Its user keeps its root alive. */
@@ -59,7 +61,7 @@ ALWAYS_INLINE visit *reach(walk *w, node *n) {
     visit *v = visit_of(w, n);
     if (v) return v;
     v = take_block(w->ctx, sizeof *v);
-    if (!v) return NULL;
+    if (UNLIKELY(!v)) return NULL;
     *v = (visit){.node = n, .number = n->number, .walk = w, .outer = n->visit};
     n->visit = v;
     push_visit(w, v);

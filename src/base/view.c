@@ -61,6 +61,29 @@ view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t
     return allocate_any_view(ctx, dtype, rank, shape, count);
 }
 
+/* A contiguous view has row-major strides already, so they are copied. */
+view *gt__allocate_like(gt_context *ctx, const tensor *like) {
+    const int rank = like->rank;
+    const int64_t bytes = max64(like->count * size_of(like->dtype), sizeof(double));
+    const int64_t start = elements_offset(rank, bytes);
+    if (UNLIKELY(SAVES_SPACE || !like->contiguous || ctx->observer || !has_small_block(ctx, start + bytes))) {
+        return allocate_any_view(ctx, like->dtype, rank, like->shape, like->count);
+    }
+    const unsigned bin = class_of(start + bytes);
+    storage *s = take_cached(&ctx->memory, (size_class)bin, start + bytes);
+    *s = (storage){.refs = 1, .bin = bin & BIN_MASK};
+    view *v = first_view(s);
+    int64_t *lengths = lengths_of(v);
+    *v = (view){.tensor = *like, .refs = 1};
+    v->tensor.data = (char *)s + start;
+    v->tensor.storage = s;
+    v->tensor.shape = lengths;
+    v->tensor.stride = lengths + rank;
+    INVARIANT(like->stride == like->shape + rank);
+    copy_lengths(lengths, like->shape, 2 * rank);
+    return v;
+}
+
 view *gt__share_view(gt_context *ctx, const tensor *described) {
     view *v = take_block(ctx, view_size(described->rank));
     if (!v) return NULL;

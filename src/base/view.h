@@ -40,6 +40,14 @@ typedef struct view {
 } view;
 
 ALWAYS_INLINE int64_t view_size(int rank) { return (int64_t)(sizeof(view) + 2 * (size_t)rank * sizeof(int64_t)); }
+
+/* Ranks are so low that a call of memcpy, which a plain loop becomes, would take longer. */
+ALWAYS_INLINE void copy_lengths(int64_t *to, const int64_t *from, int count) {
+    for (int i = 0; i < count; i++) {
+        ((volatile int64_t *)to)[i] = from[i];
+    }
+}
+
 ALWAYS_INLINE view *first_view(storage *s) { return (view *)(s + 1); }
 
 /* Where a storage's own elements start in its block. */
@@ -49,11 +57,14 @@ ALWAYS_INLINE int64_t elements_offset(int rank, int64_t bytes) {
     return bytes <= TINY ? headers : round_up(headers, BLOCK_ALIGNMENT);
 }
 
-/* Each of the next three returns a view with one reference, or reports and returns NULL. The shape has been checked,
+/* Each of the next four returns a view with one reference, or reports and returns NULL. The shape has been checked,
  * and `count` is its number of elements. NULL strides are row-major. */
 
 /* On a new storage, with unspecified values. */
 view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count);
+
+/* The same, with the dtype and shape of a view's tensor. */
+view *gt__allocate_like(gt_context *ctx, const tensor *like);
 
 /* With the storage, data, shape and strides of `described`; it works out whether that is contiguous. */
 view *gt__share_view(gt_context *ctx, const tensor *described);

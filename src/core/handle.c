@@ -46,9 +46,22 @@ void gt__end_handle(gt_tensor t) {
     if (is_live(t)) end_slot(slot_of(t)->ctx, slot_of(t));
 }
 
+/* Returns the slot after this one, which may be NULL. */
+ALWAYS_INLINE const slot *prefetch_value(const slot *s) {
+    if (SAVES_SPACE || !s) return NULL;
+    __builtin_prefetch(s->value.node, 1);
+    if (s->value.view) prefetch_lines((uintptr_t)s->value.view - sizeof(storage), 2);
+    return s->next;
+}
+
+/* `ahead` moves twice as fast, until it has a lead that hides the wait for a long step's memory. */
 void gt__empty_scope(gt_context *ctx, scope *s) {
-    while (s->slots) {
+    enum { LEAD = 12 };
+    const slot *ahead = s->slots;
+    for (int64_t ended = 0; s->slots; ended++) {
         INVARIANT(s->slots->owner == s);
+        ahead = prefetch_value(ahead);
+        if (ended < LEAD) ahead = prefetch_value(ahead);
         end_slot(ctx, s->slots);
     }
 }

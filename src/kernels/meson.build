@@ -5,6 +5,7 @@ core_sources += files(
   'elementwise/loop.c',
   'elementwise/loop_buffers.c',
   'elementwise/map.c',
+  'elementwise/scalar.c',
   'fits.c',
   'index/index.c',
   'index/sort.c',

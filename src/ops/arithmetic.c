@@ -2,6 +2,7 @@
 #include "kernels/elementwise/arithmetic.h"
 
 #include "kernels/elementwise/integers.h"
+#include "ops/direct.h"
 #include "ops/number.h"
 #include "ops/reduce.h"
 #include "ops/slope.h"
@@ -16,7 +17,7 @@ static const binary_op add_op = {
     .integers = &gt__integer_add_map,
 };
 
-gt_tensor gt_add(gt_tensor a, gt_tensor b) { return gt__binary(&add_op, a, b); }
+gt_tensor gt_add(gt_tensor a, gt_tensor b) { return common_binary(&add_op, a, b); }
 
 static const unary_op add_scalar_op = {
     .op = {.name = "gt_add_scalar"},
@@ -39,7 +40,7 @@ static const binary_op sub_op = {
     .integers = &gt__integer_sub_map,
 };
 
-gt_tensor gt_sub(gt_tensor a, gt_tensor b) { return gt__binary(&sub_op, a, b); }
+gt_tensor gt_sub(gt_tensor a, gt_tensor b) { return common_binary(&sub_op, a, b); }
 
 /* ---- Products */
 
@@ -79,7 +80,7 @@ static const binary_op mul_op = {
     .integers = &gt__integer_mul_map,
 };
 
-gt_tensor gt_mul(gt_tensor a, gt_tensor b) { return gt__binary(&mul_op, a, b); }
+gt_tensor gt_mul(gt_tensor a, gt_tensor b) { return common_binary(&mul_op, a, b); }
 
 static void scale_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gt_scale(args->grad, parameters_of(args).p);

@@ -1,6 +1,6 @@
 #include "ops/map.h"
 
-#include "ops/scalar.h"
+#include "ops/direct.h"
 
 #include <gradtape/shape.h>
 
@@ -65,6 +65,20 @@ ALWAYS_INLINE const map *map_for(gt_context *ctx, gt_dtype dtype, const map *for
     return integers;
 }
 
+/* record_due, for a node that may need no closure. */
+ALWAYS_INLINE gt_tensor record_map(gt_context *ctx, gt_tensor result, const op_record *record) {
+    record_due(ctx, result, record);
+    if (UNLIKELY(!ok(ctx))) return failed(ctx);
+    node *n = value_of(result).node;
+    bool has_maps = is_all_maps(n->op);
+    for (int i = 0; record->input_count > 1 && i < record->input_count; i++) {
+        const node *input = inputs_of(n)[i];
+        has_maps = has_maps && (!input || has_shape(tensor_of(result), input->rank, shape_of(input)));
+    }
+    n->has_maps = has_maps;
+    return result;
+}
+
 void gt__flat_closure(const closure_args *args, gt_tensor *grads) {
     const gt_tensor nothing = gt_expand(gt_scalar_like(args->grad, 0), gt_shape(args->grad));
     for (int i = 0; i < args->input_count; i++) {
@@ -87,7 +101,7 @@ ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, 
         .saved_count = op->saves == SAVES_NOTHING ? 0 : 1,
         STATE(parameters),
     };
-    return record_due(ctx, y, &record);
+    return record_map(ctx, y, &record);
 }
 
 NEVER_INLINE static gt_tensor call_unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
@@ -97,17 +111,16 @@ NEVER_INLINE static gt_tensor call_unary(const unary_op *op, gt_tensor x, map_pa
 }
 
 gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
-    const scalar_call scalar = {
+    const direct_op direct = {
         .op = &op->op,
         .forward = op->forward,
-        .operands = &x,
         .count = 1,
         .parameters = &parameters,
         .reads = {op->saves == SAVES_NOTHING ? 0 : OPERAND_A},
         .saves_result = op->saves == SAVES_RESULT,
     };
     gt_tensor result;
-    return try_scalar_call(&scalar, &result) ? result : call_unary(op, x, parameters);
+    return try_directly(&direct, x, x, &result) ? result : call_unary(op, x, parameters);
 }
 
 /* ---- Ops of two tensors */
@@ -121,25 +134,14 @@ ALWAYS_INLINE gt_tensor binary(gt_context *ctx, const binary_op *op, gt_tensor a
     if (!records(ctx, LIST(a, b))) return result;
     const unsigned read = (is_tracked(a) ? op->op.reads[0] : 0) | (is_tracked(b) ? op->op.reads[1] : 0);
     const gt_tensor saved[] = {read & OPERAND_A ? a : GT_NONE, read & OPERAND_B ? b : GT_NONE};
-    return record_due(ctx, result,
+    return record_map(ctx, result,
                       &(op_record){.op = &op->op, INPUTS(a, b), .saved = saved, .saved_count = read ? 2 : 0});
 }
 
-NEVER_INLINE static gt_tensor call_binary(const binary_op *op, gt_tensor a, gt_tensor b) {
+NEVER_INLINE gt_tensor gt__call_binary(const binary_op *op, gt_tensor a, gt_tensor b) {
     call c;
     gt_context *ctx = enter_op(&c, op->op.name, LIST(a, b));
     return leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
 }
 
-gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) {
-    const gt_tensor operands[] = {a, b};
-    const scalar_call scalar = {
-        .op = &op->op,
-        .forward = op->forward,
-        .operands = operands,
-        .count = 2,
-        .reads = {op->op.reads[0], op->op.reads[1]},
-    };
-    gt_tensor result;
-    return try_scalar_call(&scalar, &result) ? result : call_binary(op, a, b);
-}
+gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) { return binary_in_line(op, a, b); }

@@ -1,4 +1,4 @@
-/* What elementwise ops are made of. docs/architecture.md shows how to add one. */
+/* What elementwise ops are made of. docs/adding-an-op.md shows how to add one. */
 #ifndef GT_OPS_MAP_H
 #define GT_OPS_MAP_H
 

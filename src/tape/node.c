@@ -68,6 +68,7 @@ void gt__free_node(gt_context *ctx, node *n) {
     INVARIANT(n->refs == 0 && !n->visit);
     while (n) {
         node *dying = n->next_dying;
+        prefetch_earlier_page(n, n->place);
         for (int i = 0; i < n->input_count; i++) {
             drop_onto(&dying, inputs_of(n)[i]);
         }

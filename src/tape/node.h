@@ -47,9 +47,11 @@ struct node {
     const op_definition *op;
     const char *name;         /* of the public function that recorded it */
     gradient_hook *last_hook; /* owned */
-    any_real scalar;          /* its result, if that had no view when it was recorded; see ops/scalar.h */
+    any_real scalar;          /* see ops/direct.h */
     tape_place place;
     uint8_t rank, dtype;  /* of its result */
+    bool has_maps : 1;    /* its op's maps give its gradients, as no input that has one was broadcast */
+    bool is_scalar : 1;   /* its result lies in `scalar` */
     bool consumed : 1;    /* a backward pass has dropped its saved values */
     bool frozen : 1;      /* a leaf that is frozen or has ended */
     bool has_release : 1; /* its state starts with a `hook`, which is queued when it ends */
@@ -121,6 +123,10 @@ ALWAYS_INLINE map_parameters parameters_in(const node *n) {
 
 ALWAYS_INLINE double scalar_in(const node *n) { return n->dtype == GT_F32 ? (double)n->scalar.f32 : n->scalar.f64; }
 
+ALWAYS_INLINE any_real as_real(gt_dtype dtype, double x) {
+    return dtype == GT_F32 ? (any_real){.f32 = (float)x} : (any_real){.f64 = x};
+}
+
 /* What a new node has room for. */
 typedef struct {
     int inputs, saved;
@@ -137,7 +143,7 @@ ALWAYS_INLINE node *new_node(gt_context *ctx, const op_definition *op, const ten
     const int64_t size = (int64_t)state_at + room.state_size;
     tape_place at;
     node *n = room.is_apart ? take_own_block(ctx, size, &at) : take_cells(ctx, size, &at);
-    if (!n) return NULL;
+    if (UNLIKELY(!n)) return NULL;
     *n = (node){
         .refs = 1,
         .input_count = room.inputs,
@@ -149,10 +155,7 @@ ALWAYS_INLINE node *new_node(gt_context *ctx, const op_definition *op, const ten
         .rank = (uint8_t)result->rank,
         .dtype = (uint8_t)result->dtype,
     };
-    int64_t *shape = shape_of(n);
-    for (int axis = 0; axis < result->rank; axis++) {
-        shape[axis] = result->shape[axis];
-    }
+    copy_lengths(shape_of(n), result->shape, result->rank);
     return n;
 }
 
@@ -188,7 +191,7 @@ ALWAYS_INLINE void link_input(node *n, int i, node *input) {
     inputs_of(n)[i] = input;
     if (!input) return;
     INVARIANT(input->number < n->number);
-    if (is_leaf(input) && input->refs == 1) leaf_state_of(input)->first_use = n->number;
+    if (UNLIKELY(is_leaf(input) && input->refs == 1)) leaf_state_of(input)->first_use = n->number;
     input->refs++;
     n->leaves |= input->leaves;
 }

@@ -48,6 +48,9 @@ struct op_definition {
     bool is_opaque; /* what its closure records may have no derivative */
 };
 
+/* Whether its gradients need no closure, where no input was broadcast. */
+ALWAYS_INLINE bool is_all_maps(const op_definition *op) { return !op->closure || op->maps[0] || op->maps[1]; }
+
 /* Where a part lies in a whole: `length` entries of an axis, `step` apart, from `start`. */
 typedef struct {
     int64_t start, length, step;

@@ -17,18 +17,30 @@ static void close_page(page *p) {
     p->link = NULL;
 }
 
-bool gt__find_page(gt_context *ctx, int cells) {
+/* The cells of a page at which this many free ones start. */
+static uint64_t room_for(const page *p, int cells) {
+    uint64_t starts = p->free_cells;
+    for (int i = 1; i < cells; i++) {
+        starts &= p->free_cells >> i;
+    }
+    return starts;
+}
+
+int gt__find_room(gt_context *ctx, int cells) {
     tape_state *tape = &ctx->tape;
+    const uintptr_t latest = (uintptr_t)tape->open_pages;
     while (tape->open_pages) {
-        if (room_for(tape->open_pages, cells)) return true;
+        const uint64_t starts = room_for(tape->open_pages, cells);
+        if (starts) return __builtin_ctzll(starts);
         close_page(tape->open_pages);
     }
     page *fresh = gt__take_idle_block(ctx, PAGE_BYTES);
-    if (!fresh) return false;
-    *fresh = (page){.free_cells = UINT64_MAX};
+    if (!fresh) return NO_CELL;
+    *fresh = (page){.free_cells = UINT64_MAX, .earlier = latest};
+    if (!SAVES_SPACE) prefetch_lines((uintptr_t)ctx->memory.cache[class_of(PAGE_BYTES)], PAGE_BYTES / BLOCK_ALIGNMENT);
     ASAN_POISON_MEMORY_REGION((char *)fresh + BLOCK_ALIGNMENT, PAGE_BYTES - BLOCK_ALIGNMENT);
     open_page(tape, fresh);
-    return true;
+    return 0;
 }
 
 void gt__file_page(gt_context *ctx, page *p) {

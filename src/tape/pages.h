@@ -20,7 +20,17 @@ typedef struct page {
     uint64_t free_cells;
     int used;                  /* cells */
     struct page *next, **link; /* among the open pages, where *link points to this one; or NULL */
+    uintptr_t earlier;         /* the address of the page that was taken before it, which may have gone */
 } page;
+
+/* A long tape has left the nearer caches by the time that it is read again. The address may be any at all. */
+ALWAYS_INLINE void prefetch_lines(uintptr_t address, int lines) {
+#pragma GCC unroll 4
+    for (int i = 0; i < lines; i++) {
+        __builtin_prefetch((const char *)(address + (uintptr_t)i * BLOCK_ALIGNMENT),
+                           1); // NOLINT(performance-no-int-to-ptr)
+    }
+}
 
 /* Where a node lies. */
 typedef struct {
@@ -28,19 +38,25 @@ typedef struct {
     uint8_t cell;  /* the first, or NO_CELL */
 } tape_place;
 
-ALWAYS_INLINE uint64_t cells_at(tape_place at) { return (((uint64_t)1 << at.size) - 1) << at.cell; }
+ALWAYS_INLINE uint64_t run_of(int cells) { return ((uint64_t)1 << cells) - 1; }
+ALWAYS_INLINE uint64_t cells_at(tape_place at) { return run_of(at.size) << at.cell; }
 
-/* The cells of a page at which this many free ones start. */
-ALWAYS_INLINE uint64_t room_for(const page *p, int cells) {
-    uint64_t starts = p->free_cells;
-    for (int i = 1; i < cells; i++) {
-        starts &= p->free_cells >> i;
-    }
-    return starts;
+ALWAYS_INLINE page *page_of(const void *start, tape_place at) {
+    INVARIANT(at.cell != NO_CELL);
+    return (page *)((const char *)start - (size_t)at.cell * CELL_BYTES - BLOCK_ALIGNMENT);
 }
 
-/* Makes the first open page one with that room. False, and a report, without memory. */
-bool gt__find_page(gt_context *ctx, int cells);
+/* For a sweep from the latest node to the earliest: fetches the same place on the page that it will come to next. */
+ALWAYS_INLINE void prefetch_earlier_page(const void *start, tape_place at) {
+    if (SAVES_SPACE || UNLIKELY(at.cell == NO_CELL)) return;
+    const uintptr_t earlier = page_of(start, at)->earlier;
+    prefetch_lines(earlier, 1);
+    prefetch_lines(earlier + BLOCK_ALIGNMENT + (uintptr_t)at.cell * CELL_BYTES, 2);
+}
+
+/* The first cell of the first open page with room for so many, which may be a new one. NO_CELL, and a report, without
+ * memory. */
+int gt__find_room(gt_context *ctx, int cells);
 
 /* For a page that has become empty, or has regained room. */
 void gt__file_page(gt_context *ctx, page *p);
@@ -56,13 +72,15 @@ ALWAYS_INLINE void *take_own_block(gt_context *ctx, int64_t size, tape_place *at
 ALWAYS_INLINE void *take_cells(gt_context *ctx, int64_t size, tape_place *at) {
     if (UNLIKELY(size > (int64_t)MOST_CELLS * CELL_BYTES)) return take_own_block(ctx, size, at);
     const int cells = (int)(((size_t)size + CELL_BYTES - 1) / CELL_BYTES);
-    uint64_t starts = ctx->tape.open_pages ? room_for(ctx->tape.open_pages, cells) : 0;
-    if (UNLIKELY(!starts)) {
-        if (!gt__find_page(ctx, cells)) return NULL;
-        starts = room_for(ctx->tape.open_pages, cells);
-    }
     page *p = ctx->tape.open_pages;
-    *at = (tape_place){.size = (uint16_t)cells, .cell = (uint8_t)__builtin_ctzll(starts)};
+    const uint64_t free_cells = p ? p->free_cells : 0;
+    int first = free_cells ? __builtin_ctzll(free_cells) : 0;
+    if (UNLIKELY(~(free_cells >> first) & run_of(cells))) {
+        first = gt__find_room(ctx, cells);
+        if (first == NO_CELL) return NULL;
+        p = ctx->tape.open_pages;
+    }
+    *at = (tape_place){.size = (uint16_t)cells, .cell = (uint8_t)first};
     p->free_cells &= ~cells_at(*at);
     p->used += cells;
     count_as_live(&ctx->memory, (size_t)cells * CELL_BYTES);
@@ -77,7 +95,7 @@ ALWAYS_INLINE void give_cells(gt_context *ctx, void *start, tape_place at) {
         give_block(ctx, start, at.size);
         return;
     }
-    page *p = (page *)((char *)start - (size_t)at.cell * CELL_BYTES - BLOCK_ALIGNMENT);
+    page *p = page_of(start, at);
     INVARIANT((p->free_cells & cells_at(at)) == 0);
     p->free_cells |= cells_at(at);
     p->used -= at.size;

@@ -58,3 +58,8 @@ bool gt__check_saved(gt_context *ctx, const node *n) {
                   "pass, or give the op a gt_clone",
                   n->name);
 }
+
+view *gt__view_of_saved(gt_context *ctx, value saved) {
+    if (saved.view) return held((value){.view = saved.view}).view;
+    return saved.node ? gt__view_of_scalar(ctx, saved.node) : NULL;
+}

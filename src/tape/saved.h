@@ -49,6 +49,19 @@ ALWAYS_INLINE void consume(gt_context *ctx, node *n) {
     }
 }
 
+/* A saved value's view, with one more reference; a new one for a scalar that lies in its node. NULL for no value, or on
+ * failure. */
+view *gt__view_of_saved(gt_context *ctx, value saved);
+
+/* Fetches the start of what a node has saved, shortly before its turn. */
+ALWAYS_INLINE void prefetch_saved(const node *n) {
+    enum { LINES = 4 }; /* the headers, and a short vector */
+    for (int i = 0; !SAVES_SPACE && i < n->saved_count && i < MAX_OPERANDS_WITH_MAPS; i++) {
+        const view *v = saved_of(n)[i].view;
+        if (v) prefetch_lines((uintptr_t)v - sizeof(storage), LINES);
+    }
+}
+
 /* For a pointer that is about to be given out. */
 void gt__expose(gt_context *ctx, storage *s);
 

@@ -31,10 +31,6 @@ ALWAYS_INLINE void run_as_row(const gt_context *ctx, const map_problem *p, int64
     row_function_of(ctx, p->map, x->dtype)(&row);
 }
 
-ALWAYS_INLINE void run_on_scalars(const gt_context *ctx, const map *m, const map_row *row) {
-    row_function_of(ctx, m, row->dtype)(row);
-}
-
 /* Takes the problem by value, so that the caller need not keep its own in memory. */
 void gt__solve_map(gt_context *ctx, map_problem problem);
 

@@ -1,0 +1,37 @@
+/* Running a map on plain numbers. They are doubles, which hold those of either dtype exactly. */
+#ifndef GT_KERNELS_ELEMENTWISE_SCALAR_H
+#define GT_KERNELS_ELEMENTWISE_SCALAR_H
+
+#include "kernels/elementwise/arithmetic.h"
+
+/* A sum or product of two floats is the same if it is first rounded to a double. */
+ALWAYS_INLINE double rounded_to(gt_dtype dtype, double x) { return dtype == GT_F32 ? (double)(float)x : x; }
+
+/* Of a real tensor with one element. */
+ALWAYS_INLINE double only_element(const tensor *t) {
+    return t->dtype == GT_F32 ? (double)*(const float *)t->data : *(const double *)t->data;
+}
+
+ALWAYS_INLINE void set_only_element(const tensor *t, double x) {
+    if (t->dtype == GT_F32) {
+        *(float *)t->data = (float)x;
+    } else {
+        *(double *)t->data = x;
+    }
+}
+
+/* m(x, y, z), with the bits that it has for any other size. `parameters` may be NULL. */
+double gt__map_numbers(const gt_context *ctx, const map *m, gt_dtype dtype, const map_parameters *parameters, double x,
+                       double y, double z);
+
+/* The same. Most of scalar code is these four, for which a call would cost ten times the arithmetic. */
+ALWAYS_INLINE double map_numbers(const gt_context *ctx, const map *m, gt_dtype dtype, const map_parameters *parameters,
+                                 double x, double y, double z) {
+    if (m == &gt__mul_map) return rounded_to(dtype, x * y);
+    if (m == &gt__add_map) return rounded_to(dtype, x + y);
+    if (m == &gt__sub_map) return rounded_to(dtype, x - y);
+    if (m == &gt__negate_map) return -x;
+    return gt__map_numbers(ctx, m, dtype, parameters, x, y, z);
+}
+
+#endif
