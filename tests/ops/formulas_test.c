@@ -188,3 +188,92 @@ TEST_EACH(keeps_its_digits_over_the_whole_range, EACH_FORMULA) {
         }
     }
 }
+
+/* ---- One element, which takes the path of ops/direct.h, against a vector */
+
+static const double SPECIAL[] = {0, -0.0, 1, -1, 0.317, -2.5, 90.3, 1e-42, 3e38, INFINITY, -INFINITY, NAN};
+enum { SPECIALS = sizeof SPECIAL / sizeof *SPECIAL, PAIRS = SPECIALS * SPECIALS };
+enum { MOST_OUTCOMES = 1 + MAX_INPUTS * (2 + MAX_INPUTS) };
+
+typedef struct {
+    double values[MOST_OUTCOMES][PAIRS];
+    int count;
+} outcomes;
+
+static void note(outcomes *o, gt_tensor t, int first) {
+    gt_read(t, GT_F64, o->values[o->count++] + first, gt_numel(t));
+}
+
+/* Each real input is a leaf or, where `recorded` has its bit, a recorded result. */
+static gt_tensor call_on(const gt_tensor *leaves, unsigned recorded) {
+    gt_tensor x[MAX_INPUTS];
+    for (int i = 0; i < count; i++) {
+        x[i] = is_float(dtypes[i]) && (recorded >> i & 1) ? gt_scale(leaves[i], 1) : leaves[i];
+    }
+    return op_call(&row, x);
+}
+
+/* The result, the fused and the composed gradients, and the second derivatives, at `values` from `first` on. */
+static void find_outcomes(outcomes *o, int first, gt_dims shape, unsigned recorded) {
+    const gt_scope scope = gt_scope_begin(ctx);
+    gt_tensor x[MAX_INPUTS] = {{0}};
+    gt_tensor leaves[MAX_INPUTS];
+    int leaf_count = 0;
+    for (int i = 0; i < count; i++) {
+        x[i] = gt_cast(gt_from_data(ctx, GT_F64, shape, values[i] + first), dtypes[i]);
+        if (is_float(dtypes[i])) leaves[leaf_count++] = gt_require_grad(x[i]);
+    }
+    o->count = 0;
+    const gt_tensor y = call_on(x, recorded);
+    note(o, y, first);
+    for (int i = 0; i < leaf_count && gt_requires_grad(y); i++) {
+        const gt_tensor seed = gt_full(ctx, gt_dtype_of(y), shape, 0.7);
+        gt_tensor grads[MAX_INPUTS];
+        gt_gradients(call_on(x, recorded), seed, &leaves[i], 1, grads, 0);
+        note(o, grads[0], first);
+        const gt_tensor slope = recorded_gradient(call_on(x, recorded), seed, leaves[i]);
+        note(o, slope, first);
+        gt_gradients(slope, gt_cast(seed, gt_dtype_of(slope)), leaves, leaf_count, grads, GT_ALLOW_UNUSED);
+        for (int j = 0; j < leaf_count; j++) {
+            note(o, grads[j], first);
+        }
+    }
+    gt_scope_end(scope);
+}
+
+static bool are_same(double a, double b) { return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b); }
+
+static void compare_scalars_with_vector(int points, unsigned recorded) {
+    static outcomes in_vector;
+    static outcomes alone;
+    find_outcomes(&in_vector, 0, GT_DIMS(points), recorded);
+    for (int j = 0; j < points; j++) {
+        find_outcomes(&alone, j, j % 2 ? GT_DIMS(1) : GT_NO_DIMS, recorded);
+        if (gt_error(ctx)) fail_case("%s", gt_error_message(ctx));
+        for (int k = 0; k < in_vector.count; k++) {
+            if (are_same(alone.values[k][j], in_vector.values[k][j])) continue;
+            fail_case("outcome %d at %g (and %g) is %a, but %a in a vector", k, values[0][j], values[count - 1][j],
+                      alone.values[k][j], in_vector.values[k][j]);
+        }
+    }
+}
+
+TEST_EACH(gives_one_element_the_bits_of_a_vector, EACH_FORMULA) {
+    row = op_at(_i, SIZE_TEST);
+    count = op_input_count(&row);
+    for (int isa = 0; isa < INSTRUCTION_SETS; isa++) {
+        if (!restart_on(isa, 1)) continue;
+        for (gt_dtype real = GT_F32; real <= GT_F64; real++) {
+            name_case("%s of %s", row.name, gt_dtype_name(real));
+            draw_values(real);
+            compare_scalars_with_vector(SPECIALS, 1);
+            for (int i = 0; i < count; i++) {
+                for (int j = 0; j < PAIRS && is_float(dtypes[i]); j++) {
+                    values[i][j] = SPECIAL[(i % 2 ? j / SPECIALS : j) % SPECIALS];
+                }
+            }
+            compare_scalars_with_vector(count > 1 ? PAIRS : SPECIALS, 0);
+            compare_scalars_with_vector(count > 1 ? PAIRS : SPECIALS, ~0U);
+        }
+    }
+}

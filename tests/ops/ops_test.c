@@ -95,6 +95,31 @@ TEST_EACH(gives_one_gradient_by_every_way, EACH_OP) {
     expect_row(evaluate(false, GT_CREATE_GRAPH), expected, GT_F64);
 }
 
+static gt_function plain_function;
+
+static gt_tensor on_other_memory(const gt_tensor *x, void *user) {
+    static unsigned char filling;
+    gt_release_cache(ctx);
+    fill_fresh_memory_with(++filling);
+    return plain_function(x, user);
+}
+
+static gt_tensor in_checkpoint(const gt_tensor *x, void *user) {
+    return gt_checkpoint(on_other_memory, x, count, user);
+}
+
+/* A checkpoint compares all that its two runs saved. They get memory with other contents, so it would refuse an op
+ * that saves bytes which it never wrote. */
+TEST_EACH(gives_the_same_gradient_in_a_checkpoint, EACH_OP) {
+    for (gt_dtype real = GT_F32; real <= GT_F64; real++) {
+        load(_i, real);
+        plain_function = row.f;
+        row.f = in_checkpoint;
+        expect_row(evaluate(false, 0), expected, real);
+        expect_row(evaluate(true, GT_CREATE_GRAPH), expected, real);
+    }
+}
+
 TEST_EACH(passes_gradcheck_of_order_two, EACH_OP) {
     load(_i, GT_F64);
     if (!is_float(expected)) {

@@ -162,6 +162,7 @@ static void step_forward(const forward_job *j, int64_t step, int64_t sample) {
     if (!has_step(&j->loop, sample, step)) {
         clear(rows.output, hidden);
         if (rows.previous) clear(rows.previous, hidden);
+        if (rows.inner) clear(rows.inner, hidden); /* which only a checkpoint's digest reads */
     } else if (rows.c) {
         forward_pass(lstm_gates, &rows, hidden);
         forward_pass(lstm_states, &rows, hidden);
