@@ -169,6 +169,12 @@ static void backward(const gt_backward_args *args, gt_tensor *grads) {
         grads[i] = flag() ? tensor() : args->grad;
 }
 
+static gt_tensor grad_hook(gt_tensor grad, void *ctx) {
+    put(grad);
+    misbehave(ctx);
+    return flag() ? optional() : grad;
+}
+
 /* `user` is the context. */
 static gt_tensor function(const gt_tensor *inputs, void *user) {
     if (++world.calls > MOST_CALLS) return gt_fail(user, GT_ERROR_ARGUMENT, "enough");
@@ -262,11 +268,25 @@ static gt_tensor record(void) {
                                            count(), &ctx, sizeof ctx, release_state, !flag()});
 }
 
+/* A few elementwise ops on scalars, whose results lie in their nodes. */
+static gt_tensor scalar_code(void) {
+    static gt_tensor (*const unary[])(gt_tensor) = {gt_neg, gt_exp, gt_sin, gt_relu, gt_sqrt};
+    static gt_tensor (*const binary[])(gt_tensor, gt_tensor) = {gt_add, gt_sub, gt_mul, gt_div, gt_pow, gt_maximum};
+    const gt_dims shape = flag() ? GT_NO_DIMS : GT_DIMS(1);
+    gt_tensor y = world.leaf = gt_require_grad(gt_full(world.contexts[0], flag() ? GT_F32 : GT_F64, shape, real()));
+    for (unsigned n = 1 + byte() % 8; n > 0; n--) {
+        const gt_tensor other = flag() ? y : flag() ? world.leaf : world.handles[(world.newest - flag()) % HANDLES];
+        put(y);
+        y = flag() ? ONE_OF(unary)(y) : ONE_OF(binary)(y, other);
+    }
+    return y;
+}
+
 static void differentiate(void) {
     gt_tensor grads[FEW] = {{0}};
     const gt_tensor t = tensor();
     gt_tensor inputs[FEW] = {t, tensor(), optional(), optional()};
-    switch (byte() % 10) {
+    switch (byte() % 12) {
     case 0: gt_backward(t); break;
     case 1: gt_backward_with(t, optional(), flags()); break;
     case 2: gt_gradients(t, optional(), LIST, count(), rarely() ? NULL : grads, flags()); break;
@@ -283,10 +303,21 @@ static void differentiate(void) {
                          &(gt_gradcheck_options){real(), real(), real(), axis(), flag(), flag() ? 0 : GT_F16});
         break;
     case 8: gt_print_graph(rarely() ? NULL : sink, t); break;
+    case 9:
+        world.hooks++;
+        gt_add_grad_hook(t, rarely() ? NULL : grad_hook, gt_context_of(t), on_release);
+        break;
+    case 10: gt_remove_grad_hooks(t); break;
     default: use(record()); break;
     }
     for (int i = 0; i < FEW && !gt_is_none(grads[i]); i++)
         put(grads[i]);
+}
+
+static void write_through_pointer(gt_tensor t) {
+    const gt_dtype wanted = flag() ? gt_dtype_of(t) : dtype();
+    void *data = flag() ? gt_mutable_data(t, wanted) : (void *)gt_strided_data(t, wanted);
+    if (data && wanted == GT_F64 && gt_numel(t) > 0 && flag()) *(double *)data = real();
 }
 
 static void touch(void) {
@@ -307,7 +338,7 @@ static void touch(void) {
             values[i] = i < FEW ? real() : values[i - FEW];
         gt_write(t, GT_F64, values, gt_numel(t));
         break;
-    case 8: gt_mutable_data(t, dtype()); break;
+    case 8: write_through_pointer(t); break;
     case 9: gt_item(t); break;
     case 10: gt_print(rarely() ? NULL : sink, t); break;
     default: gt_set_anomaly_mode(context(), flag()); break;
@@ -412,10 +443,17 @@ static gt_tensor loss(void *user) {
     return gt_sum(flag() ? tensor() : gt_params_at(set(), 0).tensor, GT_ALL_AXES, false);
 }
 
+static void use_groups(gt_optimizer *optimizer, gt_params *params) {
+    gt_optimizer_group groups[FEW] = {{0}};
+    const int found = gt_optimizer_read_groups(optimizer, flag() ? params : NULL, rarely() ? NULL : groups, count());
+    ONE_OF(groups).lr_scale = real();
+    gt_optimizer_write_groups(optimizer, rarely() ? NULL : groups, found <= FEW && flag() ? found : count());
+}
+
 static void use_set(void) {
     gt_params *params = set();
     gt_optimizer **optimizer = &ONE_OF(world.optimizers);
-    switch (byte() % 16) {
+    switch (byte() % 18) {
     case 0: put(gt_params_has(params, "%s", name()) ? GT_NONE : gt_params_get(params, "%s", name())); break;
     case 1: use(gt_params_at(params, flag() ? axis() : gt_params_count(params) - 1).tensor); break;
     case 2: use(gt_apply_batch_norm(tensor(), gt_params_layer(params, "%s", name()), flag())); break;
@@ -435,6 +473,8 @@ static void use_set(void) {
     case 14:
         if (gt_params_numel(params) < 32) gt_params_gradcheck(params, loss, gt_params_context(params), NULL);
         break;
+    case 15: gt_params_add_set(params, set(), flag() ? "%s" : NULL, name()); break;
+    case 16: use_groups(*optimizer, params); break;
     default: gt_params_free(params); break;
     }
 }
@@ -494,8 +534,8 @@ static void step(void) {
     case 2: use(table_row()); break;
     case 3:
     case 4:
-    case 5:
-    case 6: use(family_call()); break;
+    case 5: use(family_call()); break;
+    case 6: use(scalar_code()); break;
     case 7:
     case 8: differentiate(); break;
     case 9: walk(tensor()); break;
