@@ -41,13 +41,6 @@ static void end_pass(pass *p, scope *s) {
     close_scope(ctx, s);
 }
 
-/* After a call whose pass ends a step; see core/copies.h. */
-static void note_end_of_step(const call *c) {
-    if (!ok(c->ctx) || c->ctx->tape.passes > 0) return;
-    end_step(c->ctx);
-    c->scope.outer->ran_pass = true;
-}
-
 /* ---- Into the leaves */
 
 /* In the form that a leaf keeps, and sharing no storage. */
@@ -72,32 +65,32 @@ static void update_leaves(walk *w) {
     gt__commit_gradients(ctx);
 }
 
-static void backward(const call *c, gt_tensor output, gt_tensor given_seed, unsigned flags) {
-    gt_context *ctx = c->ctx;
+static void backward(gt_context *ctx, gt_tensor output, gt_tensor given_seed, unsigned flags) {
     if (ctx->tape.passes > 0) gt__report(ctx, GT_ERROR_GRAPH, "a closure may call gt_gradients, but not gt_backward");
     gt__check_unmarked(ctx, value_of(output), UINT64_MAX);
     node *root = gt__root(ctx, output);
     const gt_tensor seed = seed_for(ctx, tensor_of(output), given_seed);
     if (!ok(ctx) || !check_flags(ctx, flags)) return;
+    const uint64_t leaves = root->leaves;
     scope s;
     pass p = begin_pass(ctx, &s, output, flags);
     if (ok(ctx)) gt__run_pass(&p, root, seed);
     update_leaves(&p.walk);
     end_pass(&p, &s);
-    note_end_of_step(c);
+    gt__note_pass(ctx, leaves, p.retains);
 }
 
 gt_status gt_backward(gt_tensor loss) {
     call c;
     gt_context *ctx = ENTER(&c, loss);
-    if (ok(ctx)) backward(&c, loss, GT_NONE, 0);
+    if (ok(ctx)) backward(ctx, loss, GT_NONE, 0);
     return leave_with_status(&c);
 }
 
 gt_status gt_backward_with(gt_tensor output, gt_tensor seed, unsigned flags) {
     call c;
     gt_context *ctx = ENTER(&c, output);
-    if (ok(ctx)) backward(&c, output, seed, flags);
+    if (ok(ctx)) backward(ctx, output, seed, flags);
     return leave_with_status(&c);
 }
 
@@ -162,6 +155,7 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor given_seed, cons
         grads[i] = escape(&s, gradient_for(&p, targets[i], i, flags));
     }
     end_pass(&p, &s);
+    if (!(flags & GT_CREATE_GRAPH)) gt__note_pass(ctx, p.leaves, p.retains); /* or it is still part of a loss */
 }
 
 gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs, int count, gt_tensor *grads,
@@ -169,6 +163,5 @@ gt_status gt_gradients(gt_tensor output, gt_tensor seed, const gt_tensor *inputs
     call c;
     gt_context *ctx = enter(&c, __func__, context_of_graph(output, inputs, count));
     if (gt__check(ctx, output) && gt__root(ctx, output)) gt__gradients(ctx, output, seed, inputs, count, grads, flags);
-    if (!(flags & (GT_RETAIN_GRAPH | GT_CREATE_GRAPH))) note_end_of_step(&c);
     return gt__leave_with(&c, grads, count);
 }

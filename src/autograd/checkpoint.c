@@ -22,13 +22,27 @@ static gt_tensor move_stream(gt_context *ctx, stream_move move, gt_tensor state)
     return old;
 }
 
-static void extend_digest(gt_context *ctx, gt_tensor digest, const view *v, map_parameters parameters) {
-    SOLVE(ctx, gt__extend_digest, digest_problem,
-          {.digest = tensor_of(digest), .x = v ? &v->tensor : NULL, .p = parameters.p, .q = parameters.q});
+static void extend_digest(gt_context *ctx, gt_tensor digest, const view *v, uint64_t outline) {
+    SOLVE(ctx, gt__extend_digest, digest_problem, {.digest = tensor_of(digest), .x = &v->tensor, .outline = outline});
+}
+
+/* Mixes in what a node does, as far as that can be read: other states may hold padding or pointers. */
+static uint64_t mix_outline(uint64_t outline, const node *n) {
+    outline = mixed(outline, (uintptr_t)n->op);
+    outline = gt__mix_bytes(outline, (const char *)shape_of(n), n->rank * (int64_t)sizeof(int64_t));
+    if (n->input_count == 1 && n->op->maps[0]) {
+        const map_parameters parameters = parameters_in(n);
+        outline = gt__mix_bytes(outline, (const char *)&parameters, sizeof parameters);
+    }
+    if (n->op->takes_part && n->saved_count == 0) {
+        const slice *part = state_of(n);
+        outline = mixed(mixed(mixed(outline, (uint64_t)part->axis), (uint64_t)part->start), (uint64_t)part->step);
+    }
+    return outline;
 }
 
 /* Of all that the gradient is computed from: the result alone would not show a change that met a weight of 0. The
- * inputs, which are `views`, are left out, as the checkpoint's own node watches them. */
+ * values of the inputs, which are `views`, are left out, as the checkpoint's own node watches them. */
 static gt_tensor digest_of_run(gt_context *ctx, gt_tensor result, const gt_tensor *views, int count) {
     const gt_tensor digest = zeros(ctx, GT_I64, 0, NULL);
     gt_tensor *tracked = gt__temporary(ctx, count, sizeof *tracked);
@@ -37,19 +51,23 @@ static gt_tensor digest_of_run(gt_context *ctx, gt_tensor result, const gt_tenso
     for (int i = 0; i < count; i++) {
         if (is_tracked(views[i])) tracked[tracked_count++] = views[i];
     }
-    extend_digest(ctx, digest, view_of(result), NO_PARAMETERS);
     walk w = {.ctx = ctx};
     if (is_tracked(result) && tracked_count > 0) gt__explore(&w, history_of(result), tracked, tracked_count);
+    uint64_t outline = 0;
+    for (int i = 0; i < tracked_count; i++) {
+        outline = mixed(~outline, visit_of(&w, history_of(tracked[i])) != NULL);
+    }
     for (const visit *v = w.finished; v && ok(ctx); v = v->next) {
         const node *n = v->node;
-        if (n->input_count == 1 && n->op->maps[0]) extend_digest(ctx, digest, NULL, parameters_in(n));
+        if (!v->is_target) outline = mix_outline(outline, n);
         for (int i = 0; i < n->saved_count && !n->consumed; i++) {
             const value saved = saved_of(n)[i];
             const visit *of_saved = saved.node ? visit_of(&w, saved.node) : NULL;
-            if (saved.view && !(of_saved && of_saved->is_target)) extend_digest(ctx, digest, saved.view, NO_PARAMETERS);
+            if (saved.view && !(of_saved && of_saved->is_target)) extend_digest(ctx, digest, saved.view, 0);
         }
     }
     gt__end_walk(&w);
+    if (ok(ctx)) extend_digest(ctx, digest, view_of(result), outline);
     return digest;
 }
 

@@ -3,17 +3,20 @@
 #include "core/call.h"
 
 #include <gradtape/autograd.h>
+#include <gradtape/shape.h>
 
 static void run_hook(gt_context *ctx, visit *v, const gradient_hook *h) {
     const node *n = v->node;
     const gt_tensor grad = gt__new_handle(ctx, v->grad.sum);
     if (!ok(ctx) || !check_sum(ctx, &v->grad)) return;
+    const uint64_t start = ctx->tape.clock;
     const callback guard = gt__begin_callback(ctx);
     const gt_tensor given = h->function(grad, h->release.user);
     gt__end_callback(ctx, &guard, &given, 1);
     if (!ok(ctx) || !check_sum(ctx, &v->grad) || is_none(given) || !gt__check(ctx, given)) return;
     if (!gt__check_like(ctx, tensor_of(given), (gt_dtype)n->dtype, n->rank, shape_of(n), "a hook's gradient")) return;
-    gt__replace_sum(ctx, &v->grad, value_of(given));
+    const gt_tensor kept = may_be_refilled(view_of(given), start) ? gt_clone(given) : given;
+    if (ok(ctx)) gt__replace_sum(ctx, &v->grad, value_of(kept));
 }
 
 void gt__run_gradient_hooks(gt_context *ctx, visit *v) {

@@ -225,6 +225,7 @@ void gt__merge_rows(gt_context *ctx, gradient *g, const node *n) {
     if (ok(ctx)) {
         gt__drop_parts(ctx, g);
         g->parts = merged.parts;
+        g->parts->since = MAY_BE_WRITTEN;
     }
     close_scope(ctx, &own);
 }

@@ -10,6 +10,9 @@
 #include "kernels/elementwise/arithmetic.h"
 #include "kernels/elementwise/run_map.h"
 
+/* The `since` of rows that no closure can reach. Clipping writes to a leaf's. */
+#define MAY_BE_WRITTEN UINT64_MAX
+
 /* Reports that a user's closure has written to a gradient since it came, if so. */
 bool gt__check_unwritten(gt_context *ctx, const view *grad, uint64_t since);
 

@@ -4,6 +4,8 @@
 #include "core/make.h"
 #include "tape/saved.h"
 
+#include <string.h>
+
 /* ---- What is done to a leaf that is older than a capture depends on what it holds at the time. So the observer is
  * told of the action as a whole, and not of its kernels. */
 
@@ -28,10 +30,16 @@ static storage *storage_of(const view *v) { return v->tensor.storage; }
 
 static bool is_held_elsewhere(const view *v) { return v->refs > 1 || storage_of(v)->refs > 1; }
 
+static bool is_all_zeros(const tensor *t) {
+    const char *bytes = t->data;
+    const size_t size = (size_t)(t->count * size_of(t->dtype));
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
 static bool is_untouched_placeholder(const leaf_state *leaf) {
     if (!leaf->is_placeholder) return false;
-    storage *s = storage_of(leaf->grad.sum.view);
-    return s->written_at == 0 && !(s->exposed_at && gt__have_contents_changed(s));
+    const view *v = leaf->grad.sum.view;
+    return storage_of(v)->written_at == 0 && (!storage_of(v)->exposed_at || is_all_zeros(&v->tensor));
 }
 
 static bool has_gradient(const leaf_state *leaf) { return has_terms(&leaf->grad) && !is_untouched_placeholder(leaf); }
@@ -41,23 +49,39 @@ static void forget_outdated(gt_context *ctx, leaf_state *leaf) {
     leaf->outdated = NULL;
 }
 
+/* The usual write to a gradient masks it with 0, and an earlier one is often 0 there already. As -0 it keeps its value,
+ * and such a write shows. */
+static void negate_zeros(const tensor *t) {
+    float *floats = (float *)t->data;
+    double *doubles = (double *)t->data;
+    for (int64_t i = 0; i < t->count; i++) {
+        if (t->dtype == GT_F32 && floats[i] == 0) floats[i] = -0.0F;
+        if (t->dtype == GT_F64 && doubles[i] == 0) doubles[i] = -0.0;
+    }
+}
+
+/* A write through a pointer cannot be refused, so check_outdated looks for one later. */
+RARELY_CALLED static void watch_outdated(gt_context *ctx, leaf_state *leaf, view *old) {
+    storage *s = storage_of(old);
+    const bool is_for_writing = leaf->is_placeholder || s->written_at > s->exposed_at;
+    if (is_for_writing && !s->is_relied_on) negate_zeros(&old->tensor);
+    forget_outdated(ctx, leaf);
+    leaf->outdated = held((value){.view = old}).view;
+    gt__note_contents(s);
+}
+
 static void drop_gradient(gt_context *ctx, leaf_state *leaf) {
     view *old = leaf->grad.sum.view;
     if (old && is_held_elsewhere(old)) {
         storage *s = storage_of(old);
         s->read_only = true;
         s->is_outdated = true;
-        if (s->exposed_at) {
-            forget_outdated(ctx, leaf);
-            leaf->outdated = held((value){.view = old}).view;
-            gt__note_contents(s);
-        }
+        if (s->exposed_at) watch_outdated(ctx, leaf, old);
     }
     if (has_terms(&leaf->grad)) gt__drop_gradient(ctx, &leaf->grad);
     leaf->is_placeholder = false;
 }
 
-/* A write through a pointer cannot be refused, so it is noticed when the gradient is next read. */
 RARELY_CALLED static void check_outdated(gt_context *ctx, leaf_state *leaf) {
     const view *old = leaf->outdated;
     const bool is_written = gt__have_contents_changed(storage_of(old));
@@ -88,7 +112,6 @@ static void add_placeholder(gt_context *ctx, node *n) {
     if (!ok(ctx)) return;
     leaf->grad.sum = held(value_of(placeholder));
     leaf->is_placeholder = true;
-    storage_of(leaf->grad.sum.view)->is_relied_on = true;
     gt__end_handle(placeholder);
 }
 
@@ -165,7 +188,7 @@ static gradient_part *new_rows(gt_context *ctx, leaf_gradient term) {
     gradient_part *p = take_block(ctx, sizeof *p);
     if (!p) return NULL;
     *p = (gradient_part){
-        .grad = held((value){.view = term.values}), .index = term.rows, .how = BY_ROWS, .since = UINT64_MAX};
+        .grad = held((value){.view = term.values}), .index = term.rows, .how = BY_ROWS, .since = MAY_BE_WRITTEN};
     term.rows->refs++;
     return p;
 }

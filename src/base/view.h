@@ -21,7 +21,7 @@ typedef struct storage {
     uint16_t holds_copy : 1;  /* see core/copies.h */
 
     /* See tape/saved.h. Times are the tape's clock, and 0 is never. */
-    uint16_t is_relied_on : 1; /* a node has saved it, or a leaf takes it for zeros */
+    uint16_t is_relied_on : 1; /* a node has saved it */
     uint16_t checked_in;       /* the pass that last found `digest` to be right */
     uint64_t written_at;       /* by the library */
     uint64_t exposed_at;       /* since when the user can reach its elements with a pointer */
@@ -106,6 +106,12 @@ static inline void note_write(gt_context *ctx, const view *v) {
 }
 
 ALWAYS_INLINE bool is_written_since(const view *v, uint64_t time) { return v->tensor.storage->written_at > time; }
+
+/* Whether a callback that began at this time gave memory that outlasts it, and that it may refill unseen. */
+static inline bool may_be_refilled(const view *v, uint64_t time) {
+    const storage *s = v->tensor.storage;
+    return s->is_wrapped || (s->exposed_at && s->exposed_at <= time);
+}
 
 /* For a view whose elements do not overlap. */
 static inline bool covers_storage(const view *v) {

@@ -5,8 +5,9 @@
  * A storage's mark is `holds_copy`, and lasts until the step ends. A view that was detached from it has none. A node's
  * mark is READS_COPY, which its users inherit as they do its leaves.
  *
- * A step ends with its backward pass, and once more with the scope around that. A result of an earlier step has had
- * its gradient, so copying it marks nothing; nor does copying into a leaf, where gradients stop in any case. */
+ * A step ends with its last backward pass, and once more with each scope around a pass. A result of an earlier step has
+ * had its gradient, so copying it, or a part of it, marks nothing; nor does copying into a leaf, where gradients stop
+ * in any case. */
 #ifndef GT_CORE_COPIES_H
 #define GT_CORE_COPIES_H
 
@@ -25,5 +26,9 @@ void gt__mark_result(gt_context *ctx, gt_tensor result);
 
 /* Whether a pass from this output to these leaves would lose no gradient. */
 bool gt__check_unmarked(gt_context *ctx, value output, uint64_t leaves);
+
+/* After a pass to these leaves. It is not the step's last if it retains its graph, or if the step's copies were all
+ * from other leaves. */
+void gt__note_pass(gt_context *ctx, uint64_t leaves, bool retains);
 
 #endif

@@ -42,6 +42,7 @@ gt_tensor gt_scalar_like(gt_tensor t, double number) {
     call c;
     gt_context *ctx = enter(&c, __func__, context_of(t));
     const gt_tensor fresh = gt__check(ctx, t) ? gt__new(ctx, tensor_of(t)->dtype, 0, NULL) : GT_NONE;
+    if (ctx && c.outermost) ctx->tape.reads_copy = false; /* it reads no value of t */
     return gt__leave(&c, fill_checked(ctx, fresh, number));
 }
 

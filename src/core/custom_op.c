@@ -45,13 +45,16 @@ static void custom_closure(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
     const char *name = ctx->closure_of;
     const bool is_allowed = !args->op->is_opaque || !is_recording(ctx);
+    const uint64_t start = ctx->tape.clock;
     if (is_allowed) call_backward(args, grads);
     ctx->closure_of = NULL; /* these messages name the op themselves */
     if (!is_allowed) {
         gt__report(ctx, GT_ERROR_GRAPH, "%s is not of higher order, so it cannot run under GT_CREATE_GRAPH", name);
     }
     for (int i = 0; i < args->input_count && ok(ctx); i++) {
-        if (args->needed[i]) check_gradient(args, name, i, grads[i]);
+        if (!args->needed[i] || !check_gradient(args, name, i, grads[i])) continue;
+        if (is_tracked(grads[i]) || !may_be_refilled(view_of(grads[i]), start)) continue;
+        grads[i] = gt__duplicate(ctx, tensor_of(grads[i]), tensor_of(grads[i])->dtype);
     }
 }
 
@@ -72,6 +75,14 @@ static bool check_closure(gt_context *ctx, const gt_closure *c) {
 static bool is_among_inputs(gt_tensor t, const gt_closure *c) {
     for (int i = 0; i < c->input_count; i++) {
         if (c->inputs[i].slot == t.slot) return true;
+    }
+    return false;
+}
+
+/* The closure stands for whatever filled the result and the saved tensors, so only the inputs hand a mark on. */
+static bool has_marked_input(const gt_context *ctx, const gt_closure *c) {
+    for (int i = 0; i < c->input_count && has_copies(ctx); i++) {
+        if (!is_none(c->inputs[i]) && gt__is_marked(ctx, value_of(c->inputs[i]))) return true;
     }
     return false;
 }
@@ -106,6 +117,7 @@ static gt_tensor record_closure(gt_context *ctx, gt_tensor result, const gt_clos
     if (!gt__check(ctx, result) || !gt__check_pointer(ctx, c, "the closure") || !check_closure(ctx, c)) {
         return failed(ctx);
     }
+    ctx->tape.reads_copy = has_marked_input(ctx, c);
     const char *name = c->name ? c->name : "an unnamed op";
     if (!gt__check_real(ctx, tensor_of(result)->dtype) || !passes_anomaly_mode(ctx, result, name)) return failed(ctx);
     const gt_tensor recorded = alias(ctx, view_of(result));

@@ -86,9 +86,7 @@ void gt__exchange_stream(gt_context *ctx, const stream_problem *p) {
 void gt__extend_digest(gt_context *ctx, const digest_problem *p) {
     (void)ctx;
     uint64_t *digest = (uint64_t *)p->digest->data;
-    const double parameters[] = {p->p, p->q};
-    *digest = gt__mix_bytes(~*digest, (const char *)parameters, sizeof parameters);
-    if (p->x) *digest = gt__mix_elements(*digest, p->x);
+    *digest = gt__mix_elements(mixed(~*digest, p->outline), p->x);
 }
 
 void gt__check_digests(gt_context *ctx, const digest_check *p) {

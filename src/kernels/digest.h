@@ -47,13 +47,13 @@ FORM(stream_problem, USES_STREAM, move);
 
 void gt__exchange_stream(gt_context *ctx, const stream_problem *p);
 
-/* Mixes x, which is optional, and an op's parameters into a digest. */
+/* Mixes x, and a digest of anything else, into a digest. */
 typedef struct {
     WRITES(digest);
     READS(x);
-    double p, q;
+    uint64_t outline;
 } digest_problem;
-FORM(digest_problem, NO_EFFECT, p, q);
+FORM(digest_problem, NO_EFFECT, outline);
 
 void gt__extend_digest(gt_context *ctx, const digest_problem *p);
 

@@ -75,7 +75,7 @@ void gt__call_step(gt_context *ctx, void (*step)(void *user), void *user) {
     gt__end_callback(ctx, &guard, NULL, 0);
     close_scope(ctx, &own);
     if (ctx->tape.passes > 0) return;
-    if (ctx->tape.step_start != start) {
+    if (own.ran_pass || ctx->tape.step_start != start) {
         end_step(ctx);
     } else {
         ctx->tape.copied_leaves = copied_leaves;
