@@ -171,12 +171,12 @@ GT_API gt_gradcheck_report gt_params_gradcheck(gt_params *params, gt_tensor (*lo
                                                const gt_gradcheck_options *options);
 
 /* ---- One set into another. Both are of one context, and have the same names (else GT_ERROR_ARGUMENT) and shapes, in
- * any order. F32 and F64 convert to each other. Buffers and frozen parameters are included. */
+ * any order. F32 and F64 convert as in gt_write. Buffers and frozen parameters are included. */
 
 GT_API gt_status gt_params_copy(gt_params *to, gt_params *from);
 
 /* to += weight * (from - to), for a weight in [0, 1]. A moving average with a decay of 0.999 has the weight 0.001.
- * Start it with gt_params_copy. Integers are copied. */
+ * Start it with gt_params_copy. Integers are copied. F32 would lose a weight below 1e-6, and refuses it unless 0. */
 GT_API gt_status gt_params_blend(gt_params *to, gt_params *from, double weight);
 
 /* ---- One flat array: the parameters that are not frozen, in the order of adding, each row-major.

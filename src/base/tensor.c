@@ -1,5 +1,7 @@
 #include "base/tensor.h"
 
+#include "base/addresses.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -110,11 +112,7 @@ bool gt__overlaps_itself(const tensor *t) {
     return false;
 }
 
-typedef struct {
-    uintptr_t begin, end;
-} address_range;
-
-static address_range addresses_of(const tensor *t) {
+address_range gt__addresses_of(const tensor *t) {
     int64_t lowest = 0;
     int64_t highest = 0;
     for (int axis = 0; axis < t->rank; axis++) {
@@ -129,7 +127,7 @@ static address_range addresses_of(const tensor *t) {
 }
 
 bool gt__may_share_memory(const tensor *a, const tensor *b) {
-    const address_range of_a = addresses_of(a);
-    const address_range of_b = addresses_of(b);
+    const address_range of_a = gt__addresses_of(a);
+    const address_range of_b = gt__addresses_of(b);
     return of_a.begin < of_b.end && of_b.begin < of_a.end;
 }

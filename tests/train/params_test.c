@@ -498,6 +498,33 @@ TEST_EACH(blending_takes_any_order_dtype_and_strides, 2) {
     expect_values(shared, 3);
 }
 
+TEST_EACH(a_value_beyond_f32_is_not_copied, 2) {
+    gt_params *to = gt_params_new(ctx, GT_F32);
+    gt_params *from = gt_params_new(ctx, GT_F64);
+    const gt_tensor a = gt_params_add(to, gt_cast(VECTOR(1), GT_F32), "a");
+    const gt_tensor b = gt_params_add(to, gt_cast(VECTOR(2), GT_F32), "b");
+    gt_params_add(from, VECTOR(3), "a");
+    const gt_tensor large = gt_params_add(from, VECTOR(-1e300), "b");
+    expect_error(_i ? gt_params_blend(to, from, 0.5) : gt_params_copy(to, from), GT_ERROR_ARGUMENT, "F32 cannot hold");
+    expect_values(a, 1);
+    gt_copy(large, VECTOR(INFINITY));
+    gt_params_copy(to, from);
+    expect_values(b, INFINITY);
+}
+
+TEST(a_weight_that_f32_would_lose_is_refused) {
+    gt_params *narrow = gt_params_new(ctx, GT_F32);
+    gt_params *wide = gt_params_new(ctx, GT_F64);
+    const gt_tensor in_f32 = gt_params_add(narrow, gt_cast(VECTOR(1), GT_F32), "w");
+    const gt_tensor in_f64 = gt_params_add(wide, VECTOR(2), "w");
+    expect_error(gt_params_blend(narrow, wide, 0x1p-30), GT_ERROR_ARGUMENT, "'w' is F32, whose rounding swallows");
+    gt_params_blend(narrow, wide, 0);
+    gt_params_blend(wide, narrow, 0x1p-30);
+    expect_close(in_f64, VECTOR(2 - 0x1p-30), 0);
+    gt_params_blend(narrow, wide, 0x1p-19);
+    expect_close(in_f32, gt_cast(VECTOR(1 + 0x1p-19), GT_F32), 0);
+}
+
 TEST(a_copy_counts_as_a_write) {
     gt_params *to = gt_params_new(ctx, GT_F64);
     gt_params *from = gt_params_new(ctx, GT_F64);

@@ -1,9 +1,14 @@
 /* Copying or blending one set into another. All that can fail comes before the first write. */
+#include "base/addresses.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/optim/update.h"
 #include "train/params/set.h"
 
 #include <gradtape/params.h>
+
+/* A step below half of a value's last place is lost, so an F32 average ignores differences of up to 2^-24 / weight of
+ * the value: 6% at this weight. Carrying the lost part would take state that no file holds. */
+static const double LEAST_F32_WEIGHT = 1e-6;
 
 /* What is to happen to one tensor of the target. */
 typedef struct {
@@ -25,6 +30,14 @@ static bool check_pair(gt_context *ctx, const member *target, const tensor *from
     const gt_dtype dtype = is_real(to->dtype) && is_real(from->dtype) ? from->dtype : to->dtype;
     return gt__check_like(ctx, from, dtype, to->rank, to->shape, name_of(target)) &&
            gt__check_writable(ctx, target->tensor);
+}
+
+static bool check_weight(gt_context *ctx, const member *target, double weight) {
+    if (weight >= LEAST_F32_WEIGHT || tensor_of(target->tensor)->dtype != GT_F32) return true;
+    return REJECT(ctx, GT_ERROR_ARGUMENT,
+                  "'%s' is F32, whose rounding swallows a weight of %g; keep the average in F64, or blend less often "
+                  "with a weight of at least %g",
+                  name_of(target), weight, LEAST_F32_WEIGHT);
 }
 
 static void blend_in_place(gt_context *ctx, const tensor *to, const tensor *from, double weight) {
@@ -58,6 +71,7 @@ static update prepare(const gt_params *set, address_range shared, const member *
     const tensor *to = tensor_of(target->tensor);
     const tensor *from = tensor_of(source);
     if (to == from || !check_pair(ctx, target, from) || to->count == 0 || weight == 0) return (update){0};
+    if (!check_weight(ctx, target, weight) || !gt__check_conversion(ctx, from, to->dtype)) return (update){0};
     const bool blends = weight < 1 && is_real(to->dtype);
     if (gt__may_share_memory(to, from) || may_be_overwritten(source, set, shared) ||
         (blends && (from->dtype != to->dtype || !from->contiguous))) {

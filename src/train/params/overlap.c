@@ -1,20 +1,11 @@
 /* Finding tensors of a set that share an element. Views of one array may interleave, as its columns do, so where ranges
  * of addresses meet, the elements themselves are marked. */
+#include "base/addresses.h"
 #include "train/params/set.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-address_range gt__addresses_of(const tensor *t) {
-    address_range range = {.begin = (uintptr_t)t->data, .end = (uintptr_t)t->data + (uintptr_t)size_of(t->dtype)};
-    for (int axis = 0; axis < t->rank; axis++) {
-        const int64_t reach = (t->shape[axis] - 1) * t->stride[axis] * size_of(t->dtype);
-        range.begin -= (uintptr_t)max64(-reach, 0);
-        range.end += (uintptr_t)max64(reach, 0);
-    }
-    return range;
-}
 
 typedef struct {
     address_range range;

@@ -64,13 +64,6 @@ gt_context *gt__enter_set(call *c, const char *function, const gt_params *set);
 /* The first member that is this very tensor, or NO_MEMBER. */
 int gt__find_tensor(const gt_params *set, gt_tensor t);
 
-typedef struct {
-    uintptr_t begin, end;
-} address_range;
-
-/* For a tensor that is not empty. */
-address_range gt__addresses_of(const tensor *t);
-
 /* Whether another tensor may lie in t's memory. */
 static inline bool may_have_neighbours(const tensor *t) { return t->storage->refs > 1 || t->storage->is_wrapped; }
 
