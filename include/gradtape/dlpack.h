@@ -26,7 +26,7 @@ GT_API gt_tensor gt_from_dlpack_const(gt_context *ctx, struct DLManagedTensor *m
 GT_API gt_tensor gt_from_dlpack_versioned(gt_context *ctx, struct DLManagedTensorVersioned *managed);
 
 /* ---- Lending. Each lends t's storage, without its history, until the result's deleter is called; NULL on an error.
- * The strides are t's own, and not every consumer takes all: gt_contiguous gives ones that all do.
+ * The strides are t's own. A negative one is GT_ERROR_ARGUMENT; gt_contiguous gives ones that every consumer takes.
  *
  * The deleter may run on any thread. On another thread than the one that lent, it is safe at any time, and the storage
  * is let go during the context's next call. On the thread that lent, it lets go at once and is a call into the

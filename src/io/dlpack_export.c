@@ -69,10 +69,32 @@ static void delete_unversioned(DLManagedTensor *managed) { consumer_lets_go(mana
 
 static void delete_versioned(struct DLManagedTensorVersioned *managed) { consumer_lets_go(managed->manager_ctx); }
 
+/* t's own, but that none is negative where it is never used. */
+static gt_dims strides_to_lend(gt_tensor t) {
+    gt_dims strides = gt_strides(t);
+    for (int axis = 0; axis < strides.count; axis++) {
+        if (gt_size(t, axis) == 1 || gt_numel(t) == 0) strides.at[axis] = llabs(strides.at[axis]);
+    }
+    return strides;
+}
+
+/* PyTorch aborts the process on a negative stride, and a copy in its place would silently share nothing. */
+static bool check_strides(const char *op, gt_tensor t) {
+    const gt_dims strides = strides_to_lend(t);
+    for (int axis = 0; axis < strides.count; axis++) {
+        if (strides.at[axis] >= 0) continue;
+        gt_fail(gt_context_of(t), GT_ERROR_ARGUMENT,
+                "%s: axis %d has a negative stride, which PyTorch and JAX cannot take; lend gt_contiguous's copy", op,
+                axis);
+        return false;
+    }
+    return true;
+}
+
 static void describe(loan *l, gt_tensor t) {
     const gt_dtype dtype = gt_dtype_of(t);
     l->shape = gt_shape(t);
-    l->strides = gt_strides(t);
+    l->strides = strides_to_lend(t);
     const DLTensor view = {
         .data = (void *)gt_strided_data(t, dtype),
         .device = {.device_type = kDLCPU},
@@ -94,6 +116,7 @@ static void describe(loan *l, gt_tensor t) {
 /* NULL on an error. */
 static loan *lend(const char *op, gt_tensor t) {
     gt_context *ctx = gt_context_of(t);
+    if (!check_strides(op, t)) return NULL;
     loan *l = malloc(sizeof *l);
     if (!l) {
         gt_fail(ctx, GT_ERROR_MEMORY, "%s: no memory for the loan", op);

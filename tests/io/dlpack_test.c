@@ -77,6 +77,21 @@ TEST_EACH(dlpack_is_lent_beyond_the_scope, 4) {
     gt_from_dlpack(ctx, gt_to_dlpack(expected)); /* its deleter runs inside gt_context_free */
 }
 
+TEST(a_negative_stride_is_never_lent) {
+    static double data[] = {1, 2, 3, 4};
+    const gt_tensor flipped = gt_wrap_strided(ctx, GT_F64, GT_DIMS(2, 2), GT_DIMS(2, -1), data + 1, NULL, NULL);
+    ck_assert_ptr_null(gt_to_dlpack(flipped));
+    expect_error(0, GT_ERROR_ARGUMENT, "gt_to_dlpack: axis 1 has a negative stride");
+    ck_assert_ptr_null(gt_to_dlpack_versioned(flipped));
+    expect_error(0, GT_ERROR_ARGUMENT, "gt_to_dlpack_versioned: axis 1 has a negative stride");
+    const gt_tensor lendable[] = {gt_contiguous(flipped), gt_narrow(flipped, 1, 1, 1), gt_narrow(flipped, 0, 0, 0)};
+    for (int i = 0; i < 3; i++) {
+        DLManagedTensor *managed = gt_to_dlpack(lendable[i]);
+        ck_assert(managed->dl_tensor.strides[0] >= 0 && managed->dl_tensor.strides[1] >= 0);
+        expect_close(gt_from_dlpack(ctx, managed), lendable[i], 0);
+    }
+}
+
 TEST(dlpack_without_strides_is_row_major) {
     DLManagedTensor managed = foreign();
     managed.deleter = NULL;
