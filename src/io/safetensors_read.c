@@ -125,8 +125,10 @@ static bool open_safetensors(archive *a) {
     uint64_t length;
     if (!gt__check_signature(f, FORMAT_SAFETENSORS) || !gt__read_at(f, 0, &length, LENGTH_SIZE)) return false;
     if (length > (uint64_t)(f->size - LENGTH_SIZE)) {
+        /* The first bytes of other files are almost always a number that no header's length could be. */
+        if (length > UINT32_MAX) return gt__file_error(f, GT_ERROR_FORMAT, "it is not safetensors");
         return gt__file_error(f, GT_ERROR_FORMAT,
-                              "it is not safetensors, or its header of %" PRIu64 " bytes is past the file's end",
+                              "it is not safetensors, or it was cut short within its header of %" PRIu64 " bytes",
                               length);
     }
     return parse_header(a, (int64_t)length) && list_entries(a, LENGTH_SIZE + (int64_t)length) &&

@@ -41,6 +41,7 @@ static const signature signatures[] = {
     {FORMAT_OTHER, 0, BYTES("\x80\5"), pickle},
     {FORMAT_OTHER, 0, BYTES("GGUF"), "a GGUF file; the model is needed as safetensors"},
     {FORMAT_OTHER, 0, BYTES("\x89HDF"), "an HDF5 file, as Keras writes; the model is needed as safetensors"},
+    {FORMAT_OTHER, 2, BYTES("\x12\7pytorch"), "an ONNX model; its weights are needed as safetensors"},
     {FORMAT_OTHER, 4, BYTES("TFL3"), "a TensorFlow Lite model; it is needed as safetensors"},
     {FORMAT_OTHER, 0, BYTES("\3757zXZ"), "compressed by xz; unpack it"},
     {FORMAT_OTHER, 0, BYTES("BZh"), "compressed by bzip2; unpack it"},

@@ -82,6 +82,7 @@ TEST_EACH(a_file_of_another_kind_is_named_for_what_it_is, 3) {
     } foreign[] = {
         {BYTES("version https://git-lfs.github.com/spec/v1\noid sha256:"), "seems to be a git-LFS pointer"},
         {BYTES("GGUF\3\0\0\0\0\0"), "a GGUF file"},
+        {BYTES("\x08\7\x12\7pytorch\x1A"), "an ONNX model"},
         {BYTES("\x80\4K\1."), "a Python pickle"},
         {BYTES("{\n  \"metadata\": {},\n  \"weight_map\": {"), "the index of a model's shards"},
         {BYTES("\xEF\xBB\xBF\n<!DOCTYPE html>"), "an HTML"},

@@ -105,7 +105,8 @@ TEST(safetensors_that_are_damaged) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         expect_bad_safetensors(safetensors_of(cases[i].header, cases[i].data), cases[i].text);
     expect_bad_safetensors(file_of(BYTES("PK\3\4 and so on")), "seems to be a zip archive");
-    expect_bad_safetensors(file_of(BYTES("some other file")), "it is not safetensors, or its header of");
+    expect_bad_safetensors(file_of(BYTES("some other file")), ": it is not safetensors");
+    expect_bad_safetensors(file_of(BYTES("\x40\0\0\0\0\0\0\0{\"w\":")), "cut short within its header of 64 bytes");
 }
 
 TEST(a_failed_load_changes_nothing) {
