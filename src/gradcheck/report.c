@@ -109,8 +109,15 @@ static double plainest_factor(const pattern *wrong) {
     return middle;
 }
 
-static bool has_one_factor(const pattern *wrong) {
-    return wrong->found > 1 && wrong->least_factor <= wrong->greatest_factor && isfinite(wrong->least_factor);
+/* The pattern is of sums over the outputs, and in 16 bits their errors let many factors fit. So the entry that the
+ * report shows must bear the factor out. */
+static bool has_one_factor(const findings *f) {
+    const pattern *wrong = &f->wrong;
+    if (wrong->found <= 1 || wrong->least_factor > wrong->greatest_factor || !isfinite(wrong->least_factor)) {
+        return false;
+    }
+    const double factor = plainest_factor(wrong);
+    return fabs(f->worst.analytic / f->worst.numeric - factor) <= fabs(1 - factor) / 2;
 }
 
 static void add_pattern(text t, const findings *f, const part *p) {
@@ -126,7 +133,7 @@ static void add_pattern(text t, const findings *f, const part *p) {
     if (wrong->at_zeros == wrong->found) add(t, ", only where the input is zero");
     if (wrong->zeros == wrong->found) {
         add(t, ", and backward gives only zeros there");
-    } else if (has_one_factor(wrong)) {
+    } else if (has_one_factor(f)) {
         add(t, ", all by a factor of %.10g", plainest_factor(wrong));
     }
 }
@@ -212,8 +219,10 @@ static void add_mismatch(text t, const subject *s, const findings *f, const char
 
 /* ---- Advice */
 
-/* A backward that is further off than this is not taken for an approximation. */
+/* A backward that is further off than this is not taken for an approximation. One that was right at the given point
+ * can only just have missed the tolerance at the second; more is the bug that this point is there to find. */
 static const double ROUGHEST_APPROXIMATION = 0.1;
+static const double ROUGHEST_AT_SECOND_POINT = 0.01;
 
 /* The largest error in an array may be this many times the largest that was seen. */
 static const double MARGIN = 2;
@@ -227,14 +236,14 @@ static double round_up(double x) {
 
 /* An approximation is off in many entries, by a little. Where its error does not vanish with the gradient, as at a
  * change of sign, no rtol is enough by itself. */
-static void add_tolerances(text t, const findings *f) {
+static void add_tolerances(text t, const findings *f, double roughest) {
     static const double PROPORTIONAL = 3; /* the largest relative error, over that of a typical entry */
     const double typical_error = f->absolute_error / f->typical_gradient;
     if (f->wrong.found == 1 || f->wrong.zeros > 0 || !(f->relative_error > 0)) return;
     const bool is_proportional =
-        f->wrong.found == 0 || has_one_factor(&f->wrong) || f->relative_error <= PROPORTIONAL * typical_error;
+        f->wrong.found == 0 || has_one_factor(f) || f->relative_error <= PROPORTIONAL * typical_error;
     const double error = is_proportional ? f->relative_error : typical_error;
-    if (!(error > 0 && error <= ROUGHEST_APPROXIMATION)) return;
+    if (!(error > 0 && error <= roughest)) return;
     add(t, ". If the backward is meant to be approximate, set rtol = %g", round_up(MARGIN * error));
     if (!is_proportional) add(t, " and atol = %g", round_up(MARGIN * f->absolute_error));
 }
@@ -250,8 +259,11 @@ static void add_advice_on_fault(text t, const subject *s, const diagnosis *d, co
         add(t, ". If it is a loss that takes none, give its output a `fixed_seed`");
     } else if (kind == FAULT_NONE && f->is_at_second_point && f->is_unchanged) {
         add(t, ". The gradient is the same as at the given point: is a saved value stale, or an input forgotten?");
+    } else if (kind == FAULT_NONE && f->is_at_second_point && s->options.rtol == 0) {
+        add(t, ". No error showed at the given point, as when a saved value is stale, or a 0 or a 1 is forgotten");
+        add_tolerances(t, f, ROUGHEST_AT_SECOND_POINT);
     } else if (kind == FAULT_NONE) {
-        add_tolerances(t, f);
+        add_tolerances(t, f, ROUGHEST_APPROXIMATION);
     }
 }
 

@@ -197,6 +197,58 @@ TEST_EACH(advises_tolerances_that_pass_an_approximate_backward, 6) {
     expect(&m->kernel, advised_options(), true, "passed");
 }
 
+static double exp_if_one(double x) { return exp(x) * (1 + (x - 1) / 5); }
+
+TEST(advises_no_tolerance_that_would_hide_what_the_second_point_found) {
+    const mapping *m = mapping_of(GT_F32, exp, exp_if_one);
+    for (int i = 0; i < LENGTH; i++) {
+        set(&m->input, false, i, 1);
+    }
+    expect(&m->kernel, DEFAULTS, false, "No error showed at the given point");
+    ck_assert_msg(!strstr(last.message, "rtol"), "%s", last.message);
+}
+
+/* ---- y[i, j] = the sum over k of x[i, k] * w[k, j], whose backward drops the last term for the last k */
+
+typedef struct {
+    float x[ROWS][COLUMNS], dx[ROWS][COLUMNS], w[COLUMNS][COLUMNS], y[ROWS][COLUMNS], dy[ROWS][COLUMNS];
+} projection;
+
+static void project(void *user) {
+    projection *p = user;
+    memset(p->y, 0, sizeof p->y);
+    for (int i = 0; i < COUNT; i++) {
+        for (int k = 0; k < COLUMNS; k++) {
+            p->y[i / COLUMNS][i % COLUMNS] += p->x[i / COLUMNS][k] * p->w[k][i % COLUMNS];
+        }
+    }
+}
+
+static void project_back(void *user) {
+    projection *p = user;
+    memset(p->dx, 0, sizeof p->dx);
+    for (int i = 0; i < COUNT; i++) {
+        const int k = i % COLUMNS;
+        for (int j = 0; j < COLUMNS - (k == COLUMNS - 1); j++) {
+            p->dx[i / COLUMNS][k] += p->dy[i / COLUMNS][j] * p->w[k][j];
+        }
+    }
+}
+
+TEST(takes_no_missing_term_for_a_factor) {
+    static projection p;
+    const gt_array x = {.name = "x", .shape = GT_DIMS(ROWS, COLUMNS), .data = p.x, .grad = p.dx};
+    const gt_array y = {.name = "y", .shape = x.shape, .data = p.y, .grad = p.dy};
+    const gt_kernel kernel = {project, project_back, &p, &x, &y, 1, 1, false};
+    for (int trial = 0; trial < 40; trial++) {
+        gt_read(noise(GT_F32, x.shape), GT_F32, p.x, COUNT);
+        gt_read(noise(GT_F32, GT_DIMS(COLUMNS, COLUMNS)), GT_F32, p.w, (int64_t)COLUMNS * COLUMNS);
+        p.w[COLUMNS - 1][COLUMNS - 1] = 1;
+        expect(&kernel, (gt_gradcheck_options){.precision = GT_BF16}, false, "4] is 0 by backward");
+        ck_assert_msg(!strstr(last.message, "factor"), "%s", last.message);
+    }
+}
+
 /* ---- A loss that takes no seed: the sum of squares, with minus its gradient given by the forward */
 
 static void squares_and_descent(void *user) {
