@@ -249,6 +249,51 @@ TEST(takes_no_missing_term_for_a_factor) {
     }
 }
 
+/* ---- y = x / |x|, whose backward has the norm of the first forward */
+
+typedef struct {
+    float x[COUNT], dx[COUNT], y[COUNT], dy[COUNT];
+    float first_norm;
+} normalizing;
+
+static void normalize(void *user) {
+    normalizing *n = user;
+    float norm = 0;
+    for (int i = 0; i < COUNT; i++) {
+        norm = hypotf(norm, n->x[i]);
+    }
+    for (int i = 0; i < COUNT; i++) {
+        n->y[i] = n->x[i] / norm;
+    }
+    if (n->first_norm == 0) n->first_norm = norm;
+}
+
+static void normalize_back(void *user) {
+    normalizing *n = user;
+    float along_y = 0;
+    for (int i = 0; i < COUNT; i++) {
+        along_y += n->dy[i] * n->y[i];
+    }
+    for (int i = 0; i < COUNT; i++) {
+        n->dx[i] = (n->dy[i] - along_y * n->y[i]) / n->first_norm;
+    }
+}
+
+TEST(finds_a_stale_norm_in_16_bits) {
+    enum { TRIALS = 100 };
+    static normalizing n;
+    const gt_array x = {.name = "x", .shape = GT_DIMS(COUNT), .data = n.x, .grad = n.dx};
+    const gt_array y = {.name = "y", .shape = x.shape, .data = n.y, .grad = n.dy};
+    const gt_kernel kernel = {normalize, normalize_back, &n, &x, &y, 1, 1, false};
+    int caught = 0;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        gt_read(gt_normal(ctx, GT_F32, x.shape, 0, 1), GT_F32, n.x, COUNT);
+        n.first_norm = 0;
+        caught += !gt_gradcheck_kernel(&kernel, &(gt_gradcheck_options){.precision = GT_BF16}).passed;
+    }
+    ck_assert_int_ge(caught, TRIALS * 95 / 100);
+}
+
 /* ---- A loss that takes no seed: the sum of squares, with minus its gradient given by the forward */
 
 static void squares_and_descent(void *user) {

@@ -45,12 +45,14 @@ static void draw(checker *c, int input, move_way way, double factor) {
     const double share = is_16_bit(c->precision) ? SHIFT_IN_16_BITS : SHIFT;
     const double reach = (way == MOVE_WITHIN_RANGE ? share : SMALL_SHIFT) * scale;
     const bool zeros_take_any_sign = way == MOVE_WITHIN_RANGE && may_be_negative(c, all, largest);
+    /* Moves to both sides leave a row's norm nearly as it was, and 16 bits would not show that it is stale. */
+    const bool all_go_in = is_16_bit(c->precision);
     for (int64_t i = all.first; i < all.end; i++) {
         const double x = c->origin[i];
         const double weight = next_weight(c);
         const double shift = reach * fabs(weight);
-        const bool goes_in =
-            way == MOVE_WITHIN_RANGE ? weight < 0 || fabs(x) + shift > largest : way == MOVE_SLIGHTLY_IN;
+        const bool prefers_in = all_go_in || weight < 0 || fabs(x) + shift > largest;
+        const bool goes_in = way == MOVE_WITHIN_RANGE ? prefers_in : way == MOVE_SLIGHTLY_IN;
         const double moved = goes_in && fabs(x) > shift ? fabs(x) - shift : fabs(x) + shift;
         const bool is_negative = x < 0 || (x == 0 && zeros_take_any_sign && weight < 0);
         c->point[i] = rounded(storage_of(c, input), factor * (is_negative ? -moved : moved));
