@@ -1,5 +1,5 @@
 /* Sharing tensors with other libraries through DLPack, without a copy. In the library gradtape-io.
- * Neither side sees the writes of the other, so write nothing that a pending backward pass has saved.
+ * Backward refuses a saved tensor that the other side has written to; the other library may not notice yours.
  * docs/embedding.md lists what NumPy, PyTorch and JAX give and take. */
 #ifndef GRADTAPE_DLPACK_H
 #define GRADTAPE_DLPACK_H
