@@ -28,7 +28,9 @@ if with_linalg
 endif
 
 if add_languages('cpp', required: false, native: false)
-  executable('embed', 'embed.cpp', dependencies: gradtape_dep, override_options: ['cpp_std=c++17'])
+  foreach name : ['embed', 'neural_ode']
+    executable(name, name + '.cpp', dependencies: gradtape_dep, override_options: ['cpp_std=c++17'])
+  endforeach
 endif
 
 mpi = dependency('mpi', language: 'c', required: false)

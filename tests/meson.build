@@ -128,7 +128,7 @@ endif
 
 if add_languages('cpp', required: false, native: false)
   foreach suite, handling : {'cpp': [], 'cpp_without_exceptions': ['-fno-exceptions']}
-    program = executable(suite + '_test', 'cpp/cpp_test.cpp',
+    program = executable(suite + '_test', 'cpp/cpp_test.cpp', 'cpp/scalar_test.cpp',
       link_with: support,
       dependencies: test_dependencies,
       cpp_args: handling, # Meson ignores cpp_eh for Emscripten
@@ -136,4 +136,13 @@ if add_languages('cpp', required: false, native: false)
     )
     test(suite, program)
   endforeach
+
+  eigen = dependency('eigen3', version: '>=3.4', method: 'pkg-config', include_type: 'system', required: false)
+  program = executable('eigen_test', 'cpp/eigen_test.cpp',
+    link_with: support,
+    dependencies: [test_dependencies, eigen],
+    cpp_args: ['-O0'] + (eigen.found() ? ['-DHAVE_EIGEN'] : []), # it would take several times as long to compile
+    override_options: ['cpp_std=c++17'],
+  )
+  test('eigen', program)
 endif

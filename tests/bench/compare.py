@@ -390,8 +390,9 @@ class Bench:
             row(REPLAYED.get(name, name), *times, duration(t.get("plain")), *(f"{size / 1000:.1f}" for size in sizes))
 
     def tape(self, names: Sequence[str]) -> None:
-        forms = {"C": self.ours(1), "CppAD": self.cppad()}
-        columns = [*(f"{form}, ns" for form in forms), "Time over CppAD's", "Bytes", "CppAD's"]
+        templates = Runner([self.folder / "templates", "1", self.seconds], CORES[:1])
+        forms = {"C": self.ours(1), "gt::scalar": templates, "CppAD": self.cppad()}
+        columns = [*(f"{form}, ns" for form in forms), "Both over CppAD", "Bytes", "CppAD's"]
         heading("Scalar programs recorded afresh, for each op", "Program", "Ops", *columns)
         for name in names:
             kind, size = name.split(":")

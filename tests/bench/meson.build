@@ -19,6 +19,16 @@ executable('replay', 'bench.c', 'ops.c', 'programs.c', 'replay.c', 'training.c',
   build_by_default: false,
 )
 
+if add_languages('cpp', required: false, native: false)
+  executable('templates', 'bench.c', 'templates.cpp',
+    c_args: posix,
+    include_directories: test_includes,
+    dependencies: gradtape_dep,
+    override_options: ['cpp_std=c++17'],
+    build_by_default: false,
+  )
+endif
+
 executable('rows', 'bench.c', 'rows.c', c_args: posix, dependencies: op_table)
 
 if with_linalg

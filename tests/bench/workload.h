@@ -7,7 +7,7 @@
 enum { MAX_NUMBERS = 8, CHAIN_LINKS = 1000, ROSENBROCK_VARIABLES = 100 };
 
 typedef struct workload {
-    model model; /* an op's inputs are its params, and its seed is y */
+    struct model model; /* an op's inputs are its params, and its seed is y */
     int64_t n[MAX_NUMBERS];
     gt_tensor (*op)(const struct workload *w);
     void (*step)(const struct workload *w);

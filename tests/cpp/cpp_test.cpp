@@ -328,6 +328,37 @@ TEST(a_captured_lambda_may_use_checkpoints) {
     expect_close(gt_grad(x), values({14}), 0);
 }
 
+TEST(a_plan_owns_its_lambda) {
+    int ends = 0;
+    auto count_end = [](int *count) { ++*count; };
+    using life = std::unique_ptr<int, decltype(count_end)>;
+    const gt_tensor total = values({0});
+    gt_plan *plan = nullptr;
+    {
+        life own(&ends, count_end);
+        const std::vector<double> addends{3};
+        plan = gt::capture(ctx, [total, addends, own = std::move(own)] { gt_copy(total, total + addends[0]); });
+    }
+    for (int i = 0; i < 9; i++) { // some of these call the lambda
+        ck_assert_int_eq(gt::replay(ctx, plan), GT_OK);
+    }
+    expect_close(total, values({30}), 0);
+    ck_assert_int_eq(ends, 0);
+    gt_plan_free(plan);
+    ck_assert_int_eq(ends, 1);
+
+    // It also ends with a capture that is refused, and with the context.
+    expect_error(gt::capture(ctx, [total, own = life(&ends, count_end)] { gt_item(total); }), GT_ERROR_GRAPH,
+                 "gt_item");
+    ck_assert_int_eq(ends, 2);
+    {
+        const gt::context brief;
+        gt::capture(brief, [own = life(&ends, count_end)] {});
+        ck_assert_int_eq(ends, 2);
+    }
+    ck_assert_int_eq(ends, 3);
+}
+
 TEST(gradcheck_takes_a_model) {
     const gt_tensor w = leaf({1, 2});
     ck_assert(gt::gradcheck_model([w] { return w * w; }, {{"w", w}}).passed);
@@ -429,6 +460,13 @@ TEST(an_exception_leaves_a_hook) {
 
 TEST(an_exception_leaves_a_captured_step) {
     ck_assert_int_eq(thrown_by<host_error>([] { gt::capture(ctx, [] { throw host_error{6}; }); }).code, 6);
+}
+
+TEST(an_exception_leaves_a_replay_that_calls_its_step) {
+    gt_plan *plan = gt::capture(ctx, [calls = 0]() mutable {
+        if (calls++) throw host_error{8};
+    });
+    ck_assert_int_eq(thrown_by<host_error>([plan] { gt::replay(ctx, plan); }).code, 8);
 }
 
 TEST(gradcheck_takes_only_the_librarys_errors_for_the_edge_of_a_domain) {

@@ -176,6 +176,11 @@ class scope {
     // The same with a view of t, which has its history and outlasts it.
     gt_tensor escape(const kept &t) const noexcept { return escape(detail::returned(t)); }
 
+    // The same for a gt::scalar.
+    template <typename Scalar> auto escape(const Scalar &x) const -> decltype(x.escaped_from(*this)) {
+        return x.escaped_from(*this);
+    }
+
   protected:
     explicit scope(gt_scope begun) noexcept : scope_(begun) {}
 
