@@ -62,7 +62,13 @@ ALWAYS_INLINE visit *reach(walk *w, node *n) {
     if (v) return v;
     v = take_block(w->ctx, sizeof *v);
     if (UNLIKELY(!v)) return NULL;
-    *v = (visit){.node = n, .number = n->number, .walk = w, .outer = n->visit};
+    v->node = n; /* field by field, as clearing the whole first would show in the time of scalar code */
+    v->number = n->number;
+    v->walk = w;
+    v->outer = n->visit;
+    v->grad = (gradient){0};
+    v->has_number = false;
+    v->is_target = false;
     n->visit = v;
     push_visit(w, v);
     return v;

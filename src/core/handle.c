@@ -2,7 +2,7 @@
 
 #include <gradtape/scope.h>
 
-enum { SLOTS_AT_ONCE = SAVES_SPACE ? 16 : 64 };
+enum { SLOTS_AT_ONCE = SAVES_SPACE ? 16 : 32 };
 
 bool gt__add_slots(gt_context *ctx, value v) {
     slot *slots = gt__take_permanent(ctx, SLOTS_AT_ONCE * sizeof *slots);

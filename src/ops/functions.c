@@ -105,7 +105,7 @@ static void sin_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op sin_op = {
-    .op = {.name = "gt_sin", .closure = sin_closure},
+    .op = {.name = "gt_sin", .closure = sin_closure, .maps = {&gt__sin_backward_map}},
     .forward = &gt__sin_map,
     .saves = SAVES_INPUT,
 };
@@ -118,7 +118,7 @@ static void cos_closure(const closure_args *args, gt_tensor *grads) {
 }
 
 static const unary_op cos_op = {
-    .op = {.name = "gt_cos", .closure = cos_closure},
+    .op = {.name = "gt_cos", .closure = cos_closure, .maps = {&gt__cos_backward_map}},
     .forward = &gt__cos_map,
     .saves = SAVES_INPUT,
 };

@@ -181,7 +181,9 @@ static map_parameters with_fourth_root(double factor) {
 }
 
 static void difference_curvature(const closure_args *args, gt_tensor *grads) {
-    grads[SLOPE_A] = gt_scale(both_gradients(args), parameters_of(args).p);
+    const gt_tensor first_order = args->saved[SLOPE_GRAD];
+    const gt_tensor zero = gt_scalar_like(first_order, 0);
+    grads[SLOPE_A] = gt__times_difference(args->ctx, args->grad, first_order, zero, parameters_of(args).p);
     if (args->needed[SLOPE_B]) grads[SLOPE_B] = gt_neg(grads[SLOPE_A]);
 }
 

@@ -1,5 +1,7 @@
 #include "tape/pages.h"
 
+#include "base/buffer.h"
+
 enum { PAGE_BYTES = BLOCK_ALIGNMENT + PAGE_CELLS * CELL_BYTES };
 
 _Static_assert(sizeof(page) <= BLOCK_ALIGNMENT, "the cells start after it");
@@ -28,15 +30,20 @@ static uint64_t room_for(const page *p, int cells) {
 
 int gt__find_room(gt_context *ctx, int cells) {
     tape_state *tape = &ctx->tape;
-    const uintptr_t latest = (uintptr_t)tape->open_pages;
+    const page *latest = tape->open_pages;
     while (tape->open_pages) {
         const uint64_t starts = room_for(tape->open_pages, cells);
         if (starts) return __builtin_ctzll(starts);
         close_page(tape->open_pages);
     }
+    /* In a fixed buffer, the unused cells of pages would be lost to tensors. */
+    if (gt__capacity_of(&ctx->memory.allocator) != SIZE_MAX) return NO_CELL;
     page *fresh = gt__take_idle_block(ctx, PAGE_BYTES);
     if (!fresh) return NO_CELL;
-    *fresh = (page){.free_cells = UINT64_MAX, .earlier = latest};
+    *fresh = (page){.free_cells = UINT64_MAX, .earlier = {(uintptr_t)latest}};
+    for (int i = 1; latest && i < PAGES_AHEAD; i++) {
+        fresh->earlier[i] = latest->earlier[i - 1];
+    }
     if (!SAVES_SPACE) prefetch_lines((uintptr_t)ctx->memory.cache[class_of(PAGE_BYTES)], PAGE_BYTES / BLOCK_ALIGNMENT);
     ASAN_POISON_MEMORY_REGION((char *)fresh + BLOCK_ALIGNMENT, PAGE_BYTES - BLOCK_ALIGNMENT);
     open_page(tape, fresh);

@@ -13,14 +13,15 @@ enum {
     PAGE_CELLS = 64,
     MOST_CELLS = 16, /* of one node. A page with that many free ones is open to new nodes */
     NO_CELL = UINT8_MAX,
+    PAGES_AHEAD = 4, /* of a sweep, that are being fetched */
 };
 
 /* Takes up the first BLOCK_ALIGNMENT bytes of its block. The cells follow. */
 typedef struct page {
     uint64_t free_cells;
-    int used;                  /* cells */
-    struct page *next, **link; /* among the open pages, where *link points to this one; or NULL */
-    uintptr_t earlier;         /* the address of the page that was taken before it, which may have gone */
+    int used;                       /* cells */
+    struct page *next, **link;      /* among the open pages, where *link points to this one; or NULL */
+    uintptr_t earlier[PAGES_AHEAD]; /* the addresses of those that were taken before it, which may have gone */
 } page;
 
 /* A long tape has left the nearer caches by the time that it is read again. The address may be any at all. */
@@ -46,16 +47,16 @@ ALWAYS_INLINE page *page_of(const void *start, tape_place at) {
     return (page *)((const char *)start - (size_t)at.cell * CELL_BYTES - BLOCK_ALIGNMENT);
 }
 
-/* For a sweep from the latest node to the earliest: fetches the same place on the page that it will come to next. */
+/* For a sweep from the latest node to the earliest: fetches the same place on a page that it will soon come to. */
 ALWAYS_INLINE void prefetch_earlier_page(const void *start, tape_place at) {
     if (SAVES_SPACE || UNLIKELY(at.cell == NO_CELL)) return;
-    const uintptr_t earlier = page_of(start, at)->earlier;
+    const uintptr_t earlier = page_of(start, at)->earlier[PAGES_AHEAD - 1];
     prefetch_lines(earlier, 1);
     prefetch_lines(earlier + BLOCK_ALIGNMENT + (uintptr_t)at.cell * CELL_BYTES, 2);
 }
 
-/* The first cell of the first open page with room for so many, which may be a new one. NO_CELL, and a report, without
- * memory. */
+/* The first cell of the first open page with room for so many, which may be a new one. NO_CELL without memory, which
+ * it reports, or if the context has no pages. */
 int gt__find_room(gt_context *ctx, int cells);
 
 /* For a page that has become empty, or has regained room. */
@@ -77,7 +78,7 @@ ALWAYS_INLINE void *take_cells(gt_context *ctx, int64_t size, tape_place *at) {
     int first = free_cells ? __builtin_ctzll(free_cells) : 0;
     if (UNLIKELY(~(free_cells >> first) & run_of(cells))) {
         first = gt__find_room(ctx, cells);
-        if (first == NO_CELL) return NULL;
+        if (first == NO_CELL) return ok(ctx) ? take_own_block(ctx, size, at) : NULL;
         p = ctx->tape.open_pages;
     }
     *at = (tape_place){.size = (uint16_t)cells, .cell = (uint8_t)first};

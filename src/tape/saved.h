@@ -45,7 +45,7 @@ ALWAYS_INLINE void consume(gt_context *ctx, node *n) {
         const value saved = saved_of(n)[i];
         if (saved.view) drop_view(ctx, saved.view);
         if (saved.node != n) drop_node(ctx, saved.node);
-        n->consumed |= saved.view || saved.node;
+        if (saved.view || saved.node) n->consumed = true;
     }
 }
 

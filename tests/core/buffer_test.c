@@ -225,9 +225,12 @@ static size_t train(gt_context *context, gt_tensor (*loss_of)(learner *l)) {
 }
 
 TEST_EACH(varying_shapes_run_in_twice_their_peak, sizeof losses / sizeof *losses) {
-    const size_t peak = train(ctx, losses[_i]);
-    void *memory = malloc(2 * peak);
-    gt_context *own = context_in(memory, 2 * peak);
+    enum { GENEROUS = 1 << 26 };
+    void *memory = malloc(GENEROUS);
+    gt_context *own = context_in(memory, GENEROUS);
+    const size_t peak = train(own, losses[_i]);
+    gt_context_free(own);
+    own = context_in(memory, 2 * peak);
     ck_assert_uint_eq(train(own, losses[_i]), peak);
     gt_context_free(own);
     free(memory);

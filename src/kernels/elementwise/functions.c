@@ -48,8 +48,14 @@ MAP(log1p, 6) { map_rounding_to_nearest(row, 1, log1p_of); }
 ALWAYS_INLINE vec sin_of(map_values v) { return vec_sin(v.x); }
 MAP(sin, 6) { map_rounding_to_nearest(row, 1, sin_of); }
 
+ALWAYS_INLINE vec sin_backward_of(map_values v) { return v.x * vec_cos(v.y); }
+MAP(sin_backward, 6) { map_rounding_to_nearest(row, 2, sin_backward_of); }
+
 ALWAYS_INLINE vec cos_of(map_values v) { return vec_cos(v.x); }
 MAP(cos, 6) { map_rounding_to_nearest(row, 1, cos_of); }
+
+ALWAYS_INLINE vec cos_backward_of(map_values v) { return v.x * -vec_sin(v.y); }
+MAP(cos_backward, 6) { map_rounding_to_nearest(row, 2, cos_backward_of); }
 
 ALWAYS_INLINE vec tan_of(map_values v) { return vec_tan(v.x); }
 MAP(tan, 8) { map_rounding_to_nearest(row, 1, tan_of); }

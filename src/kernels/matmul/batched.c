@@ -163,7 +163,7 @@ static void multiply_in_strips(gt_context *ctx, product_job *j) {
 /* How many layers suit the product, or 1. Together they are no larger than either operand. */
 static int layers_for(const gt_context *ctx, const product_job *j) {
     const product *p = &j->first;
-    if (p->bias || p->accumulate || j->kept || j->summed) return 1;
+    if (p->bias || j->kept || j->summed) return 1;
     const int layers = parts_for(ctx, p->k, j->base.cost);
     return layers > 1 && p->k / layers >= max64(p->m, p->n) ? layers : 1;
 }
@@ -229,7 +229,7 @@ static void describe_first(gt_context *ctx, const product_problem *p, product *f
     first->bias = p->bias ? gt__dense(ctx, p->bias) : NULL;
     first->c = p->out->data;
     first->c_step = first->n;
-    first->accumulate = p->accumulate;
+    first->accumulate = false;
 }
 
 static void describe_batch(const product_problem *p, product_job *j) {
@@ -254,7 +254,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     if (p->a->count == 0 || p->b->count == 0) { /* a sum of no terms */
         if (p->bias) {
             gt__copy(ctx, &(copy_problem){.out = p->out, .x = p->bias});
-        } else if (!p->accumulate) {
+        } else {
             gt__fill(ctx, &(fill_problem){.out = p->out});
         }
         return;

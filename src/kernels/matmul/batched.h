@@ -11,15 +11,11 @@ typedef struct {
     WRITES(out);
     READS(a, b, bias);               /* bias: optional; only where there are no leading axes */
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
-    bool accumulate;                 /* add to `out`; only without a bias */
 } product_problem;
-FORM(product_problem, NO_EFFECT, transposes_a, transposes_b, accumulate);
+FORM(product_problem, NO_EFFECT, transposes_a, transposes_b);
 
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };
-
-/* Whether a product of this k is added to `out` in one piece. A deeper one is rounded more often. */
-static inline bool accumulates_at_once(int64_t k) { return k <= PRODUCT_DEPTH; }
 
 typedef void product_kernel(gt_context *ctx, const product_problem *p);
 DECLARE_VARIANTS(product_kernel, product);

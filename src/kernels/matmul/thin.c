@@ -108,56 +108,78 @@ static void multiply_by_dots(const product *p) {
 
 /* ---- Multiples of b's rows */
 
+/* Only the last of the vectors can be short. */
+ALWAYS_INLINE int64_t lanes_of(int64_t v, int vectors, int64_t left) { return v == vectors - 1 ? left : LANES; }
+
 ALWAYS_INLINE void add_row(const real *row, int vectors, int64_t left, vec *sums) {
     UNROLLED
     for (int64_t v = 0; v < vectors; v++) {
-        sums[v] += load(row + v * LANES, left);
+        sums[v] += load(row + v * LANES, lanes_of(v, vectors, left));
     }
 }
 
-/* This many vectors of row i of c from column j on. Only a single one can be short. */
-ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int64_t depth, int vectors, int64_t left) {
+/* This many vectors of row i of c from column j on. */
+ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int vectors, int64_t left) {
     const real *a = (const real *)p->a.data + i * p->a.row_step;
     const real *b = (const real *)p->b.data + j;
     real *c = (real *)p->c + i * p->c_step + j;
     vec sums[ROW_VECTORS] = {0};
     if (p->bias) add_row((const real *)p->bias + j, vectors, left, sums);
-    for (int64_t l = 0; l < depth; l++) {
+    for (int64_t l = 0; l < p->k; l++) {
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
-            sums[v] += a[l * p->a.col_step] * load(b + l * p->b.row_step + v * LANES, left);
+            sums[v] += a[l * p->a.col_step] * load(b + l * p->b.row_step + v * LANES, lanes_of(v, vectors, left));
         }
     }
     if (p->accumulate) add_row(c, vectors, left, sums);
     UNROLLED
     for (int64_t v = 0; v < vectors; v++) {
-        store(c + v * LANES, sums[v], left);
+        store(c + v * LANES, sums[v], lanes_of(v, vectors, left));
     }
 }
 
-ALWAYS_INLINE void multiply_by_rows(const product *p, int64_t depth) {
+/* The vectors that are left over go together too, or each would wait for its own sums. */
+static void multiply_by_rows(const product *p) {
     const product own = *p; /* the compiler must assume that a store changes *p */
     for (int64_t i = 0; i < own.m; i++) {
         int64_t j = 0;
         for (; j + ROW_COLS <= own.n; j += ROW_COLS) {
-            combine_rows(&own, i, j, depth, ROW_VECTORS, LANES);
+            combine_rows(&own, i, j, ROW_VECTORS, LANES);
         }
-        for (; j < own.n; j += LANES) {
-            combine_rows(&own, i, j, depth, 1, own.n - j);
+        UNROLLED
+        for (int vectors = 1; vectors <= ROW_VECTORS; vectors++) {
+            const int64_t left = own.n - j - (int64_t)(vectors - 1) * LANES;
+            if (left > 0 && left <= LANES) combine_rows(&own, i, j, vectors, left);
         }
     }
 }
 
-/* The vectors that are left over wait for their sums one after another, where a tile would overlap them. */
-static bool is_quick_row(const product *p) { return p->m == 1 && p->k <= PRODUCT_DEPTH && p->n % ROW_COLS <= LANES; }
+/* ---- A column times a row */
+
+/* The last vector of a row overlaps the one before it, if there is one, as a short store is slow. */
+static void multiply_outer(const product *p) {
+    const product own = *p;
+    const real *b = own.b.data;
+    const int64_t last = max64(own.n - LANES, 0);
+    const vec last_of_b = load(b + last, own.n - last);
+    const vec zero = splat(0); /* as in any other product, a sum starts from it, and so is never -0 */
+    for (int64_t i = 0; i < own.m; i++) {
+        const real factor = ((const real *)own.a.data)[i * own.a.row_step];
+        real *c = (real *)own.c + i * own.c_step;
+        for (int64_t j = 0; j < last; j += LANES) {
+            store(c + j, zero + factor * load(b + j, LANES), LANES);
+        }
+        store(c + last, zero + factor * last_of_b, own.n - last);
+    }
+}
 
 bool try_multiplying_thin(const product *p) {
     if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
         multiply_by_dots(p);
-    } else if (p->k == 1 && p->b.col_step == 1) {
-        multiply_by_rows(p, 1);
-    } else if (is_quick_row(p) && p->b.col_step == 1) {
-        multiply_by_rows(p, p->k);
+    } else if (p->k == 1 && p->b.col_step == 1 && !p->bias && !p->accumulate) {
+        multiply_outer(p);
+    } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1) {
+        multiply_by_rows(p);
     } else {
         return false;
     }

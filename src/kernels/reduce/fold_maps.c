@@ -20,7 +20,8 @@ ALWAYS_INLINE vec times_difference_of(map_values v) {
 /* A row with one gradient is checked once, which saves a tenth of gt_mse_loss's forward and backward. */
 MAP(times_difference, 1) {
     const real factor = (real)row->parameters.p;
-    if (!row->adjacent[0] && isnormal(factor) && isnormal(*(const real *)row->in[0] * factor)) {
+    const real grad = *(const real *)row->in[0];
+    if (!row->adjacent[0] && isnormal(factor) && (grad == 0 || isnormal(grad * factor))) {
         map_three(row, quick_difference_of);
     } else {
         map_three(row, times_difference_of);
