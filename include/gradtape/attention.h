@@ -33,6 +33,8 @@ typedef struct {
     double base;      /* 0: 10000 */
     int64_t offset;   /* the first row's position, such as the number of positions that a cache already holds */
     bool interleaved; /* pair i is elements 2i and 2i + 1; else i and i + E/2, as in Hugging Face's Llama */
+    /* Optional: one I64 element, which is added to `offset`. A replayed step needs it for a position that changes. */
+    gt_tensor position;
 } gt_rope_options;
 
 /* Rotary position embedding of queries or keys [..., L, E], for an even E. Pair i of row l, (a, b), becomes

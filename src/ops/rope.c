@@ -7,23 +7,31 @@
 #include <gradtape/attention.h>
 
 #define USUAL_BASE 10000.0
-#define LARGEST_OFFSET 0x1p52 /* so that positions are exact as doubles */
 
-static gt_tensor rotate(gt_context *ctx, gt_tensor x, rotation by);
+static gt_tensor rotate(gt_context *ctx, gt_tensor x, gt_tensor position, rotation by);
 
 static void rope_closure(const closure_args *args, gt_tensor *grads) {
     rotation by = *(const rotation *)args->state;
     by.backwards = !by.backwards;
-    grads[0] = rotate(args->ctx, args->grad, by);
+    grads[0] = rotate(args->ctx, args->grad, args->saved[0], by);
 }
 
 static const op_definition rope_op = {.name = "gt_rope", .closure = rope_closure};
 
-static gt_tensor rotate(gt_context *ctx, gt_tensor x, rotation by) {
+static gt_tensor rotate(gt_context *ctx, gt_tensor x, gt_tensor position, rotation by) {
     const tensor *t = tensor_of(x);
     const gt_tensor result = new_like(ctx, t, t->dtype);
-    SOLVE(ctx, VARIANT_FOR(ctx, rope, t->dtype), rope_problem, {.out = tensor_of(result), .x = t, .rotation = by});
-    return gt__record(ctx, result, &(op_record){.op = &rope_op, INPUTS(x), STATE(by)});
+    SOLVE(ctx, VARIANT_FOR(ctx, rope, t->dtype), rope_problem,
+          {.out = tensor_of(result), .x = t, .position = tensor_or_null(position), .rotation = by});
+    return gt__record(ctx, result, &(op_record){.op = &rope_op, INPUTS(x), SAVED(position), STATE(by)});
+}
+
+static bool check_position(gt_context *ctx, gt_tensor position) {
+    if (is_none(position)) return true;
+    if (!gt__check(ctx, position)) return false;
+    const tensor *t = tensor_of(position);
+    if (t->count != 1) return REJECT(ctx, GT_ERROR_SHAPE, "the position must be one element, not %s", SHAPE(t));
+    return gt__check_dtype(ctx, t, GT_I64, "the position");
 }
 
 static gt_tensor rope(gt_context *ctx, gt_tensor x, const gt_rope_options *options) {
@@ -33,7 +41,8 @@ static gt_tensor rope(gt_context *ctx, gt_tensor x, const gt_rope_options *optio
         return FAIL(ctx, GT_ERROR_SHAPE, "takes [..., L, E] with an even E, not %s", SHAPE(t));
     }
     if (!gt__check_range(ctx, "base", options->base, 0, DBL_MAX) ||
-        !gt__check_range(ctx, "offset", (double)options->offset, -LARGEST_OFFSET, LARGEST_OFFSET)) {
+        !gt__check_range(ctx, "offset", (double)options->offset, -(double)LARGEST_OFFSET, (double)LARGEST_OFFSET) ||
+        !check_position(ctx, options->position)) {
         return failed(ctx);
     }
     const rotation by = {
@@ -41,7 +50,7 @@ static gt_tensor rope(gt_context *ctx, gt_tensor x, const gt_rope_options *optio
         .offset = options->offset,
         .interleaved = options->interleaved,
     };
-    return rotate(ctx, x, by);
+    return rotate(ctx, x, options->position, by);
 }
 
 gt_tensor gt_rope(gt_tensor x, gt_rope_options options) {

@@ -41,7 +41,7 @@ Interpolate = struct(
     mode=C.c_int,
     align_corners=C.c_bool,
 )
-Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool)
+Rope = struct("gt_rope_options", base=C.c_double, offset=C.c_int64, interleaved=C.c_bool, position=Tensor)
 RecurrentWeights = struct("gt_recurrent_weights", weight_ih=Tensor, weight_hh=Tensor, bias_ih=Tensor, bias_hh=Tensor)
 RecurrentOptions = struct(
     "gt_recurrent_options",

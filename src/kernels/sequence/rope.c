@@ -2,9 +2,12 @@
  * times a signed sine, and both come from tables [L, E] that all heads share. */
 #include "kernels/sequence/rope.h"
 
+#include "base/error.h"
 #include "kernels/batch.h"
 #include "kernels/elementwise/copy_matrix.h"
 #include "kernels/matmul/tile.h"
+
+#include <inttypes.h>
 
 enum { PERIOD = 16 }; /* positions from one call of cos and sin to the next */
 
@@ -12,6 +15,7 @@ typedef struct {
     job base; /* items: rows */
     const rope_problem *p;
     int64_t length, width; /* L and E */
+    int64_t first_position;
     real *cosines, *sines;
 } rope_job;
 
@@ -35,7 +39,7 @@ static void tabulate_pair(const rope_job *j, int64_t pair) {
     turn of_rest[PERIOD];
     turn of_multiple = {0};
     for (int64_t row = 0; row < j->length; row++) {
-        const int64_t position = r->offset + row;
+        const int64_t position = j->first_position + row;
         const int64_t rest = position & (PERIOD - 1);
         if (row < PERIOD) of_rest[rest] = turn_by((double)rest * frequency);
         if (row == 0 || rest == 0) of_multiple = turn_by((double)(position - rest) * frequency);
@@ -101,12 +105,20 @@ static void run_rows(const job *work, const span *share) {
 }
 
 void VARIANT(rope)(gt_context *ctx, const rope_problem *p) {
+    const int64_t offset = p->rotation.offset;
+    const int64_t position = p->position ? *(const int64_t *)p->position->data : 0;
+    if (position < -LARGEST_OFFSET - offset || position > LARGEST_OFFSET - offset) {
+        gt__report(ctx, GT_ERROR_ARGUMENT,
+                   "the position is %" PRId64 ", which with the offset is more than 2^52 from 0", position);
+        return;
+    }
     if (p->x->count == 0) return;
     rope_job j = {
         .base = {.run = run_rows, .items = p->x->count / cols_of(p->x), .cost = (double)p->x->count},
         .p = p,
         .length = rows_of(p->x),
         .width = cols_of(p->x),
+        .first_position = offset + position,
     };
     j.cosines = gt__scratch(ctx, 2 * j.length * j.width, sizeof(real));
     if (!j.cosines) return;

@@ -427,6 +427,11 @@ TEST(bad_rope_is_refused) {
     expect_error(gt_rope(VECTOR(1, 2), (gt_rope_options){0}), GT_ERROR_SHAPE, "[..., L, E]");
     expect_error(gt_rope(m, (gt_rope_options){.base = -1}), GT_ERROR_ARGUMENT, "base");
     expect_error(gt_rope(m, (gt_rope_options){.offset = INT64_MAX}), GT_ERROR_ARGUMENT, "offset");
+    expect_error(gt_rope(m, (gt_rope_options){.position = VECTOR(1)}), GT_ERROR_DTYPE, "the position");
+    expect_error(gt_rope(m, (gt_rope_options){.position = INDICES(1, 2)}), GT_ERROR_SHAPE, "one element, not [2]");
+    expect_error(gt_rope(m, (gt_rope_options){.offset = 1, .position = INDICES(0x1p52)}), GT_ERROR_ARGUMENT,
+                 "more than 2^52 from 0");
+    expect_error(gt_rope(m, (gt_rope_options){.position = INDICES(-0x1p63)}), GT_ERROR_ARGUMENT, "the position is -9");
     expect_shape(gt_rope(gt_narrow(m, 0, 0, 0), (gt_rope_options){0}), 0, 2);
 }
 

@@ -80,13 +80,16 @@ def rope(c):
     if x.shape[-1] % 2:
         x = c.of([*x.shape[:-1], x.shape[-1] + 1], x.dtype)
     base, offset, interleaved = c.r.choice([0, 100, 5e5]), c.r.choice([0, 0, 7, -3, 1000]), c.chance(0.5)
+    position = c.indices([1] * c.r.randint(0, 1), 500) if c.chance(0.4) else None
 
-    def run(x):
+    def run(x, position):
+        first = offset if position is None else offset + int(position)
         length, width = x.shape[-2:]
         frequencies = (base or 1e4) ** (torch.arange(0, width, 2, dtype=torch.float64) / -width)
-        angles = torch.outer(torch.arange(length, dtype=torch.float64) + offset, frequencies)
+        angles = torch.outer(torch.arange(length, dtype=torch.float64) + first, frequencies)
         cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
         a, b = (x[..., ::2], x[..., 1::2]) if interleaved else (x[..., : width // 2], x[..., width // 2 :])
         return torch.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2).flatten(-2)
 
-    c.apply("rope", run, [x], Rope(base, offset, interleaved))
+    handle = c.gt.rope(x.handle, Rope(base, offset, interleaved, c.handle(position)))
+    c.apply("rope", run, [x, position], handle=handle)

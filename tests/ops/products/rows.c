@@ -87,3 +87,9 @@ OP(rope_interleaved,
    INPUTS({REAL(BLOCK)})) {
     return gt_rope(x[0], (gt_rope_options){.base = 50, .offset = 15, .interleaved = true});
 }
+
+OP(rope_at_position,
+   "lambda x, p: torch.view_as_real(torch.complex(*x.chunk(2, -1)) * " TURNS(10000, p + 3) ").mT.flatten(-2)",
+   INPUTS({REAL(BLOCK)}, {INDEX(40, 1)})) {
+    return gt_rope(x[0], (gt_rope_options){.offset = 3, .position = x[1]});
+}
