@@ -267,14 +267,14 @@ typedef struct {
 
 static void guard_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
     (void)outputs;
-    const guard_state *s = state;
+    const spectral_op op = *(const spectral_op *)state;
     const uint8_t *lacking = gt_data(inputs[0], GT_U8);
     const batch matrices = gt__batch_of(inputs[0]);
     const int64_t size = matrices.count ? matrices.rows * matrices.cols : 0;
     for (int64_t i = 0; i < matrices.count * size; i++) {
         if (!lacking[i]) continue;
         gt_fail(gt_context_of(inputs[0]), GT_ERROR_ARGUMENT,
-                "%s: %s has values that are too close for a derivative of this order; move them apart", name_of(s->op),
+                "%s: %s has values that are too close for a derivative of this order; move them apart", name_of(op),
                 gt__entry_name(&matrices, i / size).text);
         return;
     }
@@ -289,7 +289,7 @@ static void guard_backward(const gt_backward_args *args, gt_tensor *grads) {
         return;
     }
     const gt_tensor lacking = gt_mul(wanted, args->saved[0]);
-    gt_run_raw_kernel(gt_context_of(lacking), &(gt_raw_kernel){.run = guard_kernel, INPUTS(lacking), STATE(s)});
+    gt_run_raw_kernel(gt_context_of(lacking), &(gt_raw_kernel){.run = guard_kernel, INPUTS(lacking), STATE(s.op)});
     grads[0] = zeros_like(args->grad, s.source_shape);
 }
 

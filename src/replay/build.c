@@ -10,6 +10,7 @@ typedef struct {
     schedule *schedule;
     placer placer;
     action **end;
+    const char *function; /* of the task at hand */
     stage_kind *kinds[REMEMBERED_KINDS];
     int next_kind;
     stage waiting_rows[MOST_WAITING_ROWS]; /* for one action */
@@ -27,6 +28,7 @@ static void *append(builder *b, any_kernel *run, size_t size, size_t alignment) 
     if (!room) return NULL;
     action *a = (action *)(room + start) - 1;
     a->run = run;
+    a->function = b->function;
     *b->end = a;
     b->end = &a->next;
     return a + 1;
@@ -179,12 +181,13 @@ static void add_actions(builder *b, const task_run *run) {
 
 /* ---- The rest of a schedule */
 
-static void keep_digests(schedule *s, const recording *r) {
+static void keep_trace(schedule *s, const recording *r) {
     for (const task *t = r->first; t; t = t->next) {
-        s->digest_count++;
+        s->trace.count++;
     }
-    uint32_t *next = gt__arena_take(&s->memory, (size_t)s->digest_count * sizeof *next, _Alignof(uint32_t));
-    s->digests = next;
+    uint32_t *next = gt__arena_take(&s->memory, (size_t)s->trace.count * sizeof *next, _Alignof(uint32_t));
+    s->trace.digests = next;
+    s->trace.raw_states = r->tracer.raw_states;
     for (const task *t = r->first; t && next; t = t->next) {
         *next++ = t->digest;
     }
@@ -201,7 +204,7 @@ static void keep_older_storages(schedule *s, const recording *r) {
 }
 
 void gt__build_schedule(schedule *s, recording *r) {
-    keep_digests(s, r);
+    keep_trace(s, r);
     gt__rewrite(r);
     builder *b = ARENA_NEW(&r->memory, builder);
     if (!b) return;
@@ -210,6 +213,7 @@ void gt__build_schedule(schedule *s, recording *r) {
     b->end = &s->actions;
     for (task *t = r->first; t && !is_exhausted(b);) {
         const task_run run = gt__chain_from(t);
+        b->function = t->function;
         add_actions(b, &run);
         t = run.last->next;
     }

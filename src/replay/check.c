@@ -43,21 +43,29 @@ static void crosses(gt_context *ctx, crossing how) {
     note_difference(ctx);
 }
 
-bool gt__check_step(gt_context *ctx, void (*step)(void *user), void *user, const uint32_t *digests, int64_t count) {
+bool gt__check_step(gt_context *ctx, void (*step)(void *user), void *user, const trace *expected, bool has_stood_in) {
     static const observer functions = {
         .kernel_runs = kernel_runs,
         .storage_starts = storage_starts,
         .leaf_was_used = leaf_was_used,
         .crosses = crosses,
     };
-    comparison c = {.next = digests, .end = digests + count};
+    comparison c = {.next = expected->digests, .end = expected->digests + expected->count};
     gt__start_tracing(ctx, &c.tracer, &functions);
     gt__call_step(ctx, step, user);
     ctx->observer = NULL;
-    if (!c.differing[0] && (c.next == c.end || !ok(ctx))) return true;
+    if (c.differing[0] || (ok(ctx) && c.next != c.end)) {
+        return REJECT(
+            ctx, GT_ERROR_GRAPH,
+            "%s does other work than when the step was captured: a plain number, a shape, a branch or a choice "
+            "of tensors has changed, which a replay cannot follow. Put what changes in a tensor, and write to "
+            "that between replays. This time the step itself has run",
+            c.differing[0] ? c.differing : "the step ends early, and so");
+    }
+    if (!ok(ctx) || c.tracer.raw_states == expected->raw_states) return true;
+    if (!has_stood_in) return false;
     return REJECT(ctx, GT_ERROR_GRAPH,
-                  "%s does other work than when the step was captured: a plain number, a shape, a branch or a choice "
-                  "of tensors has changed, which a replay cannot follow. Put what changes in a tensor, and write to "
-                  "that between replays. This time the step itself has run",
-                  c.differing[0] ? c.differing : "the step ends early, and so");
+                  "gt_run_raw_kernel has got another state than when the step was captured, which a replay cannot "
+                  "follow. Put what changes in an input, and zero a struct's padding with memset. This time the step "
+                  "itself has run");
 }

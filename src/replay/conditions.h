@@ -13,9 +13,9 @@ typedef struct handle_condition {
 } handle_condition;
 
 typedef struct node_condition {
-    node *node;     /* referenced */
-    uint64_t hooks; /* when the last was added, or 0 */
-    int64_t form;   /* of a leaf's gradient */
+    node *node;                /* referenced */
+    uint64_t hooks;            /* when the last was added, or 0 */
+    int64_t form, listed_rows; /* of a leaf's gradient */
     bool frozen, consumed;
     bool needs_frozen, needs_form; /* unless the step sets that before it looks at it */
     bool needs_saved;              /* the step runs its backward */

@@ -3,13 +3,9 @@
 
 #include <gradtape/replay.h>
 
-/* A check takes as long as some tens of replays of scalar code, and planning as a few calls of the step. */
-enum { INTERVAL_GROWTH = 4, LONGEST_INTERVAL = 4096 };
-
-/* Counts down to something that is done less and less often. */
-typedef struct {
-    int left, interval;
-} countdown;
+/* A check takes as long as some tens of replays of scalar code, and planning as a few calls of the step. So both are
+ * done at growing intervals, and a schedule has paid for itself only after many replays. */
+enum { INTERVAL_GROWTH = 4, LONGEST_INTERVAL = 4096, PAYING_REPLAYS = 256 };
 
 /* In permanent memory; see train/optim/lasting.h. */
 struct gt_plan {
@@ -21,15 +17,13 @@ struct gt_plan {
     void (*release)(void *user);
     schedule schedule;
     bool has_schedule, is_running;
-    countdown to_check, to_planning;
+    bool has_varied;             /* a check has found other work, so no schedule can stand for the step */
+    int64_t replays, next_check; /* of this schedule, with its checks */
+    int64_t check_interval;
+    int64_t misses, patience; /* replays in a row that no schedule fitted; and after how many it plans again */
 };
 
-static bool is_due(countdown *c) {
-    if (c->left-- > 0) return false;
-    c->interval = (int)min64(max64((int64_t)c->interval * INTERVAL_GROWTH, INTERVAL_GROWTH), LONGEST_INTERVAL);
-    c->left = c->interval - 1;
-    return true;
-}
+static int64_t grown(int64_t interval) { return min64(max64(interval * INTERVAL_GROWTH, 1), LONGEST_INTERVAL); }
 
 static void drop_schedule(gt_plan *plan) {
     gt__end_schedule(&plan->schedule);
@@ -60,7 +54,10 @@ static void call_and_plan(gt_plan *plan, void *user, bool insists) {
     if (insists) report_failure(&r, &plan->schedule);
     plan->has_schedule = may_plan && !r.memory.is_exhausted && !plan->schedule.memory.is_exhausted;
     plan->user = (uintptr_t)user;
-    plan->to_check = (countdown){0};
+    plan->replays = 0;
+    plan->next_check = 0;
+    plan->check_interval = 1;
+    plan->misses = 0;
     if (!plan->has_schedule) drop_schedule(plan);
     gt__end_recording(&r);
 }
@@ -107,28 +104,47 @@ gt_plan *gt_capture(gt_context *ctx, void (*step)(void *user), void *user) {
 /* ---- Replaying */
 
 static void call_and_check(gt_plan *plan, void *user) {
-    const schedule *s = &plan->schedule;
-    if (!gt__check_step(plan->ctx, plan->step, user, s->digests, s->digest_count)) {
+    const bool has_stood_in = plan->next_check > 0;
+    if (!gt__check_step(plan->ctx, plan->step, user, &plan->schedule.trace, has_stood_in)) {
+        plan->has_varied = true;
         drop_schedule(plan);
-    } else if (!ok(plan->ctx)) {
-        plan->to_check = (countdown){0}; /* the rest of the step is still to be compared */
+    } else if (ok(plan->ctx)) { /* or else the rest of the step is still to be compared */
+        plan->check_interval = grown(plan->check_interval);
+        plan->next_check = plan->replays + plan->check_interval;
     }
 }
 
-/* A step whose schedules never serve is planned less and less often. */
-static void replay(gt_plan *plan, void *user) {
-    gt_context *ctx = plan->ctx;
-    const bool is_plain = must_call_plainly(ctx);
-    const bool is_current = plan->has_schedule && plan->user == (uintptr_t)user && gt__is_current(&plan->schedule);
-    if (is_plain || (!is_current && !is_due(&plan->to_planning))) {
-        gt__call_step(ctx, plan->step, user);
-    } else if (!is_current) {
-        call_and_plan(plan, user, false);
-    } else if (is_due(&plan->to_check)) {
+static void use_schedule(gt_plan *plan, void *user) {
+    if (plan->replays >= plan->next_check) {
         call_and_check(plan, user);
     } else {
-        plan->to_planning = (countdown){0};
         gt__run_schedule(&plan->schedule);
+    }
+    plan->misses = 0;
+    plan->replays++;
+    if (plan->replays == PAYING_REPLAYS) plan->patience = min64(plan->patience, 1);
+}
+
+/* Each new schedule makes the plan more patient, so that a loop which alternates keeps one, and calls the step for the
+ * rest. */
+static void do_without_schedule(gt_plan *plan, void *user) {
+    if (plan->misses < plan->patience) {
+        plan->misses++;
+        gt__call_step(plan->ctx, plan->step, user);
+    } else {
+        plan->patience = grown(plan->patience);
+        call_and_plan(plan, user, false);
+    }
+}
+
+static void replay(gt_plan *plan, void *user) {
+    note_dependency(plan->ctx, &slot_of(plan->owner)->generation); /* for a plan whose step makes this replay */
+    if (plan->has_varied || must_call_plainly(plan->ctx)) {
+        gt__call_step(plan->ctx, plan->step, user);
+    } else if (plan->has_schedule && plan->user == (uintptr_t)user && gt__is_current(&plan->schedule)) {
+        use_schedule(plan, user);
+    } else {
+        do_without_schedule(plan, user);
     }
 }
 

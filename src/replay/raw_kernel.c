@@ -62,7 +62,10 @@ static void record(gt_context *ctx, const gt_raw_kernel *k) {
     for (int i = 0; i < count; i++) {
         p->tensors[i] = tensor_or_null(i < k->output_count ? k->outputs[i] : k->inputs[i - k->output_count]);
     }
-    if (k->state_size > 0) memcpy((char *)p + state_offset_in(count), k->state, k->state_size);
+    if (k->state_size > 0) {
+        memcpy((char *)p + state_offset_in(count), k->state, k->state_size);
+        gt__trace_raw_state(ctx, k->state, k->state_size);
+    }
     observed(ctx, replay_raw, &form, p);
 }
 

@@ -199,7 +199,8 @@ task *gt__new_task(recording *r, any_kernel *kernel, const problem_form *form, c
     task *t = ARENA_NEW(&r->memory, task);
     void *copy = gt__arena_take(&r->memory, form->size, _Alignof(max_align_t));
     if (!copy) return NULL;
-    *t = (task){.kernel = kernel, .form = *form, .problem = memcpy(copy, problem, form->size)};
+    *t = (task){
+        .kernel = kernel, .form = *form, .problem = memcpy(copy, problem, form->size), .function = r->ctx->function};
     return t;
 }
 

@@ -61,6 +61,7 @@ struct task {
     any_kernel *kernel;
     problem_form form;
     void *problem;
+    const char *function; /* the user's call that it is part of */
     uint32_t digest;
 };
 

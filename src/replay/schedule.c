@@ -99,10 +99,13 @@ bool gt__is_current(const schedule *s) {
 
 /* Returns the first that has not run. */
 CALLS_ANY_KERNEL static const action *run_actions(gt_context *ctx, const action *a) {
+    const char *const function = ctx->function;
     for (; a && ok(ctx); a = a->next) {
+        ctx->function = a->function;
         a->run(ctx, a + 1);
         end_all_scratch(ctx);
     }
+    ctx->function = function;
     return a;
 }
 

@@ -11,6 +11,7 @@
 /* Its problem follows it. */
 typedef struct action {
     any_kernel *run;
+    const char *function; /* the step's call that it is part of, which its errors name */
     struct action *next;
 } action;
 
@@ -42,8 +43,7 @@ typedef struct {
     block *blocks;
     older_storage *storages;
     conditions conditions;
-    const uint32_t *digests; /* see trace.h */
-    int64_t digest_count;
+    trace trace;
     bool ends_step; /* see core/copies.h */
 } schedule;
 

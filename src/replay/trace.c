@@ -54,6 +54,11 @@ uint32_t gt__digest_of_kernel(const tracer *t, any_kernel *kernel, const problem
     return shortened(digest);
 }
 
+void gt__trace_raw_state(gt_context *ctx, const void *state, size_t size) {
+    tracer *t = (tracer *)ctx->observer;
+    t->raw_states = gt__mix_bytes(~t->raw_states, state, (int64_t)size);
+}
+
 uint32_t gt__digest_of_leaf_event(tracer *t, const leaf_event *event) {
     uint64_t digest = mixed(event->action, event->leaf ? event->leaf->number : 0);
     const view *views[] = {event->values, event->rows};

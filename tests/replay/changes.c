@@ -1,24 +1,6 @@
 /* What changes between replays: a plan notices it and calls the step, or a check reports it. */
 #include "fixture.h"
 
-static int calls;
-static void (*counted)(void *unused);
-
-static void count_and_call(void *user) {
-    calls++;
-    counted(user);
-}
-
-/* Makes `plan` one whose next replay is no check, and starts counting the calls of its step. */
-static void settle(void (*step)(void *unused)) {
-    counted = step;
-    plan = gt_capture(ctx, count_and_call, NULL);
-    do {
-        calls = 0;
-        ck_assert_int_eq(gt_replay(plan, NULL), GT_OK);
-    } while (calls > 0);
-}
-
 STEP(differentiate) {
     gt_zero_grad(w);
     accumulate(NULL);
@@ -106,6 +88,43 @@ TEST(an_input_may_hold_a_copy_of_a_recorded_result) {
     expect_error(gt_replay(plan, NULL), GT_ERROR_GRAPH, "gt_slice_scatter");
 }
 
+TEST(a_parameter_that_joins_late_may_get_an_optimizer_and_lose_it) {
+    build_fixture();
+    const gt_tensor head = gt_params_add(params, VECTOR(0), "head");
+    settle(train);
+    gt_optimizer *own = gt_params_sgd(params, "head", (gt_sgd_options){.lr = 1});
+    for (int i = 0; i < 10; i++) {
+        ck_assert_int_eq(gt_replay(plan, NULL), GT_OK);
+    }
+    gt_set_grad(head, VECTOR(1));
+    settle(train);
+    gt_optimizer_free(own);
+    expect_error(gt_replay(plan, NULL), GT_ERROR_ARGUMENT, "'head' joined the set after");
+}
+
+TEST(a_parameter_that_joins_late_may_get_a_gradient) {
+    build_fixture();
+    const gt_tensor head = gt_params_add(params, VECTOR(0), "head");
+    settle(train);
+    gt_set_grad(head, VECTOR(1));
+    expect_error(gt_replay(plan, NULL), GT_ERROR_ARGUMENT, "'head' joined the set after");
+}
+
+STEP(freeze_and_restore) {
+    const bool was_trained = gt_requires_grad(w);
+    gt_freeze(w);
+    gt_copy(out, gt_exp(w));
+    if (was_trained) gt_require_grad(w);
+}
+
+TEST(a_step_may_ask_whether_a_leaf_is_frozen) {
+    build_fixture();
+    settle(freeze_and_restore);
+    gt_freeze(w);
+    gt_replay(plan, NULL);
+    ck_assert(!gt_requires_grad(w));
+}
+
 STEP(update) { gt_optimizer_step(optimizer); }
 
 TEST(a_gradient_may_come_and_go) {
@@ -166,6 +185,28 @@ TEST(weight_decay_may_start_where_only_some_rows_were_updated) {
     expect_values(gt_select(w, 0, 0), 0.75);
 }
 
+static void look_up(int64_t count) { gt_backward(total(gt_embedding(w, gt_full(ctx, GT_I64, GT_DIMS(count), 1)))); }
+
+STEP(update_and_drop) {
+    update(NULL);
+    gt_zero_grad(w);
+}
+
+/* One of the counts gives a list of the same weight as the two lookups. */
+TEST_EACH(other_lookups_may_come_before_an_update, 12) {
+    w = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(1 << 14, 1), 0));
+    optimizer = gt_sgd_new(&w, 1, (gt_sgd_options){.lr = 1});
+    for (int round = 0; round < 2; round++) {
+        look_up(1);
+        look_up(1);
+        if (round == 0) plan = gt_capture(ctx, update_and_drop, NULL);
+        if (round == 1) gt_replay(plan, NULL);
+    }
+    look_up(1 + _i);
+    gt_replay(plan, NULL);
+    expect_values(gt_select(w, 0, 1), -5 - _i);
+}
+
 STEP(count_and_take_jacobian) {
     gt_copy(x, gt_add_scalar(x, 1));
     gt_copy(out, gt_select(gt_jacobian(gt_sum(gt_sqrt(gt_expand(w, GT_DIMS(9, 2))), GT_DIMS(1), false), w, 0), 0, 0));
@@ -222,6 +263,8 @@ TEST(a_plan_may_be_replayed_inside_another_step) {
         gt_replay(outer, NULL);
     }
     expect_values(gt_grad(w), 9, 18);
+    gt_plan_free(plan);
+    expect_error(gt_replay(outer, NULL), GT_ERROR_EXPIRED, "the plan has been freed");
 }
 
 /* ---- Changes that only a check can see */
@@ -279,66 +322,42 @@ TEST(a_later_change_is_reported_by_the_next_check) {
     expect_error(0, GT_ERROR_GRAPH, "Put what changes in a tensor");
 }
 
+RAW(fill_with_state) { gt_copy(outputs[0], gt_scalar_like(outputs[0], (double)*(const int64_t *)state)); }
+
+STEP(with_a_state) {
+    gt_run_raw_kernel(
+        ctx,
+        &(gt_raw_kernel){
+            .run = fill_with_state, .outputs = &out, .output_count = 1, .state = &knob, .state_size = sizeof knob});
+}
+
+TEST(a_step_whose_raw_state_differs_at_once_is_always_called) {
+    build_fixture();
+    knob = 0;
+    plan = gt_capture(ctx, with_a_state, NULL);
+    for (int i = 0; i < 30; i++) {
+        knob = 1 + i / 10;
+        gt_replay(plan, NULL);
+        expect_values(out, (double)knob, (double)knob);
+    }
+}
+
+TEST(a_raw_state_that_changes_later_is_reported) {
+    build_fixture();
+    knob = 1;
+    settle(with_a_state);
+    knob = 2;
+    for (int i = 0; i < 3; i++) {
+        gt_replay(plan, NULL);
+    }
+    expect_error(0, GT_ERROR_GRAPH, "gt_run_raw_kernel has got another state");
+}
+
 TEST(checks_become_rare) {
     build_fixture();
     settle(train);
     for (int i = 0; i < 20000; i++) {
         gt_replay(plan, NULL);
     }
-    ck_assert_int_eq(calls, 9); /* 4, 16, 64, 256 and 1,024 apart, and then 4,096 */
-}
-
-/* ---- Steady loops, in which only the checks call the step */
-
-static gt_plan *other_plan;
-
-STEP(train_only_w) {
-    gt_zero_grad(x);
-    gt_freeze(x);
-    gt_params_thaw(params, NULL);
-    train(NULL);
-}
-
-STEP(train_only_x) {
-    gt_params_freeze(params, NULL);
-    gt_require_grad(x);
-    accumulate(NULL);
-}
-
-static void sometimes_the_other_plan(int round) {
-    if (round % 5 == 0) gt_replay(other_plan, NULL);
-}
-
-static void eager_calls(int round) {
-    static double factor = 2;
-    const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor probe = gt_require_grad(gt_clone(x));
-    gt_add_grad_hook(probe, times_number, &factor, NULL);
-    gt_backward(total(gt_mul(probe, w)));
-    gt_copy(out, gt_exp(w));
-    gt_freeze(w);
-    gt_require_grad(w);
-    gt_optimizer_set_lr(optimizer, 1.0 / (1 + round));
-    gt_scope_end(scope);
-}
-
-static void sometimes_update(int round) {
-    if (round % 4 != 0) return;
-    update(NULL);
-    gt_optimizer_zero_grad(optimizer);
-}
-
-TEST_EACH(a_steady_loop_keeps_its_plan, 3) {
-    static const struct {
-        void (*step)(void *unused);
-        void (*between)(int round);
-    } loops[] = {{train_only_w, sometimes_the_other_plan}, {train, eager_calls}, {accumulate, sometimes_update}};
-    build_fixture();
-    if (_i == 0) other_plan = gt_capture(ctx, train_only_x, NULL);
-    settle(loops[_i].step);
-    for (int round = 0; round < 80; round++) {
-        loops[_i].between(round);
-        gt_replay(plan, NULL);
-    }
-    ck_assert_int_eq(calls, 2);
+    ck_assert_int_eq(step_calls, 9); /* 4, 16, 64, 256 and 1,024 apart, and then 4,096 */
 }

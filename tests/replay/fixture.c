@@ -25,3 +25,20 @@ void train(void *unused) {
 void run_raw(void (*run)(const gt_tensor *, const gt_tensor *, const void *), gt_tensor output) {
     gt_run_raw_kernel(ctx, &(gt_raw_kernel){.run = run, .outputs = &output, .output_count = 1});
 }
+
+int step_calls;
+static void (*counted)(void *unused);
+
+static void count_and_call(void *user) {
+    step_calls++;
+    counted(user);
+}
+
+void settle(void (*step)(void *unused)) {
+    counted = step;
+    plan = gt_capture(ctx, count_and_call, NULL);
+    do {
+        step_calls = 0;
+        ck_assert_int_eq(gt_replay(plan, NULL), GT_OK);
+    } while (step_calls > 0);
+}

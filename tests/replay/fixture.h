@@ -16,6 +16,10 @@ void build_fixture(void);
 void accumulate(void *unused);
 void train(void *unused);
 
+/* Makes `plan` one whose next replay is no check, and starts counting the calls of its step. */
+void settle(void (*step)(void *unused));
+extern int step_calls;
+
 #define RAW(name)                                                                                                      \
     static void name(const gt_tensor *outputs CK_ATTRIBUTE_UNUSED, const gt_tensor *inputs CK_ATTRIBUTE_UNUSED,        \
                      const void *state CK_ATTRIBUTE_UNUSED)

@@ -188,7 +188,7 @@ TEST(a_failed_replay_leaves_what_the_failed_step_would) {
     plan = settled(train_classify_and_drop);
     gt_copy(w, VECTOR(3, 4));
     gt_copy(labels, INDICES(2));
-    expect_error(gt_replay(plan, NULL), GT_ERROR_ARGUMENT, "label");
+    expect_error(gt_replay(plan, NULL), GT_ERROR_ARGUMENT, "gt_cross_entropy: ");
     expect_values(w, 2.5, 3);
     ck_assert(!gt_has_grad(w));
 }

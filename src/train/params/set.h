@@ -41,7 +41,7 @@ struct gt_params {
     int capacity;     /* of both arrays; a power of 2 */
     int root;         /* of the tree of names */
     bool has_views;   /* some tensor's memory was not its alone when it was added */
-    uint64_t changes; /* how often it has grown, or been freed */
+    uint64_t changes; /* how often it has grown, got an optimizer, or been freed */
     int known_apart;  /* so many of the first members have been found to share no element */
 };
 

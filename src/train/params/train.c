@@ -89,8 +89,12 @@ static void refuse_untrained_latecomers(const gt_optimizer *optimizer) {
     note_dependency(set->ctx, &set->changes);
     for (int i = optimizer->members_seen; i < set->count; i++) {
         const member *m = &set->members[i];
-        if (m->is_buffer || m->first < optimizer->members_seen || !has_ended(set->members[m->first].optimizer))
+        if (m->is_buffer || m->first < optimizer->members_seen) continue;
+        const gt_optimizer *own = set->members[m->first].optimizer;
+        if (!has_ended(own)) {
+            note_dependency(set->ctx, &slot_of(own->memory.owner)->generation);
             continue;
+        }
         if (!gt_has_grad(m->tensor) || !pattern_matches(optimizer->pattern.data, name_of(m))) continue;
         gt__report(set->ctx, GT_ERROR_ARGUMENT,
                    "'%s' joined the set after the optimizer was made, and would never be trained; make the optimizer "
@@ -109,6 +113,7 @@ static owned_block copy_of_pattern(gt_context *ctx, const char *pattern) {
 
 static void attach_to_set(gt_optimizer *optimizer, gt_params *set, const parameter_list *list, owned_block pattern) {
     keep_handle(pattern.owner);
+    set->changes++;
     optimizer->set = set;
     optimizer->pattern = pattern;
     optimizer->members_seen = set->count;
