@@ -26,12 +26,14 @@ GT_API gt_plan *gt_capture(gt_context *ctx, void (*step)(void *user), void *user
 /* Does what step(user) would. Other calls may come between replays, and so may writes to wrapped memory. A replay that
  * fails leaves what the failed step would have left.
  *
- * It calls the step, and plans again, if `user` is another pointer, or if anything that the step used has changed
- * other than in its values: a handle, a leaf, a hook, a set, an optimizer, the presence of a gradient, or a mode.
+ * It calls the step if `user` is another pointer, or if anything that the step used has changed other than in its
+ * values: a handle, a leaf, a hook, a set, an optimizer, the presence of a gradient, or a mode. It plans again if that
+ * lasts. So `user` is needed each time, and the step's handles must stay valid.
  *
  * It cannot see the step's own C code, so it also calls the step to check: in the first replay, and then after 4, 16,
  * 64 and so on more, up to every 4,096. If a plain number, a shape or a choice of tensors has changed, that is
- * GT_ERROR_GRAPH, after the step has had its effects. Between two checks such a change goes unseen. */
+ * GT_ERROR_GRAPH, after the step has had its effects, and later replays always call the step. Between two checks such a
+ * change goes unseen. */
 GT_API gt_status gt_replay(gt_plan *plan, void *user);
 
 /* For bindings to other languages: makes the plan the owner of the step's `user`, which its replays then take in place
@@ -53,8 +55,9 @@ typedef struct {
     int output_count;
     const gt_tensor *inputs;
     int input_count;
-    const void
-        *state; /* a plan copies it, with malloc's alignment; holds no handles of the step, and is not compared */
+    /* Holds no handles of the step. A plan copies it, with malloc's alignment, and its checks compare the bytes, so
+     * zero a struct's padding with memset. If the first check finds other bytes, replays always call the step. */
+    const void *state;
     size_t state_size;
 } gt_raw_kernel;
 

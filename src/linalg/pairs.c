@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     OWN_ROUNDINGS = 128,    /* a gap within this many roundings of its values is known to worse than 1% */
@@ -247,7 +248,10 @@ pair_masks gt__judge_pairs(const pair_problem *p) {
     masks.limited = gt_full(ctx, GT_U8, shape, 0);
     masks.fragile = gt_full(ctx, GT_U8, shape, 0);
     masks.unproven = gt_full(ctx, GT_U8, shape, 0);
-    const pair_state state = {.op = p->op, .kind = p->kind};
+    pair_state state;
+    memset(&state, 0, sizeof state); /* replays compare its padding too */
+    state.op = p->op;
+    state.kind = p->kind;
     const gt_raw_kernel kernel = {
         .run = judging_kernel,
         OUTPUTS(masks.undivided, masks.limited, masks.fragile, masks.unproven),

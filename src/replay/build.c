@@ -1,6 +1,6 @@
 /* Turns tasks into actions. */
-#include "replay/chain.h"
 #include "replay/place.h"
+#include "replay/rows.h"
 
 #include <string.h>
 
@@ -11,9 +11,9 @@ typedef struct {
     placer placer;
     action **end;
     const char *function; /* of the task at hand */
-    stage_kind *kinds[REMEMBERED_KINDS];
+    row_kind *kinds[REMEMBERED_KINDS];
     int next_kind;
-    stage waiting_rows[MOST_WAITING_ROWS]; /* for one action */
+    planned_row waiting_rows[MOST_WAITING_ROWS]; /* for one action */
     int waiting_count;
 } builder;
 
@@ -35,11 +35,11 @@ static void *append(builder *b, any_kernel *run, size_t size, size_t alignment) 
 }
 
 static void append_waiting_rows(builder *b) {
-    const size_t size = (size_t)b->waiting_count * sizeof(stage);
+    const size_t size = (size_t)b->waiting_count * sizeof(planned_row);
     rows_problem *p = size ? append(b, (any_kernel *)gt__run_rows, sizeof *p + size, _Alignof(rows_problem)) : NULL;
     if (p) {
-        p->length = b->waiting_count;
-        memcpy(p->stages, b->waiting_rows, size);
+        p->count = b->waiting_count;
+        memcpy(p->rows, b->waiting_rows, size);
     }
     b->waiting_count = 0;
 }
@@ -56,28 +56,26 @@ static void add_block_action(builder *b, void (*run)(gt_context *, block *const 
     if (problem) *problem = moved;
 }
 
-static void start_using(builder *b, buffer *used) {
-    add_block_action(b, gt__take_block, gt__start_using(&b->placer, used));
-}
-
-static void stop_using(builder *b, buffer *used) {
-    add_block_action(b, gt__give_block, gt__stop_using(&b->placer, used));
-}
-
-static void start_buffers_of(builder *b, const task_run *run) {
-    for (const task *t = run->first; t != run->last->next; t = t->next) {
-        for (uint32_t i = 0; i < t->form.tensors; i++) {
-            if (operand_of(t, i)) start_using(b, buffer_of(operand_of(t, i)));
-        }
+static void start_buffers_of(builder *b, const task *t) {
+    for (uint32_t i = 0; i < t->form.tensors; i++) {
+        const operand *o = operand_of(t, i);
+        if (o) add_block_action(b, gt__take_block, gt__start_using(&b->placer, o->buffer));
     }
 }
 
-static void stop_buffers_of(builder *b, const task_run *run) {
-    for (const task *t = run->first; t != run->last->next; t = t->next) {
-        for (uint32_t i = 0; i < t->form.tensors; i++) {
-            buffer *used = operand_of(t, i) ? buffer_of(operand_of(t, i)) : NULL;
-            if (used && used->kind != OLDER && used->last == t) stop_using(b, used);
-        }
+/* The zeros that gt_grad gave become a gradient when they are written, and no sooner. */
+static void note_writes_to_gradients(builder *b, const task *t) {
+    for (uint32_t i = 0; i < t->form.written && !(t->form.effects & USES_LEAF); i++) {
+        const operand *o = operand_of(t, i);
+        if (o && o->buffer->kind == FETCHED) add_block_action(b, gt__note_block_write, o->buffer->block);
+    }
+}
+
+static void stop_buffers_of(builder *b, const task *t) {
+    for (uint32_t i = 0; i < t->form.tensors; i++) {
+        const operand *o = operand_of(t, i);
+        if (!o || o->buffer->kind == OLDER || o->buffer->last != t) continue;
+        add_block_action(b, gt__give_block, gt__stop_using(&b->placer, o->buffer));
     }
 }
 
@@ -99,13 +97,13 @@ static void add_kernel(builder *b, const task *t) {
     if (checked) *checked = b->schedule;
 }
 
-/* ---- Maps */
+/* ---- Short rows */
 
-static stage_kind *shared_kind(builder *b, const stage_kind *wanted) {
+static row_kind *shared_kind(builder *b, const row_kind *wanted) {
     for (int i = 0; i < REMEMBERED_KINDS && b->kinds[i]; i++) {
         if (gt__is_same_kind(b->kinds[i], wanted)) return b->kinds[i];
     }
-    stage_kind *fresh = ARENA_NEW(&b->schedule->memory, stage_kind);
+    row_kind *fresh = ARENA_NEW(&b->schedule->memory, row_kind);
     if (!fresh) return NULL;
     *fresh = *wanted;
     b->kinds[b->next_kind] = fresh;
@@ -113,70 +111,56 @@ static stage_kind *shared_kind(builder *b, const stage_kind *wanted) {
     return fresh;
 }
 
-static stage stage_of(builder *b, const row_form *form, int64_t cols) {
-    const stage_kind kind = gt__stage_kind(b->schedule->memory.ctx, form, cols);
-    stage s = {.kind = shared_kind(b, &kind)};
-    for (int i = 0; i < MAX_OPERANDS; i++) {
-        s.start[i] = gt__start_in_plan(&b->placer, form->operands[i]);
-    }
-    return s;
-}
-
-static void add_row(builder *b, const task *t) {
-    row_form form;
-    (void)gt__try_row_form(t, &form);
+static void add_row(builder *b, const task *t, const row_kind *kind) {
     if (b->waiting_count == MOST_WAITING_ROWS) append_waiting_rows(b);
-    b->waiting_rows[b->waiting_count++] = stage_of(b, &form, form.problem.out->count);
+    planned_row *row = &b->waiting_rows[b->waiting_count++];
+    row->kind = shared_kind(b, kind);
+    for (uint32_t i = 0; i < MAX_OPERANDS; i++) {
+        row->start[i] = gt__start_in_plan(&b->placer, i < t->form.tensors ? operand_of(t, i) : NULL);
+    }
 }
 
-static bool is_among(const task *wanted, const task_run *run) {
-    for (const task *t = run->first; t != run->last->next; t = t->next) {
-        if (t == wanted) return true;
+/* ---- Tasks */
+
+static bool matters(const task *t) {
+    if (t->form.effects != NO_EFFECT) return true;
+    for (uint32_t i = 0; i < t->form.written; i++) {
+        const operand *o = operand_of(t, i);
+        if (o && (o->buffer->last || o->buffer->kind != TEMPORARY)) return true;
     }
     return false;
 }
 
-/* Gives each buffer that lives only in the chain room for one piece. Returns their bytes. */
-static int64_t lay_out_scratch(const task_run *run, int64_t piece_elements) {
-    int64_t used = 0;
-    for (const task *t = run->first; t != run->last->next; t = t->next) {
-        buffer *out = buffer_of(operand_of(t, 0));
-        if (out->kind != TEMPORARY || out->needs_storage || out->first != t || !is_among(out->last, run)) continue;
-        out->scratch_at = used;
-        used += round_up(piece_elements * size_of(out->whole.tensor.dtype), BLOCK_ALIGNMENT);
-        out->scratch_end = used;
-    }
-    return used;
-}
-
-static void add_chain(builder *b, const task_run *run) {
-    const int64_t count = tensors_of(run->first)[0]->count;
-    const int64_t cols = max64(run->cols, 1);
-    const int64_t piece_rows = min64(PIECE_ELEMENTS, count) / cols;
-    const int64_t scratch_bytes = lay_out_scratch(run, piece_rows * cols);
-    start_buffers_of(b, run);
-    const size_t size = sizeof(chain_problem) + (size_t)run->length * sizeof(stage);
-    chain_problem *p = add_action(b, (any_kernel *)gt__run_job, size, _Alignof(chain_problem));
-    if (!p) return;
-    p->base = (job){.run = gt__run_pieces, .items = count / cols, .scratch_bytes = scratch_bytes};
-    p->piece_rows = piece_rows;
-    for (const task *t = run->first; t != run->last->next; t = t->next) {
-        row_form form;
-        (void)gt__try_row_form(t, &form);
-        p->stages[p->length++] = stage_of(b, &form, cols);
-        p->base.cost += (double)count * form.problem.map->cost;
+/* Drops the tasks whose results nobody reads, and notes how the others use each buffer. A task may write only part of
+ * a buffer, or add to it, so what it writes is needed before it too. */
+static void find_uses(recording *r) {
+    for (const task *t = r->last; t; t = t->previous) {
+        if (!matters(t)) {
+            gt__remove_task(r, t);
+            continue;
+        }
+        for (uint32_t i = 0; i < t->form.tensors; i++) {
+            buffer *used = operand_of(t, i) ? operand_of(t, i)->buffer : NULL;
+            if (!used) continue;
+            if (!used->last) used->last = t;
+            used->is_written |= i < t->form.written && !(t->form.effects & USES_LEAF);
+            used->needs_storage |= (t->form.effects & (RUNS_USERS_CODE | USES_LEAF)) != 0;
+        }
     }
 }
 
-static void add_actions(builder *b, const task_run *run) {
-    const bool is_one_row = run->length == 1 && run->cols == 0 && is_small(tensors_of(run->first)[0]);
-    if (run->length > 0 && !is_one_row) {
-        add_chain(b, run);
+static void add_actions(builder *b, const task *t) {
+    b->function = t->function;
+    start_buffers_of(b, t);
+    note_writes_to_gradients(b, t);
+    if (is_exhausted(b)) return;
+    row_kind kind;
+    if (gt__try_row_kind(b->schedule->memory.ctx, t, &kind)) {
+        add_row(b, t, &kind);
     } else {
-        start_buffers_of(b, run);
-        if (!is_exhausted(b)) (is_one_row ? add_row : add_kernel)(b, run->first);
+        add_kernel(b, t);
     }
-    stop_buffers_of(b, run);
+    stop_buffers_of(b, t);
 }
 
 /* ---- The rest of a schedule */
@@ -198,24 +182,21 @@ static void keep_older_storages(schedule *s, const recording *r) {
         older_storage *kept = used->storage ? ARENA_NEW(&s->memory, older_storage) : NULL;
         if (!kept) continue;
         *kept = (older_storage){
-            .first_view = hold_storage(used->storage), .is_written = used->writes > 0, .next = s->storages};
+            .first_view = hold_storage(used->storage), .is_written = used->is_written, .next = s->storages};
         s->storages = kept;
     }
 }
 
 void gt__build_schedule(schedule *s, recording *r) {
     keep_trace(s, r);
-    gt__rewrite(r);
+    find_uses(r);
     builder *b = ARENA_NEW(&r->memory, builder);
     if (!b) return;
     b->schedule = s;
     b->placer = (placer){.schedule = s};
     b->end = &s->actions;
-    for (task *t = r->first; t && !is_exhausted(b);) {
-        const task_run run = gt__chain_from(t);
-        b->function = t->function;
-        add_actions(b, &run);
-        t = run.last->next;
+    for (const task *t = r->first; t && !is_exhausted(b); t = t->next) {
+        add_actions(b, t);
     }
     append_waiting_rows(b);
     keep_older_storages(s, r);

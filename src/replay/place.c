@@ -45,12 +45,12 @@ static const tensor *tensor_in_block(const placer *p, block *home, const tensor 
 
 /* Of an operand that is in no block. */
 static char *fixed_address(const operand *o) {
-    const buffer *home = buffer_of(o);
+    const buffer *home = o->buffer;
     return home->kind == OLDER ? o->tensor.data : home->address + o->offset;
 }
 
 static const tensor *new_tensor(const placer *p, const operand *o) {
-    const buffer *home = buffer_of(o);
+    const buffer *home = o->buffer;
     if (home->kind == OLDER && o == &home->whole) return &first_view(home->storage)->tensor;
     const tensor t = lasting_description(p, o);
     if (home->block) return tensor_in_block(p, home->block, &t, o->offset);
@@ -67,7 +67,7 @@ const tensor *gt__tensor_in_plan(const placer *p, operand *o) {
 }
 
 static char *const *new_start(const placer *p, operand *o) {
-    if (o->in_plan || buffer_of(o)->block) return gt__tensor_in_plan(p, o) ? &o->in_plan->data : NULL;
+    if (o->in_plan || o->buffer->block) return gt__tensor_in_plan(p, o) ? &o->in_plan->data : NULL;
     char **start = ARENA_NEW(&p->schedule->memory, char *);
     if (start) *start = fixed_address(o);
     return start;
@@ -75,7 +75,7 @@ static char *const *new_start(const placer *p, operand *o) {
 
 char *const *gt__start_in_plan(const placer *p, operand *o) {
     static char *const nowhere = NULL;
-    if (!o || buffer_of(o)->scratch_end) return &nowhere;
+    if (!o) return &nowhere;
     if (!o->start_in_plan) o->start_in_plan = new_start(p, o);
     return o->start_in_plan;
 }
@@ -90,6 +90,13 @@ static int slot_size_for(const buffer *used) {
     return size;
 }
 
+static bool may_have_slot(const placer *p, const buffer *used) {
+    const int64_t bytes = bytes_of(&used->whole.tensor);
+    if (used->kind != TEMPORARY || used->needs_storage || bytes > LARGEST_SLOT) return false;
+    const int size = slot_size_for(used);
+    return bytes <= SMALL_SLOT || p->free_slots[size] || p->slot_bytes + (SMALLEST_SLOT << size) <= SLOT_BUDGET;
+}
+
 static void take_slot(placer *p, buffer *used) {
     const int size = slot_size_for(used);
     const int64_t bytes = SMALLEST_SLOT << size;
@@ -98,6 +105,7 @@ static void take_slot(placer *p, buffer *used) {
         p->free_slots[size] = reused->next;
         used->address = (char *)reused;
     } else {
+        p->slot_bytes += bytes;
         used->address = gt__arena_take(&p->schedule->memory, (size_t)bytes, (size_t)min64(bytes, BLOCK_ALIGNMENT));
     }
 }
@@ -143,16 +151,14 @@ static void keep_as_spare(placer *p, block *unused) {
 /* ---- Both */
 
 block *gt__start_using(placer *p, buffer *used) {
-    if (used->kind == OLDER || used->address || used->block || used->scratch_end) return NULL;
-    if (used->kind == TEMPORARY && !used->needs_storage && bytes_of(&used->whole.tensor) <= LARGEST_SLOT) {
+    if (used->kind == OLDER || used->address || used->block) return NULL;
+    if (may_have_slot(p, used)) {
         take_slot(p, used);
         return NULL;
     }
     const tensor whole = lasting_description(p, &used->whole);
     used->block = used->needs_storage ? new_block(p, &whole) : block_like(p, &whole);
-    if (!used->block || used->kind == TEMPORARY) return used->block;
-    used->block->is_written = used->writes > 0;
-    return NULL; /* its leaf provides it */
+    return used->kind == TEMPORARY ? used->block : NULL; /* a leaf provides the others */
 }
 
 block *gt__stop_using(placer *p, buffer *used) {

@@ -150,13 +150,6 @@ static buffer *buffer_for(recording *r, storage *s) {
     return b;
 }
 
-operand *gt__new_temporary(recording *r, const tensor *t) {
-    int64_t stride[GT_MAX_RANK];
-    const tensor dense = gt__row_major_like(t, t->dtype, NULL, stride);
-    buffer *b = new_buffer(r, &dense, TEMPORARY);
-    return b ? &b->whole : NULL;
-}
-
 static bool is_same_operand(const operand *a, const operand *b) {
     return a->offset == b->offset && a->lengths == b->lengths && a->tensor.dtype == b->tensor.dtype;
 }
@@ -180,22 +173,10 @@ static operand *operand_for(recording *r, const tensor *t) {
     return fresh;
 }
 
-operand *gt__transposed_operand(recording *r, const operand *matrix) {
-    layout l = {.rank = 0};
-    append_axes(&l, &matrix->tensor, 1, 2);
-    append_axes(&l, &matrix->tensor, 0, 1);
-    const tensor flipped = gt__part_of(&matrix->tensor, 0, &l);
-    operand *fresh = ARENA_NEW(&r->memory, operand);
-    if (!fresh) return NULL;
-    *fresh = described(r, &flipped);
-    fresh->buffer = matrix->buffer;
-    fresh->offset = matrix->offset;
-    return fresh->lengths ? fresh : NULL;
-}
-
 /* ---- Tasks */
 
-task *gt__new_task(recording *r, any_kernel *kernel, const problem_form *form, const void *problem) {
+/* It is in no list yet. */
+static task *new_task(recording *r, any_kernel *kernel, const problem_form *form, const void *problem) {
     task *t = ARENA_NEW(&r->memory, task);
     void *copy = gt__arena_take(&r->memory, form->size, _Alignof(max_align_t));
     if (!copy) return NULL;
@@ -204,13 +185,11 @@ task *gt__new_task(recording *r, any_kernel *kernel, const problem_form *form, c
     return t;
 }
 
-void gt__insert_task(recording *r, task *t, task *next) {
-    task **from_behind = next ? &next->previous : &r->last;
-    t->next = next;
-    t->previous = *from_behind;
-    *from_behind = t;
-    task **from_ahead = t->previous ? &t->previous->next : &r->first;
+static void append_task(recording *r, task *t) {
+    task **from_ahead = r->last ? &r->last->next : &r->first;
     *from_ahead = t;
+    t->previous = r->last;
+    r->last = t;
 }
 
 void gt__remove_task(recording *r, const task *t) {
@@ -221,7 +200,7 @@ void gt__remove_task(recording *r, const task *t) {
 }
 
 static void add_task(recording *r, any_kernel *kernel, const problem_form *form, const void *problem, uint32_t digest) {
-    task *t = has_stopped(r) ? NULL : gt__new_task(r, kernel, form, problem);
+    task *t = has_stopped(r) ? NULL : new_task(r, kernel, form, problem);
     if (!t) return;
     t->digest = digest;
     const tensor **tensors = tensors_of(t);
@@ -233,7 +212,7 @@ static void add_task(recording *r, any_kernel *kernel, const problem_form *form,
             crosses(r->ctx, i < form->written ? GIVES_VALUE : TAKES_POINTER);
         }
     }
-    gt__insert_task(r, t, NULL);
+    append_task(r, t);
 }
 
 static void kernel_runs(gt_context *ctx, any_kernel *kernel, const problem_form *form, const void *problem) {
@@ -265,7 +244,7 @@ static void leaf_was_used(gt_context *ctx, const leaf_event *event) {
         .leaf = event->leaf,
         .action = is_in_closure ? SETS_GRADIENT : event->action,
     };
-    add_task(r, (any_kernel *)gt__act_on_leaf, &leaf_problem_form, &problem, digest);
+    add_task(r, gt__leaf_kernel(problem.action), &leaf_problem_form, &problem, digest);
 }
 
 /* ---- Starting and ending */

@@ -25,7 +25,6 @@ typedef struct operand {
     int64_t offset; /* in bytes */
     lengths *lengths;
     struct operand *next;       /* of the same buffer */
-    struct packing *packing;    /* rewrite.c */
     const tensor *in_plan;      /* place.c */
     char *const *start_in_plan; /* likewise */
 } operand;
@@ -43,17 +42,14 @@ struct buffer {
     operand whole; /* its first view, which covers it unless it is OLDER; its other operands follow */
     buffer *next;
 
-    /* rewrite.c */
-    bool is_needed;
+    /* build.c */
+    bool is_written;
     bool needs_storage; /* handles or a leaf will point to it */
-    int64_t writes;
-    task *first, *last; /* that use it */
-    buffer *home;       /* if not NULL, the buffer whose memory it has taken over */
+    const task *last;   /* that uses it */
 
     /* place.c: at most one of these is set, while it is in use */
     char *address;
     struct block *block;
-    int64_t scratch_at, scratch_end; /* its piece in a chain's scratch */
 };
 
 struct task {
@@ -74,7 +70,7 @@ typedef struct {
 } leaf_problem;
 FORM(leaf_problem, USES_LEAF, leaf, action);
 
-void gt__act_on_leaf(gt_context *ctx, const leaf_problem *p);
+any_kernel *gt__leaf_kernel(leaf_action what);
 
 /* An open hash table from the address of a storage, a node or a slot to what a recording knows of that. */
 typedef struct {
@@ -111,8 +107,6 @@ static inline const tensor **tensors_of(const task *t) {
 /* NULL for an absent tensor. */
 static inline operand *operand_of(const task *t, uint32_t i) { return (operand *)tensors_of(t)[i]; }
 
-static inline buffer *buffer_of(const operand *o) { return o->buffer->home ? o->buffer->home : o->buffer; }
-
 static inline int64_t bytes_of(const tensor *t) { return t->count * size_of(t->dtype); }
 
 /* ---- recording.c. Functions that give a pointer give NULL without memory. */
@@ -128,16 +122,6 @@ void gt__refuse(recording *r, const char *format, ...) GT_PRINTF(2, 3);
 /* Where the table holds what is known of an address, which is NULL at first. Valid until the next call. */
 void **gt__entry_for(recording *r, const void *address);
 
-/* An operand that covers a new TEMPORARY buffer of t's dtype and shape. */
-operand *gt__new_temporary(recording *r, const tensor *t);
-
-operand *gt__transposed_operand(recording *r, const operand *matrix);
-
-/* Copies a problem into a task that is in no list. */
-task *gt__new_task(recording *r, any_kernel *kernel, const problem_form *form, const void *problem);
-
-/* A NULL `next` is the end. */
-void gt__insert_task(recording *r, task *t, task *next);
 void gt__remove_task(recording *r, const task *t);
 
 /* ---- watch.c. The first four are the observer's. */
@@ -150,8 +134,5 @@ void gt__watch_leaf(recording *r, const leaf_event *event);
 
 /* Refuses what the step has left behind, and a replay would not. */
 void gt__refuse_leftovers(recording *r);
-
-/* ---- rewrite.c: makes the tasks fewer and quicker, and finds each buffer's first and last one. */
-void gt__rewrite(recording *r);
 
 #endif

@@ -26,6 +26,8 @@ void gt__give_block(gt_context *ctx, block *const *b) {
     (*b)->view = NULL;
 }
 
+void gt__note_block_write(gt_context *ctx, block *const *b) { note_write(ctx, (*b)->view); }
+
 /* ---- Leaves */
 
 static void report_meddling(gt_context *ctx) {
@@ -37,23 +39,30 @@ void gt__check_counters(gt_context *ctx, const schedule *const *s) {
 }
 
 /* Makes the block that `whole` covers stand for a leaf's tensor. Either may be NULL. */
-static void take_from_leaf(gt_context *ctx, const tensor *whole, view *found) {
-    if (!whole != !found || (found && !has_shape(&found->tensor, whole->rank, whole->shape))) report_meddling(ctx);
+ALWAYS_INLINE void take_from_leaf(gt_context *ctx, const tensor *whole, view *found) {
+    if (!whole != !found || (found && found->tensor.count != whole->count)) report_meddling(ctx);
     if (!found || !ok(ctx)) return;
     block *b = (block *)whole;
     found->refs++;
     move_block(b, found);
-    if (b->is_written) note_write(ctx, found);
+}
+
+static void read_gradient(gt_context *ctx, const void *problem) {
+    const leaf_problem *p = problem;
+    const leaf_gradient found = gt__gradient_of(ctx, p->leaf, p->action);
+    take_from_leaf(ctx, p->values, found.values);
+    take_from_leaf(ctx, p->rows, found.rows);
 }
 
 /* A view with one reference, for a tensor in a block. NULL for NULL, and on failure. */
-static view *view_for_leaf(gt_context *ctx, const tensor *t) {
+ALWAYS_INLINE view *view_for_leaf(gt_context *ctx, const tensor *t) {
     if (!t) return NULL;
     const bool is_first_view = has_shape(&first_view(t->storage)->tensor, t->rank, t->shape);
     return is_first_view ? hold_storage(t->storage) : gt__share_view(ctx, t);
 }
 
-static void give_to_leaf(gt_context *ctx, const leaf_problem *p) {
+static void give_gradient(gt_context *ctx, const void *problem) {
+    const leaf_problem *p = problem;
     const leaf_gradient given = {.values = view_for_leaf(ctx, p->values), .rows = view_for_leaf(ctx, p->rows)};
     if (ok(ctx) && p->action == SETS_GRADIENT) gt__set_gradient(ctx, p->leaf, given.values);
     if (ok(ctx) && p->action == STAGES_GRADIENT) gt__stage_gradient(ctx, p->leaf, given);
@@ -61,24 +70,21 @@ static void give_to_leaf(gt_context *ctx, const leaf_problem *p) {
     if (given.rows) drop_view(ctx, given.rows);
 }
 
-void gt__act_on_leaf(gt_context *ctx, const leaf_problem *p) {
-    switch (p->action) {
-    case FREEZES:
-    case THAWS: gt__set_frozen(ctx, p->leaf, p->action == FREEZES); break;
-    case ASKS_FOR_GRADIENT: break;
-    case READS_ROWS_OR_WHOLE:
-    case READS_WHOLE:
-    case READS_WHOLE_OR_ZEROS: {
-        const leaf_gradient found = gt__gradient_of(ctx, p->leaf, p->action);
-        take_from_leaf(ctx, p->values, found.values);
-        take_from_leaf(ctx, p->rows, found.rows);
-        break;
-    }
-    case SETS_GRADIENT:
-    case STAGES_GRADIENT: give_to_leaf(ctx, p); break;
-    case DROPS_GRADIENT: gt__zero_gradient(ctx, p->leaf); break;
-    case COMMITS_GRADIENTS: gt__commit_gradients(ctx); break;
-    }
+static void drop_gradient(gt_context *ctx, const void *problem) {
+    const leaf_problem *p = problem;
+    gt__zero_gradient(ctx, p->leaf);
+}
+
+static void do_other_action(gt_context *ctx, const void *problem) {
+    const leaf_problem *p = problem;
+    if (p->action == FREEZES || p->action == THAWS) gt__set_frozen(ctx, p->leaf, p->action == FREEZES);
+    if (p->action == COMMITS_GRADIENTS) gt__commit_gradients(ctx);
+}
+
+any_kernel *gt__leaf_kernel(leaf_action what) {
+    if (is_reading(what)) return read_gradient;
+    if (what == SETS_GRADIENT || what == STAGES_GRADIENT) return give_gradient;
+    return what == DROPS_GRADIENT ? drop_gradient : do_other_action;
 }
 
 /* ---- Running */
@@ -112,8 +118,7 @@ CALLS_ANY_KERNEL static const action *run_actions(gt_context *ctx, const action 
 static void finish_after_failure(gt_context *ctx, const schedule *s, const action *rest) {
     gt__commit_gradients(ctx); /* which now discards them */
     for (const action *a = rest; a; a = a->next) {
-        const leaf_problem *p = a->run == (any_kernel *)gt__act_on_leaf ? (const leaf_problem *)(a + 1) : NULL;
-        if (p && p->action == DROPS_GRADIENT) gt__act_on_leaf(ctx, p);
+        if (a->run == drop_gradient) drop_gradient(ctx, a + 1);
     }
     for (block *b = s->blocks; b; b = b->next) {
         if (b->view) gt__give_block(ctx, &b);

@@ -26,7 +26,6 @@ typedef struct moving_tensor {
 typedef struct block {
     moving_tensor whole; /* the shape of its view, and where that lay last time; the other tensors follow */
     view *view;          /* referenced; NULL while it is not in use */
-    bool is_written;     /* it is a leaf's gradient, and the step writes to it */
     struct block *next;
 } block;
 
@@ -61,9 +60,10 @@ void gt__run_schedule(const schedule *s);
 /* Leaves it empty. */
 void gt__end_schedule(schedule *s);
 
-/* Kernels of a schedule's own. The problem of the first two is a block, and of the last a schedule. */
+/* Kernels of a schedule's own. The problem of the first three is a block, and of the last a schedule. */
 void gt__take_block(gt_context *ctx, block *const *b);
 void gt__give_block(gt_context *ctx, block *const *b);
+void gt__note_block_write(gt_context *ctx, block *const *b);
 void gt__check_counters(gt_context *ctx, const schedule *const *s);
 
 #endif

@@ -13,7 +13,7 @@ static struct {
     int count;
 } graph;
 
-/* Most often one of the latest, which makes chains. */
+/* Most often one of the latest, which makes the graph deep. */
 static gt_tensor any_value(void) {
     const int back = pick(3) ? pick(2) : pick(graph.count);
     return graph.values[graph.count - 1 - back];

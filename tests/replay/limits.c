@@ -259,19 +259,15 @@ TEST_EACH(replays_do_not_call_the_allocator, 4) {
 
 enum { LONG_ROW = 1 << 16, ROW_BYTES = LONG_ROW * sizeof(double) };
 
-STEP(chain_and_unread_work) {
-    gt_tensor y = x;
-    for (int i = 0; i < 5; i++) {
-        gt_cumsum(y, 0);
-        y = gt_add(gt_tanh(y), y);
-    }
-    gt_copy(out, y);
+STEP(do_unread_work) {
+    gt_exp(gt_cumsum(x, 0));
+    gt_copy(out, x);
 }
 
-TEST(a_chain_needs_no_whole_intermediate_and_unread_work_none_at_all) {
+TEST(work_that_nobody_reads_is_dropped) {
     x = noise(GT_F64, GT_DIMS(LONG_ROW));
     out = gt_clone(x);
-    plan = settled(chain_and_unread_work);
+    plan = settled(do_unread_work);
     gt_release_cache(ctx);
     gt_replay(plan, NULL);
     ck_assert_uint_lt(gt_memory_usage(ctx).cached_bytes, ROW_BYTES / 4);

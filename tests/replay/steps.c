@@ -229,7 +229,7 @@ STEP(use_weight_before_and_after_update) {
     }
 }
 
-TEST(a_weight_that_changes_is_not_packed_once) {
+TEST(a_weight_may_be_used_before_and_after_its_update) {
     expect_same_classifier(use_weight_before_and_after_update, new_batch);
 }
 
@@ -241,7 +241,7 @@ static void build_line(void) { x = compared(noise(GT_F32, GT_DIMS(LINE + 1))); }
 
 STEP(move_line) { gt_copy(gt_narrow(x, 0, 1, LINE), gt_tanh(gt_narrow(x, 0, 0, LINE))); }
 
-TEST(a_chain_does_not_write_what_it_has_yet_to_read) {
+TEST(a_map_may_be_copied_over_its_own_input) {
     expect_same_replayed((scenario){.build = build_line, .step = move_line});
 }
 

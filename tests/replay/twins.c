@@ -93,7 +93,7 @@ static void run(scenario *s, bool replays) {
         }
         gt_scope_end(scope);
         if (gt_error(ctx) && !(s->may_fail && round > 0)) fail_case("round %d: %s", round, gt_error_message(ctx));
-        note(gt_error(ctx), "status", 0, round);
+        note(gt_error(ctx), gt_error(ctx) ? gt_error_message(ctx) : "the status", 0, round);
         gt_clear_error(ctx);
         /* Looking makes a list of rows whole, so some rounds follow each other unseen. */
         if (round % 4 != 2) look(round);
