@@ -177,14 +177,16 @@ static void keep_trace(schedule *s, const recording *r) {
     }
 }
 
-static void keep_older_storages(schedule *s, const recording *r) {
+static older_storages keep_older_storages(arena *memory, const recording *r, bool written) {
+    size_t count = 0;
     for (const buffer *used = r->buffers; used; used = used->next) {
-        older_storage *kept = used->storage ? ARENA_NEW(&s->memory, older_storage) : NULL;
-        if (!kept) continue;
-        *kept = (older_storage){
-            .first_view = hold_storage(used->storage), .is_written = used->is_written, .next = s->storages};
-        s->storages = kept;
+        count += used->storage && used->is_written == written;
     }
+    older_storages kept = {.first_views = gt__arena_take(memory, count * sizeof(view *), _Alignof(view *))};
+    for (const buffer *used = r->buffers; used && kept.first_views; used = used->next) {
+        if (used->storage && used->is_written == written) kept.first_views[kept.count++] = hold_storage(used->storage);
+    }
+    return kept;
 }
 
 void gt__build_schedule(schedule *s, recording *r) {
@@ -199,7 +201,8 @@ void gt__build_schedule(schedule *s, recording *r) {
         add_actions(b, t);
     }
     append_waiting_rows(b);
-    keep_older_storages(s, r);
+    s->written = keep_older_storages(&s->memory, r, true);
+    s->only_read = keep_older_storages(&s->memory, r, false);
     s->conditions = gt__copy_conditions(&s->memory, &r->conditions);
     s->ends_step = r->ctx->tape.step_start != r->step_start;
 }

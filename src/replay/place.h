@@ -6,7 +6,7 @@
 #include "replay/schedule.h"
 
 /* A block costs two actions, which only small buffers notice. But slots stay in the plan, so larger ones than
- * SMALL_SLOT are made only while all fit SLOT_BUDGET. They save a tiny MLP 5% of its instructions. */
+ * SMALL_SLOT are made only while all fit SLOT_BUDGET. They save a tiny MLP 3% of its instructions. */
 enum {
     SMALLEST_SLOT = 8,
     SLOT_SIZES = 10,

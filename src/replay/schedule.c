@@ -90,8 +90,8 @@ any_kernel *gt__leaf_kernel(leaf_action what) {
 /* ---- Running */
 
 bool gt__is_current(const schedule *s) {
-    for (const older_storage *older = s->storages; older; older = older->next) {
-        if (older->is_written && older->first_view->tensor.storage->read_only) return false;
+    for (int64_t i = 0; i < s->written.count; i++) {
+        if (s->written.first_views[i]->tensor.storage->read_only) return false;
     }
     return gt__conditions_hold(s->memory.ctx, &s->conditions);
 }
@@ -129,8 +129,8 @@ static void finish_after_failure(gt_context *ctx, const schedule *s, const actio
 
 void gt__run_schedule(const schedule *s) {
     gt_context *ctx = s->memory.ctx;
-    for (const older_storage *older = s->storages; older; older = older->next) {
-        if (older->is_written) note_write(ctx, older->first_view);
+    for (int64_t i = 0; i < s->written.count; i++) {
+        note_write(ctx, s->written.first_views[i]);
     }
     scope own;
     open_scope(ctx, &own, false);
@@ -140,12 +140,17 @@ void gt__run_schedule(const schedule *s) {
     if (s->ends_step) end_step(ctx);
 }
 
+static void drop_storages(gt_context *ctx, older_storages storages) {
+    for (int64_t i = 0; i < storages.count; i++) {
+        drop_view(ctx, storages.first_views[i]);
+    }
+}
+
 void gt__end_schedule(schedule *s) {
     gt_context *ctx = s->memory.ctx;
     gt__drop_conditions(ctx, &s->conditions);
-    for (const older_storage *older = s->storages; older; older = older->next) {
-        drop_view(ctx, older->first_view);
-    }
+    drop_storages(ctx, s->written);
+    drop_storages(ctx, s->only_read);
     gt__end_arena(&s->memory);
     *s = (schedule){.memory = {.ctx = ctx}};
 }

@@ -29,18 +29,17 @@ typedef struct block {
     struct block *next;
 } block;
 
-/* A storage that is older than the capture. */
-typedef struct older_storage {
-    view *first_view; /* referenced */
-    bool is_written;
-    struct older_storage *next;
-} older_storage;
+/* Storages that are older than the capture. */
+typedef struct {
+    view **first_views; /* referenced */
+    int64_t count;
+} older_storages;
 
 typedef struct {
     arena memory;
     action *actions;
     block *blocks;
-    older_storage *storages;
+    older_storages written, only_read;
     conditions conditions;
     trace trace;
     bool ends_step; /* see core/copies.h */
