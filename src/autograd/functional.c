@@ -3,6 +3,7 @@
 #include "autograd/walk.h"
 
 #include <gradtape/autograd.h>
+#include <gradtape/elementwise.h>
 #include <gradtape/shape.h>
 #include <math.h>
 
@@ -51,11 +52,18 @@ static void differentiate_twice(gt_context *ctx, const two_passes *t, gt_tensor 
                   t->flags | GT_RETAIN_GRAPH | GT_ALLOW_UNUSED);
 }
 
+/* cos(0), cos(1), ..., of which no simple sum cancels. Zeros would not show a closure what the output depends on,
+ * which gt_eigh and gt_svd must know at repeated values. */
+static gt_tensor generic_seed(gt_context *ctx, const tensor *y) {
+    const gt_tensor places = gt_arange(ctx, y->dtype, 0, (double)y->count, 1);
+    return gt_reshape(gt_cos(places), gt__dims(y->rank, y->shape));
+}
+
 /* The gradient J^T u is linear in the seed u, so its own gradient for u, seeded with v, is J v. */
 static gt_tensor jvp(gt_context *ctx, gt_tensor output, const gt_tensor *inputs, const gt_tensor *tangents, int count,
                      unsigned flags) {
     const tensor *y = tensor_of(output);
-    const gt_tensor u = gt_require_grad(zeros(ctx, y->dtype, y->rank, y->shape));
+    const gt_tensor u = gt_require_grad(generic_seed(ctx, y));
     const two_passes passes = {
         .output = output,
         .seed = u,

@@ -32,7 +32,7 @@ typedef struct {
     gt_tensor undivided; /* the pairs that take their limit, and the diagonal, which is no pair */
     gt_tensor limited;   /* without the diagonal */
     gt_tensor fragile;   /* a derivative of the quotient would be lost in rounding, or be that of a limit */
-    gt_tensor unproven;  /* undivided, but the incoming gradient was 0, as in gt_jvp, and showed nothing of the loss */
+    gt_tensor unproven;  /* undivided, but the incoming gradient was 0, as in gt_jacobian, and showed nothing */
 } pair_masks;
 
 pair_masks gt__judge_pairs(const pair_problem *p);

@@ -685,12 +685,14 @@ TEST(a_jacobian_at_repeated_values_goes_by_rows) {
                  gt_jacobian(gt_expand(top_projector(&f), GT_DIMS(4, 3, 3)), a, 0), 1e-13);
 }
 
-/* gt_jvp starts from a gradient of zero, which does not show what the loss tells apart. */
 TEST(derivatives_that_a_limit_lacks_are_refused) {
     const gt_tensor a = gt_require_grad(with_close_values(3, 3, true, 1, 0, false));
     const gt_tensor direction = symmetric(noise(GT_F64, GT_DIMS(3, 3)));
     const factored f = factors_of(a, direction, true);
-    expect_values(gt_jvp(cubed_matrix(&f, false), &a, &direction, 1, 0), NAN);
+    expect_error(gt_jvp(cubed_matrix(&f, false), &a, &direction, 1, GT_RETAIN_GRAPH), GT_ERROR_ARGUMENT, "too close");
+    const gt_tensor rest = gt_narrow(f.u, 1, 1, 2);
+    expect_close(gt_jvp(gt_neg(gt_matmul(rest, flip(rest))), &a, &direction, 1, 0),
+                 gt_jvp(top_projector(&f), &a, &direction, 1, 0), 1e-12);
     expect_close(gt_jvp(largest_term(&f, false), &a, &direction, 1, 0),
                  gt_jvp(largest_term(&f, true), &a, &direction, 1, 0), 1e-12);
     expect_close(gt_jvp(moments(&f, false), &a, &direction, 1, 0), gt_jvp(moments(&f, true), &a, &direction, 1, 0),
