@@ -28,8 +28,8 @@ typedef struct page {
 ALWAYS_INLINE void prefetch_lines(uintptr_t address, int lines) {
 #pragma GCC unroll 4
     for (int i = 0; i < lines; i++) {
-        __builtin_prefetch((const char *)(address + (uintptr_t)i * BLOCK_ALIGNMENT),
-                           1); // NOLINT(performance-no-int-to-ptr)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        __builtin_prefetch((const char *)(address + (uintptr_t)i * BLOCK_ALIGNMENT), 1);
     }
 }
 
