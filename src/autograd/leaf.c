@@ -139,12 +139,17 @@ bool gt__has_gradient(gt_context *ctx, node *leaf) {
     return has_gradient(leaf_state_of(leaf));
 }
 
-int64_t gt__form_of_gradient(const node *n) {
-    enum { NONE, WHOLE, ROWS };
-    const leaf_state *leaf = leaf_state_of(n);
-    if (leaf->grad.sum.node) return GRADIENT_WITH_HISTORY;
-    if (!has_gradient(leaf)) return NONE;
-    return leaf->grad.sum.view ? WHOLE : ROWS + leaf->grad.parts->weight;
+gradient_form gt__form_of_gradient(const node *leaf) {
+    const leaf_state *state = leaf_state_of(leaf);
+    const gradient *g = &state->grad;
+    if (g->sum.node) return (gradient_form){.kind = GRADIENT_WITH_HISTORY};
+    if (!has_gradient(state)) return (gradient_form){.kind = NO_GRADIENT};
+    if (g->sum.view) return (gradient_form){.kind = WHOLE_GRADIENT};
+    gradient_form form = {.kind = LISTED_ROWS, .weight = g->parts->weight};
+    for (const gradient_part *p = g->parts; p; p = p->next) {
+        form.rows += p->index->tensor.count;
+    }
+    return form;
 }
 
 /* ---- Writing */

@@ -35,10 +35,17 @@ leaf_gradient gt__gradient_of(gt_context *ctx, node *leaf, leaf_action form);
 
 bool gt__has_gradient(gt_context *ctx, node *leaf);
 
-/* A number that two gradients share only if reading them takes the same work, and gives the same shapes. */
-int64_t gt__form_of_gradient(const node *leaf);
+/* Two gradients have the same form only if reading them takes the same work, and gives the same shapes. */
+typedef struct {
+    enum { NO_GRADIENT, WHOLE_GRADIENT, LISTED_ROWS, GRADIENT_WITH_HISTORY } kind;
+    int64_t rows, weight; /* of a list */
+} gradient_form;
 
-enum { GRADIENT_WITH_HISTORY = -1 }; /* one such number */
+gradient_form gt__form_of_gradient(const node *leaf);
+
+static inline bool is_same_form(gradient_form a, gradient_form b) {
+    return a.kind == b.kind && a.rows == b.rows && a.weight == b.weight;
+}
 
 /* ---- Writing. The leaf takes references of its own to tensors that nothing else will use. */
 

@@ -12,16 +12,6 @@ static uint64_t leaf_number_of(gt_tensor t) {
 /* Hooks are only ever added at the end, or all removed. */
 static uint64_t hooks_of(const node *n) { return n->last_hook ? n->last_hook->added_at : 0; }
 
-/* Lists of one weight may differ in this, and it is the length of what the step reads. */
-static int64_t listed_rows_of(const node *leaf) {
-    const gradient *g = &leaf_state_of(leaf)->grad;
-    int64_t count = 0;
-    for (const gradient_part *p = g->sum.view ? NULL : g->parts; p; p = p->next) {
-        count += p->index->tensor.count;
-    }
-    return count;
-}
-
 handle_condition gt__condition_of_handle(gt_tensor t) {
     return (handle_condition){.handle = t, .leaf = leaf_number_of(t)};
 }
@@ -30,8 +20,7 @@ node_condition gt__condition_of_node(node *n) {
     return (node_condition){
         .node = n,
         .hooks = hooks_of(n),
-        .form = is_leaf(n) ? gt__form_of_gradient(n) : 0,
-        .listed_rows = is_leaf(n) ? listed_rows_of(n) : 0,
+        .form = is_leaf(n) ? gt__form_of_gradient(n) : (gradient_form){0},
         .frozen = n->frozen,
         .consumed = n->consumed,
         .needs_frozen = true,
@@ -47,7 +36,7 @@ static bool node_holds(const gt_context *ctx, const node_condition *c) {
     const node *n = c->node;
     if (hooks_of(n) != c->hooks || n->consumed != c->consumed) return false;
     if (c->needs_frozen && n->frozen != c->frozen) return false;
-    if (c->needs_form && (gt__form_of_gradient(n) != c->form || listed_rows_of(n) != c->listed_rows)) return false;
+    if (c->needs_form && !is_same_form(gt__form_of_gradient(n), c->form)) return false;
     return !c->needs_saved || n->consumed || !gt__find_changed(ctx, n);
 }
 

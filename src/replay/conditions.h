@@ -3,6 +3,7 @@
 #ifndef GT_REPLAY_CONDITIONS_H
 #define GT_REPLAY_CONDITIONS_H
 
+#include "autograd/leaf.h"
 #include "core/handle.h"
 #include "replay/arena.h"
 
@@ -13,9 +14,9 @@ typedef struct handle_condition {
 } handle_condition;
 
 typedef struct node_condition {
-    node *node;                /* referenced */
-    uint64_t hooks;            /* when the last was added, or 0 */
-    int64_t form, listed_rows; /* of a leaf's gradient */
+    node *node;         /* referenced */
+    uint64_t hooks;     /* when the last was added, or 0 */
+    gradient_form form; /* of a leaf's gradient */
     bool frozen, consumed;
     bool needs_frozen, needs_form; /* unless the step sets that before it looks at it */
     bool needs_saved;              /* the step runs its backward */

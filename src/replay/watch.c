@@ -66,7 +66,7 @@ void gt__watch_leaf(recording *r, const leaf_event *event) {
         action == STAGES_GRADIENT && !event->rows && !is_recording(r->ctx); /* it is whole after that */
     if (w->is_gradient_set || (action != ASKS_FOR_GRADIENT && !is_reading(action))) return;
     w->condition.needs_form = true;
-    r->is_in_doubt |= w->condition.form == GRADIENT_WITH_HISTORY; /* the next one may have another */
+    r->is_in_doubt |= w->condition.form.kind == GRADIENT_WITH_HISTORY; /* the next one may have another */
 }
 
 /* ---- Handles */
@@ -129,9 +129,9 @@ void gt__refuse_leftovers(recording *r) {
     }
     for (const node_condition *c = r->conditions.nodes; c; c = c->next) {
         const node *n = c->node;
-        if (!is_leaf(n) || gt__form_of_gradient(n) != GRADIENT_WITH_HISTORY) continue;
+        if (!is_leaf(n) || gt__form_of_gradient(n).kind != GRADIENT_WITH_HISTORY) continue;
         r->is_in_doubt = true;
-        if (c->form == GRADIENT_WITH_HISTORY) continue;
+        if (c->form.kind == GRADIENT_WITH_HISTORY) continue;
         gt__refuse(r,
                    "the step leaves a gradient of shape %s with a history, which a replay does not record; use "
                    "gt_gradients, or gt_zero_grad at the end",

@@ -331,8 +331,9 @@ static gt_tensor sums_of_gradients(void) {
 }
 
 static gt_tensor look_up_both(void) {
-    gt_backward(total(gt_add(gt_embedding(tables[1], INDICES(1)), gt_embedding(tables[0], INDICES(2)))));
-    return tables[0];
+    const gt_tensor loss = total(gt_add(gt_embedding(tables[1], INDICES(1)), gt_embedding(tables[0], INDICES(2))));
+    gt_backward(loss);
+    return loss;
 }
 
 static void expect_first_gradients(void) { expect_values(sums_of_gradients(), 1, 1 << 14); }

@@ -27,23 +27,6 @@ enum {
     BLIS_SIDE = 512, /* up to about 400, BLIS's packing costs more than it gains */
 };
 
-/* Whether a thread's share of this side of the result can be thin. */
-static inline bool may_be_thin(const gt_context *ctx, int64_t side, int64_t strip) {
-    const int64_t least_share = ctx->team.requested > 1 ? (side - 1) % strip + 1 : side;
-    return least_share <= THIN_SIDE;
-}
-
-/* Whether the kernel lays b out by rows as it goes, so that a b which lies so already gives the same bits sooner. */
-static inline bool transposes_b_to_pack(const gt_context *ctx, const product_problem *p) {
-    if (p->out->rank != 2 || p->a->rank != 2 || p->b->rank != 2) return false;
-    const int64_t m = p->out->shape[0];
-    const int64_t n = p->out->shape[1];
-    const int64_t k = p->b->shape[p->transposes_b ? 1 : 0];
-    const bool lies_by_rows = p->b->stride[p->transposes_b ? 0 : 1] == 1;
-    if (lies_by_rows || k < 2 || min64(m, min64(n, k)) >= BLIS_SIDE) return false;
-    return !may_be_thin(ctx, m, STRIP_ROWS) && !may_be_thin(ctx, n, STRIP_COLS);
-}
-
 /* ---- For other kernels; see tile.h */
 
 enum { PRODUCTS_PER_COST = 5 }; /* multiply-adds that take as long as an element of a simple pass */
