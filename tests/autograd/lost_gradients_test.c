@@ -318,12 +318,14 @@ TEST(a_lookup_leaves_a_gradient_that_the_user_holds_as_it_was) {
 
 static gt_tensor tables[2];
 
-/* The first has rows, and the second a whole gradient. */
+/* The first has rows, and the second a whole gradient, which is held, so that adding to it takes a new table. */
 static void make_tables(void) {
     for (int i = 0; i < 2; i++) {
         tables[i] = gt_require_grad(gt_full(ctx, GT_F64, GT_DIMS(1 << 14, 1), 0));
     }
     gt_backward(gt_add(total(gt_embedding(tables[0], INDICES(0))), total(tables[1])));
+    gt_grad(tables[1]);
+    gt_release_cache(ctx);
 }
 
 static gt_tensor sums_of_gradients(void) {

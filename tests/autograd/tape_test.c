@@ -143,8 +143,18 @@ TEST(leaves_may_share_their_bits) {
     }
     gt_gradients(sum, GT_NONE, x, COUNT / 2, grads, GT_RETAIN_GRAPH);
     expect_close(gt_stack(grads, COUNT / 2, 0), gt_arange(ctx, GT_F64, 0, COUNT, 2), 0);
+    gt_gradients(sum, GT_NONE, x, 1, grads, GT_RETAIN_GRAPH);
+    expect_values(grads[0], 0);
     gt_gradients(sum, GT_NONE, TENSORS(x[1], x[1], x[1], x[1]), grads, GT_RETAIN_GRAPH);
     expect_values(gt_stack(grads, 4, 0), 2, 2, 2, 2);
+}
+
+TEST(a_shared_gradient_is_not_added_to_in_place) {
+    const gt_tensor x = LEAF(1, 2);
+    const gt_tensor y = LEAF(3, 4);
+    const gt_tensor seed = VECTOR(5, 6);
+    gt_backward_with(gt_add(gt_add(x, y), x), seed, 0);
+    expect_values(gt_stack(TENSORS(gt_grad(x), gt_grad(y), seed), 0), 10, 12, 5, 6, 5, 6);
 }
 
 TEST(running_out_of_memory_names_a_missing_scope) {
