@@ -364,7 +364,7 @@ TEST_EACH(accumulating_rows_takes_no_table_for_each_pass, 2) {
         gt_scope_end(scope);
     }
     ck_assert_int_lt(joins, PASSES / 100);
-    expect_values(gt_index_select(gt_grad(w), 0, INDICES(0, 1, 2, 7)), PASSES / 2, PASSES / 2, 0, PASSES);
+    expect_values(gt_index_select(gt_grad(w), 0, INDICES(0, 1, 2, 7)), PASSES / 2.0, PASSES / 2.0, 0, PASSES);
 }
 
 /* ---- Gradients that are constants */

@@ -40,7 +40,7 @@ TEST(a_graph_among_the_nodes_of_another_leaves_its_room_to_later_ones) {
         second = advance(second, x);
     }
     ck_assert_uint_eq(gt_memory_usage(ctx).allocator_calls, both.allocator_calls);
-    expect_values(gradient_of_sum(second, x), -(LENGTH * 19 / 10 + 1));
+    expect_values(gradient_of_sum(second, x), -(LENGTH * 19 / 10.0 + 1));
 }
 
 /* Nodes of many sizes end in a random order, while others are recorded. */
