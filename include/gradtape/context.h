@@ -57,6 +57,9 @@ typedef struct {
 typedef struct {
     size_t live_bytes, peak_bytes, cached_bytes; /* tensors, tape and scratch in use; their maximum; kept for reuse */
     uint64_t allocator_calls;                    /* calls of `allocate` so far */
+    /* With gt_buffer_allocator, the least size in which the same calls succeed, with the same build, instruction set
+     * and threads. They do in every larger size too. 0 with any other allocator. */
+    size_t buffer_bytes;
 } gt_memory;
 
 /* NULL options: the defaults. Returns NULL, after calling on_error, without memory, for negative threads, and for an
@@ -69,7 +72,7 @@ GT_API gt_context *gt_context_new(const gt_options *options);
 GT_API void gt_context_free(gt_context *ctx);
 
 /* For gt_options.allocator: serves one context from `memory`, which also holds the allocator's own state. It needs no
- * heap, and joins the blocks that it gets back; docs/embedding.md says how to find the size. `memory` may have any
+ * heap, and joins the blocks that it gets back; gt_memory_usage tells how large it must be. `memory` may have any
  * alignment, and must outlive the context. After gt_context_free the allocator can serve another context, or the
  * memory anything else. With NULL or too little memory, gt_context_new fails with GT_ERROR_MEMORY. */
 GT_API gt_allocator gt_buffer_allocator(void *memory, size_t size);

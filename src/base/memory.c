@@ -46,7 +46,13 @@ static void *ask_allocator(memory_pool *pool, size_t size) {
 
 static void report_refusal(gt_context *ctx, int64_t size) {
     const memory_pool *pool = &ctx->memory;
-    if (is_within_limit(pool, size)) {
+    const buffer_usage buffer = gt__buffer_usage(&pool->allocator);
+    if (is_within_limit(pool, size) && buffer.size > 0) {
+        gt__report(ctx, GT_ERROR_MEMORY,
+                   "out of memory: %" PRId64
+                   " bytes were refused, with %zu held in a buffer of %zu, whose largest gap is %zu",
+                   size, pool->held, buffer.size, buffer.largest_gap);
+    } else if (is_within_limit(pool, size)) {
         gt__report(ctx, GT_ERROR_MEMORY, "out of memory: %" PRId64 " bytes were refused, with %zu held", size,
                    pool->held);
     } else {
@@ -55,9 +61,11 @@ static void report_refusal(gt_context *ctx, int64_t size) {
     }
 }
 
-/* The cache gives way before a refusal is final. */
+/* The cache gives way before a refusal is final. In a fixed buffer it always does, or it would strew the blocks in use,
+ * and the size that a job needs would depend on the size that it is given. */
 void *gt__take_uncached(gt_context *ctx, size_t size) {
     memory_pool *pool = &ctx->memory;
+    if (gt__is_buffer(&pool->allocator)) empty_cache(pool);
     void *block = ask_allocator(pool, size);
     if (block || cached_bytes(pool) == 0) return block;
     empty_cache(pool);
@@ -72,11 +80,8 @@ static void *obtain(gt_context *ctx, size_t size) {
     return block;
 }
 
-/* A cache that filled a fixed buffer would leave the blocks in use strewn over all of it, with no gap for a large one.
- */
-static bool is_cache_too_large(const memory_pool *pool, int64_t next_size) {
-    return cached_bytes(pool) > CACHE_PER_PEAK * (uint64_t)pool->peak + CACHE_ALLOWANCE ||
-           pool->held + (uint64_t)next_size > gt__capacity_of(&pool->allocator) / 2;
+static bool is_cache_too_large(const memory_pool *pool) {
+    return cached_bytes(pool) > CACHE_PER_PEAK * (uint64_t)pool->peak + CACHE_ALLOWANCE;
 }
 
 /* Puts a new block for this size in the cache, or reports why not. */
@@ -86,7 +91,7 @@ RARELY_CALLED static bool try_refilling(gt_context *ctx, int64_t size) {
         return false;
     }
     memory_pool *pool = &ctx->memory;
-    if (is_cache_too_large(pool, size)) empty_cache(pool);
+    if (is_cache_too_large(pool)) empty_cache(pool);
     const size_class bin = class_of(size);
     INVARIANT(bin < SIZE_CLASSES && !pool->cache[bin]);
     cached_block *fresh = obtain(ctx, size_of_class(bin));
@@ -134,6 +139,7 @@ gt_memory gt_memory_usage(const gt_context *ctx) {
         .peak_bytes = pool->peak,
         .cached_bytes = cached_bytes(pool),
         .allocator_calls = pool->allocator_calls,
+        .buffer_bytes = gt__buffer_usage(&pool->allocator).needed_size,
     };
 }
 

@@ -37,7 +37,7 @@ int gt__find_room(gt_context *ctx, int cells) {
         close_page(tape->open_pages);
     }
     /* In a fixed buffer, the unused cells of pages would be lost to tensors. */
-    if (gt__capacity_of(&ctx->memory.allocator) != SIZE_MAX) return NO_CELL;
+    if (gt__is_buffer(&ctx->memory.allocator)) return NO_CELL;
     page *fresh = gt__take_idle_block(ctx, PAGE_BYTES);
     if (!fresh) return NO_CELL;
     *fresh = (page){.free_cells = UINT64_MAX, .earlier = {(uintptr_t)latest}};

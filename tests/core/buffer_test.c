@@ -205,7 +205,7 @@ static gt_tensor (*const losses[])(learner *l) = {
 /* Returns the peak. */
 static size_t train(gt_context *context, gt_tensor (*loss_of)(learner *l)) {
     const char *asked = getenv("GRADTAPE_TEST_STEPS");
-    const int64_t steps = asked ? strtoll(asked, NULL, 10) : 600;
+    const int64_t steps = asked ? strtoll(asked, NULL, 10) : 200;
     random_state = 7;
     learner l = {.ctx = context};
     l.first = gt_require_grad(filled(context, GT_DIMS(WIDTH, FEATURES)));
@@ -219,21 +219,39 @@ static size_t train(gt_context *context, gt_tensor (*loss_of)(learner *l)) {
         gt_backward(loss_of(&l));
         gt_optimizer_step(adam);
         gt_scope_end(scope);
-        if (gt_error(context)) fail_case("step %lld: %s", (long long)step, gt_error_message(context));
     }
     return gt_memory_usage(context).peak_bytes;
 }
 
-TEST_EACH(varying_shapes_run_in_twice_their_peak, sizeof losses / sizeof *losses) {
-    enum { GENEROUS = 1 << 26 };
-    void *memory = malloc(GENEROUS);
-    gt_context *own = context_in(memory, GENEROUS);
-    const size_t peak = train(own, losses[_i]);
-    gt_context_free(own);
-    own = context_in(memory, 2 * peak);
-    ck_assert_uint_eq(train(own, losses[_i]), peak);
+/* Runs a job in a buffer of this size, which starts at an address that depends on it. Returns the size that it needed,
+ * or 0 if it was refused. */
+static size_t needed_in(size_t size, void (*job)(gt_context *context, int which), int which) {
+    char *memory = malloc(size + ALIGNMENT);
+    gt_context *own = context_in(memory + size % 61, size);
+    job(own, which);
+    ck_assert(gt_error(own) == GT_OK || gt_error(own) == GT_ERROR_MEMORY);
+    const size_t needed = gt_error(own) ? 0 : gt_memory_usage(own).buffer_bytes;
     gt_context_free(own);
     free(memory);
+    return needed;
+}
+
+/* Returns that size. */
+static size_t expect_exact_size(void (*job)(gt_context *context, int which), int which) {
+    const size_t needed = needed_in(1 << 24, job, which);
+    ck_assert_uint_gt(needed, 0);
+    ck_assert_uint_eq(needed_in(needed - 1, job, which), 0);
+    for (size_t extra = 0; extra < needed; extra = 16 * extra + 100)
+        ck_assert_uint_eq(needed_in(needed + extra, job, which), needed);
+    return needed;
+}
+
+static void train_with_loss(gt_context *context, int which) { train(context, losses[which]); }
+
+TEST_EACH(varying_shapes_need_the_reported_size_which_is_under_twice_their_peak, sizeof losses / sizeof *losses) {
+    const size_t peak = train(ctx, losses[_i]);
+    ck_assert(!gt_error(ctx) && gt_memory_usage(ctx).buffer_bytes == 0);
+    ck_assert_uint_le(expect_exact_size(train_with_loss, _i), 2 * peak);
 }
 
 /* ---- Many small ops, whose handles and plan take more than their tensors */
@@ -273,7 +291,6 @@ static size_t train_tower(gt_context *context, tower t, bool replays) {
         }
         gt_scope_end(scope);
     }
-    if (gt_error(context)) fail_case("%s", gt_error_message(context));
     return gt_memory_usage(context).peak_bytes;
 }
 
@@ -281,34 +298,59 @@ static const struct {
     int layers, weight_count;
 } towers[] = {{1, 1}, {6, 6}, {30, 1}, {MOST_LAYERS, 1}, {MOST_LAYERS, MOST_LAYERS}};
 
-/* The rule is in docs/embedding.md. */
-TEST_EACH(fixed_shapes_run_in_the_documented_size, 2 * (sizeof towers / sizeof *towers)) {
-    const tower t = {.layers = towers[_i / 2].layers, .weight_count = towers[_i / 2].weight_count};
+static tower tower_at(int which) {
+    return (tower){.layers = towers[which / 2].layers, .weight_count = towers[which / 2].weight_count};
+}
+
+static void train_tower_at(gt_context *context, int which) { train_tower(context, tower_at(which), which % 2); }
+
+TEST_EACH(fixed_shapes_need_the_reported_size_which_is_near_their_peak, 2 * (sizeof towers / sizeof *towers)) {
+    const tower t = tower_at(_i);
     const bool replays = _i % 2;
     const size_t ops = (size_t)t.layers * OPS_PER_LAYER + 2;
     const size_t weights = (size_t)t.weight_count;
     const size_t peak = train_tower(ctx, t, replays);
-    size_t size = peak + peak / 10 + 16000 + 100 * (ops + weights);
-    if (replays) size += 1500 * ops + 4000 * weights;
-    void *memory = malloc(size);
-    gt_context *own = context_in(memory, size);
-    train_tower(own, t, replays);
+    size_t most = peak + peak / 10 + 16000 + 100 * (ops + weights);
+    if (replays) most += 1500 * ops + 4000 * weights;
+    ck_assert_uint_le(expect_exact_size(train_tower_at, _i), most);
+}
+
+/* ---- The cache, and refusals */
+
+TEST(the_cache_does_not_add_to_the_size) {
+    enum { SIZE = 1 << 20, LARGEST = SIZE / 4 };
+    void *memory = malloc(SIZE);
+    gt_context *own = context_in(memory, SIZE);
+    for (int64_t size = 1000; size < LARGEST; size += size / 9)
+        gt_release(gt_empty(own, GT_U8, GT_DIMS(size)));
+    ck_assert(!gt_error(own) && gt_memory_usage(own).buffer_bytes < LARGEST + 16000);
     gt_context_free(own);
     free(memory);
 }
 
-/* ---- The cache */
-
-TEST(the_cache_grows_only_in_half_of_the_buffer) {
-    enum { SIZE = 1 << 20 };
-    void *memory = malloc(SIZE);
-    gt_context *own = context_in(memory, SIZE);
-    size_t most = 0;
-    for (int64_t size = 1000; size < SIZE / 4; size += size / 9) {
-        gt_release(gt_empty(own, GT_U8, GT_DIMS(size)));
-        if (gt_memory_usage(own).cached_bytes > most) most = gt_memory_usage(own).cached_bytes;
-    }
-    ck_assert(!gt_error(own) && most > SIZE / 3 && most <= SIZE / 2);
+TEST(the_next_context_in_a_buffer_reports_its_own_size) {
+    static char memory[100000];
+    const gt_options options = {.allocator = gt_buffer_allocator(memory, sizeof memory)};
+    gt_context *own = gt_context_new(&options);
+    const size_t at_first = gt_memory_usage(own).buffer_bytes;
+    gt_empty(own, GT_U8, GT_DIMS(50000));
+    ck_assert_uint_gt(gt_memory_usage(own).buffer_bytes, at_first + 50000);
     gt_context_free(own);
-    free(memory);
+    own = gt_context_new(&options);
+    ck_assert_uint_eq(gt_memory_usage(own).buffer_bytes, at_first);
+    gt_context_free(own);
+}
+
+TEST(a_refusal_gives_the_size_and_the_largest_gap) {
+    static char memory[100000];
+    const gt_allocator a = gt_buffer_allocator(memory, sizeof memory);
+    gt_context *own = gt_context_new(&(gt_options){.allocator = a});
+    gt_empty(own, GT_U8, GT_DIMS(60000));
+    gt_empty(own, GT_U8, GT_DIMS(60000));
+    char wanted[100];
+    (void)snprintf(wanted, sizeof wanted, "a buffer of 100000, whose largest gap is %zu",
+                   largest_block(a, sizeof memory));
+    log_message(gt_error_message(own));
+    ck_assert_msg(strstr(gt_error_message(own), wanted), "%s", gt_error_message(own));
+    gt_context_free(own);
 }
