@@ -28,6 +28,10 @@ GT_API gt_tensor gt_escape(gt_scope scope, gt_tensor t);
 /* gt_escape, then gt_scope_end. */
 GT_API gt_tensor gt_scope_return(gt_scope scope, gt_tensor t);
 
+/* For the end of each layer or turn: ends all that gt_scope_end would, except these handles and the scope itself, which
+ * then owns them. They may include GT_NONE. A graph still holds what it needs, so this saves most without one. */
+GT_API void gt_scope_keep_only(gt_scope scope, const gt_tensor *tensors, int count);
+
 /* A NEW handle to t, in no scope: it lives until released. GT_NONE gives GT_NONE. */
 GT_API GT_MUST_USE gt_tensor gt_keep(gt_tensor t);
 

@@ -31,14 +31,16 @@ static scope *find_scope(const call *c, gt_scope wanted) {
     return NULL;
 }
 
-/* Ends `last` and the scopes inside it, all of which lie under the call's own. */
-static void end_scopes(call *c, const scope *last) {
-    const scope *remaining = last->outer;
-    for (const scope *s = c->scope.outer; s != remaining; s = s->outer) {
-        if (!s->sealed) continue;
-        gt__report(c->ctx, GT_ERROR_ARGUMENT, "a callback cannot end a scope that was opened outside it");
-        return;
+static bool check_own_scope(const call *c, const scope *last) {
+    for (const scope *s = c->scope.outer; s != last; s = s->outer) {
+        if (s->sealed)
+            return REJECT(c->ctx, GT_ERROR_ARGUMENT, "a callback cannot end a scope that was opened outside it");
     }
+    return true;
+}
+
+/* Ends the scopes inside `remaining`, all of which lie under the call's own. */
+static void end_scopes_inside(call *c, const scope *remaining) {
     while (c->scope.outer != remaining) {
         c->scope.outer = gt__end_users_scope(c->ctx, c->scope.outer);
     }
@@ -54,7 +56,7 @@ void gt_scope_end(gt_scope users_scope) {
     call c;
     enter(&c, __func__, users_scope.ctx);
     const scope *s = find_scope(&c, users_scope);
-    if (s) end_scopes(&c, s);
+    if (s && check_own_scope(&c, s)) end_scopes_inside(&c, s->outer);
     leave_with_status(&c);
 }
 
@@ -71,9 +73,39 @@ gt_tensor gt_scope_return(gt_scope users_scope, gt_tensor t) {
     gt_context *ctx = enter(&c, __func__, users_scope.ctx);
     const scope *s = find_scope(&c, users_scope);
     const gt_tensor escaped = escape_checked(ctx, s, t);
-    if (s) end_scopes(&c, s);
+    if (s && check_own_scope(&c, s)) end_scopes_inside(&c, s->outer);
     leave_with_status(&c);
     return escaped;
+}
+
+static void keep_only(call *c, scope *s, const gt_tensor *tensors, int count) {
+    gt_context *ctx = c->ctx;
+    if (count < 0 || (count > 0 && !tensors)) {
+        gt__report(ctx, GT_ERROR_ARGUMENT, "the list of tensors is NULL, or its count of %d is negative", count);
+        return;
+    }
+    scope spared = {.id = s->id, .outer = s};
+    for (int i = 0; i < count; i++) {
+        const gt_tensor t = tensors[i];
+        if (!is_live_in(ctx, t)) {
+            (void)gt__check_optional(ctx, t);
+        } else if (slot_of(t)->owner->id >= s->id) {
+            move_slot(slot_of(t), &spared);
+        }
+    }
+    end_scopes_inside(c, s);
+    gt__empty_scope(ctx, s);
+    while (spared.slots) {
+        move_slot(spared.slots, s);
+    }
+}
+
+void gt_scope_keep_only(gt_scope users_scope, const gt_tensor *tensors, int count) {
+    call c;
+    enter(&c, __func__, users_scope.ctx);
+    scope *s = find_scope(&c, users_scope);
+    if (s && check_own_scope(&c, s)) keep_only(&c, s, tensors, count);
+    leave_with_status(&c);
 }
 
 gt_tensor gt_keep(gt_tensor t) {
