@@ -2,6 +2,10 @@
 #ifndef GT_BASE_COMPILER_H
 #define GT_BASE_COMPILER_H
 
+#ifdef BARE_METAL
+#include "base/printf.h"
+#endif
+
 #ifdef __OPTIMIZE_SIZE__ /* -Os: less code and less stack, at some cost in speed */
 enum { SAVES_SPACE = 1 };
 #define ALWAYS_INLINE static inline

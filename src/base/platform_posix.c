@@ -1,4 +1,4 @@
-/* Linux with glibc or musl, macOS, Emscripten, bare metal with picolibc or newlib, and other C libraries like them. */
+/* Linux with glibc or musl, macOS, Emscripten, and other C libraries like them. */
 #define _DEFAULT_SOURCE /* for lgamma_r */
 #ifndef _REENTRANT
 #define _REENTRANT /* the same on macOS */
@@ -8,14 +8,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-
-#ifdef BARE_METAL /* these are NULL unless the program links them, so that one without a heap gets none from us */
-#pragma weak aligned_alloc
-#pragma weak free
-#define HAS_HEAP (aligned_alloc && free)
-#else
-#define HAS_HEAP true
-#endif
 
 static void *allocate_aligned(void *user, size_t size, size_t alignment) {
     (void)user;
@@ -29,7 +21,6 @@ static void release_aligned(void *user, void *block, size_t size) {
 }
 
 gt_allocator gt__default_allocator(void) {
-    if (!HAS_HEAP) return (gt_allocator){0};
     return (gt_allocator){.allocate = allocate_aligned, .release = release_aligned};
 }
 

@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "base/compiler.h" /* which gives newlib a vsnprintf that works */
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>

@@ -43,7 +43,7 @@ typedef struct {
 
 #define FROM_LANE(lane, first) ((lane) + (first))
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
-#define IN_TURNS(lane, half) ((lane) % 2 * LANES + ((half)*LANES + (lane)) / 2)
+#define IN_TURNS(lane, half) (((half)*LANES + (lane)) % 2 * LANES + ((half)*LANES + (lane)) / 2)
 
 /* Zeros outside the plane. The first window's middle is in `column`. */
 ALWAYS_INLINE row_taps taps_in_row(const plane *p, int64_t row, int64_t column, int stride) {

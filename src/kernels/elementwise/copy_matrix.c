@@ -4,7 +4,7 @@
 #include "kernels/elementwise/copy.h"
 
 /* Shuffles are quickest within groups of 16 bytes, or of whole groups. */
-enum { GROUP = 16 / sizeof(real), GROUPS = LANES / GROUP };
+enum { GROUP = LANES == 1 ? 1 : 16 / sizeof(real), GROUPS = LANES / GROUP };
 
 /* In each group, the lanes of its first (0) or second half, from the two vectors in turns. */
 #define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half)*GROUP) / 2)

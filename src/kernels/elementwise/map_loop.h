@@ -9,8 +9,6 @@
 #include "kernels/elementwise/map.h"
 #include "kernels/simd/vector_math.h"
 
-#include <fenv.h>
-
 /* Starts the function for one row. The first variant's compilation also defines the map, which lists them all. */
 #ifdef FIRST_VARIANT
 #define MAP(name, element_cost)                                                                                        \
@@ -67,10 +65,9 @@ ALWAYS_INLINE void map_three(const map_row *row, map_formula *formula) { map_inp
 
 /* For formulas on the C library's vector functions, which can be far off under any other rounding mode. */
 ALWAYS_INLINE void map_rounding_to_nearest(const map_row *row, int inputs, map_formula *formula) {
-    const int callers_mode = fegetround();
-    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(FE_TONEAREST);
+    const int callers_mode = round_to_nearest();
     map_inputs(row, inputs, formula);
-    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(callers_mode);
+    restore_rounding(callers_mode);
 }
 
 /* For what has no vector form: formula(x, p) of one element at a time, in double. */

@@ -4,7 +4,8 @@
 
 enum {
     DOTS = LANES < 4 ? LANES : 4, /* that are taken at once */
-    RUN_LENGTH = TERMS_PER_RUN * LANES,
+    SUMS_PER_DOT = LANES == 1 ? 4 : LANES,
+    RUN_LENGTH = TERMS_PER_RUN * SUMS_PER_DOT,
     ROW_VECTORS = 4,
     ROW_COLS = ROW_VECTORS * LANES,
 };
@@ -20,6 +21,27 @@ typedef struct {
     int64_t out_step, bias_step;
     bool accumulate;
 } dots;
+
+#if LANES == 1
+
+/* Over the elements from `l` to `end` - 1. Its sums stand in for lanes, as settling takes doubles in software. */
+static vec run_of_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t end) {
+    const real *const x_end = x + end;
+    const real *y = others[0] + l;
+    real sums[SUMS_PER_DOT] = {0, 0, 0, 0};
+    for (x += l; x_end - x >= SUMS_PER_DOT; x += SUMS_PER_DOT, y += SUMS_PER_DOT) {
+        HOT_UNROLLED
+        for (int i = 0; i < SUMS_PER_DOT; i++) {
+            sums[i] += x[i] * y[i];
+        }
+    }
+    for (; x < x_end; x++, y++) {
+        sums[0] += *x * *y;
+    }
+    return splat((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+#else
 
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 
@@ -54,6 +76,8 @@ ALWAYS_INLINE vec run_of_dots(const real *x, const real *const others[DOTS], int
     if (l < end) add_to_dots(x, others, l, end - l, sums);
     return totals_of(sums);
 }
+
+#endif
 
 ALWAYS_INLINE vec whole_dots(const real *x, const real *const others[DOTS], int64_t length) {
     if (length <= RUN_LENGTH) return run_of_dots(x, others, 0, length);
@@ -105,6 +129,59 @@ static void multiply_by_dots(const product *p) {
         });
     }
 }
+
+#if LANES == 1
+
+/* ---- Plain loops, as GCC passes vectors of one lane through memory, which doubles the instructions of these two */
+
+/* So many elements of row i of c, from column j on. */
+HOT_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int cols) {
+    const real *a = (const real *)p->a.data + i * p->a.row_step;
+    const real *b = (const real *)p->b.data + j;
+    real *c = (real *)p->c + i * p->c_step + j;
+    real sums[ROW_COLS];
+    HOT_UNROLLED
+    for (int v = 0; v < cols; v++) {
+        sums[v] = p->bias ? 0 + ((const real *)p->bias)[j + v] : 0;
+    }
+    for (int l = 0; l < (int)p->k; l++) {
+        HOT_UNROLLED
+        for (int v = 0; v < cols; v++) {
+            sums[v] += a[l * p->a.col_step] * b[l * p->b.row_step + v];
+        }
+    }
+    HOT_UNROLLED
+    for (int v = 0; v < cols; v++) {
+        c[v] = p->accumulate ? sums[v] + c[v] : sums[v];
+    }
+}
+
+NEVER_INLINE static void multiply_by_rows(const product *p) {
+    for (int64_t i = 0; i < p->m; i++) {
+        int64_t j = 0;
+        for (; j + ROW_COLS <= p->n; j += ROW_COLS) {
+            combine_rows(p, i, j, ROW_COLS);
+        }
+        for (; j < p->n; j++) {
+            combine_rows(p, i, j, 1);
+        }
+    }
+}
+
+NEVER_INLINE static void multiply_outer(const product *p) {
+    const product own = *p;
+    const real *const b_end = (const real *)own.b.data + own.n;
+    for (int64_t i = 0; i < own.m && own.n > 0; i++) {
+        const real factor = ((const real *)own.a.data)[i * own.a.row_step];
+        real *c = (real *)own.c + i * own.c_step;
+        const real *b = own.b.data;
+        do {
+            *c++ = 0 + factor * *b++;
+        } while (b < b_end);
+    }
+}
+
+#else
 
 /* ---- Multiples of b's rows */
 
@@ -172,6 +249,8 @@ static void multiply_outer(const product *p) {
         store(c + last, zero + factor * last_of_b, own.n - last);
     }
 }
+
+#endif
 
 bool try_multiplying_thin(const product *p) {
     if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {

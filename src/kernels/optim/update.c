@@ -38,7 +38,7 @@ typedef struct {
     bool decays, nesterov;
 } sgd_step;
 
-ALWAYS_INLINE void step_sgd(const sgd_step *s, int64_t j, int64_t left) {
+HOT_INLINE void step_sgd(const sgd_step *s, int64_t j, int64_t left) {
     const vec w = load(s->param + j, left);
     vec g = load(s->grad + j, left);
     if (s->decays) g += s->decay * flushed(w, s->least_decayed);
@@ -68,6 +68,17 @@ static void run_sgd(const job *work, const span *share) {
     const sgd_step s = sgd_step_of(((const sgd_job *)work)->problem);
     const int64_t end = share->end;
     int64_t j = share->begin;
+#if LANES == 1 /* plain SGD in a third of the instructions */
+    enum { AT_ONCE = 16 };
+    for (; !s.decays && !s.velocity && j + AT_ONCE <= end; j += AT_ONCE) {
+        real *param = s.param + j;
+        const real *grad = s.grad + j;
+        HOT_UNROLLED
+        for (int i = 0; i < AT_ONCE; i++) {
+            param[i] -= s.rate * grad[i];
+        }
+    }
+#endif
     for (; j + LANES <= end; j += LANES) {
         step_sgd(&s, j, LANES);
     }

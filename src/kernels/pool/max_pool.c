@@ -33,7 +33,7 @@ ALWAYS_INLINE void challenge(leader *best, vec x, ivec index) {
 
 /* An index of one half of a vector, and a 0 as its upper word. */
 #define WIDENED(lane, half)                                                                                            \
-    ((lane) % 2 == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? ((half)*LANES + (lane)) / 2 : LANES)
+    (((half)*LANES + (lane)) % 2 == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? ((half)*LANES + (lane)) / 2 : LANES)
 
 ALWAYS_INLINE void store_indices(int64_t *to, ivec indices, int64_t left) {
 #if KERNEL_BITS == 32

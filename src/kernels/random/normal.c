@@ -4,8 +4,6 @@
 #include "kernels/random/stream.h"
 #include "kernels/simd/vector_math.h"
 
-#include <fenv.h>
-
 enum { MOST_POINTS = 32 };
 
 /* Takes this many points from the stream, and returns how many standard normal draws they gave. */
@@ -18,8 +16,7 @@ void VARIANT(draw_normal)(gt_context *ctx, const normal_problem *p);
 void VARIANT(draw_normal)(gt_context *ctx, const normal_problem *p) {
     const double mean = p->mean;
     const double std = p->std;
-    const int callers_mode = fegetround(); /* the C library's vector functions need the usual one */
-    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(FE_TONEAREST);
+    const int callers_mode = round_to_nearest();
     real *out = (real *)p->out->data;
     for (int64_t left = p->out->count; left > 0;) {
         double draws[2 * MOST_POINTS];
@@ -33,7 +30,7 @@ void VARIANT(draw_normal)(gt_context *ctx, const normal_problem *p) {
         out += count;
         left -= count;
     }
-    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(callers_mode);
+    restore_rounding(callers_mode);
 }
 
 #if KERNEL_BITS == 64

@@ -200,7 +200,8 @@ ALWAYS_INLINE lanes first_lanes(fold_pass pass, const fold_block *b) {
 ALWAYS_INLINE vec all_combined(fold_pass pass, vec v) {
     if (LANES > 4) v = combined(pass, v, SHUFFLE(v, v, PARTNER, 4));
     if (LANES > 2) v = combined(pass, v, SHUFFLE(v, v, PARTNER, 2));
-    return combined(pass, v, SHUFFLE(v, v, PARTNER, 1));
+    if (LANES > 1) v = combined(pass, v, SHUFFLE(v, v, PARTNER, 1));
+    return v;
 }
 
 ALWAYS_INLINE cursor along_terms(const fold_operand *o, int64_t result) {

@@ -27,8 +27,12 @@ typedef union {
 
 enum {
     VALUES_PER_VECTOR = WIDEST_VECTOR_BYTES / sizeof(fold_value),
-    FEW_TERMS = 4,     /* up to which a vector along them is mostly empty */
+    FEW_TERMS = 4, /* up to which a vector along them is mostly empty */
+#ifdef ONE_LANE
+    MOST_TERMS = 2048,
+#else
     MOST_TERMS = 4096, /* of a block, so that each running sum is short */
+#endif
 };
 
 /* A value for each result, and room up to a multiple of VALUES_PER_VECTOR. */

@@ -53,11 +53,20 @@ static void tabulate_pair(const rope_job *j, int64_t pair) {
 
 /* In these two, x and out may be the same. */
 static void turn_neighbours(const real *x, const real *cosines, const real *sines, int64_t width, real *out) {
+#if LANES == 1
+    for (int64_t i = 0; i < width; i += 2) {
+        const real a = x[i];
+        const real b = x[i + 1];
+        out[i] = a * cosines[i] + b * sines[i];
+        out[i + 1] = b * cosines[i + 1] + a * sines[i + 1];
+    }
+#else
     for (int64_t i = 0; i < width; i += LANES) {
         const int64_t left = width - i;
         const vec own = load(x + i, left);
         store(out + i, own * load(cosines + i, left) + SHUFFLE(own, own, PARTNER, 1) * load(sines + i, left), left);
     }
+#endif
 }
 
 static void turn_halves(const real *x, const real *cosines, const real *sines, int64_t width, real *out) {

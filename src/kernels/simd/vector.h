@@ -15,13 +15,19 @@
 
 /* For a loop whose count is a constant once it is inlined. Clang would apply a number before that, and keep the loop.
  */
-#if defined(__OPTIMIZE_SIZE__)
-#define UNROLLED
-#elif defined(__clang__)
-#define UNROLLED _Pragma("clang loop unroll(full)")
+#ifdef __clang__
+#define HOT_UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define HOT_UNROLLED _Pragma("GCC unroll 16")
 #endif
+#ifdef __OPTIMIZE_SIZE__
+#define UNROLLED
+#else
+#define UNROLLED HOT_UNROLLED
+#endif
+
+/* This and HOT_UNROLLED hold under -Os too. They are for the few loops in which a microcontroller spends its time. */
+#define HOT_INLINE static inline __attribute__((always_inline))
 
 #if KERNEL_BITS == 32
 #define REAL_DTYPE GT_F32
@@ -43,7 +49,9 @@ typedef uint8_t lane_mask;
 
 /* X86(max) is the intrinsic for this width and dtype, such as _mm256_max_ps. Other processors have no X86.
  * A width needs all of its extensions, and the user's flags may add only some, as -mavx2 does without -mfma. */
-#if defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__FMA__)
+#ifdef ONE_LANE
+#define VECTOR_BYTES (KERNEL_BITS / 8)
+#elif defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__FMA__)
 #define VECTOR_BYTES 64
 #define X86(name) PASTE(_mm512_, name, X86_TYPE)
 #define COMPARE PASTE(_mm512_cmp, X86_TYPE, _mask)
@@ -60,7 +68,7 @@ typedef uint8_t lane_mask;
 
 #ifdef X86
 #include "kernels/simd/x86_intrinsics.h"
-#elif defined(__wasm_simd128__)
+#elif defined(__wasm_simd128__) && VECTOR_BYTES == 16
 #include <wasm_simd128.h>
 #define WASM(name) PASTE(WASM_TYPE, name, ) /* such as wasm_f32x4_sqrt */
 #endif
@@ -76,7 +84,9 @@ typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(
 #define LANES_2(f, d, i) f((i), d), f((i) + 1, d)
 #define LANES_4(f, d, i) LANES_2(f, d, i), LANES_2(f, d, (i) + 2)
 #define LANES_8(f, d, i) LANES_4(f, d, i), LANES_4(f, d, (i) + 4)
-#if LANES == 2
+#if LANES == 1
+#define EACH_LANE(f, d) f(0, d)
+#elif LANES == 2
 #define EACH_LANE(f, d) LANES_2(f, d, 0)
 #elif LANES == 4
 #define EACH_LANE(f, d) LANES_4(f, d, 0)
@@ -134,6 +144,7 @@ __attribute__((unused)) NEVER_INLINE static vec load_few(const real *from, int64
 /* Lanes past `left` are 0, and their memory is not touched. */
 ALWAYS_INLINE vec load(const real *from, int64_t left) {
     vec v = {0};
+    if (LANES == 1) return (vec){from[0]};
     if (LIKELY(left >= LANES)) {
         memcpy(&v, from, sizeof v);
         return v;
@@ -150,9 +161,9 @@ ALWAYS_INLINE vec load(const real *from, int64_t left) {
 }
 
 ALWAYS_INLINE void store(real *to, vec v, int64_t left) {
-    if (LIKELY(left >= LANES)) {
+    if (LANES > 1 && LIKELY(left >= LANES)) {
         memcpy(to, &v, sizeof v);
-    } else if (left == 1) {
+    } else if (LANES == 1 || left == 1) {
         to[0] = v[0];
     } else {
 #if VECTOR_BYTES == 64
@@ -206,7 +217,7 @@ ALWAYS_INLINE vec square_root(vec x) {
     return (vec)WASM(sqrt)((v128_t)x);
 #else
     for (int lane = 0; lane < LANES; lane++) {
-        x[lane] = (real)sqrt((double)x[lane]);
+        x[lane] = KERNEL_BITS == 32 ? (real)sqrtf((float)x[lane]) : (real)sqrt((double)x[lane]);
     }
     return x;
 #endif
@@ -217,7 +228,8 @@ ALWAYS_INLINE real across(vec v, vec (*combine)(vec, vec)) {
     if (LANES > 8) v = combine(v, SHUFFLE(v, v, PARTNER, 8));
     if (LANES > 4) v = combine(v, SHUFFLE(v, v, PARTNER, 4));
     if (LANES > 2) v = combine(v, SHUFFLE(v, v, PARTNER, 2));
-    return combine(v, SHUFFLE(v, v, PARTNER, 1))[0];
+    if (LANES > 1) v = combine(v, SHUFFLE(v, v, PARTNER, 1));
+    return v[0];
 }
 
 #endif

@@ -6,6 +6,8 @@
 #include "kernels/constants.h"
 #include "kernels/simd/vector.h"
 
+#include <fenv.h>
+
 #if KERNEL_BITS == 32
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_DEGREE = 7, EXP_LIMIT = 105 };
 #define LIBM(name) name##f
@@ -81,6 +83,22 @@ static inline vec by_lane_of_two(real (*function)(real, real), vec x, vec y) {
     }
     return x;
 }
+
+/* The vector forms can be far off under any rounding mode but the usual one. newlib for Arm has no others. */
+#ifdef FE_TONEAREST
+static inline int round_to_nearest(void) {
+    const int callers_mode = fegetround();
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(FE_TONEAREST);
+    return callers_mode;
+}
+
+static inline void restore_rounding(int callers_mode) {
+    if (UNLIKELY(callers_mode != FE_TONEAREST)) (void)fesetround(callers_mode);
+}
+#else
+static inline int round_to_nearest(void) { return 0; }
+static inline void restore_rounding(int callers_mode) { (void)callers_mode; }
+#endif
 
 #ifdef HAVE_LIBMVEC
 /* The x86-64 vector function ABI names them by instruction set, lanes and vector arguments, as in _ZGVdN8v_sinf. */
