@@ -1,0 +1,44 @@
+/* Each source of a bundle starts with this, in place of the flags that Meson would give it. */
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(__ASSOCIATIVE_MATH__)
+#error "gradtape relies on IEEE rounding, infinities and NaN: add -fno-fast-math for its sources"
+#endif
+#if defined(__i386__) && !defined(__SSE2_MATH__)
+#error "gradtape cannot use the x87 unit's extra digits: add -msse2 -mfpmath=sse"
+#endif
+
+#if !defined(__unix__) && !defined(__APPLE__) && !defined(_WIN32) && !defined(__EMSCRIPTEN__)
+#define BARE_METAL
+#endif
+/* Forced inlining without optimization makes functions too large for a microcontroller, and for Thumb's branches. */
+#if defined(BARE_METAL) && !defined(__OPTIMIZE__)
+#define __OPTIMIZE_SIZE__ 1
+#endif
+#ifndef _XOPEN_SOURCE
+#define _XOPEN_SOURCE 700
+#endif
+
+/* One instruction set: the widest that the compiler's flags allow. */
+#define KERNEL_ISA baseline
+#if defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__FMA__)
+#define ONLY_SET "avx512"
+#elif defined(__AVX2__) && defined(__FMA__)
+#define ONLY_SET "avx2"
+#else
+#define ONLY_SET "baseline"
+#endif
+
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Wunknown-pragmas" /* OpenMP's */
+#ifdef __clang__
+#pragma GCC diagnostic ignored "-Wpass-failed"
+#elif defined(__OPTIMIZE_SIZE__) /* see src/meson.build */
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wdangling-pointer"
+#endif
+
+#if defined(_WIN32) && defined(__AVX__) && !defined(__clang__)
+#warning "GCC misaligns AVX registers on the stack of Windows, unless it is given -Wa,-muse-unaligned-vector-move"
+#endif
+
+#include <stddef.h> /* a source that is left out must still declare something */
