@@ -25,8 +25,10 @@ OUTSIDE = [
     "tests/platforms/embedding/**/*.c",
     "tests/platforms/bare/*.c",
     "tests/platforms/without_f64.c",
+    "tests/platforms/bundle/*.c",
 ]
-OUTSIDE += ["examples/cortex-m4/train.c"]
+OUTSIDE += [f"examples/cortex-m4/{name}.c" for name in ("train", "finetune", "pretrain")]
+OUTSIDE += ["src/base/printf.c", "src/base/platform_bare.c"]
 sources = [*by_file, *(str(path) for pattern in OUTSIDE for path in Path().glob(pattern))]
 
 with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,44 +1,20 @@
 /* A microcontroller learns to tell four waveforms apart, from one window of a noisy sensor at a time, with no heap.
  * docs/platforms.md says how to build and run it. */
 #include "board.h"
+#include "sensor.h"
 
 #include <gradtape/gradtape.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { WINDOW = 16, HIDDEN = 64, STEPS = 1500, REPORT_EVERY = 250 };
-
-typedef enum { TRIANGLE, SQUARE, RISING, FALLING, WAVEFORMS } waveform;
+enum { HIDDEN = 64, STEPS = 1500, REPORT_EVERY = 250 };
 
 typedef struct {
     gt_layer fc1, fc2, fc3;
 } network;
 
 /* The weights and their gradients take 22 kB each. */
-static char memory[56 * 1024];
-
-static float random_fraction(void) { return (float)rand() / (float)RAND_MAX; }
-
-/* The phase runs from 0 to 1. */
-static float level_at(waveform form, float phase) {
-    switch (form) {
-    case TRIANGLE: return 4 * fabsf(phase - 0.5F) - 1;
-    case SQUARE: return phase < 0.5F ? 1 : -1;
-    case RISING: return 2 * phase - 1;
-    default: return 1 - 2 * phase;
-    }
-}
-
-/* Stands in for a sensor: one period from a random phase on, with noise. Returns what it was. */
-static waveform read_sensor(float *window) {
-    const waveform form = (waveform)(rand() % WAVEFORMS);
-    const float start = random_fraction();
-    for (int i = 0; i < WINDOW; i++) {
-        const float phase = start + (float)i / WINDOW;
-        window[i] = level_at(form, phase - floorf(phase)) + 0.4F * (random_fraction() - 0.5F);
-    }
-    return form;
-}
+static char memory[57 * 1024];
 
 /* gt_params_linear would also keep names, for which there is no room. */
 static gt_layer new_layer(gt_context *ctx, int inputs, int outputs) {
@@ -96,7 +72,7 @@ int main(void) {
     const gt_status status = gt_error(ctx);
     if (status) printf("%s\n", gt_error_message(ctx));
     printf("a step: %ld ns\n", (long)(nanoseconds / STEPS));
-    printf("buffer: a peak of %zu in %zu bytes\n", gt_memory_usage(ctx).peak_bytes, sizeof memory);
+    printf("buffer: %zu of %zu bytes\n", gt_memory_usage(ctx).buffer_bytes, sizeof memory);
     gt_context_free(ctx);
     return !status && percent >= 95 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
