@@ -26,7 +26,7 @@ static uint64_t mix_tensor(uint64_t digest, const tracer *t, const tensor *x) {
 }
 
 /* Whether the bytes after its tensors are either a parameter's or padding, and never both. */
-static inline bool lists_its_parameters(const problem_form *form) {
+__attribute__((unused)) static bool lists_its_parameters(const problem_form *form) {
     enum { LARGEST_PROBLEM = 512 };
     _Alignas(max_align_t) unsigned char unlisted[LARGEST_PROBLEM];
     if (form->size > LARGEST_PROBLEM) return false;
