@@ -59,7 +59,7 @@ static void update_leaves(walk *w) {
     while (w->finished && ok(ctx)) {
         visit *v = take_finished(w);
         const leaf_gradient term = has_terms(&v->grad) ? finished_gradient(ctx, v) : (leaf_gradient){0};
-        if (term.values && ok(ctx)) gt__stage_gradient(ctx, v->node, term);
+        if (term.values && ok(ctx)) gt__stage_gradient(ctx, v->node, &term);
         end_visit(w, v);
     }
     gt__commit_gradients(ctx);

@@ -236,11 +236,11 @@ static void stage(gt_context *ctx, node *n, leaf_gradient term) {
     }
 }
 
-void gt__stage_gradient(gt_context *ctx, node *leaf, leaf_gradient term) {
+void gt__stage_gradient(gt_context *ctx, node *leaf, const leaf_gradient *term) {
     const observer *o = pause_observer(ctx, leaf);
-    stage(ctx, leaf, term);
+    stage(ctx, leaf, *term);
     resume_observer(ctx, o,
-                    (leaf_event){.action = STAGES_GRADIENT, .leaf = leaf, .values = term.values, .rows = term.rows});
+                    (leaf_event){.action = STAGES_GRADIENT, .leaf = leaf, .values = term->values, .rows = term->rows});
 }
 
 static void commit(gt_context *ctx, const staged_gradient *staged) {

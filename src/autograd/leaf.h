@@ -55,7 +55,7 @@ void gt__zero_gradient(gt_context *ctx, node *leaf);
 
 /* Adding comes in two steps, so that all leaves change or none. The first may fail, and changes no gradient's value.
  * The second adds all that was staged or, if an error stands, nothing. */
-void gt__stage_gradient(gt_context *ctx, node *leaf, leaf_gradient term);
+void gt__stage_gradient(gt_context *ctx, node *leaf, const leaf_gradient *term);
 void gt__commit_gradients(gt_context *ctx);
 
 #endif

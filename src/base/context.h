@@ -20,7 +20,7 @@ typedef struct {
     char message[MESSAGE_SIZE];
 } error_state;
 
-enum { SIZE_CLASSES = SIZE_MAX > UINT32_MAX ? 440 : 192 };
+enum { SIZE_CLASSES = SIZE_MAX > UINT32_MAX ? 344 : 192 };
 
 /* base/memory.c. Sizes are in bytes. */
 typedef struct {
@@ -86,6 +86,11 @@ typedef struct {
     uint64_t from;
 } rewound_stream;
 
+typedef struct {
+    double beta, bias;
+    int64_t steps;
+} known_bias;
+
 struct gt_context {
     /* The public function that the user called. NULL while the user's own code runs, also in a callback. */
     const char *function;
@@ -100,7 +105,8 @@ struct gt_context {
     struct scratch_block *scratch;   /* likewise */
     uint64_t random;                 /* kernels/random/stream.h */
     rewound_stream rewound;
-    struct slot *failure; /* what failed tensors point to; it matches no handle */
+    known_bias adam_biases[2]; /* kernels/optim/update.c */
+    struct slot *failure;      /* what failed tensors point to; it matches no handle */
     handle_state handles;
     tape_state tape;
     hook_queue hooks;

@@ -31,8 +31,8 @@ enum {
     SMALL_CLASSES = LARGEST_SMALL_BLOCK / BLOCK_ALIGNMENT,
 };
 
-/* Its class still fits a ptrdiff_t. */
-#define LARGEST_BLOCK (SIZE_MAX > UINT32_MAX ? (int64_t)1 << 60 : (int64_t)15 << 27)
+/* No address space has room for more, and its class still fits a ptrdiff_t. */
+#define LARGEST_BLOCK (SIZE_MAX > UINT32_MAX ? (int64_t)1 << 48 : (int64_t)15 << 27)
 
 typedef uint16_t size_class;
 

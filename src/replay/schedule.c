@@ -65,7 +65,7 @@ static void give_gradient(gt_context *ctx, const void *problem) {
     const leaf_problem *p = problem;
     const leaf_gradient given = {.values = view_for_leaf(ctx, p->values), .rows = view_for_leaf(ctx, p->rows)};
     if (ok(ctx) && p->action == SETS_GRADIENT) gt__set_gradient(ctx, p->leaf, given.values);
-    if (ok(ctx) && p->action == STAGES_GRADIENT) gt__stage_gradient(ctx, p->leaf, given);
+    if (ok(ctx) && p->action == STAGES_GRADIENT) gt__stage_gradient(ctx, p->leaf, &given);
     if (given.values) drop_view(ctx, given.values);
     if (given.rows) drop_view(ctx, given.rows);
 }

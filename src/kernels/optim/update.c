@@ -305,6 +305,14 @@ static bool has_warmed_up(double beta, int64_t steps) {
     return (1 - beta) * (double)steps > negligible_exponent;
 }
 
+/* 1 - beta^steps. The parameters of one step mostly ask for the same, which saves a tiny model 3% of its step. */
+static double bias_of(known_bias *known, double beta, int64_t steps) {
+    if (known->beta != beta || known->steps != steps) {
+        *known = (known_bias){.beta = beta, .steps = steps, .bias = 1 - pow(beta, (double)steps)};
+    }
+    return known->bias;
+}
+
 /* AdamW's factor 1 - loss. Rounded to the dtype, it would be off by the same amount in every step, and be 1 for a small
  * loss. So steps take the factors on either side of it in turns, with the right mean. Multiples of the golden ratio
  * spread those turns evenly, also while the rate changes. Taking the loss off each weight instead made a step 20%
@@ -341,13 +349,13 @@ void VARIANT(adam)(gt_context *ctx, const adam_problem *p) {
         .mean = (real *)p->mean->data,
         .mean_square = (real *)p->mean_square->data,
         .grad = (const real *)p->grad->data,
-        .rate = has_warmed_up(p->beta1, *steps) ? lr : lr / (1 - pow(p->beta1, (double)*steps)),
+        .rate = has_warmed_up(p->beta1, *steps) ? lr : lr / bias_of(&ctx->adam_biases[0], p->beta1, *steps),
         .decay = p->decoupled ? 0 : p->group->weight_decay,
         .shrink = p->decoupled ? shrink_for(lr * p->group->weight_decay, *steps) : 1,
         .gain1 = 1 - p->beta1,
         .beta2 = p->beta2,
         .gain2 = gain2,
-        .correction = has_warmed_up(p->beta2, *steps) ? 1 : 1 / sqrt(1 - pow(p->beta2, (double)*steps)),
+        .correction = has_warmed_up(p->beta2, *steps) ? 1 : 1 / sqrt(bias_of(&ctx->adam_biases[1], p->beta2, *steps)),
         .eps = p->eps,
         .least_trusted = underflow_matters ? smallest_normal / gain2 / precision : 0,
         .needs = needs_of(p, underflow_matters || *steps % STEPS_PER_FLUSH == 0),
