@@ -211,6 +211,17 @@ TEST_EACH(a_cnn_on_sparse_images_passes, 4) {
                   "Wrong: input 2. Right: input 0, input 1, input 3");
 }
 
+static gt_tensor relus_of_bias(const gt_tensor *x, void *user) {
+    return gt_add(total(gt_relu(distort(x[1], *(gt_tensor *)user))), total(x[0]));
+}
+
+/* The first input's length varies the draws that move the second. */
+TEST_EACH(the_second_point_does_not_turn_off_every_relu, 12) {
+    const gt_tensor x[] = {noise(GT_F32, GT_DIMS(1 + _i)), gt_full(ctx, GT_F32, GT_DIMS(1 + _i % 2), 0)};
+    gt_tensor factor = VECTOR(2);
+    expect_report(gt_gradcheck(relus_of_bias, x, 2, &factor, NULL), false, "Wrong: input 1");
+}
+
 /* Each bias feeds 3,200 ReLUs, so every step that moves the F32 loss also crosses kinks. */
 static gt_tensor bias_under_many_kinks(const gt_tensor *x, void *user) {
     const gt_tensor *fixed = user;

@@ -54,7 +54,8 @@ static void draw(checker *c, int input, move_way way, double factor) {
         const bool prefers_in = all_go_in || weight < 0 || fabs(x) + shift > largest;
         const bool goes_in = way == MOVE_WITHIN_RANGE ? prefers_in : way == MOVE_SLIGHTLY_IN;
         const double moved = goes_in && fabs(x) > shift ? fabs(x) - shift : fabs(x) + shift;
-        const bool is_negative = x < 0 || (x == 0 && zeros_take_any_sign && weight < 0);
+        /* Biases of 0 that all became negative would turn off every ReLU, and the point would show nothing. */
+        const bool is_negative = x < 0 || (x == 0 && zeros_take_any_sign && weight < 0 && i > all.first);
         c->point[i] = rounded(storage_of(c, input), factor * (is_negative ? -moved : moved));
     }
 }
