@@ -36,7 +36,8 @@ ALWAYS_INLINE void end_slot(gt_context *ctx, slot *s) {
     s->next = ctx->handles.free_slots;
     ctx->handles.free_slots = s;
     if (v.view) {
-        if (--v.view->handles == 0 && v.view->leaf) gt__end_leaf(ctx, v.view);
+        v.view->handles--;
+        if (v.view->leaf && v.view->handles == 0) gt__end_leaf(ctx, v.view);
         drop_view(ctx, v.view);
     }
     drop_node(ctx, v.node);

@@ -163,7 +163,7 @@ static void cofactors_kernel(const gt_tensor *outputs, const gt_tensor *inputs, 
     gt__scale(outputs[0], row_exponents, col_exponents);
 }
 
-gt_tensor gt__cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
+gt_tensor gt__cofactor_matrix(gt_tensor a, gt_tensor factor, gt_tensor direction) {
     const gt_tensor result = gt__working_room(a);
     gt_run_raw_kernel(gt_context_of(a),
                       &(gt_raw_kernel){.run = cofactors_kernel, OUTPUTS(result), INPUTS(a, factor, direction)});

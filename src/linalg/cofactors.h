@@ -6,6 +6,6 @@
 
 /* The matrices of a's cofactors or, unless `direction` is GT_NONE, their derivative along it. Each is times its entry
  * of `factor` [...], which may bring it back into range. A matrix that is not finite gives NaN. */
-gt_tensor gt__cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction);
+gt_tensor gt__cofactor_matrix(gt_tensor a, gt_tensor factor, gt_tensor direction);
 
 #endif

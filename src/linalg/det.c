@@ -34,7 +34,7 @@ static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
         SAVED(a, factor, direction),
         .higher_order = true,
     };
-    return gt_record(gt__cofactors(a, factor, direction), &closure);
+    return gt_record(gt__cofactor_matrix(a, factor, direction), &closure);
 }
 
 static void det_backward(const gt_backward_args *args, gt_tensor *grads) {

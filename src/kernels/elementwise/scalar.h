@@ -4,7 +4,7 @@
 
 #include "kernels/elementwise/arithmetic.h"
 
-/* A sum, product or quotient of two floats is the same if it is first rounded to a double. */
+/* A sum or product of two floats is the same if it is first rounded to a double. */
 ALWAYS_INLINE double rounded_to(gt_dtype dtype, double x) { return dtype == GT_F32 ? (double)(float)x : x; }
 
 /* Of a real tensor with one element. */
@@ -31,7 +31,6 @@ ALWAYS_INLINE double map_numbers(const gt_context *ctx, const map *m, gt_dtype d
     if (m == &gt__add_map) return rounded_to(dtype, x + y);
     if (m == &gt__sub_map) return rounded_to(dtype, x - y);
     if (m == &gt__negate_map) return -x;
-    if (m == &gt__div_map) return rounded_to(dtype, x / y);
     if (m == &gt__scale_map && parameters && dtype == GT_F64) return x * parameters->p;
     if (m == &gt__shift_map && parameters && dtype == GT_F64) return x + parameters->p;
     return gt__map_numbers(ctx, m, dtype, parameters, x, y, z);

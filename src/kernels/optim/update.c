@@ -225,7 +225,7 @@ ALWAYS_INLINE void store_values(const quick_step *q, int64_t j, int64_t left, ad
 }
 
 /* shrink * w - move. Where the product is rounded by itself, a loss must be several ulps to come out near its size. */
-#if defined(X86) && defined(__FMA__)
+#if defined(X86) && VECTOR_BYTES > 16
 enum { LEAST_LOSS = 1 }; /* in the spacing of numbers below 1 */
 ALWAYS_INLINE vec shrunk_and_moved(real shrink, vec w, vec move) { return X86(fmsub)(splat(shrink), w, move); }
 #else
