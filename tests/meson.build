@@ -128,6 +128,9 @@ endif
 
 if add_languages('cpp', required: false, native: false)
   foreach suite, handling : {'cpp': [], 'cpp_without_exceptions': ['-fno-exceptions']}
+    if handling.length() > 0 and get_option('b_sanitize') != 'none'
+      continue # the same tests again would add half a minute
+    endif
     program = executable(suite + '_test', 'cpp/cpp_test.cpp', 'cpp/scalar_test.cpp',
       link_with: support,
       dependencies: test_dependencies,

@@ -2,15 +2,17 @@
 
 #include <gradtape/scope.h>
 
-enum { SLOTS_AT_ONCE = SAVES_SPACE ? 16 : 32 };
+/* A long tape gets its slots in long runs, which the processor reads ahead. */
+enum { FEWEST_SLOTS = SAVES_SPACE ? 16 : 32, MOST_SLOTS = 4096, LIVE_BYTES_PER_SLOT = 4096 };
 
 bool gt__add_slots(gt_context *ctx, value v) {
-    slot *slots = gt__take_permanent(ctx, SLOTS_AT_ONCE * sizeof *slots);
+    const int64_t count = min64(max64((int64_t)(ctx->memory.live / LIVE_BYTES_PER_SLOT), FEWEST_SLOTS), MOST_SLOTS);
+    slot *slots = gt__take_permanent(ctx, (size_t)count * sizeof *slots);
     if (!slots) {
         gt__drop_value(ctx, &v);
         return false;
     }
-    for (int i = SLOTS_AT_ONCE - 1; i >= 0; i--) {
+    for (int64_t i = count - 1; i >= 0; i--) {
         slots[i] = (slot){.generation = 1, .ctx = ctx, .next = ctx->handles.free_slots};
         ctx->handles.free_slots = &slots[i];
     }

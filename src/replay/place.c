@@ -90,8 +90,11 @@ static int slot_size_for(const buffer *used) {
     return size;
 }
 
-static bool may_have_slot(const buffer *used) {
-    return used->kind == TEMPORARY && !used->needs_storage && bytes_of(&used->whole.tensor) <= LARGEST_SLOT;
+static bool may_have_slot(const placer *p, const buffer *used) {
+    const int64_t bytes = bytes_of(&used->whole.tensor);
+    if (used->kind != TEMPORARY || used->needs_storage || bytes > LARGEST_SLOT) return false;
+    const int size = slot_size_for(used);
+    return bytes <= SMALL_SLOT || p->free_slots[size] || p->slot_bytes + (SMALLEST_SLOT << size) <= SLOT_BUDGET;
 }
 
 static void take_slot(placer *p, buffer *used) {
@@ -102,6 +105,7 @@ static void take_slot(placer *p, buffer *used) {
         p->free_slots[size] = reused->next;
         used->address = (char *)reused;
     } else {
+        p->slot_bytes += bytes;
         used->address = gt__arena_take(&p->schedule->memory, (size_t)bytes, (size_t)min64(bytes, BLOCK_ALIGNMENT));
     }
 }
@@ -148,7 +152,7 @@ static void keep_as_spare(placer *p, block *unused) {
 
 block *gt__start_using(placer *p, buffer *used) {
     if (used->kind == OLDER || used->address || used->block) return NULL;
-    if (may_have_slot(used)) {
+    if (may_have_slot(p, used)) {
         take_slot(p, used);
         return NULL;
     }

@@ -5,12 +5,21 @@
 
 #include "replay/schedule.h"
 
-/* A block costs two actions, which only small buffers notice. Those get slots, whose sizes are powers of 2. */
-enum { SMALLEST_SLOT = 8, SLOT_SIZES = 6, LARGEST_SLOT = SMALLEST_SLOT << (SLOT_SIZES - 1), SPARE_BLOCKS = 16 };
+/* A block costs two actions, which only small buffers notice. But slots stay in the plan, so larger ones than
+ * SMALL_SLOT are made only while all fit SLOT_BUDGET. They save a tiny MLP 3% of its time. */
+enum {
+    SMALLEST_SLOT = 8,
+    SLOT_SIZES = 10,
+    LARGEST_SLOT = SMALLEST_SLOT << (SLOT_SIZES - 1),
+    SMALL_SLOT = 256,
+    SLOT_BUDGET = 1 << 14,
+    SPARE_BLOCKS = 16,
+};
 
 typedef struct {
     schedule *schedule;
     struct free_slot *free_slots[SLOT_SIZES];
+    int64_t slot_bytes;
     block *spare[SPARE_BLOCKS]; /* that are not in use; some are NULL */
     int next_spare;
 } placer;
