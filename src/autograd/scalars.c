@@ -4,7 +4,7 @@ static void add_as_view(gt_context *ctx, visit *v, double term) {
     const node *n = v->node;
     view *held_in = gt__allocate_view(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n), 1);
     if (!held_in) return;
-    set_only_element(&held_in->tensor, term);
+    put_real(held_in->tensor.dtype, held_in->tensor.data, term);
     add_term(ctx, &v->grad, (value){.view = held_in});
     drop_view(ctx, held_in);
 }

@@ -53,7 +53,8 @@ NEVER_INLINE static view *allocate_any_view(gt_context *ctx, gt_dtype dtype, int
     return new_storage(ctx, like, max64(count * size_of(dtype), sizeof(double)));
 }
 
-/* Scalar code is mostly this, so it gets a copy in which all sizes are constants, and which makes no call. */
+/* Scalar code that is not recorded is mostly this, so it gets a copy in which all sizes are constants, and which makes
+ * no call. */
 view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
     const int64_t room = sizeof(double);
     const bool is_quick = rank == 0 && !ctx->observer && has_small_block(ctx, elements_offset(0, room) + room);

@@ -134,7 +134,8 @@ ALWAYS_INLINE gt_tensor binary_in_line(const binary_op *op, gt_tensor a, gt_tens
     return try_directly(&direct, a, b, &result) ? result : gt__call_binary(op, a, b);
 }
 
-/* gt__binary for the three ops that most of scalar code is. With the op known, a fifth of the instructions go. */
+/* gt__binary for the three ops that most of scalar code is. Recording takes about an eighth fewer instructions with the
+ * op known. */
 ALWAYS_INLINE gt_tensor common_binary(const binary_op *op, gt_tensor a, gt_tensor b) {
     return SAVES_SPACE ? gt__binary(op, a, b) : binary_in_line(op, a, b);
 }

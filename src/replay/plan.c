@@ -62,9 +62,8 @@ static void call_and_plan(gt_plan *plan, void *user, bool insists) {
     gt__end_recording(&r);
 }
 
-/* Whether the step's work would be part of other work that is under way, or be looked at by anomaly mode. */
-static bool must_call_plainly(const gt_context *ctx) {
-    return ctx->observer || ctx->tape.passes > 0 || ctx->tape.fence || ctx->anomaly_mode;
+static bool is_inside_other_work(const gt_context *ctx) {
+    return ctx->observer || ctx->tape.passes > 0 || ctx->tape.fence;
 }
 
 static void end_plan(void *ended) {
@@ -84,7 +83,7 @@ static gt_plan *new_plan(gt_context *ctx, void (*step)(void *user)) {
 
 static gt_plan *capture(gt_context *ctx, void (*step)(void *user), void *user) {
     if (!ok(ctx) || !gt__check_pointer(ctx, step, "the step")) return NULL;
-    if (ctx->observer || ctx->tape.passes > 0 || ctx->tape.fence) {
+    if (is_inside_other_work(ctx)) {
         gt__report(ctx, GT_ERROR_GRAPH, "cannot run inside another capture, a backward pass or a checkpoint");
     }
     gt_plan *plan = ok(ctx) ? new_plan(ctx, step) : NULL;
@@ -139,7 +138,7 @@ static void do_without_schedule(gt_plan *plan, void *user) {
 
 static void replay(gt_plan *plan, void *user) {
     note_dependency(plan->ctx, &slot_of(plan->owner)->generation); /* for a plan whose step makes this replay */
-    if (plan->has_varied || must_call_plainly(plan->ctx)) {
+    if (plan->has_varied || is_inside_other_work(plan->ctx) || plan->ctx->anomaly_mode) {
         gt__call_step(plan->ctx, plan->step, user);
     } else if (plan->has_schedule && plan->user == (uintptr_t)user && gt__is_current(&plan->schedule)) {
         use_schedule(plan, user);

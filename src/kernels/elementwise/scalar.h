@@ -2,23 +2,13 @@
 #ifndef GT_KERNELS_ELEMENTWISE_SCALAR_H
 #define GT_KERNELS_ELEMENTWISE_SCALAR_H
 
+#include "kernels/element.h"
 #include "kernels/elementwise/arithmetic.h"
 
 /* A sum or product of two floats is the same if it is first rounded to a double. */
 ALWAYS_INLINE double rounded_to(gt_dtype dtype, double x) { return dtype == GT_F32 ? (double)(float)x : x; }
 
-/* Of a real tensor with one element. */
-ALWAYS_INLINE double only_element(const tensor *t) {
-    return t->dtype == GT_F32 ? (double)*(const float *)t->data : *(const double *)t->data;
-}
-
-ALWAYS_INLINE void set_only_element(const tensor *t, double x) {
-    if (t->dtype == GT_F32) {
-        *(float *)t->data = (float)x;
-    } else {
-        *(double *)t->data = x;
-    }
-}
+ALWAYS_INLINE double only_element(const tensor *t) { return get_real(t->dtype, t->data); }
 
 /* m(x, y, z), with the bits that it has for any other size. `parameters` may be NULL. */
 double gt__map_numbers(const gt_context *ctx, const map *m, gt_dtype dtype, const map_parameters *parameters, double x,
