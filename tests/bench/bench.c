@@ -35,6 +35,16 @@ void use_op(workload *w, gt_tensor (*op)(const workload *w)) {
     gt_scope_end(scope);
 }
 
+double product_of_norms(const gt_tensor *results, int count) {
+    double product = 1;
+    for (int i = 0; i < count; i++) {
+        const gt_tensor norm = gt_reduce(results[i], GT_REDUCE_L2, GT_ALL_AXES, false, 1);
+        product *= gt_item(norm);
+        gt_release(norm);
+    }
+    return product;
+}
+
 static request parse_request(const char *name, int threads) {
     request r = {.times = 1, .threads = threads};
     const size_t length = strcspn(name, "*:");

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-WIDTH, ROW_HEIGHT, TOP = 760, 24, 40
-LEFT, RIGHT = 250, 620  # of the scale
+from cells import ratio
+
+WIDTH, ROW_HEIGHT, TOP = 800, 20, 40
+LEFT, RIGHT = 270, 640  # of the scale
 TICKS = (0.1, 0.3, 1, 3, 10, 30)
 AHEAD, BEHIND, GRID = "#2f6fb0", "#c8502d", "#d8d8d8"
 
@@ -18,8 +20,8 @@ class Lead:
     ratio: float  # the peer's time over ours
 
 
-def place(ratio: float) -> float:
-    shown = min(max(ratio, TICKS[0]), TICKS[-1])
+def place(lead: float) -> float:
+    shown = min(max(lead, TICKS[0]), TICKS[-1])
     return LEFT + (RIGHT - LEFT) * math.log(shown / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
 
 
@@ -43,7 +45,7 @@ def chart(leads: Sequence[Lead]) -> str:
         y = TOP + ROW_HEIGHT * i
         start, end = sorted((place(1), place(lead.ratio)))
         color = AHEAD if lead.ratio >= 1 else BEHIND
-        parts.append(text(LEFT - 10, y + 16, lead.workload, "end"))
-        parts.append(f'<rect x="{start:.0f}" y="{y + 4}" width="{end - start:.0f}" height="16" fill="{color}"/>')
-        parts.append(text(end + 6, y + 16, f"{lead.ratio:.2g}× ({lead.peer})"))
+        parts.append(text(LEFT - 10, y + 15, lead.workload, "end"))
+        parts.append(f'<rect x="{start:.0f}" y="{y + 3}" width="{end - start:.0f}" height="14" fill="{color}"/>')
+        parts.append(text(end + 6, y + 15, f"{ratio(lead.ratio, 1)} ({lead.peer})"))
     return "\n".join([*parts, "</svg>\n"])

@@ -1,368 +1,183 @@
 #!/usr/bin/env python3
-"""Times gradtape and its peers in turns, and prints tables. docs/performance.md gives the method.
-
-The peers run in the Python that GRADTAPE_PYTHON names, or else in this one.
-"""
+"""Times gradtape and its peers in turns, and prints tables. docs/performance.md gives the method."""
 
 import argparse
-import functools
 import json
 import math
-import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import cases
+import sweeps
+from cases import IN_WORDS, MODELS, OPS, SMALL_STEPS
+from cells import duration, heading, mebibytes, ratio, row
 from chart import Lead, chart
+from runners import CORES, HERE, PYTHON, Peers, Runner, build_against
 
-HERE = Path(__file__).parent
-PYTHON = os.environ.get("GRADTAPE_PYTHON", sys.executable)
-CORES = sorted(os.sched_getaffinity(0))
-
-IN_WORDS = {
-    "scalar_chain": "a chain of 3,000 scalar ops",
-    "tiny_mlp": "tiny MLP, batch 32",
-    "online": "small MLP, one sample a step",
-    "mlp": "MLP on 784 inputs",
-    "vae": "variational autoencoder",
-    "pinn": "PINN, second derivatives",
-    "recommender": "two embedding tables, SGD",
-    "gru": "GRU written from ops",
-    "lstm": "LSTM",
-    "tcn": "dilated 1-D convolutions",
-    "cnn": "small CNN",
-    "resnet": "ResNet-8",
-    "mobilenet": "MobileNet blocks",
-    "transformer": "transformer, 64 tokens",
-    "llama": "Llama blocks, 256 tokens",
+PEERS = {
+    "PyTorch": Peers.torch,
+    "torch.compile": Peers.compiled_torch,
+    "libtorch": Peers.libtorch,
+    "JAX": Peers.jax,
+    "ONNX Runtime": Peers.onnx_runtime,
 }
-
-# The multiply-adds of a step's products. A layer has three, but none for the gradient of the data.
-ATTENTION = 16 * 4 * (64 * 65 // 2) * 16 * 2
-MODELS = {
-    "tiny_mlp": 32 * (2 * 2 * 16 + 3 * (16 * 16 + 16)),
-    "mlp": 64 * (2 * 784 * 128 + 3 * 128 * 10),
-    "cnn": 64 * (2 * 784 * 9 * 16 + 3 * (196 * 144 * 32 + 49 * 288 * 64 + 640)),
-    "gru": 64 * 16 * 192 * (2 * 32 + 3 * 64) + 3 * 16 * 640,
-    "transformer": 3 * (1024 * (2 * 64 * (192 + 64 + 512) + 64 * 96) + 2 * ATTENTION),
-    "resnet": 32 * (2 * 1024 * 27 * 16 + 3 * (1024 * 18 * 16 * 16 + 256 * 32 * (160 + 288) + 64 * 64 * (320 + 576))),
-    "mobilenet": 16 * (2 * 1024 * 27 * 16 + 3 * (1024 * 64 * 57 + 256 * (64 * 33 + 96 * 81) + 64 * 96 * 41)),
-    "tcn": 16 * 256 * 3 * 32 * 32 * (2 + 3 * 3),
-    "lstm": 64 * 32 * 512 * (2 * 32 + 3 * 128),
-    "llama": 3 * (1024 * 128 * (2 * (4 * 128 + 3 * 352) + 512) + 2 * 16 * (256 * 257 // 2) * 32 * 2),
-    "pinn": 3 * 1024 * 12 * 32 * 32,  # the two recorded gradients make four products of each hidden layer's one
-    "vae": 128 * 256 * (2 * 784 + 3 * (32 + 16 + 784)),
-    "recommender": 3 * 256 * 32,
-    "online": 64 * (2 * 16 + 3 * (64 + 4)),
-}
-ROOF_MULTIPLY_ADDS = 12 * 2**24
-
-# The MiB that an op's step must read and write: its input, result, seed and gradient.
-OPS = {
-    "mean_0_2_3": 16,
-    "mean_1": 16.25,
-    "logsumexp_3": 24.5,
-    "global_avg_pool": 16,
-    "global_max_pool": 16,
-    "max_pool_2x2": 20,
-    "max_pool_3x3_s2_p1": 20,
-    "pool_unpool_2x2": 32,
-    "unbind_stack": 16,
-}
-ROOF_MIB = 16
-
-# PyTorch's figure is the fastest of these forms.
-TORCH_FORMS = {
-    "cnn": ["cnn:contiguous", "cnn:channels_last"],
-    "resnet": ["resnet:contiguous", "resnet:channels_last"],
-    "mobilenet": ["mobilenet:contiguous", "mobilenet:channels_last"],
-    "recommender": ["recommender:dense", "recommender:sparse"],
-}
-
-BY_HAND = ["scalar_chain", "rosenbrock", "tiny_mlp"]  # these are also written in plain C
-REPLAYED = {
-    "scalar_chain": IN_WORDS["scalar_chain"],
-    "rosenbrock": "Rosenbrock in 100 scalars",
-    "det": "a determinant by minors, 110,000 ops",
-    "diagonal_lstm": "an LSTM on vectors of 14",
-    "mlp_1": "MLP of width 50, one sample",
-} | IN_WORDS
-SMALL_STEPS = ["scalar_chain", "rosenbrock", "det", "diagonal_lstm", "mlp_1", "tiny_mlp", "online"]
-
-# KIND:SIZE, for tapes of about 10^3 to 10^6 ops.
-TAPES = [*(f"det:{side}" for side in (6, 7, 8, 9)), *(f"pendulum:{10**power}" for power in (2, 3, 4, 5))]
-
-# What "NAME*10" makes ten times as large.
-TENFOLD = {
-    "scalar_chain": "a chain of scalar ops: its length",
-    "tiny_mlp": "the tiny MLP: its batch",
-    "mlp": "the MLP: its batch",
-    "cnn": "the CNN: its batch",
-    "gru": "the GRU: its steps",
-    "transformer": "the transformer: its batch",
-    "many_parameters": "making an optimizer, and clipping: from 1,000 parameters",
-    "lookups": "one-row lookups in a table of 10,000 rows: from 20 of them",
-    "strided_lookup": "64 rows of a table with narrowed columns: the table, which the memory includes",
-    "masked_attention": "attention with a mask: its length, from 128, for 100 times the arithmetic",
-    "dropped_attention": "attention with dropout: likewise",
-    "threaded_conv": "a 3×3 convolution of 256 channels: the threads asked for, on one core",
-    "broadcast_product": "one matrix times a batch of columns: the batch",
-    "byte_sum": "a sum of U8: its elements, which the memory includes",
-    "expanded_scalar": "sum and argmax of an expanded scalar: its length",
-    "long_history": "a gradient beside a long chain: the chain, which the memory includes",
-}
-
-# KIND:VARIANT:NUMBERS. The numbers are the input's N, C, H, W, then a window's size and stride (or an axis), then a
-# convolution's groups and output channels. Padding is half the window. For linear they are rows, inputs and outputs.
-SWEEP = """
-    conv:f32:32,13,17,17,3,1,1,27 conv:f32:32,3,32,32,5,1,1,20 conv:f32:32,16,28,28,3,2,1,32
-    conv:f32:1,16,28,28,3,1,1,32 conv:f32:32,32,14,14,1,1,1,64 conv:f32:32,32,14,14,3,1,32,32
-    conv:f32:32,16,28,28,3,1,1,1 conv:f32:32,32,14,14,3,1,8,32
-    conv:f64:32,16,14,14,3,1,1,32 conv:transposed:32,16,14,14,3,1,1,32
-    max_pool:f32:32,13,31,31,5,2 max_pool:f32:32,16,28,28,3,1 max_pool:f32:1,3,64,64,3,2 max_pool:f64:32,16,28,28,2,2
-    max_pool:transposed:32,16,28,28,3,2 avg_pool:f32:32,13,31,31,3,2
-    mean:f32:31,63,33,7,3 mean:f32:31,63,33,7,2 mean:f64:32,64,16,16,1 mean:transposed:32,64,16,16,3
-    softmax:f32:16,4,63,63,3 softmax:f32:32,10,16,16,1 softmax:f32:64,32,10,3,2
-    gelu:f64:16,1,64,255 gelu:transposed:16,1,64,256
-    batch_norm:f32:64,16,28,28 batch_norm:f32:64,63,7,7
-    linear:f32:1,784,128 linear:f32:63,257,129 linear:f32:784,9,16 linear:f32:256,256,1 linear:f64:64,784,128
-    linear:transposed:64,784,128 linear:f32:1024,1024,1024
-    mlp:f64: cnn:f64: gru:f64: transformer:f64:
-""".split()
+OUT_OF_THE_RUNNING = 2  # a peer that takes this many times as long as the fastest is timed for one round only
 
 RELEASE = [*(f"{name}:{form}" for name in SMALL_STEPS for form in ("eager", "replayed")), "particle"]
-RELEASE += [name for name in [*MODELS, *OPS, *SWEEP] if name not in SMALL_STEPS]
-
-# The sources of the program `replay`, which is built against this tree and against the release.
-RELEASE_SOURCES = "bench by_hand ops programs replay training users_models ../support/models".split()
+RELEASE += [name for name in [*IN_WORDS, *OPS, *sweeps.SHAPES] if name not in SMALL_STEPS]
 
 
-def in_words(case: str) -> str:
-    """A case of the sweep."""
-    kind, variant, numbers = case.split(":")
-    n = numbers.split(",")
-    if kind in IN_WORDS:
-        words = IN_WORDS[kind]
-    elif kind == "linear":
-        words = f"linear layer, {n[0]} rows, {n[1]} to {n[2]}"
-    else:
-        words = f"{kind.replace('_', ' ')} of [{', '.join(n[:4])}]"
-        if len(n) == 5:
-            words += f" along axis {n[4]}"
-        if len(n) > 5:
-            words += f", {n[4]}×{n[4]}, stride {n[5]}"
-        if len(n) > 6:
-            words += f", to {n[7]} channels" + (f" in {n[6]} groups" if n[6] != "1" else "")
-    return words + {"f32": "", "f64": ", F64", "transposed": ", transposed"}[variant]
+def forms_for(peer: str, name: str) -> list[str]:
+    """A peer's figure is the fastest of these. Each form would cost torch.compile a compilation."""
+    forms = cases.TORCH_FORMS.get(name, [name])
+    return {"PyTorch": forms, "libtorch": forms, "torch.compile": forms[-1:]}.get(peer, [name])
 
 
-def ops_of(kind: str, size: int) -> int:
-    """Of a scalar program."""
-    if kind == "pendulum":
-        return 10 * size + 1
-    return 0 if size == 1 else size * ops_of(kind, size - 1) + 2 * size - 1
-
-
-class Runner:
-    """A process that answers each workload's name with a line of figures."""
-
-    def __init__(self, command: Sequence[str | Path], cores: Iterable[int], **environment: str) -> None:
-        self.process = subprocess.Popen(
-            ["taskset", "-c", ",".join(map(str, cores)), *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | environment,
-        )
-
-    def ask(self, name: str) -> list[float]:
-        assert self.process.stdin and self.process.stdout
-        print(name, file=self.process.stdin, flush=True)
-        line = self.process.stdout.readline()
-        if not line:
-            sys.exit(f"{self.process.args!r} failed on {name}")
-        return [float(word) for word in line.split()[1:]]
-
-
-def say_missing(peer: str) -> None:
-    print(f"\n{peer} is missing. For all peers: micromamba create -p ~/peers -c conda-forge pytorch-cpu jax cppad")
-    print("and then: GRADTAPE_PYTHON=~/peers/bin/python ./dev bench\n")
-
-
-@functools.cache
-def is_installed(module: str) -> bool:
-    found = subprocess.run([PYTHON, "-c", f"import {module}"], capture_output=True, check=False).returncode == 0
-    if not found:
-        say_missing(module)
-    return found
-
-
-def peers_prefix() -> Path:
-    """conda-forge puts the headers and libraries of libtorch and CppAD under the Python's prefix."""
-    return Path(subprocess.check_output([PYTHON, "-c", "import sys; print(sys.prefix)"], text=True).strip())
-
-
-def build_peer(name: str, folder: Path, *flags: str) -> Path:
-    source, program = HERE / f"{name}.cpp", folder / name
-    sources = [source, HERE / "timing.h", *HERE.glob("scalar_programs.*")]
-    if program.exists() and all(program.stat().st_mtime > path.stat().st_mtime for path in sources):
-        return program
-    prefix = peers_prefix()
-    paths = [f"-I{prefix}/include", f"-I{prefix}/include/torch/csrc/api/include"]
-    paths += [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
-    subprocess.run(["c++", "-std=c++17", "-O2", source, "-o", program, *paths, *flags], check=True)
-    return program
-
-
-def build_against(tree: Path, build: Path, program: Path, *flags: str) -> Path:
-    """Both sides of the table `release` are compiled by this one command."""
-    sources = [HERE / f"{name}.c" for name in RELEASE_SOURCES]
-    paths = [f"-I{tree}/include", f"-I{HERE.parent}/support", f"-L{build}/src", f"-Wl,-rpath,{build}/src"]
-    subprocess.run(["cc", "-O2", *flags, *sources, "-o", program, *paths, "-lgradtape", "-lm"], check=True)
-    return program
-
-
-def duration(microseconds: float | None) -> str:
-    if microseconds is None:
-        return ""
-    return f"{microseconds / 1000:.2f} ms" if microseconds >= 1000 else f"{microseconds:.3g} µs"
-
-
-def ratio(theirs: float | None, ours: float) -> str:
-    return "" if theirs is None else f"{theirs / ours:.2f}×" if theirs < 10 * ours else f"{theirs / ours:.0f}×"
-
-
-def mebibytes(size: float | None) -> str:
-    return "" if size is None else f"{size / 2**20:.2f}"
-
-
-def row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n")
-    row(*columns)
-    print("|" + "---|" * len(columns))
-
-
+@dataclass
 class Bench:
-    def __init__(
-        self, program: str, seconds: float, rounds: int, chart_path: Path | None, release: Path | None
-    ) -> None:
-        self.program, self.seconds, self.rounds, self.chart_path = program, str(seconds), rounds, chart_path
-        self.folder = Path(program).resolve().parent
+    program: Path
+    threads: int
+    seconds: float
+    rounds: int
+    without: Sequence[str]
+    chart_path: Path | None
+    release_tree: Path | None
+
+    def __post_init__(self) -> None:
+        self.folder = self.program.resolve().parent
         self.build = self.folder.parents[1]
-        self.release_tree = release
+        self.peers = Peers(self.folder, self.threads, str(self.seconds))
+        self.on_threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
 
-    def ours(self, threads: int) -> Runner:
-        return Runner([self.program, str(threads), self.seconds], CORES[:threads])
-
-    def torch(self, threads: int) -> Runner | None:
-        options = ["--threads", str(threads), "--seconds", self.seconds, "-"]
-        return Runner([PYTHON, HERE / "torch_peer.py", *options], CORES[:threads]) if is_installed("torch") else None
-
-    def libtorch(self, threads: int) -> Runner | None:
-        if not is_installed("torch"):
-            return None
-        program = build_peer("libtorch_peer", self.folder, "-ltorch_cpu", "-lc10")
-        return Runner([program, str(threads), self.seconds], CORES[:threads])
-
-    def cppad(self) -> Runner | None:
-        if not (peers_prefix() / "include/cppad").exists():
-            say_missing("CppAD")
-            return None
-        return Runner([build_peer("cppad_peer", self.folder, "-DNDEBUG", "-lcppad_lib"), self.seconds], CORES[:1])
-
-    def jax(self, threads: int) -> Runner | None:
-        return (
-            Runner([PYTHON, HERE / "jax_peer.py", self.seconds, "-"], CORES[:threads]) if is_installed("jax") else None
-        )
+    def ours(self, program: str | Path = "bench") -> Runner:
+        return Runner([self.folder / program, str(self.threads), str(self.seconds)], CORES[: self.threads])
 
     def medians(self, turns: Mapping[str, tuple[Runner | None, str]]) -> dict[str, float]:
         """Each turn's median over the rounds. A round takes every turn once, so that noise hits all alike."""
         rounds = [
-            {key: runner.ask(name)[0] for key, (runner, name) in turns.items() if runner} for _ in range(self.rounds)
+            {key: runner.ask(name).microseconds for key, (runner, name) in turns.items() if runner}
+            for _ in range(self.rounds)
         ]
         return {key: statistics.median(times[key] for times in rounds) for key in rounds[0]}
 
-    def models(self, names: Sequence[str], threads: int = 1) -> list[Lead]:
-        ours = self.ours(threads)
-        peers = {"PyTorch": self.torch(threads), "libtorch": self.libtorch(threads), "JAX": self.jax(threads)}
-        columns = ["Workload", "gradtape", *peers, "Lead over PyTorch", "over the fastest", "Share of the FMA roof"]
-        heading(f"Models, {'one thread' if threads == 1 else 'two threads'}", *columns, "Peak MiB", "PyTorch's")
-        leads = []
-        for name in names:
-            turns: dict[str, tuple[Runner | None, str]] = {"ours": (ours, name), "roof": (ours, "multiply_adds")}
-            for peer, runner in peers.items():
-                forms = [name] if peer == "JAX" else TORCH_FORMS.get(name, [name])
-                turns |= {f"{peer} {form}": (runner, form) for form in forms}
-            t = self.medians(turns)
-            best = {peer: min(t[key] for key in t if key.startswith(peer)) for peer, runner in peers.items() if runner}
-            title, time = IN_WORDS.get(name, name), t["ours"]
-            if best:
-                fastest = min(best, key=lambda peer: best[peer])
-                leads.append(Lead(title, fastest, best[fastest] / time))
-            share = MODELS.get(name, 0) / ROOF_MULTIPLY_ADDS * t["roof"] / threads / time
-            times = [duration(best.get(peer)) for peer in peers]
-            ratios = [ratio(best.get("PyTorch"), time), ratio(min(best.values(), default=None), time)]
-            torch = peers["PyTorch"]
-            peaks = [ours.ask(name)[1], torch.ask(f"peak/{TORCH_FORMS.get(name, [name])[-1]}")[0] if torch else None]
-            row(title, duration(time), *times, *ratios, f"{share:.0%}", *map(mebibytes, peaks))
-        print(f"\nThe roof of one core is {2 * ROOF_MULTIPLY_ADDS / ours.ask('multiply_adds')[0] / 1e3:.0f} GFLOP/s.")
-        return leads
+    def race(self, name: str, ours: Runner, peers: Mapping[str, Runner]) -> dict[str, float]:
+        """The time of gradtape, and of each peer that can run the workload. It stops if their results differ."""
+        expected = ours.ask(name).checksum
+        tolerance = cases.TOLERANCES.get(name, cases.USUAL_TOLERANCE)
+        first_round = {}
+        for peer, runner in peers.items():
+            for form in forms_for(peer, name):
+                answer = runner.try_asking(form)
+                if not answer:
+                    break
+                if not math.isclose(answer.checksum, expected, rel_tol=tolerance):
+                    sys.exit(f"The checksum of {form} is {expected}, but {answer.checksum} in {peer}")
+                first_round[peer, form] = answer.microseconds
+        limit = OUT_OF_THE_RUNNING * min(first_round.values(), default=0)
+        turns = {f"{peer} {form}": (peers[peer], form) for (peer, form), time in first_round.items() if time < limit}
+        t = self.medians({"gradtape": (ours, name)} | turns)
+        best = {"gradtape": t["gradtape"]}
+        for (peer, form), time in first_round.items():
+            best[peer] = min(best.get(peer, math.inf), t.get(f"{peer} {form}", time))
+        return best
 
-    def one_thread(self, names: Sequence[str]) -> None:
-        leads = self.models(names)
+    def workloads(self, names: Sequence[str]) -> None:
+        ours = self.ours()
+        peers = {peer: runner for peer in PEERS if peer not in self.without and (runner := PEERS[peer](self.peers))}
+        rows, leads = [], []
+        for name in names:
+            title, t = IN_WORDS.get(name, name), self.race(name, ours, peers)
+            fastest = min(t.keys() & peers.keys(), key=lambda peer: t[peer], default="")
+            lead = t.get(fastest, math.inf) / t["gradtape"]
+            if fastest:
+                leads.append(Lead(title, fastest, lead))
+            times = [duration(t.get(who)) for who in ["gradtape", *peers]]
+            rows.append((lead, [title, ratio(t.get(fastest), t["gradtape"]), *times]))
+            print(*rows[-1][1][:3], sep=", ", file=sys.stderr)  # the table has to wait, as its losses come first
+        heading(f"Workloads, {self.on_threads}", "Workload", "Lead", "gradtape", *peers)
+        for _, cells in sorted(rows):
+            row(*cells)
         if self.chart_path:
             self.chart_path.write_text(chart(leads), encoding="utf-8")
 
-    def two_threads(self, names: Sequence[str]) -> None:
-        self.models(names, 2)
-
-    def large_ops(self, names: Sequence[str]) -> None:
-        heading("Ops on 8 MiB, one thread", "Op", "gradtape", "PyTorch", "ratio", "Share of the memory roof")
-        ours, torch = self.ours(1), self.torch(1)
+    def usage(self, names: Sequence[str]) -> None:
+        heading(f"Training steps, {self.on_threads}", "Workload", "Share of the FMA roof", "Peak MiB", "PyTorch's")
+        ours, torch = self.ours(), self.peers.torch()
         for name in names:
-            t = self.medians({"ours": (ours, name), "torch": (torch, name), "roof": (ours, "memory_pass")})
-            share = OPS[name] / ROOF_MIB * t["roof"] / t["ours"]
-            row(name, duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]), f"{share:.0%}")
+            t = self.medians({"ours": (ours, name), "roof": (ours, "multiply_adds")})
+            share = MODELS.get(name, 0) / cases.ROOF_MULTIPLY_ADDS * t["roof"] / self.threads / t["ours"]
+            theirs = torch.ask(f"peak/{forms_for('PyTorch', name)[-1]}").peak_bytes if torch else None
+            row(IN_WORDS.get(name, name), f"{share:.0%}", mebibytes(ours.ask(name).peak_bytes), mebibytes(theirs))
+        roof = 2 * cases.ROOF_MULTIPLY_ADDS / ours.ask("multiply_adds").microseconds / 1e3
+        print(f"\nThe roof of one core is {roof:.0f} GFLOP/s.")
+
+    def one_and_two(self, names: Sequence[str], seconds: float, **environment: str) -> None:
+        one, two = (Runner([self.program, threads, str(seconds)], CORES[:2], **environment) for threads in "12")
+        for name in names:
+            t = self.medians({"one": (one, name), "two": (two, name)})
+            row(IN_WORDS.get(name, name), duration(t["one"]), duration(t["two"]), ratio(t["one"], t["two"]))
+
+    def second_thread(self, names: Sequence[str]) -> None:
+        heading("A second thread", "Workload", "One thread", "Two", "Gain")
+        self.one_and_two(names, self.seconds)
 
     def busy(self, names: Sequence[str]) -> None:
-        heading("Two cores, one kept busy by another process (means)", "Workload", "One thread", "Two", "ratio")
-        # Turns of a second, so that each holds many of the scheduler's time slices.
-        one, two = (Runner([self.program, threads, "1"], CORES[:2], BENCH_MEAN="1") for threads in "12")
+        heading("Two cores, one kept busy by another process (means)", "Workload", "One thread", "Two", "Gain")
         hog = Runner([sys.executable, "-c", "while True: pass"], CORES[1:2])
         try:
-            for name in names:
-                t = self.medians({"one": (one, name), "two": (two, name)})
-                row(name, duration(t["one"]), duration(t["two"]), ratio(t["one"], t["two"]))
+            self.one_and_two(names, 1, BENCH_MEAN="1")  # so that a turn holds many of the scheduler's time slices
         finally:
             hog.process.kill()
 
+    def large_ops(self, names: Sequence[str]) -> None:
+        heading(f"Ops on 8 MiB, {self.on_threads}", "Op", "gradtape", "PyTorch", "ratio", "Share of the memory roof")
+        ours, torch = self.ours(), self.peers.torch()
+        for name in names:
+            t = self.medians({"ours": (ours, name), "torch": (torch, name), "roof": (ours, "memory_pass")})
+            share = OPS[name] / cases.ROOF_MIB * t["roof"] / t["ours"]
+            row(name, duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]), f"{share:.0%}")
+
     def scaling(self, names: Sequence[str]) -> None:
         heading("Ten times the size", "Work: what grows", "Time", "Memory")
-        ours = self.ours(1)
+        ours = self.ours()
         for name in names:
             t = self.medians({"once": (ours, name), "tenfold": (ours, f"{name}*10")})
-            memory = ours.ask(f"{name}*10")[1] / ours.ask(name)[1]
-            row(TENFOLD.get(name, name), f"{t['tenfold'] / t['once']:.1f}×", f"{memory:.1f}×")
+            memory = ours.ask(f"{name}*10").peak_bytes / ours.ask(name).peak_bytes
+            row(cases.TENFOLD.get(name, name), f"{t['tenfold'] / t['once']:.1f}×", f"{memory:.1f}×")
 
-    def sweep(self, names: Sequence[str]) -> None:
-        heading("Neighbouring shapes, one thread", "Case", "gradtape", "PyTorch", "ratio")
-        ours, torch = self.ours(1), self.torch(1)
+    def shapes(self, names: Sequence[str]) -> None:
+        heading(f"Shapes near those of the models, {self.on_threads}", "Case", "gradtape", "PyTorch", "ratio")
+        ours, torch = self.ours(), self.peers.torch()
         for name in names:
             t = self.medians({"ours": (ours, name), "torch": (torch, name)})
-            row(in_words(name), duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
+            row(f"`{name}`", duration(t["ours"]), duration(t.get("torch")), ratio(t.get("torch"), t["ours"]))
+
+    def sweep(self, families: Sequence[str]) -> None:
+        if not set(families) <= sweeps.FAMILIES.keys():
+            sys.exit(f"The sweep's families are: {' '.join(sweeps.FAMILIES)}")
+        columns = ["Family", "Series", "Picoseconds for a unit of work", f"Steps of over {sweeps.CLIFF}×"]
+        heading(f"Neighbouring shapes, {self.on_threads}", *columns)
+        seconds = str(self.seconds / 10)  # there are many cases, and their steps are short
+        ours, count = Runner([self.program, str(self.threads), seconds], CORES[: self.threads]), 0
+        for family in families:
+            for title, series in sweeps.FAMILIES[family].items():
+                t = self.medians({label: (ours, case.name) for label, case in series.items()})
+                costs = {label: 1e6 * t[label] / case.work for label, case in series.items()}
+                cliffs = sweeps.cliffs(costs)
+                count += len(cliffs)
+                row(family, title, ", ".join(f"{label}: {costs[label]:.0f}" for label in costs), "; ".join(cliffs))
+        print(f"\nSteps of over {sweeps.CLIFF}×: {count}.")
 
     def op_table(self, names: Sequence[str]) -> None:
         """Every row of the tests' op table, so that no op escapes."""
         build = self.build
         names = names or [entry["name"] for entry in json.loads(subprocess.check_output([build / "tests/op_dump"]))]
         heading("The op table, one thread", "Row", "Small", "PyTorch", "ratio", "Medium", "PyTorch", "ratio")
-        seconds = str(float(self.seconds) / 5)  # there are many rows, and their steps are short
+        seconds = str(self.seconds / 5)  # there are many rows, and their steps are short
         ours = Runner([build / "tests/bench/rows", "1", seconds], CORES[:1])
         torch = Runner([PYTHON, HERE / "rows_peer.py", build, seconds], CORES[:1])
         leads: dict[str, dict[str, float]] = {"small": {}, "medium": {}}
@@ -379,37 +194,33 @@ class Bench:
             print(f"Behind PyTorch: {behind}.")
 
     def replay(self, names: Sequence[str]) -> None:
-        columns = ["Eager", "Replayed", "Speedup", "Plain C", "Eager peak, kB", "Replayed", "The plan's list"]
-        heading("Replayed steps, one thread", "Workload", *columns)
-        ours = Runner([self.folder / "replay", "1", self.seconds], CORES[:1])
+        heading("Replayed steps", "Step", "Eager", "Replayed", "Plain C")
+        ours = self.ours("replay")
         for name in names:
-            forms = ["eager", "replayed"] + (["plain"] if name in BY_HAND else [])
-            t = self.medians({form: (ours, f"{name}:{form}") for form in forms})
-            times = [duration(t["eager"]), duration(t["replayed"]), ratio(t["eager"], t["replayed"])]
-            sizes = ours.ask(f"{name}:eager")[1:2] + ours.ask(f"{name}:replayed")[1:3]
-            row(REPLAYED.get(name, name), *times, duration(t.get("plain")), *(f"{size / 1000:.1f}" for size in sizes))
+            forms = ["eager", "replayed", "plain"]
+            t = self.medians(
+                {form: (ours, f"{name}:{form}") for form in forms if form != "plain" or name in cases.BY_HAND}
+            )
+            row((IN_WORDS | cases.REPLAYED).get(name, name), *(duration(t.get(form)) for form in forms))
 
     def tape(self, names: Sequence[str]) -> None:
-        templates = Runner([self.folder / "templates", "1", self.seconds], CORES[:1])
-        forms = {"C": self.ours(1), "gt::scalar": templates, "CppAD": self.cppad()}
-        columns = [*(f"{form}, ns" for form in forms), "Both over CppAD", "Bytes", "CppAD's"]
-        heading("Scalar programs recorded afresh, for each op", "Program", "Ops", *columns)
+        forms = {"C": self.ours(), "`gt::scalar`": self.ours("templates"), "CppAD": self.peers.cppad()}
+        heading("Scalar programs recorded afresh, for each op", "Program", "Ops", *forms, "Bytes", "CppAD's")
         for name in names:
             kind, size = name.split(":")
-            case, ops = f"{kind}:f64:{size}", ops_of(kind, int(size))
+            case, ops = f"{kind}:f64:{size}", cases.ops_of(kind, int(size))
             answers = {form: runner.ask(case) for form, runner in forms.items() if runner}
-            checksums = {form: answer[3] for form, answer in answers.items()}
+            checksums = {form: answer.checksum for form, answer in answers.items()}
             if not all(math.isclose(checksum, checksums["C"], rel_tol=1e-9) for checksum in checksums.values()):
                 sys.exit(f"The results of {name} differ: {checksums}")
             t = self.medians({form: (runner, case) for form, runner in forms.items()})
-            times = [f"{1000 * t[form] / ops:.1f}" if form in t else "" for form in forms]
-            ratios = [ratio(t[form], t["CppAD"]) for form in t if form != "CppAD" and "CppAD" in t]
-            sizes = [f"{answers[form][1] / ops:.0f}" if form in t else "" for form in ("C", "CppAD")]
-            row(kind, f"{ops:,}", *times, ", ".join(ratios), *sizes)
+            times = [f"{1000 * t[form] / ops:.0f} ns" if form in t else "" for form in forms]
+            sizes = [f"{answers[form].peak_bytes / ops:.0f}" if form in t else "" for form in ("C", "CppAD")]
+            row({"det": "determinant"}.get(kind, kind), f"{float(f'{ops:.2g}'):,.0f}", *times, *sizes)
 
     def wrapped(self, names: Sequence[str]) -> None:
         heading("A batch that a pointer can reach", "Workload", "Owned", "Wrapped", "Added")
-        ours = self.ours(1)
+        ours = self.ours()
         for name in names:
             t = self.medians({form: (ours, f"{name}:{form}") for form in ("owned", "wrapped")})
             added = f"{t['wrapped'] / t['owned'] - 1:+.1%}"
@@ -423,17 +234,17 @@ class Bench:
             build_against(HERE.resolve().parents[1], self.build, self.folder / "on_this_tree"),
             build_against(tree, tree / "build", self.folder / "on_release", "-DFOR_RELEASE"),
         ]
-        ours, theirs = (Runner([program, "1", self.seconds], CORES[:1]) for program in programs)
+        ours, theirs = map(self.ours, programs)
         columns = ["This tree", "Release", "Speedup", "Quartiles", "Peak, kB", "The release's"]
-        heading("Against the release, one thread", "Workload", *columns)
+        heading(f"Against the release, {self.on_threads}", "Workload", *columns)
         speedups = {}
         for name in names:
             answers = [(ours.ask(name), theirs.ask(name)) for _ in range(max(self.rounds, 2))]
-            pairs = [(new[0], old[0]) for new, old in answers]
+            pairs = [(new.microseconds, old.microseconds) for new, old in answers]
             # Of each round's own ratio, as the machine's speed drifts between rounds.
             low, speedups[name], high = statistics.quantiles([old / new for new, old in pairs], method="inclusive")
             times = [duration(statistics.median(side)) for side in zip(*pairs, strict=True)]
-            peaks = [f"{(peak + plan) / 1000:.1f}" for _, peak, plan, _ in answers[0]]
+            peaks = [f"{(answer.peak_bytes + answer.plan_bytes) / 1000:.1f}" for answer in answers[0]]
             row(f"`{name}`", *times, f"{speedups[name]:.2f}×", f"{low:.2f} to {high:.2f}", *peaks)
         least = min(speedups, key=lambda name: speedups[name])
         mean = statistics.geometric_mean(speedups.values())
@@ -442,28 +253,32 @@ class Bench:
 
 def main() -> None:
     tables: dict[str, tuple[Callable[[Bench, Sequence[str]], None], list[str]]] = {
-        "workloads": (Bench.one_thread, [*IN_WORDS]),
-        "threads": (Bench.two_threads, [*IN_WORDS]),
-        "replay": (Bench.replay, [*REPLAYED]),
-        "tape": (Bench.tape, TAPES),
+        "workloads": (Bench.workloads, [*IN_WORDS]),
+        "usage": (Bench.usage, [*MODELS]),
+        "threads": (Bench.second_thread, [*IN_WORDS]),
+        "replay": (Bench.replay, [*cases.REPLAYED]),
+        "tape": (Bench.tape, cases.TAPES),
         "wrapped": (Bench.wrapped, ["tiny_mlp", "mlp", "cnn"]),
         "large": (Bench.large_ops, [*OPS]),
         "busy": (Bench.busy, ["mlp", "cnn", "gru", "transformer", "max_pool_2x2"]),
-        "scaling": (Bench.scaling, [*TENFOLD]),
+        "scaling": (Bench.scaling, [*cases.TENFOLD]),
         "ops": (Bench.op_table, []),
-        "sweep": (Bench.sweep, SWEEP),
+        "shapes": (Bench.shapes, sweeps.SHAPES),
+        "sweep": (Bench.sweep, [*sweeps.FAMILIES]),
         "release": (Bench.release, RELEASE),
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", help="the bench executable")
-    parser.add_argument("names", nargs="*", help="workloads to run in place of a table's own")
+    parser.add_argument("program", type=Path, help="the bench executable")
+    parser.add_argument("names", nargs="*", help="the rows to run in place of a table's own, or the sweep's families")
     parser.add_argument("--table", choices=tables, help="print only this one; release is printed only when asked for")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=0.05, help="of one turn")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--without", choices=PEERS, action="append", default=[], help="a peer of the workloads")
     parser.add_argument("--chart", type=Path, help="where to draw the table of workloads, as SVG")
     parser.add_argument("--release", type=Path, help="a checkout of the release, already built in its build/")
     args = parser.parse_intermixed_args()
-    bench = Bench(args.program, args.seconds, args.rounds, args.chart, args.release)
+    bench = Bench(args.program, args.threads, args.seconds, args.rounds, args.without, args.chart, args.release)
     for table in [args.table or "workloads"] if args.table or args.names else [t for t in tables if t != "release"]:
         run, names = tables[table]
         run(bench, args.names or names)

@@ -115,7 +115,7 @@ static void prepare_broadcast_product(workload *w, const request *r) {
 
 /* ---- Reductions */
 
-static gt_tensor sum_all(const workload *w) { return gt_sum(w->model.x, GT_ALL_AXES, false); }
+static gt_tensor sum_all(const workload *w) { return total(w->model.x); }
 
 static void prepare_byte_sum(workload *w, const request *r) {
     w->model.x = gt_full(w->model.ctx, GT_U8, GT_DIMS(1000000 * r->times), 1);

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""The models of torch_peer.py and models_peer.py with the whole step compiled by jax.jit.
+"""The benchmark's workloads, with the whole step compiled by jax.jit.
 
 usage: taskset -c 0 jax_peer.py SECONDS [WORKLOAD ...]    (XLA takes every core that it is given)
-Prints one line a workload: NAME MICROSECONDS. Compile time is not counted. "-" reads the names from the input.
+Prints a line of timing.py's figures for each workload. Without names it reads them from its input.
 """
 
 import functools
@@ -11,9 +11,15 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import median_microseconds
+from derivatives_peer import PROBLEMS
+from jax_library import Jax
+from library import checksum
+from timing import Answer, Step, median_microseconds, serve
+from tiny_models_peer import TINY_MODELS, Net
 
 rng = np.random.default_rng(0)
+lib = Jax()
+cross_entropy = lib.cross_entropy
 
 
 def normal(*shape, scale=1.0):
@@ -30,10 +36,6 @@ def dense(inputs, outputs):
 
 def linear(x, layer):
     return x @ layer[0] + layer[1]
-
-
-def cross_entropy(logits, y):
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), y[..., None], -1).mean()
 
 
 def tiny_mlp():
@@ -282,8 +284,8 @@ SGD_RATES = {scalar_chain: 1e-9, tiny_mlp: 1e-2, recommender: 0.1}  # the others
 DRAWS = (tcn, vae)  # their loss also takes a key
 
 
-@functools.cache
-def compiled(workload):
+def training(workload):
+    """A step returns the state: the parameters, Adam's two moments and its count."""
     loss, params, x, y = workload()
 
     def step(state, x, y):
@@ -306,11 +308,49 @@ def compiled(workload):
     def advance():
         nonlocal state
         state = jax.block_until_ready(step(state, x, y))
+        return state
 
     return advance
 
 
+def tiny_model(name: str) -> tuple[Step, float]:
+    net = Net(lib, name)
+    jax.eval_shape(net.forward)
+    params, buffers = net.params, net.buffers
+
+    def forward(params: list[jax.Array], buffers: list[jax.Array], _y: None = None) -> jax.Array:
+        net.params, net.buffers = params, buffers
+        return net.forward()
+
+    if not net.training:
+        predict = jax.jit(forward)
+        return lambda: predict(params, buffers).block_until_ready(), checksum(predict(params, buffers))
+    step = training(lambda: (forward, params, buffers, None))
+    first_moments = step()[1]  # a tenth of the first gradients
+    return step, checksum(10 * first_moments[0])
+
+
+def problem(name: str) -> tuple[Step, float]:
+    inputs, run = PROBLEMS[name](lib)
+    step = functools.partial(jax.jit(run), *map(lib.array, inputs))
+    return lambda: jax.block_until_ready(step()), checksum(*step())
+
+
+@functools.cache
+def prepared(name: str) -> tuple[Step, float]:
+    """A step, and the checksum of its first call if its data is the same as in C."""
+    if name in TINY_MODELS:
+        return tiny_model(name)
+    if name in PROBLEMS:
+        return problem(name)
+    return training({workload.__name__: workload for workload in WORKLOADS}[name]), 0
+
+
+def measure(name: str) -> Answer:
+    with jax.enable_x64(name in PROBLEMS):
+        step, first_checksum = prepared(name)
+        return Answer(median_microseconds(step, float(sys.argv[1])), checksum=first_checksum)
+
+
 if __name__ == "__main__":
-    workloads = {f.__name__: f for f in WORKLOADS}
-    for name in map(str.strip, sys.stdin) if sys.argv[2:] == ["-"] else sys.argv[2:] or workloads:
-        print(f"{name} {median_microseconds(compiled(workloads[name]), float(sys.argv[1])):.1f}", flush=True)
+    serve("JAX", sys.argv[2:] or sys.stdin, measure)

@@ -366,9 +366,15 @@ int main(int argc, char **argv) {
     at::Context::setFlushDenormal(true);
     std::string name;
     while (std::cin >> name) {
+        const auto workload = workloads.find(name.substr(0, name.find(':')));
+        if (workload == workloads.end()) {
+            std::cerr << "libtorch is absent from " << name << ": it is not written in C++\n";
+            std::cout << name << std::endl;
+            continue;
+        }
         Model m;
         if (name.find(":channels_last") != std::string::npos) m.layout = torch::MemoryFormat::ChannelsLast;
-        const Step step = workloads.at(name.substr(0, name.find(':')))(m);
+        const Step step = workload->second(m);
         std::cout << name << ' ' << median_microseconds(step, std::stod(argv[2])) << std::endl;
     }
 }

@@ -1,5 +1,5 @@
-executable('bench', 'bench.c', 'costs.c', 'ops.c', 'programs.c', 'roofs.c', 'training.c', 'users_models.c',
-  'workloads.c', models,
+workloads = files('bench.c', 'derivatives.c', 'ops.c', 'programs.c', 'tiny_models.c', 'training.c', 'users_models.c') + models
+executable('bench', 'costs.c', 'roofs.c', 'workloads.c', workloads,
   c_args: posix + ['-ffp-contract=fast'],
   include_directories: test_includes,
   dependencies: gradtape_dep,
@@ -11,7 +11,7 @@ by_hand = static_library('by_hand', 'by_hand.c',
   include_directories: [public_headers, test_includes],
   build_by_default: false,
 )
-executable('replay', 'bench.c', 'ops.c', 'programs.c', 'replay.c', 'training.c', 'users_models.c', models,
+executable('replay', 'replay.c', workloads,
   c_args: posix,
   link_with: by_hand,
   include_directories: test_includes,

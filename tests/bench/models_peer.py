@@ -4,25 +4,29 @@ A step is zero-grad, forward, loss, backward and update, in float32, on a fixed 
 Where a workload has several forms (NAME:FORM), the peer's figure is the fastest of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-Step = Callable[[], None]
+
+@dataclass
+class Training:
+    """A call is a step."""
+
+    loss: Callable[[], Tensor]
+    optimizer: torch.optim.Optimizer
+
+    def __call__(self) -> None:
+        self.optimizer.zero_grad()
+        self.loss().backward()
+        self.optimizer.step()
 
 
-def training_step(model: nn.Module, loss: Callable[[], Tensor], sgd: bool = False) -> Step:
-    params = list(model.parameters())
-    optimizer = torch.optim.SGD(params, lr=0.1) if sgd else torch.optim.Adam(params, lr=1e-4, fused=True)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        loss().backward()
-        optimizer.step()
-
-    return step
+def with_adam(params: Iterable[Tensor], loss: Callable[[], Tensor], rate: float = 1e-4) -> Training:
+    return Training(loss, torch.optim.Adam(params, lr=rate, fused=True))
 
 
 def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
@@ -39,13 +43,15 @@ class Residual(nn.Module):
         return self.branch(x) + self.shortcut(x)
 
 
-def image_classifier(layers: list[nn.Module], width: int, shape: tuple[int, ...], layout: torch.memory_format) -> Step:
+def image_classifier(
+    layers: list[nn.Module], width: int, shape: tuple[int, ...], layout: torch.memory_format
+) -> Training:
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10)).to(memory_format=layout)
     x, y = torch.randn(shape).to(memory_format=layout), torch.randint(10, shape[:1])
-    return training_step(model, lambda: F.cross_entropy(model(x), y))
+    return with_adam(model.parameters(), lambda: F.cross_entropy(model(x), y))
 
 
-def resnet(layout: torch.memory_format) -> Step:
+def resnet(layout: torch.memory_format) -> Training:
     """ResNet-8 on 32 images of 3 x 32 x 32."""
     layers = [conv_norm(3, 16, 3), nn.ReLU()]
     for before, width, stride in ((16, 16, 1), (16, 32, 2), (32, 64, 2)):
@@ -54,7 +60,7 @@ def resnet(layout: torch.memory_format) -> Step:
     return image_classifier(layers, 64, (32, 3, 32, 32), layout)
 
 
-def mobilenet(layout: torch.memory_format) -> Step:
+def mobilenet(layout: torch.memory_format) -> Training:
     """Four inverted residual blocks on 16 images of 3 x 64 x 64."""
     layers = [conv_norm(3, 16, 3, 2), nn.ReLU6()]
     for before, width, stride in ((16, 16, 1), (16, 24, 2), (24, 24, 1), (24, 32, 2)):
@@ -70,7 +76,7 @@ def mobilenet(layout: torch.memory_format) -> Step:
     return image_classifier(layers, 32, (16, 3, 64, 64), layout)
 
 
-def tcn() -> Step:
+def tcn() -> Training:
     """Causal dilated convolutions with dropout, on 16 signals of 32 x 256."""
     blocks = [
         Residual(
@@ -80,14 +86,14 @@ def tcn() -> Step:
     ]
     model = nn.Sequential(*blocks, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(32, 10))
     x, y = torch.randn(16, 32, 256), torch.randint(10, (16,))
-    return training_step(model, lambda: F.cross_entropy(model(x), y))
+    return with_adam(model.parameters(), lambda: F.cross_entropy(model(x), y))
 
 
-def lstm() -> Step:
+def lstm() -> Training:
     """PyTorch's own fused LSTM, as its users would call it: 64 steps, a batch of 32, 128 wide."""
     cell, head = nn.LSTM(32, 128), nn.Linear(128, 10)
     x, y = torch.randn(64, 32, 32), torch.randint(10, (32,))
-    return training_step(nn.ModuleList([cell, head]), lambda: F.cross_entropy(head(cell(x)[0][-1]), y))
+    return with_adam(nn.ModuleList([cell, head]).parameters(), lambda: F.cross_entropy(head(cell(x)[0][-1]), y))
 
 
 class LlamaBlock(nn.Module):
@@ -112,7 +118,7 @@ class LlamaBlock(nn.Module):
         return x + self.down(F.silu(self.gate(n)) * self.up(n))
 
 
-def llama() -> Step:
+def llama() -> Training:
     """Two blocks with rotary positions, SwiGLU and tied weights, on 4 sequences of 256."""
     table, blocks, norm = nn.Embedding(512, 128), [LlamaBlock(), LlamaBlock()], nn.RMSNorm(128, 1e-5)
     nn.init.uniform_(table.weight, -0.09, 0.09)
@@ -125,10 +131,10 @@ def llama() -> Step:
             h = block(h, cos, sin)
         return F.cross_entropy(F.linear(norm(h), table.weight).flatten(0, 1), y)
 
-    return training_step(nn.ModuleList([table, *blocks, norm]), loss)
+    return with_adam(nn.ModuleList([table, *blocks, norm]).parameters(), loss)
 
 
-def pinn() -> Step:
+def pinn() -> Training:
     """The residual of Burgers' equation at 1,024 points: a gradient through second derivatives."""
     hidden = [layer for width in (2, 32, 32, 32) for layer in (nn.Linear(width, 32), nn.Tanh())]
     model, points = nn.Sequential(*hidden, nn.Linear(32, 1)), torch.randn(1024, 2)
@@ -140,10 +146,10 @@ def pinn() -> Step:
         u_xx = torch.autograd.grad(u_x.sum(), at, create_graph=True)[0][:, :1]
         return (u_t + u * u_x - 0.01 * u_xx).square().mean()
 
-    return training_step(model, loss)
+    return with_adam(model.parameters(), loss)
 
 
-def vae() -> Step:
+def vae() -> Training:
     encode = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 32))
     decode = nn.Sequential(nn.Linear(16, 256), nn.ReLU(), nn.Linear(256, 784))
     x = torch.rand(128, 784)
@@ -154,28 +160,27 @@ def vae() -> Step:
         divergence = (mean * mean + log_variance.exp() - log_variance).mean()
         return F.binary_cross_entropy_with_logits(decode(z), x) + 0.01 * divergence
 
-    return training_step(nn.ModuleList([encode, decode]), loss)
+    return with_adam(nn.ModuleList([encode, decode]).parameters(), loss)
 
 
-def recommender(sparse: bool) -> Step:
+def recommender(sparse: bool) -> Training:
     """256 rows of each of two tables of 100,000 x 32, with plain SGD."""
     users, items = (nn.Embedding(100_000, 32, sparse=sparse) for _ in range(2))
     for table in (users, items):
         nn.init.uniform_(table.weight, -0.18, 0.18)
     user, item, y = torch.randint(100_000, (256,)), torch.randint(100_000, (256,)), torch.randn(256)
-    return training_step(
-        nn.ModuleList([users, items]), lambda: F.mse_loss((users(user) * items(item)).sum(1), y), sgd=True
-    )
+    optimizer = torch.optim.SGD([users.weight, items.weight], lr=0.1)
+    return Training(lambda: F.mse_loss((users(user) * items(item)).sum(1), y), optimizer)
 
 
-def online() -> Step:
+def online() -> Training:
     """One sample a step, as in control and on sensors."""
     model = nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4))
     x, y = torch.randn(1, 16), torch.randint(4, (1,))
-    return training_step(model, lambda: F.cross_entropy(model(x), y))
+    return with_adam(model.parameters(), lambda: F.cross_entropy(model(x), y))
 
 
-WORKLOADS: dict[str, Callable[[], Step]] = {
+WORKLOADS: dict[str, Callable[[], Training]] = {
     "resnet:contiguous": lambda: resnet(torch.contiguous_format),
     "resnet:channels_last": lambda: resnet(torch.channels_last),
     "mobilenet:contiguous": lambda: mobilenet(torch.contiguous_format),

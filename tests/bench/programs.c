@@ -7,8 +7,6 @@
 #include <string.h>
 
 static gt_tensor input(const workload *w) { return w->model.params[0]; }
-static gt_tensor total(gt_tensor x) { return gt_sum(x, GT_ALL_AXES, false); }
-static gt_tensor add_scaled(gt_tensor y, double factor, gt_tensor x) { return gt_add(y, gt_scale(x, factor)); }
 
 static gt_tensor inputs_of(const model *m, gt_dims shape) {
     const gt_tensor t = gt_empty(m->ctx, GT_F64, shape);

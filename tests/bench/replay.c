@@ -16,16 +16,16 @@ static gt_tensor loss; /* older than the capture */
 
 static void captured_step(void *user) {
     const workload *w = user;
-    if (w->op) {
-        eager_step(w);
-    } else {
+    if (w->model.optimizer) {
         gt_copy(loss, train_quietly(&w->model));
+    } else {
+        eager_step(w);
     }
 }
 
 static void replayed_step(const workload *w) {
     gt_replay(plan, (void *)w);
-    if (!w->op) gt_item(loss); /* as the eager step does */
+    if (w->model.optimizer) gt_item(loss); /* as the eager step does */
 }
 
 static size_t held_bytes;
@@ -61,7 +61,7 @@ bool prepare(workload *w, const request *r) {
     m->ctx =
         gt_context_new(&(gt_options){.threads = r->threads, .allocator = {.allocate = allocate, .release = release}});
     loss = gt_empty(m->ctx, m->dtype, GT_NO_DIMS);
-    if (!prepare_model(w, r) && !prepare_op(w, r) && !prepare_program(w, r)) return false;
+    if (!prepare_workload(w, r)) return false;
     if (strcmp(r->variant, "plain") == 0) return prepare_by_hand(w, r);
     if (strcmp(r->variant, "replayed") != 0) return true;
     eager_step = w->step;

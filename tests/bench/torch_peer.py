@@ -2,41 +2,39 @@
 """The benchmark workloads, defined by their PyTorch form.
 
 usage: torch_peer.py [--threads N] [--seconds S] [--compile] [WORKLOAD ...]
-Prints one line a workload: NAME MICROSECONDS (median time of one step). "-" reads the names from the input.
-"peak/NAME" gives peak tensor bytes instead, and "KIND:VARIANT:N,N,..." is a case of compare.py's sweep.
+Prints a line of timing.py's figures for each workload. Without names it reads them from its input.
+"peak/NAME" gives the peak of tensor bytes, and "KIND:VARIANT:N,N,..." is a case of sweeps.py.
 
 A model's step is zero-grad, forward, loss, backward and the optimizer's update,
 in float32, on a fixed random batch. An op's step is forward and backward.
 """
 
 import argparse
+import functools
 import itertools
 import sys
 
 import models_peer
 import torch
 import torch.nn.functional as F
-from timing import median_microseconds
+from derivatives_peer import PROBLEMS
+from library import checksum
+from models_peer import Training, with_adam
+from ops_peer import op_case
+from timing import Answer, Step, median_microseconds, serve
+from tiny_models_peer import TINY_MODELS, Net
 from torch import nn
+from torch_library import Torch
+
+LONG_LOOP = "it unrolls the loop, and takes minutes to compile"
+NOT_COMPILED = dict.fromkeys(["scalar_chain", "gru", "mingru", "mamba"], LONG_LOOP) | {
+    "lstm": "it leaves nn.LSTM to eager mode",
+    "pinn": "it has no second derivatives",
+    "recommender": "it has no sparse gradients",
+}
 
 
-def training_step(model, loss_of, optimizer, compiled):
-    opt = optimizer(model.parameters())
-    loss_of = torch.compile(loss_of) if compiled else loss_of
-
-    def step():
-        opt.zero_grad()
-        loss_of().backward()
-        opt.step()
-
-    return step
-
-
-def adam(params):
-    return torch.optim.Adam(params, lr=1e-3, fused=True)
-
-
-def scalar_chain(_compiled):
+def scalar_chain():
     """3,000 recorded ops on 0-d tensors: the cost of the tape itself."""
     x, a, b = (torch.tensor(v, requires_grad=True) for v in (0.5, 0.9, 0.1))
 
@@ -50,19 +48,19 @@ def scalar_chain(_compiled):
     return step
 
 
-def tiny_mlp(compiled):
+def tiny_mlp():
     model = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
     x, y = torch.randn(32, 2), torch.randn(32, 1)
-    return training_step(model, lambda: F.mse_loss(model(x), y), lambda p: torch.optim.SGD(p, lr=1e-2), compiled)
+    return Training(lambda: F.mse_loss(model(x), y), torch.optim.SGD(model.parameters(), lr=1e-2))
 
 
-def mlp(compiled):
+def mlp():
     model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     x, y = torch.randn(64, 784), torch.randint(10, (64,))
-    return training_step(model, lambda: F.cross_entropy(model(x), y), adam, compiled)
+    return with_adam(model.parameters(), lambda: F.cross_entropy(model(x), y), 1e-3)
 
 
-def cnn(compiled, memory_format=torch.contiguous_format):
+def cnn(memory_format=torch.contiguous_format):
     model = nn.Sequential(
         nn.Conv2d(1, 16, 3, padding=1),
         nn.ReLU(),
@@ -77,10 +75,10 @@ def cnn(compiled, memory_format=torch.contiguous_format):
         nn.Linear(64, 10),
     ).to(memory_format=memory_format)
     x, y = torch.randn(64, 1, 28, 28).to(memory_format=memory_format), torch.randint(10, (64,))
-    return training_step(model, lambda: F.cross_entropy(model(x), y), adam, compiled)
+    return with_adam(model.parameters(), lambda: F.cross_entropy(model(x), y), 1e-3)
 
 
-def gru(compiled):
+def gru():
     """A GRU cell written from ops, over 64 time steps taken with unbind."""
     model = nn.ModuleList([nn.Linear(32, 192), nn.Linear(64, 192), nn.Linear(64, 10)])
     from_input, from_hidden, head = model
@@ -96,7 +94,7 @@ def gru(compiled):
             h = n + z * (h - n)
         return F.cross_entropy(head(h), y)
 
-    return training_step(model, loss, adam, compiled)
+    return with_adam(model.parameters(), loss, 1e-3)
 
 
 class Block(nn.Module):
@@ -115,7 +113,7 @@ class Block(nn.Module):
         return x + self.down(F.gelu(self.up(self.norm2(x))))
 
 
-def transformer(compiled):
+def transformer():
     tokens, places = nn.Embedding(96, 64), nn.Embedding(64, 64)
     body = nn.Sequential(Block(64, 4), Block(64, 4), nn.LayerNorm(64), nn.Linear(64, 96))
     x, y = torch.randint(96, (16, 64)), torch.randint(96, (16 * 64,))
@@ -123,11 +121,11 @@ def transformer(compiled):
     def loss():
         return F.cross_entropy(body(tokens(x) + places.weight).view(-1, 96), y)
 
-    return training_step(nn.ModuleList([tokens, places, body]), loss, adam, compiled)
+    return with_adam(nn.ModuleList([tokens, places, body]).parameters(), loss, 1e-3)
 
 
 def op(function, shape=(32, 64, 32, 32)):
-    def build(_compiled):
+    def build():
         x = torch.randn(shape, requires_grad=True)
         seed = torch.randn_like(function(x))
 
@@ -142,7 +140,7 @@ def op(function, shape=(32, 64, 32, 32)):
 
 WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, gru, transformer)} | {
     "cnn:contiguous": cnn,
-    "cnn:channels_last": lambda compiled: cnn(compiled, torch.channels_last),
+    "cnn:channels_last": lambda: cnn(torch.channels_last),
     "mean_0_2_3": op(lambda x: x.mean((0, 2, 3))),
     "mean_1": op(lambda x: x.mean(1)),
     "logsumexp_3": op(lambda x: x.logsumexp(3)),
@@ -153,42 +151,48 @@ WORKLOADS = {f.__name__: f for f in (scalar_chain, tiny_mlp, mlp, cnn, gru, tran
     "pool_unpool_2x2": op(lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)),
     "unbind_stack": op(lambda x: torch.stack(x.unbind(0)), (1024, 16, 64)),
 }
+WORKLOADS |= models_peer.WORKLOADS
 
 
-def step_of(name, compiled=False):
-    if name in models_peer.WORKLOADS:
-        return models_peer.WORKLOADS[name]()
-    return WORKLOADS[name](compiled) if name in WORKLOADS else sweep_case(name)
+def step_of(name: str) -> Step:
+    kind, _, form = name.partition(":")
+    torch.manual_seed(0)
+    lib = Torch(channels_last=form == "channels_last")
+    if kind in PROBLEMS:
+        inputs, run = PROBLEMS[kind](lib)
+        return functools.partial(run, *map(lib.array, inputs))
+    if kind in TINY_MODELS:
+        net = Net(lib, kind)
+        net.forward()
+        if not net.training:
+            return torch.inference_mode()(lambda: [net.forward()])
+        return with_adam([t.requires_grad_() for t in net.params], net.forward)
+    build = WORKLOADS.get(name) or WORKLOADS.get(kind)
+    return build() if build else op_case(name)
 
 
-def sweep_case(name):
-    kind, variant, numbers = name.split(":")
-    torch.set_default_dtype(torch.float64 if "f64" in variant else torch.float32)
-    if kind in WORKLOADS:
-        return WORKLOADS[kind](False)
-    n = [int(number) for number in numbers.split(",")] + [1] * 8
-    size, stride = n[4], n[5]
-    x = torch.randn(n[:2] if kind == "linear" else n[:4])
-    shape = {"conv": (n[7], n[1] // n[6], size, size), "linear": (n[2], n[1])}.get(kind, (n[1],))
-    inputs = [x.mT.contiguous().mT if "transposed" in variant else x, torch.randn(shape), torch.randn(shape[0])]
-    x, weight, bias = (t.requires_grad_() for t in inputs)
-    function = {
-        "conv": lambda: F.conv2d(x, weight, bias, stride, size // 2, 1, n[6]),
-        "max_pool": lambda: F.max_pool2d(x, size, stride, size // 2),
-        "avg_pool": lambda: F.avg_pool2d(x, size, stride, size // 2),
-        "mean": lambda: x.mean(n[4]),
-        "softmax": lambda: x.softmax(n[4]),
-        "gelu": lambda: F.gelu(x),
-        "linear": lambda: F.linear(x, weight, bias),
-        "batch_norm": lambda: F.batch_norm(x, None, None, weight, bias, True),
-    }[kind]
-    seed = torch.randn_like(function())
+def compiled_step_of(name: str) -> Step:
+    """Forward and backward are compiled. The fused Adam is one call already."""
+    kind = name.partition(":")[0]
+    if kind in NOT_COMPILED:
+        raise NotImplementedError(NOT_COMPILED[kind])
+    step = step_of(name)
+    if not isinstance(step, Training):
+        raise NotImplementedError("only training steps are compiled")
+    threads = {"cpp.threads": torch.get_num_threads()}  # or its cache would hand out code for another number
+    return Training(torch.compile(step.loss, dynamic=False, options=threads), step.optimizer)
 
-    def step():
-        x.grad = weight.grad = bias.grad = None
-        function().backward(seed)
 
-    return step
+@functools.lru_cache(maxsize=2)  # a workload's forms take turns
+def prepared(name: str, compiles: bool) -> tuple[Step, float]:
+    """A step, and the checksum of its first call if its data is the same as in C."""
+    step = compiled_step_of(name) if compiles else step_of(name)
+    if name.partition(":")[0] not in TINY_MODELS | PROBLEMS:
+        return step, 0
+    results = step()
+    if isinstance(step, Training):
+        results = [step.optimizer.param_groups[0]["params"][0].grad]
+    return step, checksum(*results)
 
 
 def peak_bytes(name):
@@ -206,18 +210,19 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1.0)
     parser.add_argument("--compile", action="store_true", help="torch.compile each model's forward and loss")
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
-    for name in map(str.strip, sys.stdin) if args.workloads == ["-"] else args.workloads or WORKLOADS:
-        torch.manual_seed(0)
-        torch.set_default_dtype(torch.float32)
+
+    def measure(name: str) -> Answer:
+        torch.set_default_dtype(torch.float64 if "f64" in name else torch.float32)
         if name.startswith("peak/"):
-            figure = peak_bytes(name.removeprefix("peak/"))
-        else:
-            figure = median_microseconds(step_of(name, args.compile), args.seconds)
-        print(f"{name} {figure:.1f}", flush=True)
+            return Answer(peak_bytes=peak_bytes(name.removeprefix("peak/")))
+        step, first_checksum = prepared(name, args.compile)
+        return Answer(median_microseconds(step, args.seconds), checksum=first_checksum)
+
+    serve("torch.compile" if args.compile else "PyTorch", args.workloads or sys.stdin, measure)
 
 
 if __name__ == "__main__":

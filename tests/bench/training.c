@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void model_step(const workload *w) { train_step(&w->model); }
+void model_step(const workload *w) { train_step(&w->model); }
 
 static void wrap_batch(model *m) {
     const gt_tensor owned = m->x;

@@ -1,33 +1,12 @@
 #include "users_models.h"
 
+#include "layers.h"
+
 #include <math.h>
 
 enum { CLASSES = 10 };
 
-static void train_with_adam(model *m, gt_tensor (*loss)(const model *m)) {
-    m->loss = loss;
-    m->optimizer = gt_adam_new(m->params, m->count, gt_adam_defaults(1e-4));
-}
-
 static gt_tensor normal(const model *m, gt_dims shape) { return gt_normal(m->ctx, m->dtype, shape, 0, 1); }
-
-/* Hands out a model's tensors in the order in which they were added. */
-typedef struct {
-    const gt_tensor *params, *buffers;
-} cursor;
-
-static cursor start_of(const model *m) { return (cursor){.params = m->params, .buffers = m->buffers}; }
-
-static gt_tensor next(cursor *at) { return *at->params++; }
-
-static gt_tensor next_linear(cursor *at, gt_tensor x) {
-    const gt_tensor weight = next(at);
-    return gt_linear(x, weight, next(at));
-}
-
-static gt_tensor classify(const model *m, cursor *at, gt_tensor features) {
-    return gt_cross_entropy(next_linear(at, features), m->y);
-}
 
 static void add_classifier(model *m, int64_t width, gt_dims input) {
     add_layer(m, GT_DIMS(CLASSES, width));
@@ -43,23 +22,12 @@ typedef struct {
 
 static void add_conv_norm(model *m, int64_t inputs_in_group, int64_t outputs, int64_t size) {
     add_weight(m, GT_DIMS(outputs, inputs_in_group, size, size));
-    add_norm(m, outputs);
-    m->buffers[m->buffer_count++] = gt_full(m->ctx, m->dtype, GT_DIMS(outputs), 0);
-    m->buffers[m->buffer_count++] = gt_full(m->ctx, m->dtype, GT_DIMS(outputs), 1);
+    add_batch_norm(m, outputs);
 }
 
 static gt_tensor next_conv_norm(cursor *at, gt_tensor x, int64_t stride) {
-    const gt_tensor *p = at->params;
-    const gt_tensor *running = at->buffers;
-    at->params += 3;
-    at->buffers += 2;
-    const gt_dims weight = gt_shape(p[0]);
-    const gt_conv_options options = {
-        .stride = GT_DIMS(stride),
-        .padding = GT_DIMS(weight.at[2] / 2),
-        .groups = gt_shape(x).at[1] / weight.at[1],
-    };
-    return gt_batch_norm(gt_conv(x, p[0], GT_NONE, options), running[0], running[1], p[1], p[2], true, 0.1, 1e-5);
+    const gt_conv_options options = padded_for_next(at, x, stride);
+    return next_batch_norm(at, gt_conv(x, next(at), GT_NONE, options), true);
 }
 
 enum { RESNET_STAGES = 3 };
@@ -129,8 +97,7 @@ static gt_tensor tcn_loss(const model *m) {
         const int64_t dilation = 1 << block;
         const gt_scope scope = gt_scope_begin(m->ctx);
         const gt_tensor padded = gt_pad(x, GT_DIMS(2 * dilation), GT_DIMS(0), 0);
-        const gt_tensor weight = next(&at);
-        const gt_tensor filtered = gt_conv(padded, weight, next(&at), (gt_conv_options){.dilation = GT_DIMS(dilation)});
+        const gt_tensor filtered = next_conv(&at, padded, (gt_conv_options){.dilation = GT_DIMS(dilation)});
         x = gt_scope_return(scope, gt_add(gt_dropout(gt_relu(filtered), 0.1, true), x));
     }
     return classify(m, &at, gt_global_avg_pool(x));
@@ -219,8 +186,8 @@ void build_llama(model *m) {
     }
     add_rms_norm(m);
     const gt_tensor angles = normal(m, GT_DIMS(m->length, LLAMA_WIDTH / LLAMA_HEADS));
-    m->buffers[m->buffer_count++] = gt_cos(angles);
-    m->buffers[m->buffer_count++] = gt_sin(angles);
+    add_buffer(m, gt_cos(angles));
+    add_buffer(m, gt_sin(angles));
     m->x = random_labels(m, GT_DIMS(m->batch, m->length), VOCABULARY);
     m->y = random_labels(m, GT_DIMS(m->batch * m->length), VOCABULARY);
     train_with_adam(m, llama_loss);
@@ -303,7 +270,7 @@ static gt_tensor recommender_loss(const model *m) {
 void build_recommender(model *m) {
     for (int table = 0; table < 2; table++) {
         add_weight(m, GT_DIMS(TABLE_ROWS, FACTORS));
-        m->buffers[m->buffer_count++] = random_labels(m, GT_DIMS(m->batch), TABLE_ROWS);
+        add_buffer(m, random_labels(m, GT_DIMS(m->batch), TABLE_ROWS));
     }
     m->y = normal(m, GT_DIMS(m->batch));
     m->loss = recommender_loss;

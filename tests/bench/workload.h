@@ -30,12 +30,29 @@ bool prepare(workload *w, const request *r);
 
 /* The families of the main program. */
 bool prepare_model(workload *w, const request *r);
+bool prepare_tiny_model(workload *w, const request *r);
+bool prepare_derivative(workload *w, const request *r);
 bool prepare_op(workload *w, const request *r);
 bool prepare_program(workload *w, const request *r);
 bool prepare_cost(workload *w, const request *r);
 bool prepare_roof(workload *w, const request *r);
 
+/* The families that the release can run too. */
+static inline bool prepare_workload(workload *w, const request *r) {
+    return prepare_model(w, r) || prepare_tiny_model(w, r) || prepare_derivative(w, r) || prepare_op(w, r) ||
+           prepare_program(w, r);
+}
+
 /* Makes a step of w->op: forward and, if the result has a gradient, backward with a random seed. */
 void use_op(workload *w, gt_tensor (*op)(const workload *w));
+
+/* A training step. */
+void model_step(const workload *w);
+
+/* A checksum that a peer can take in any layout. */
+double product_of_norms(const gt_tensor *results, int count);
+
+static inline gt_tensor total(gt_tensor x) { return gt_sum(x, GT_ALL_AXES, false); }
+static inline gt_tensor add_scaled(gt_tensor y, double factor, gt_tensor x) { return gt_add(y, gt_scale(x, factor)); }
 
 #endif

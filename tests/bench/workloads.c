@@ -2,5 +2,5 @@
 #include "workload.h"
 
 bool prepare(workload *w, const request *r) {
-    return prepare_model(w, r) || prepare_op(w, r) || prepare_program(w, r) || prepare_cost(w, r) || prepare_roof(w, r);
+    return prepare_workload(w, r) || prepare_cost(w, r) || prepare_roof(w, r);
 }

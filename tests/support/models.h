@@ -4,7 +4,7 @@
 
 #include <gradtape/gradtape.h>
 
-enum { MAX_PARAMS = 48 };
+enum { MAX_PARAMS = 112 };
 
 typedef struct model {
     gt_context *ctx;
