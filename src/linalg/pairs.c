@@ -111,7 +111,9 @@ static bool can_divide(const entry_view *e, const pair *p) {
 /* Its derivative's error has the gap twice. That derivative is large only as far as the numerator does not cancel. */
 static bool can_divide_twice(const entry_view *e, const pair *p) {
     if (p->norms == 0) return true;
-    if (p->gap <= LIMIT_ROUNDINGS * e->precision.epsilon * e->largest_value) return false;
+    const bool outweighs_limits = p->numerator > p->gap * e->gradient_size;
+    const int roundings = outweighs_limits ? OWN_ROUNDINGS : LIMIT_ROUNDINGS;
+    if (p->gap <= roundings * e->precision.epsilon * e->largest_value) return false;
     const double uncancelled = p->numerator / p->norms;
     const double size = p->numerator * uncancelled + p->gap * e->gradient_size * (p->gap / e->largest_value);
     /* The rounding and the next pass's direction each spread over k vectors. */
