@@ -8,6 +8,9 @@
 #include "linalg/scaling.h"
 #include "linalg/triangular.h"
 
+/* Pivots further apart than this show a low rank or an uneven scale. Those of few random matrices are: 1 in 10,000. */
+#define PIVOT_RATIO 0x1p-16
+
 typedef struct {
     int64_t row, col;
 } position;
@@ -167,5 +170,76 @@ gt_tensor gt__cofactor_matrix(gt_tensor a, gt_tensor factor, gt_tensor direction
     const gt_tensor result = gt__working_room(a);
     gt_run_raw_kernel(gt_context_of(a),
                       &(gt_raw_kernel){.run = cofactors_kernel, OUTPUTS(result), INPUTS(a, factor, direction)});
+    return gt__rounded_to(result, gt_dtype_of(a));
+}
+
+/* ---- Most matrices are far from singular, and det(a) a^-T serves. That makes a step 2 to 6 times as quick. */
+
+static bool has_even_pivots(matrix u, int64_t n) {
+    const matrix pivots = {.data = u.data, .col_step = u.row_step + u.col_step};
+    const double least = PIVOT_RATIO * gt__largest_in(pivots, 1, n);
+    for (int64_t i = 0; i < n; i++) {
+        if (fabs(*at(pivots, 0, i)) < least) return false;
+    }
+    return true;
+}
+
+/* The I64 list of the batch entries for which it does not serve, as `results` shows or their factors do. */
+static gt_tensor doubtful_entries(lu_factors lu, gt_tensor determinant, gt_tensor factor, gt_tensor results) {
+    const batch matrices = gt__batch_of(results);
+    const int64_t n = matrices.rows;
+    const gt_tensor list = gt_empty(gt_context_of(results), GT_I64, GT_DIMS(matrices.count));
+    int64_t *entries = gt_mutable_data(list, GT_I64);
+    const double *determinants = doubles_of(determinant);
+    const double *factors = doubles_of(factor);
+    const matrix first_u = gt__first_matrix(lu.packed);
+    const matrix first_result = gt__first_matrix(results);
+    if (gt_error(gt_context_of(results))) return list;
+    int64_t count = 0;
+    for (int64_t entry = 0; entry < matrices.count; entry++) {
+        const double d = determinants[entry];
+        const bool is_in_range = isnormal(d) && (factors[entry] == 0 || isnormal(d * factors[entry])) &&
+                                 isfinite(gt__largest_in(matrix_at(first_result, &matrices, entry), n, n));
+        if (!is_in_range || !has_even_pivots(matrix_at(first_u, &matrices, entry), n)) entries[count++] = entry;
+    }
+    return gt_narrow(list, 0, 0, count);
+}
+
+/* Replaces the listed matrices of `results` by their cofactors from complete pivoting. */
+static void redo_entries(gt_tensor list, gt_tensor a, gt_tensor factor, gt_tensor results) {
+    const int64_t n = gt_size(a, -1);
+    const gt_tensor matrices = gt_index_select(gt_reshape(a, GT_DIMS(-1, n, n)), 0, list);
+    const gt_tensor factors = gt_index_select(gt_reshape(factor, GT_DIMS(-1)), 0, list);
+    const gt_tensor redone = gt__cofactor_matrix(in_f64(matrices), factors, GT_NONE);
+    const int64_t *entries = gt_data(list, GT_I64);
+    double *all = gt_mutable_data(results, GT_F64);
+    const batch sources = gt__batch_of(redone);
+    const matrix first = gt__first_matrix(redone);
+    for (int64_t i = 0; i < sources.count; i++) {
+        gt__copy_matrix(dense_matrix(all, entries[i], n, n), matrix_at(first, &sources, i), n, n);
+    }
+}
+
+static void by_inverse_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
+    (void)state;
+    const lu_factors lu = factors_among(inputs);
+    const gt_tensor determinant = inputs[3];
+    const gt_tensor a = inputs[4];
+    const gt_tensor factor = inputs[5];
+    if (gt_numel(a) == 0) return;
+    const gt_tensor diagonals = gt__diagonals_like(lu.packed, gt_mul(determinant, in_f64(factor)));
+    gt_copy(outputs[0], gt__lu_solve(lu, true, diagonals));
+    const gt_tensor doubtful = doubtful_entries(lu, determinant, factor, outputs[0]);
+    if (gt_numel(doubtful) > 0) redo_entries(doubtful, a, factor, outputs[0]);
+}
+
+gt_tensor gt__cofactors_by_inverse(gt_tensor a, lu_factors lu, gt_tensor determinant, gt_tensor factor) {
+    const gt_tensor result = gt__working_room(a);
+    const gt_raw_kernel kernel = {
+        .run = by_inverse_kernel,
+        OUTPUTS(result),
+        INPUTS(lu.packed, lu.exchanges, lu.exponents, determinant, a, factor),
+    };
+    gt_run_raw_kernel(gt_context_of(a), &kernel);
     return gt__rounded_to(result, gt_dtype_of(a));
 }

@@ -1,6 +1,5 @@
 /* The determinant. Its gradient is the matrix of cofactors, which is an op of its own here, as is their derivative. */
 #include "linalg/cofactors.h"
-#include "linalg/lu.h"
 #include "linalg/operands.h"
 
 #include <gradtape/linalg.h>
@@ -26,7 +25,7 @@ static void cofactors_backward(const gt_backward_args *args, gt_tensor *grads) {
     grads[FACTOR] = gt_sum(gt_mul(args->grad, unscaled), GT_DIMS(-2, -1), false);
 }
 
-static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
+static gt_tensor record_cofactors(gt_tensor result, gt_tensor a, gt_tensor factor, gt_tensor direction) {
     const gt_closure closure = {
         .name = "gt_det",
         .backward = cofactors_backward,
@@ -34,18 +33,34 @@ static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
         SAVED(a, factor, direction),
         .higher_order = true,
     };
-    return gt_record(gt__cofactor_matrix(a, factor, direction), &closure);
+    return gt_record(result, &closure);
 }
 
+static gt_tensor cofactors(gt_tensor a, gt_tensor factor, gt_tensor direction) {
+    return record_cofactors(gt__cofactor_matrix(a, factor, direction), a, factor, direction);
+}
+
+enum { SAVED_A, SAVED_DETERMINANT, SAVED_FACTORS };
+
 static void det_backward(const gt_backward_args *args, gt_tensor *grads) {
-    grads[0] = cofactors(args->saved[0], args->grad, GT_NONE);
+    const gt_tensor a = args->saved[SAVED_A];
+    const lu_factors lu = factors_among(&args->saved[SAVED_FACTORS]);
+    const gt_tensor result = gt__cofactors_by_inverse(a, lu, args->saved[SAVED_DETERMINANT], args->grad);
+    grads[0] = record_cofactors(result, a, args->grad, GT_NONE);
 }
 
 gt_tensor gt_det(gt_tensor a) {
     gt_context *ctx = gt_context_of(a);
     if (!gt__check_square(ctx, __func__, a)) return failed(ctx);
     const gt_scope scope = gt_scope_begin(ctx);
-    const gt_tensor d = gt__rounded_to(gt__lu_determinant(gt__lu_factor(a)), gt_dtype_of(a));
-    const gt_closure closure = {.name = __func__, .backward = det_backward, INPUTS(a), SAVED(a), .higher_order = true};
-    return gt_scope_return(scope, gt_record(d, &closure));
+    const lu_factors lu = gt__lu_factor(a);
+    const gt_tensor d = gt__lu_determinant(lu);
+    const gt_closure closure = {
+        .name = __func__,
+        .backward = det_backward,
+        INPUTS(a),
+        SAVED(a, d, lu.packed, lu.exchanges, lu.exponents),
+        .higher_order = true,
+    };
+    return gt_scope_return(scope, gt_record(gt__rounded_to(d, gt_dtype_of(a)), &closure));
 }

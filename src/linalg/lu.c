@@ -84,10 +84,6 @@ static void factor_columns(lu_factors lu, int64_t start, int64_t width) {
     gt_scope_end(scope);
 }
 
-static lu_factors factors_among(const gt_tensor *tensors) {
-    return (lu_factors){.packed = tensors[0], .exchanges = tensors[1], .exponents = tensors[2]};
-}
-
 static void factor_kernel(const gt_tensor *outputs, const gt_tensor *inputs, const void *state) {
     (void)state;
     const lu_factors lu = factors_among(outputs);

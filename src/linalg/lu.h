@@ -11,6 +11,11 @@ typedef struct {
     gt_tensor exponents; /* I64 [..., 2, n]: those of R, then those of C */
 } lu_factors;
 
+/* From a kernel's or a closure's tensors, which hold the three in that order. */
+static inline lu_factors factors_among(const gt_tensor *tensors) {
+    return (lu_factors){.packed = tensors[0], .exchanges = tensors[1], .exponents = tensors[2]};
+}
+
 /* A singular matrix is no error: it leaves a 0 on U's diagonal. */
 lu_factors gt__lu_factor(gt_tensor a);
 

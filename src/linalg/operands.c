@@ -144,3 +144,7 @@ gt_tensor gt__identities_like(gt_tensor a) {
     if (matrices.count == 0) return gt_detach(a); /* n may be huge */
     return gt_expand(gt_eye(gt_context_of(a), gt_dtype_of(a), matrices.rows, matrices.cols), matrices.shape);
 }
+
+gt_tensor gt__diagonals_like(gt_tensor a, gt_tensor factor) {
+    return gt_mul(gt_unsqueeze(gt_unsqueeze(factor, -1), -1), gt__identities_like(a));
+}

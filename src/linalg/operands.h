@@ -52,4 +52,7 @@ static inline gt_tensor antisymmetric_part(gt_tensor x) { return gt_scale(gt_sub
 /* A view of a's shape and dtype, in which each matrix is the identity. */
 gt_tensor gt__identities_like(gt_tensor a);
 
+/* Those identities, each times its entry of `factor` [...]. Recorded. */
+gt_tensor gt__diagonals_like(gt_tensor a, gt_tensor factor);
+
 #endif

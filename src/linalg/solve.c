@@ -8,20 +8,12 @@
 
 enum { SAVED_A, SAVED_PACKED, SAVED_EXCHANGES, SAVED_EXPONENTS, SAVED_SOLUTION };
 
-static lu_factors saved_factors(const gt_backward_args *args) {
-    return (lu_factors){
-        .packed = args->saved[SAVED_PACKED],
-        .exchanges = args->saved[SAVED_EXCHANGES],
-        .exponents = args->saved[SAVED_EXPONENTS],
-    };
-}
-
 static gt_tensor solve(gt_tensor a, lu_factors lu, bool transpose, gt_tensor columns);
 
 /* For x = a^-1 b: grad b = a^-T grad, and grad a = -(grad b) x^T. For x = a^-T b, both have a^T in place of a. */
 static void solve_backward(const gt_backward_args *args, gt_tensor *grads) {
     const bool transpose = *(const bool *)args->state;
-    grads[1] = solve(args->saved[SAVED_A], saved_factors(args), !transpose, args->grad);
+    grads[1] = solve(args->saved[SAVED_A], factors_among(&args->saved[SAVED_PACKED]), !transpose, args->grad);
     if (!args->needed[0]) return;
     const gt_tensor product = gt_matmul(gt_neg(grads[1]), transposed(args->saved[SAVED_SOLUTION]));
     grads[0] = transpose ? transposed(product) : product;
@@ -82,9 +74,8 @@ gt_tensor gt_inverse(gt_tensor a) {
 
 /* grad a = a^-T (grad I), which may be in range where a^-T is not. */
 static void slogdet_backward(const gt_backward_args *args, gt_tensor *grads) {
-    const gt_tensor factor = gt_unsqueeze(gt_unsqueeze(args->grad, -1), -1);
     const gt_tensor a = args->saved[SAVED_A];
-    grads[0] = solve(a, saved_factors(args), true, gt_mul(factor, gt__identities_like(a)));
+    grads[0] = solve(a, factors_among(&args->saved[SAVED_PACKED]), true, gt__diagonals_like(a, args->grad));
 }
 
 gt_tensor gt_slogdet(gt_tensor a, gt_tensor *sign) {

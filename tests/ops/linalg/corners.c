@@ -450,6 +450,27 @@ TEST(det_has_two_derivatives_at_any_rank) {
     }
 }
 
+/* Between two ordinary matrices: a singular one, one whose small entries row exchanges alone would lose, and two whose
+ * determinants leave the range where their cofactors do not. */
+TEST(each_matrix_of_a_batch_gets_its_own_cofactors) {
+    const gt_tensor plain = MATRIX(2, 1, 2, 3, 4);
+    const gt_tensor all = gt_stack(TENSORS(plain, MATRIX(2, 1, 3, 2, 6), MATRIX(2, 1, 1e30, 1, 3),
+                                           gt_scale(plain, 1e-160), gt_scale(plain, 1e200), gt_neg(plain)),
+                                   0);
+    const gt_tensor a = gt_require_grad(gt_reshape(all, GT_DIMS(2, 3, 2, 2)));
+    const gt_tensor factors = MATRIX(2, 2, 3, 5, 1e100, 7, 11);
+    gt_backward_with(gt_det(a), factors, 0);
+    const gt_tensor cofactors = gt_mul(gt_flip(a, GT_DIMS(-2, -1)), MATRIX(2, 1, -1, -1, 1));
+    const gt_tensor expected = gt_mul(cofactors, gt_reshape(factors, GT_DIMS(2, 3, 1, 1)));
+    expect_close(gt_div(gt_grad(a), expected), gt_full(ctx, GT_F64, gt_shape(a), 1), 1e-14);
+}
+
+TEST(det_times_its_incoming_gradient_may_leave_the_range) {
+    const gt_tensor a = gt_require_grad(MATRIX(2, 1e-30, 0, 0, 2e-30));
+    gt_backward(gt_scale(gt_det(a), 1e-260));
+    expect_values(gt_scale(gt_grad(a), 1e290), 2, 0, 0, 1);
+}
+
 TEST(the_gradient_of_det_has_a_jvp) {
     const gt_tensor t = LEAF(0.5);
     const gt_tensor a = gt_add(noise(GT_F64, GT_DIMS(4, 4)), gt_mul(t, noise(GT_F64, GT_DIMS(4, 4))));
@@ -639,6 +660,21 @@ TEST(a_matrix_function_is_refused_only_at_close_eigenvalues) {
     expect_close(gt_select(gt_flatten(gt_grad(a), 0, -1), 0, 1), gt_scalar_like(a, 1.72), 1e-6);
     expect_error(gt_backward(total(entries)), GT_ERROR_ARGUMENT,
                  "gt_eigh: values 0 and 1 of the matrix at batch entry [1], 1 and 1, are too close");
+}
+
+/* The gap is 420 roundings of the largest value. F32 knows it well, and this loss's numerator does not cancel. */
+TEST(the_vectors_of_close_values_have_a_hessian) {
+    const gt_tensor a = gt_cast(MATRIX(3, 0.01, 2e-5, 0, 2e-5, 0.01003, 0, 0, 0, 1), GT_F32);
+    gt_tensor products[2];
+    for (int i = 0; i < 2; i++) {
+        const gt_dtype dtype = i ? GT_F64 : GT_F32;
+        const gt_tensor leaf = gt_require_grad(gt_clone(gt_detach(gt_cast(a, dtype))));
+        gt_tensor v;
+        gt_eigh(leaf, &v);
+        const gt_tensor loss = squared(gt_select(gt_select(v, 0, 0), 0, 0));
+        products[i] = gt_cast(hessian_times(loss, leaf, gt_cast(MATRIX(3, 1, 2, 3, 2, 0, 1, 3, 1, 2), dtype)), GT_F64);
+    }
+    ck_assert_double_lt(norm(gt_sub(products[0], products[1])), 1e-3 * norm(products[1]));
 }
 
 /* With the axes for vectors, each of these would send gt_eigh gradients of zero. */
