@@ -60,6 +60,31 @@ TEST(a_dynamic_product_agrees_with_tensors) {
     expect_close(gt_grad(leaf), 2 * gt_detach(leaf), 1e-14);
 }
 
+TEST(a_factor_keeps_its_gradient_in_a_product_with_doubles) {
+    const Eigen::VectorXd v = Eigen::Vector2d(1, 10);
+    const auto f = [&v](const scalars &x) {
+        matrix a(2, 2);
+        a << 1, 2, 3, x[2];
+        return column(x[0] * (a * v) + (a * x[1]) * v);
+    };
+    const auto found = gt::jacobian(ctx, f, {2, 3, 4}).jacobian;
+    expect_numbers(found[0], {21, 21, 0});
+    expect_numbers(found[1], {43, 43, 50});
+}
+
+// Large enough for Eigen to leave its plain loop.
+TEST(dynamic_matrices_of_scalars_and_doubles_multiply) {
+    const gt_tensor leaf = gt_require_grad(noise(GT_F64, GT_DIMS(9, 8)));
+    const gt_tensor fixed = noise(GT_F64, GT_DIMS(7, 8));
+    const matrix a = matrix::Map(gt::to_scalars(leaf).data(), 8, 9);
+    const Eigen::MatrixXd b = Eigen::MatrixXd::Map(static_cast<const double *>(gt_data(fixed, GT_F64)), 8, 7);
+    const gt_tensor expected = gt_flatten(gt_matmul(leaf, gt_transpose(fixed, 0, 1)), 0, 1);
+    const gt_tensor found = gt::to_tensor(ctx, matrix(b.transpose() * a).reshaped());
+    expect_close(found, expected, 1e-14);
+    expect_close(gt::to_tensor(ctx, matrix(-a.transpose() * b).reshaped<Eigen::RowMajor>()), -expected, 1e-14);
+    expect_close(gradient_of_sum(found, leaf), gradient_of_sum(expected, leaf), 1e-14);
+}
+
 #else
 
 TEST(eigen_takes_scalars) { skip_test("Eigen 3.4 is not installed"); }

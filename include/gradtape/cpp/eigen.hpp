@@ -37,4 +37,73 @@ template <> inline bool not_equal_strict(const gt::scalar &x, const gt::scalar &
 
 } // namespace Eigen
 
+// Not for users: what Eigen's dynamic products need to mix gt::scalar with double.
+namespace gt::eigen {
+
+template <typename Left, typename Right>
+using product = Eigen::CwiseBinaryOp<Eigen::internal::scalar_product_op<scalar>, Left, Right>;
+
+template <typename Plain>
+using factor = const Eigen::CwiseNullaryOp<Eigen::internal::scalar_constant_op<scalar>, Plain>;
+
+// Eigen takes x out of (x * a) * b, and casts it to b's type. A double would lose its gradient, so x * a stays whole.
+template <typename Expression> struct whole_operand {
+    using Scalar = scalar;
+    using ExtractType = const Expression &;
+    using _ExtractType = Expression; // NOLINT(bugprone-reserved-identifier)
+    using DirectLinearAccessType = typename Expression::PlainObject;
+    enum { IsComplex = 0, IsTransposed = 0, NeedToConjugate = 0, HasUsableDirectAccess = 0, HasScalarFactor = 0 };
+
+    static const Expression &extract(const Expression &x) { return x; }
+    static scalar extractScalarFactor(const Expression &) { return 1; }
+};
+
+// c += alpha a b, for a column-major c. Eigen's own kernel for two types is only for complex and real numbers.
+template <typename A, int OrderOfA, typename B, int OrderOfB> struct mixed_product {
+    using Traits = Eigen::internal::gebp_traits<A, B>;
+    using Index = Eigen::Index;
+
+    template <typename Blocking>
+    static void run(Index rows, Index cols, Index depth, const A *a, Index a_stride, const B *b, Index b_stride,
+                    scalar *c, Index c_step, Index c_stride, scalar alpha, Blocking &, const void * = nullptr) {
+        const Eigen::internal::const_blas_data_mapper<A, Index, OrderOfA> left(a, a_stride);
+        const Eigen::internal::const_blas_data_mapper<B, Index, OrderOfB> right(b, b_stride);
+        for (Index j = 0; j < cols; j++) {
+            for (Index i = 0; i < rows; i++) {
+                scalar sum = 0;
+                for (Index k = 0; k < depth; k++) {
+                    sum += left(i, k) * right(k, j);
+                }
+                c[i * c_step + j * c_stride] += alpha * sum;
+            }
+        }
+    }
+};
+
+} // namespace gt::eigen
+
+namespace Eigen::internal {
+
+template <typename Plain, typename Other>
+struct blas_traits<gt::eigen::product<gt::eigen::factor<Plain>, Other>>
+    : gt::eigen::whole_operand<gt::eigen::product<gt::eigen::factor<Plain>, Other>> {};
+
+template <typename Plain, typename Other>
+struct blas_traits<gt::eigen::product<Other, gt::eigen::factor<Plain>>>
+    : gt::eigen::whole_operand<gt::eigen::product<Other, gt::eigen::factor<Plain>>> {};
+
+template <typename Plain, typename Other>
+struct blas_traits<gt::eigen::product<gt::eigen::factor<Plain>, gt::eigen::factor<Other>>>
+    : gt::eigen::whole_operand<gt::eigen::product<gt::eigen::factor<Plain>, gt::eigen::factor<Other>>> {};
+
+template <int OrderOfA, int OrderOfB, int Step>
+struct general_matrix_matrix_product<Index, gt::scalar, OrderOfA, false, double, OrderOfB, false, ColMajor, Step>
+    : gt::eigen::mixed_product<gt::scalar, OrderOfA, double, OrderOfB> {};
+
+template <int OrderOfA, int OrderOfB, int Step>
+struct general_matrix_matrix_product<Index, double, OrderOfA, false, gt::scalar, OrderOfB, false, ColMajor, Step>
+    : gt::eigen::mixed_product<double, OrderOfA, gt::scalar, OrderOfB> {};
+
+} // namespace Eigen::internal
+
 #endif
