@@ -183,6 +183,38 @@ TEST(functions_keep_the_digits_that_formulas_lose) {
     expect_numbers({slopes[0] * 1e20, slopes[1] * 1e200, slopes[2], slopes[3]}, {1, 1, 0, 0}, 1e-15);
 }
 
+TEST(a_scalar_counts_and_is_read_from_a_stream) {
+    scalar x = variable(2);
+    ck_assert(x++ == 2 && ++x == 4 && x-- == 4 && --x == 2 && !x.is_constant());
+    std::istringstream text("0.25 word");
+    ck_assert(text >> x && x.is_constant() && !(text >> x) && x == 0.25);
+}
+
+TEST(a_number_is_taken_apart_as_libm_does) {
+    for (const double at : {-infinity, -3.0, -2.5, 0.0, 5e-324, 0.3, 1e308}) {
+        for (const scalar &x : {scalar(at), variable(at)}) {
+            name_case("%g", at);
+            int exponent = 0;
+            int plain_exponent = 0;
+            scalar whole;
+            double plain_whole = 0;
+            ck_assert(frexp(x, &exponent) == std::frexp(at, &plain_exponent) && exponent == plain_exponent);
+            ck_assert(modf(x, &whole) == std::modf(at, &plain_whole) && whole == plain_whole);
+            ck_assert(ldexp(x, 2000) == std::ldexp(at, 2000) && scalbn(x, -2000) == std::ldexp(at, -2000));
+            ck_assert(logb(x) == std::logb(at) && ilogb(x) == std::ilogb(at) && fdim(x, 0.25) == std::fdim(at, 0.25));
+            ck_assert(isnormal(x) == std::isnormal(at) && fpclassify(x) == std::fpclassify(at));
+        }
+    }
+    const scalar half = variable(2.5);
+    ck_assert(lround(half) == 3 && llround(half) == 3 && lrint(half) == 2 && llrint(half) == 2);
+    const auto parts = [](const scalars &x) {
+        int exponent = 0;
+        scalar whole;
+        return scalars{frexp(x[0], &exponent), modf(x[0], &whole), fdim(x[1], x[0]), lerp(x[0], x[1], x[0])};
+    };
+    expect_rows(gt::jacobian(ctx, parts, {2.5, 4}).jacobian, {{0.25, 0}, {1, 0}, {-1, 1}, {0, 2.5}});
+}
+
 TEST(functions_have_two_orders_of_derivatives) {
     gt_gradcheck_options options{};
     options.order = 2;
@@ -257,6 +289,16 @@ TEST(scalars_mix_with_tensors) {
     ck_assert(gt::to_scalars(gt::to_tensor(ctx, scalars())).empty());
 }
 
+TEST(a_function_of_a_tensor_and_a_scalar_is_a_tensor) {
+    const gt::kept t = values({1, 4});
+    for (const scalar &x : {scalar(3), variable(3)}) {
+        expect_close(pow(t, x) + pow(x, t) + fmin(t, x) + fmod(x, t), values({5, 151}), 1e-15);
+        ck_assert(gt::fmax(x, 4) == 4 && gt::fmin(x, 4) == 3 && gt::hypot(2, x, 6) == 7);
+    }
+    const auto f = [&t](const scalars &x) { return gt_sum(pow(t, x[0]), GT_ALL_AXES, false); };
+    expect_numbers(gt::gradient(ctx, f, {2}).gradient, {16 * std::log(4)}, 1e-15);
+}
+
 TEST(a_scalar_keeps_its_tensors_dtype) {
     const scalar single = values({3}, GT_F32);
     ck_assert_int_eq(gt_dtype_of(static_cast<gt_tensor>(1 - single / 2)), GT_F32);
@@ -314,13 +356,14 @@ TEST(a_jacobian_may_be_wide_or_tall) {
     const auto wide = gt::jacobian(ctx, [](const scalars &x) { return scalars{x[0] * x[1], x[2]}; }, {2, 3, 4});
     expect_numbers(wide.values, {6, 4});
     expect_rows(wide.jacobian, {{3, 2, 0}, {0, 0, 1}});
-    const auto tall = [](const scalars &x) { return std::array<scalar, 4>{x[0] * x[1], 7, x[1], log2(x[0])}; };
-    expect_rows(gt::jacobian(ctx, tall, {2, 3}).jacobian, {{3, 2}, {0, 0}, {0, 1}, {0.5 / std::log(2), 0}});
+    const auto tall = [](const scalars &x) { return std::array<scalar, 6>{x[0] * x[1], 7, x[1], log2(x[0])}; };
+    expect_rows(gt::jacobian(ctx, tall, {2, 3}).jacobian,
+                {{3, 2}, {0, 0}, {0, 1}, {0.5 / std::log(2), 0}, {0, 0}, {0, 0}});
 }
 
 TEST(an_infinite_slope_stays_in_its_entry) {
-    const auto tall = [](const scalars &x) { return scalars{sqrt(x[0]), x[1], x[0] + x[1]}; };
-    expect_rows(gt::jacobian(ctx, tall, {0, 1}).jacobian, {{infinity, 0}, {0, 1}, {1, 1}});
+    const auto tall = [](const scalars &x) { return scalars{sqrt(x[0]), x[1], x[0] + x[1], 0, 0, 0}; };
+    expect_rows(gt::jacobian(ctx, tall, {0, 1}).jacobian, {{infinity, 0}, {0, 1}, {1, 1}, {0, 0}, {0, 0}, {0, 0}});
     const auto sum = [](const scalars &x) { return sqrt(x[0]) + x[1] * x[1]; };
     expect_numbers(gt::hessian(ctx, sum, {0, 1}).hessian[1], {0, 2});
 }

@@ -76,10 +76,11 @@ class differentiation {
         return {gradient.begin(), gradient.end()};
     }
 
-    // A pass for each output walks only what that output depends on. With fewer inputs, gt_jacobian takes fewer passes,
-    // but over everything, so that 0 times one infinite slope can spread NaN to other entries.
+    // A pass for each output walks only what that output depends on, and gt_jacobian's for each input walks everything.
+    // So the first way is at worst outputs / inputs times as slow, and the second `inputs` times; this takes the lesser
+    // risk. In the second, 0 times one infinite slope can spread NaN to other entries.
     rows jacobian_of(const std::vector<scalar> &y) const {
-        if (y.size() > inputs_.size() && !inputs_.empty()) {
+        if (!inputs_.empty() && y.size() / inputs_.size() > inputs_.size()) {
             const std::vector<double> all = whole_jacobian_of(y);
             if (std::none_of(all.begin(), all.end(), [](double entry) { return std::isnan(entry); })) return split(all);
         }

@@ -4,6 +4,7 @@
 
 #include <gradtape/cpp/operators.hpp>
 
+#include <climits>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -56,6 +57,7 @@ namespace gt {
 
 // Not for users: the functions that are no op of the library. Their values are libm's, as the textbook formulas lose
 // digits: 1 - erf(6) is 0, and log(1000) / log(10) is below 3. Their slopes are ops, and so have slopes themselves.
+// On one element, each costs about as much as ten ops.
 namespace libm {
 
 // y = f(a, b). For a function of one argument, b is a.
@@ -118,10 +120,16 @@ struct function {
         }
     }
 
+    // Making no views saves a scalar a fifth of its time.
+    static gt_tensor laid_out_like(gt_tensor y, gt_tensor x) noexcept {
+        if (gt_numel(x) == gt_numel(y) && gt_is_contiguous(x)) return x;
+        return gt_contiguous(gt_expand(x, gt_shape(y)));
+    }
+
     gt_tensor values_at(gt_context *ctx, gt_tensor a, gt_tensor b) const noexcept {
         const no_grad temporaries(ctx);
         const gt_tensor y = gt_contiguous(gt_add(a, b)); // for its shape, and its checks of the two
-        const gt_tensor inputs[] = {gt_contiguous(gt_expand(a, gt_shape(y))), gt_contiguous(gt_expand(b, gt_shape(y)))};
+        const gt_tensor inputs[] = {laid_out_like(y, a), laid_out_like(y, b)};
         const gt_raw_kernel kernel{forward, &y, 1, inputs, 2, this, sizeof *this};
         gt_run_raw_kernel(ctx, &kernel);
         return temporaries.escape(y);
@@ -177,6 +185,12 @@ GT_UNARY(sinh, GT_SLOPE(libm::cosh(p.a)))
 GT_UNARY(cosh, GT_SLOPE(libm::sinh(p.a)))
 GT_UNARY(tgamma, GT_SLOPE(gt_digamma(p.a) * p.y))
 GT_UNARY(trunc, flat)
+
+// The exponent is a whole number. 2^exponent itself may be out of range.
+inline gt_tensor ldexp(gt_tensor x, gt_tensor exponent) noexcept {
+    const auto value = [](double a, double b) { return std::ldexp(a, static_cast<int>(std::fmin(b, INT_MAX))); };
+    return function{"ldexp", value, {GT_SLOPE(libm::ldexp(one(p), p.b)), nullptr}}.apply(x, exponent, 1);
+}
 
 #undef GT_UNARY
 #undef GT_BINARY

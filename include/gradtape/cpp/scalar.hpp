@@ -13,6 +13,7 @@
 #include <iterator>
 #include <limits>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace gt {
@@ -86,22 +87,14 @@ class scalar {
         return x.apply(y, [](auto a, auto b) { return a / b; });
     }
 
-// With a tensor, the result is a tensor.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define GT_ARITHMETIC(op, assignment)                                                                                  \
-    friend gt_tensor operator op(gt_tensor t, scalar x) noexcept {                                                     \
-        return x.is_constant() ? t op x.constant_ : t op x.handle();                                                   \
-    }                                                                                                                  \
-    friend gt_tensor operator op(scalar x, gt_tensor t) noexcept {                                                     \
-        return x.is_constant() ? x.constant_ op t : x.handle() op t;                                                   \
-    }                                                                                                                  \
-    constexpr scalar &operator assignment(scalar y) noexcept { return *this = *this op y; }
-    GT_ARITHMETIC(+, +=)
-    GT_ARITHMETIC(-, -=)
-    GT_ARITHMETIC(*, *=)
-    GT_ARITHMETIC(/, /=)
-#undef GT_ARITHMETIC
-    // NOLINTEND(bugprone-macro-parentheses)
+    constexpr scalar &operator+=(scalar y) noexcept { return *this = *this + y; }
+    constexpr scalar &operator-=(scalar y) noexcept { return *this = *this - y; }
+    constexpr scalar &operator*=(scalar y) noexcept { return *this = *this * y; }
+    constexpr scalar &operator/=(scalar y) noexcept { return *this = *this / y; }
+    constexpr scalar &operator++() noexcept { return *this += 1; }
+    constexpr scalar &operator--() noexcept { return *this -= 1; }
+    scalar operator++(int) noexcept { return std::exchange(*this, *this + 1); }
+    scalar operator--(int) noexcept { return std::exchange(*this, *this - 1); }
 
     // ---- What reads values. The side that a choice leaves out takes no part in the gradient.
 
@@ -115,7 +108,26 @@ class scalar {
     friend bool isfinite(scalar x) { return std::isfinite(x.value()); }
     friend bool isinf(scalar x) { return std::isinf(x.value()); }
     friend bool isnan(scalar x) { return std::isnan(x.value()); }
+    friend bool isnormal(scalar x) { return std::isnormal(x.value()); }
     friend bool signbit(scalar x) { return std::signbit(x.value()); }
+    friend int fpclassify(scalar x) { return std::fpclassify(x.value()); }
+    friend int ilogb(scalar x) { return std::ilogb(x.value()); }
+    friend long lround(scalar x) { return std::lround(x.value()); }
+    friend long long llround(scalar x) { return std::llround(x.value()); }
+    friend long lrint(scalar x) { return std::lrint(x.value()); }
+    friend long long llrint(scalar x) { return std::llrint(x.value()); }
+    friend scalar logb(scalar x) { return std::logb(x.value()); }
+    friend scalar fdim(scalar a, scalar b) { return a <= b ? 0 : a - b; }
+
+    friend scalar frexp(scalar x, int *exponent) {
+        std::frexp(x.value(), exponent);
+        return ldexp(x, -*exponent);
+    }
+
+    friend scalar modf(scalar x, scalar *whole) {
+        *whole = trunc(x);
+        return isinf(x) ? copysign(0, x) : fmod(x, 1);
+    }
 
     // In a tie, the first.
     friend constexpr scalar(min)(scalar a, scalar b) { return b < a ? b : a; }
@@ -126,6 +138,14 @@ class scalar {
     template <typename Char, typename Traits>
     friend std::basic_ostream<Char, Traits> &operator<<(std::basic_ostream<Char, Traits> &stream, scalar x) {
         return stream << x.value();
+    }
+
+    // Gives a constant.
+    template <typename Char, typename Traits>
+    friend std::basic_istream<Char, Traits> &operator>>(std::basic_istream<Char, Traits> &stream, scalar &x) {
+        double number = 0;
+        if (stream >> number) x = number;
+        return stream;
     }
 
     // ---- The rest of <cmath>: call them without `std::`
@@ -152,6 +172,34 @@ class scalar {
 
     friend scalar hypot(scalar x, scalar y, scalar z) noexcept { return hypot(hypot(x, y), z); }
     friend scalar fma(scalar a, scalar b, scalar c) noexcept { return a * b + c; } // rounds twice
+    friend scalar lerp(scalar a, scalar b, scalar t) noexcept { return (1 - t) * a + t * b; }
+    friend scalar scalbn(scalar x, int exponent) noexcept { return ldexp(x, exponent); }
+
+    friend scalar ldexp(scalar x, int exponent) noexcept {
+        if (x.is_constant()) return std::ldexp(x.constant_, exponent);
+        return of_result(detail::on_operands(libm::ldexp, x.handle(), exponent));
+    }
+
+    // ---- With a tensor, the result is a tensor.
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define GT_WITH_TENSOR(name, op)                                                                                       \
+    friend gt_tensor name(gt_tensor t, scalar x) noexcept {                                                            \
+        return x.is_constant() ? ::name(t, x.constant_) : ::name(t, x.handle());                                       \
+    }                                                                                                                  \
+    friend gt_tensor name(scalar x, gt_tensor t) noexcept {                                                            \
+        return x.is_constant() ? ::name(x.constant_, t) : ::name(x.handle(), t);                                       \
+    }
+    // NOLINTEND(bugprone-macro-parentheses)
+    GT_WITH_TENSOR(operator+, gt_add)
+    GT_WITH_TENSOR(operator-, gt_sub)
+    GT_WITH_TENSOR(operator*, gt_mul)
+    GT_WITH_TENSOR(operator/, gt_div)
+    GT_WITH_TENSOR(pow, gt_pow)
+    GT_WITH_TENSOR(fmin, libm::fmin)
+    GT_WITH_TENSOR(fmax, libm::fmax)
+    GT_BINARY_FUNCTIONS(GT_WITH_TENSOR)
+#undef GT_WITH_TENSOR
 
     // For scope::escape.
     scalar escaped_from(const scope &s) const { return is_constant() ? *this : scalar(s.escape(handle())); }
@@ -203,6 +251,9 @@ GT_BINARY_FUNCTIONS(GT_BINARY)
 GT_BINARY(pow, gt_pow)
 #undef GT_UNARY
 #undef GT_BINARY
+inline scalar fmin(scalar a, scalar b);
+inline scalar fmax(scalar a, scalar b);
+inline scalar hypot(scalar x, scalar y, scalar z) noexcept;
 
 // A 0-d tensor of that dtype, with x's history.
 inline gt_tensor to_tensor(gt_context *ctx, scalar x, gt_dtype dtype = GT_F64) {
