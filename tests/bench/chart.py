@@ -13,11 +13,12 @@ TICKS = (0.1, 0.3, 1, 3, 10, 30)
 AHEAD, BEHIND, GRID = "#2f6fb0", "#c8502d", "#d8d8d8"
 
 
-@dataclass
+@dataclass(order=True)
 class Lead:
-    workload: str
-    peer: str
     ratio: float  # the peer's time over ours
+    workload: str
+    microseconds: float  # ours
+    peer: str
 
 
 def place(lead: float) -> float:
@@ -41,7 +42,7 @@ def chart(leads: Sequence[Lead]) -> str:
         color = "#222" if tick == 1 else GRID
         parts.append(f'<path d="M{place(tick):.0f} {TOP}V{bottom}" stroke="{color}"/>')
         parts.append(text(place(tick), bottom + 18, f"{tick:g}×", "middle"))
-    for i, lead in enumerate(sorted(leads, key=lambda lead: lead.ratio)):
+    for i, lead in enumerate(sorted(leads)):
         y = TOP + ROW_HEIGHT * i
         start, end = sorted((place(1), place(lead.ratio)))
         color = AHEAD if lead.ratio >= 1 else BEHIND

@@ -88,19 +88,18 @@ class Bench:
     def workloads(self, names: Sequence[str]) -> None:
         ours = self.ours()
         peers = {peer: runner for peer in PEERS if peer not in self.without and (runner := PEERS[peer](self.peers))}
-        rows, leads = [], []
+        heading(f"Workloads, {self.on_threads}", "Workload", "gradtape", *peers)
+        leads = []
         for name in names:
             title, t = IN_WORDS.get(name, name), self.race(name, ours, peers)
-            fastest = min(t.keys() & peers.keys(), key=lambda peer: t[peer], default="")
-            lead = t.get(fastest, math.inf) / t["gradtape"]
-            if fastest:
-                leads.append(Lead(title, fastest, lead))
-            times = [duration(t.get(who)) for who in ["gradtape", *peers]]
-            rows.append((lead, [title, ratio(t.get(fastest), t["gradtape"]), *times]))
-            print(*rows[-1][1][:3], sep=", ", file=sys.stderr)  # the table has to wait, as its losses come first
-        heading(f"Workloads, {self.on_threads}", "Workload", "Lead", "gradtape", *peers)
-        for _, cells in sorted(rows):
-            row(*cells)
+            row(title, *(duration(t.get(who)) for who in ["gradtape", *peers]))
+            time = t.pop("gradtape")
+            if t:
+                fastest = min(t, key=lambda peer: t[peer])
+                leads.append(Lead(t[fastest] / time, title, time, fastest))
+        heading("The lead over the fastest peer", "Workload", "A step", "Lead", "Over")
+        for lead in sorted(leads):
+            row(lead.workload, duration(lead.microseconds), ratio(lead.ratio, 1), lead.peer)
         if self.chart_path:
             self.chart_path.write_text(chart(leads), encoding="utf-8")
 

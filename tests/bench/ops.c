@@ -8,6 +8,7 @@ enum { SLICES = 1024 };
 
 /* The places of a case's numbers. */
 enum { SAMPLES, CHANNELS, HEIGHT, WIDTH, SIZE, AXIS = SIZE, TENTHS = SIZE, STRIDE, GROUPS, OUT_CHANNELS };
+enum { LENGTH = CHANNELS + 1, TAPS };
 enum { ROWS, INPUTS, OUTPUTS };
 enum { MATRICES, LEFT_ROWS, DEPTH, RIGHT_COLUMNS };
 enum { TABLE_ROWS, ROW_WIDTH, LOOKUPS };
@@ -67,6 +68,12 @@ static gt_tensor unbind_stack(const workload *w) {
 static gt_tensor conv(const workload *w) {
     const gt_window given = given_window(w);
     const gt_conv_options options = {.stride = given.stride, .padding = given.padding, .groups = w->n[GROUPS]};
+    return gt_conv(input(w), weight(w), bias(w), options);
+}
+
+/* Depthwise, with the padding of a causal filter. */
+static gt_tensor conv_1d(const workload *w) {
+    const gt_conv_options options = {.padding = GT_DIMS(w->n[TAPS] - 1), .groups = w->n[CHANNELS]};
     return gt_conv(input(w), weight(w), bias(w), options);
 }
 
@@ -220,6 +227,11 @@ static void add_conv_inputs(workload *w, const request *r) {
     add_weight_and_bias(&w->model, GT_DIMS(n[OUT_CHANNELS], n[CHANNELS] / n[GROUPS], n[SIZE], n[SIZE]));
 }
 
+static void add_conv_1d_inputs(workload *w, const request *r) {
+    add_input(&w->model, GT_DIMS(w->n[SAMPLES], w->n[CHANNELS], w->n[LENGTH]), is_transposed(r));
+    add_weight_and_bias(&w->model, GT_DIMS(w->n[CHANNELS], 1, w->n[TAPS]));
+}
+
 static void add_norm_inputs(workload *w, const request *r) {
     add_images(w, r);
     add_weight_and_bias(&w->model, GT_DIMS(w->n[CHANNELS]));
@@ -259,6 +271,7 @@ bool prepare_op(workload *w, const request *r) {
         {"pool_unpool_2x2", pool_unpool_2x2, add_images},
         {"unbind_stack", unbind_stack, add_slices},
         {"conv", conv, add_conv_inputs},
+        {"conv_1d", conv_1d, add_conv_1d_inputs},
         {"max_pool", max_pool, add_images},
         {"avg_pool", avg_pool, add_images},
         {"mean", mean, add_images},

@@ -1,4 +1,4 @@
-"""PyTorch's form of each case of ops.c that takes numbers. sweeps.py explains them."""
+"""PyTorch's form of the cases of sweeps.py's SHAPES, and of their neighbours."""
 
 from collections.abc import Callable
 
@@ -58,6 +58,8 @@ def op_case(name: str) -> Step:
         "causal_attention": lambda *inputs: F.scaled_dot_product_attention(*inputs, is_causal=True),
         "batch_norm": lambda x, weight, bias: F.batch_norm(x, None, None, weight, bias, True),
     }
+    if kind not in functions or "forward" in variant:
+        raise NotImplementedError("it has no form of this case")
     function, inputs = functions[kind], inputs_of(kind, variant, n)
     if kind == "cast":
         return lambda: function(*inputs)

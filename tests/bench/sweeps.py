@@ -2,9 +2,13 @@
 
 A case is KIND:VARIANT:NUMBERS. The numbers are the input's N, C, H, W, then a window's size and stride (or an axis, or
 an exponent in tenths), then a convolution's groups and output channels. Padding is half the window. The others are:
+    conv_1d                 samples, channels, length, taps
     linear                  rows, inputs, outputs
     matmul                  matrices, rows, depth, columns
     look_up, scatter_rows   the table's rows, their width, lookups
+A variant is made of words. "f64" is the dtype (a cast also takes "u8" and "i64"), and "forward" leaves out backward.
+"signed" bases are in [-1, 1], "whole" exponents are integers, and a "shared" matrix is the same for the whole batch.
+The variant "transposed" swaps the strides of the input's last two axes.
 """
 
 import itertools
@@ -64,6 +68,10 @@ def conv(
     places = ((height - size % 2) // stride + 1) * ((width - size % 2) // stride + 1)
     work = samples * (channels * height * width + outputs * places * (1 + channels // groups * size**2))
     return case("conv", variant, [samples, channels, height, width, size, stride, groups, outputs], work)
+
+
+def conv_1d(length: int, taps: int) -> Case:
+    return case("conv_1d", "f32", [8, 64, length, taps], 8 * 64 * (length + (length + taps - 1) * (1 + taps)))
 
 
 def stem(channels: int = 3, size: int = 3, stride: int = 2, outputs: int = 8) -> Case:
@@ -127,6 +135,8 @@ FAMILIES: dict[str, dict[str, Series]] = {
         "28×28, strides": {f"{stride}": conv((28, 28), 3, stride) for stride in (1, 2, 3, 4)},
         "7×7, multipliers": {f"{times}": conv((7, 7), outputs=64 * times) for times in (1, 2, 3, 4)},
         "25×5, samples": {f"{samples}": conv((25, 5), samples=samples) for samples in (1, 2, 4, 8, 16, 32)},
+        "1-D, 4 taps, lengths": {f"{length}": conv_1d(length, 4) for length in (4, 8, 13, 16, 32, 64, 128, 256)},
+        "1-D, length 64, taps": {f"{taps}": conv_1d(64, taps) for taps in (2, 3, 4, 5, 7, 9, 15, 31)},
     },
     "stem": {
         "channels": {f"{channels}": stem(channels) for channels in (1, 2, 3, 4, 8)},

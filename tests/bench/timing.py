@@ -38,5 +38,5 @@ def serve(peer: str, names: Iterable[str], measure: Callable[[str], Answer]) -> 
         try:
             print(name, *measure(name), flush=True)
         except Exception as error:
-            print(f"{peer} is absent from {name}: {error!r}", file=sys.stderr)
+            print(f"{peer} is absent from {name}: {error}", file=sys.stderr)
             print(name, flush=True)
