@@ -10,6 +10,14 @@ ALWAYS_INLINE void convert_row(gt_dtype to, char *target, gt_dtype from, const c
     }
 }
 
+/* convert_row would go by way of I64, which few processors can convert in vectors. */
+ALWAYS_INLINE void widen_bytes(real *target, const uint8_t *source, int64_t count) {
+#pragma omp simd
+    for (int64_t j = 0; j < count; j++) {
+        target[j] = (real)source[j];
+    }
+}
+
 /* Numbers that fit a lane's integer need no saturation, which does not vectorize. */
 ALWAYS_INLINE void truncate_row(gt_dtype to, char *target, const real *source, int64_t count) {
     const real limit = (real)((lane_bits)1 << (KERNEL_BITS - 1));
@@ -45,7 +53,7 @@ void VARIANT(convert_rows)(const loop_block *b) {
         } else if (from == GT_I64) {
             convert_row(REAL_DTYPE, target, GT_I64, source, b->cols);
         } else if (from == GT_U8) {
-            convert_row(REAL_DTYPE, target, GT_U8, source, b->cols);
+            widen_bytes((real *)target, (const uint8_t *)source, b->cols);
         } else {
             convert_row(REAL_DTYPE, target, other_real, source, b->cols);
         }

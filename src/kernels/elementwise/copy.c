@@ -35,12 +35,39 @@ ALWAYS_INLINE void convert_from(const loop_block *b, gt_dtype from) {
     }
 }
 
-void gt__convert_block(const loop_block *b) {
+static loop_block transposed(const loop_block *b) {
+    return (loop_block){
+        .rows = b->cols,
+        .cols = b->rows,
+        .data = {b->data[0], b->data[1]},
+        .row_step = {b->col_step[0], b->col_step[1]},
+        .col_step = {b->row_step[0], b->row_step[1]},
+        .dtype = {b->dtype[0], b->dtype[1]},
+    };
+}
+
+static void convert_by_rows(const loop_block *b) {
     switch (b->dtype[1]) {
     case GT_F32: convert_from(b, GT_F32); break;
     case GT_F64: convert_from(b, GT_F64); break;
     case GT_I64: convert_from(b, GT_I64); break;
     case GT_U8: convert_from(b, GT_U8); break;
+    }
+}
+
+/* Short rows go by columns, in bands that stay in the cache. */
+void gt__convert_block(const loop_block *b) {
+    enum { SHORT_ROW = 6, BAND = 128 };
+    if (SAVES_SPACE || b->cols > SHORT_ROW || b->rows <= b->cols) {
+        convert_by_rows(b);
+        return;
+    }
+    loop_block band = transposed(b);
+    for (int64_t first = 0; first < b->rows; first += BAND) {
+        band.cols = min64(BAND, b->rows - first);
+        band.data[0] = b->data[0] + first * b->row_step[0];
+        band.data[1] = b->data[1] + first * b->row_step[1];
+        convert_by_rows(&band);
     }
 }
 
@@ -51,12 +78,17 @@ typedef struct {
 
 static void apply_copy(const loop_body *body, const loop_block *b) { ((const copy_body *)body)->copy(b); }
 
+block_copy *gt__plain_copy_for(const gt_context *ctx, gt_dtype dtype) {
+    if (dtype == GT_F32) return VARIANT_FOR(ctx, copy_block, GT_F32);
+    if (dtype == GT_U8 || !HAS_F64) return gt__convert_block;
+    return VARIANT_FOR(ctx, copy_block, GT_F64); /* it only moves bits, so I64 goes as F64 */
+}
+
 static block_copy *choose_copy(const gt_context *ctx, gt_dtype to, gt_dtype from) {
-    if (!HAS_F64 && (to != GT_F32 || from != GT_F32)) return gt__convert_block; /* such a build is to be small */
-    if (to != from && is_real(to)) return VARIANT_FOR(ctx, convert_rows, to);
-    if (to != from && is_real(from)) return VARIANT_FOR(ctx, convert_rows, from);
-    if (to != from || to == GT_U8) return gt__convert_block;
-    return VARIANT_FOR(ctx, copy_block, to == GT_F32 ? GT_F32 : GT_F64); /* it only moves bits, so I64 goes as F64 */
+    if (to == from) return gt__plain_copy_for(ctx, to);
+    if (!HAS_F64) return gt__convert_block; /* such a build is to be small */
+    if (is_real(to)) return VARIANT_FOR(ctx, convert_rows, to);
+    return is_real(from) ? VARIANT_FOR(ctx, convert_rows, from) : gt__convert_block;
 }
 
 NEVER_INLINE static void copy_any_strides(gt_context *ctx, const tensor *out, const tensor *x) {

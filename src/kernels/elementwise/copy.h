@@ -43,6 +43,9 @@ typedef void block_copy(const loop_block *b);
 block_copy gt__convert_block;
 DECLARE_VARIANTS(block_copy, copy_block);
 
+/* The quickest one from a dtype to itself. */
+block_copy *gt__plain_copy_for(const gt_context *ctx, gt_dtype dtype);
+
 /* Between two dtypes. The variant is the output's if that is a float, and else the input's. */
 DECLARE_VARIANTS(block_copy, convert_rows);
 

@@ -2,6 +2,7 @@
 #include "kernels/elementwise/copy_matrix.h"
 
 #include "kernels/elementwise/copy.h"
+#include "kernels/elementwise/copy_run.h"
 
 /* Shuffles are quickest within groups of 16 bytes, or of whole groups. */
 enum { GROUP = LANES == 1 ? 1 : 16 / sizeof(real), GROUPS = LANES / GROUP };
@@ -92,15 +93,25 @@ static void transpose(int64_t rows, int64_t cols, const real *from, int64_t from
             if (rows >= LANES && cols - j >= LANES) {
                 transpose_whole(source, from_step, target, to_step);
             } else {
-                transpose_edge(source, from_step, rows - i, cols - j, target, to_step, padded ? LANES : cols - j);
+                /* A whole vector may run on into the next rows, which are written later. That spares a mask. */
+                const bool has_room = padded || (to_step == cols && (rows - i - LANES) * cols >= LANES);
+                transpose_edge(source, from_step, rows - i, cols - j, target, to_step, has_room ? LANES : cols - j);
             }
         }
     }
 }
 
 /* Rows of adjacent elements, or with a `step` of 0 of one element. */
-ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step, real *to,
-                             int64_t to_step, bool padded) {
+ALWAYS_INLINE void copy_rows(int lanes, int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step,
+                             real *to, int64_t to_step) {
+    for (int64_t i = 0; i < rows; i++) {
+        copy_run(lanes, to + i * to_step, from + i * row_step, step, cols);
+    }
+}
+
+/* The same, with zeros up to a whole number of vectors. */
+ALWAYS_INLINE void copy_rows_padded(int64_t rows, int64_t cols, const real *from, int64_t row_step, int64_t step,
+                                    real *to, int64_t to_step) {
     const int64_t tail = cols & (LANES - 1);
     const int64_t whole = cols - tail;
     for (int64_t i = 0; i < rows; i++) {
@@ -110,7 +121,7 @@ ALWAYS_INLINE void copy_rows(int64_t rows, int64_t cols, const real *from, int64
         for (int64_t j = 0; j < whole; j += LANES) {
             store(target + j, step ? load(source + j, LANES) : first, LANES);
         }
-        if (tail) store(target + whole, step ? load(source + whole, tail) : first, padded ? LANES : tail);
+        store(target + whole, step ? load(source + whole, tail) : first, LANES);
     }
 }
 
@@ -132,10 +143,13 @@ void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *t
     const real *x = from->data;
     const int64_t step = cols == 1 ? 1 : from->col_step;
     const int64_t row_step = from->row_step;
-    if (step == 1) {
-        copy_rows(rows, cols, x, row_step, 1, to, to_step, padded);
+    if (cols == 0) return;
+    if ((step == 0 || step == 1) && padded && cols % LANES != 0) {
+        copy_rows_padded(rows, cols, x, row_step, step, to, to_step);
+    } else if (step == 1) {
+        WITH_PIECES(cols, copy_rows, rows, cols, x, row_step, 1, to, to_step);
     } else if (step == 0) {
-        copy_rows(rows, cols, x, row_step, 0, to, to_step, padded);
+        WITH_PIECES(cols, copy_rows, rows, cols, x, row_step, 0, to, to_step);
     } else if (row_step == 1 && rows > 2) {
         transpose(rows, cols, x, step, to, to_step, padded);
     } else {
@@ -145,6 +159,7 @@ void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *t
                 copy_reversed(cols, x + i * row_step, to + i * to_step);
                 continue;
             }
+#pragma GCC unroll 4
             for (int64_t j = 0; j < cols; j++) {
                 to[i * to_step + j] = x[i * row_step + j * step];
             }

@@ -24,10 +24,12 @@ static void divide_row(const map_row *row, wanted_part wanted) {
 }
 
 static void floor_divide_row(const map_row *row) { divide_row(row, QUOTIENT); }
-const map gt__integer_floor_divide_map = {.plain = floor_divide_row, .cost = 40};
+static void floor_divide_rows(const map_row *first) { each_row(first, floor_divide_row); }
+const map gt__integer_floor_divide_map = {.plain = floor_divide_rows, .cost = 40};
 
 static void remainder_row(const map_row *row) { divide_row(row, REMAINDER); }
-const map gt__integer_remainder_map = {.plain = remainder_row, .cost = 40};
+static void remainder_rows(const map_row *first) { each_row(first, remainder_row); }
+const map gt__integer_remainder_map = {.plain = remainder_rows, .cost = 40};
 
 void gt__check_divisors(gt_context *ctx, const divisor_check *p) {
     const tensor *t = p->divisors;

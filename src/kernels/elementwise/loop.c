@@ -3,7 +3,7 @@
 #include "kernels/elementwise/loop_buffers.h"
 
 enum { COLUMNS, ROWS }; /* the first two axes of a loop, which run from the innermost */
-enum { SHORT_ROW = 6, MANY_ROWS = 16 };
+enum { SHORT_ROW_BYTES = 31, MANY_ROWS = 16 };
 
 typedef struct {
     int64_t length;
@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     job base; /* items: elements */
+    const gt_context *ctx;
     const loop_body *body;
     loop_block first;
     int operands, rank;
@@ -92,13 +93,14 @@ static void order_axes(loop *l) {
     const bool has_gaps = !has_adjacent_columns(l);
     if (has_gaps) bring_adjacent_axis(l, 1, ROWS); /* so that a copy sees a transposition */
     if (l->rank == 1) add_unit_axis(l);
-    const bool has_short_rows = l->axes[COLUMNS].length <= SHORT_ROW && l->axes[ROWS].length >= MANY_ROWS;
+    const bool has_short_rows =
+        l->axes[COLUMNS].length * element_size(l, 1) <= SHORT_ROW_BYTES && l->axes[ROWS].length >= MANY_ROWS;
     l->buffered = !l->body->any_steps && (has_gaps || has_short_rows);
 }
 
 ALWAYS_INLINE void apply(const loop *l, const loop_block *b) {
     if (l->buffered) {
-        gt__apply_buffered(l->body, b, l->operands);
+        gt__apply_buffered(l->ctx, l->body, b, l->operands);
     } else {
         l->body->apply(l->body, b);
     }
@@ -150,6 +152,7 @@ void gt__loop(gt_context *ctx, const loop_body *body, const tensor *const *opera
     loop_axis axes[GT_MAX_RANK]; /* apart from the loop, as they are too large to zero for every op */
     loop l = {
         .base = {.run = run_loop, .items = out->count, .cost = (double)out->count * body->cost},
+        .ctx = ctx,
         .body = body,
         .operands = count,
         .axes = axes,

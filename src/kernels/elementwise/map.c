@@ -2,7 +2,7 @@
 
 #include "kernels/elementwise/copy.h"
 
-enum { WORTH_A_COPY = 256 }; /* elements, from which a transposed input is laid out first */
+enum { WORTH_A_COPY = 256 }; /* elements, from which an input may be laid out first */
 
 typedef struct {
     loop_body base;
@@ -12,29 +12,38 @@ typedef struct {
 
 static void map_block(const loop_body *body, const loop_block *b) {
     const map_body *m = (const map_body *)body;
-    map_row row = {.count = b->cols, .dtype = b->dtype[1], .parameters = m->parameters};
+    map_row row = {.count = b->cols, .out = b->data[0], .dtype = b->dtype[1], .parameters = m->parameters, .block = b};
     for (int i = 0; i < MAX_MAP_INPUTS; i++) {
+        row.in[i] = b->data[1 + i];
         row.adjacent[i] = b->col_step[1 + i] != 0 && b->cols > 1;
     }
-    const loop_block block = *b; /* a copy that the function cannot change, so its steps stay in registers */
-    map_row_function *function = m->function;
-    for (int64_t r = 0; r < block.rows; r++) {
-        row.out = block.data[0] + r * block.row_step[0];
-#pragma GCC unroll 4
-        for (int i = 0; i < MAX_MAP_INPUTS; i++) {
-            row.in[i] = block.data[1 + i] + r * block.row_step[1 + i];
-        }
-        function(&row);
-    }
+    m->function(&row);
 }
 
-/* Whether a vector along t's last axis is adjacent elements, or one element. */
-static bool suits_vectors(const tensor *t) {
-    int last = t->rank - 1;
-    while (last >= 0 && t->shape[last] == 1) {
-        last--;
+/* t's stride along its last axis that is longer than 1, and how far from its end that axis is. */
+static int64_t last_stride(const tensor *t, int *back) {
+    for (*back = 1; *back <= t->rank; ++*back) {
+        if (t->shape[t->rank - *back] != 1) return t->stride[t->rank - *back];
     }
-    return last < 0 || t->stride[last] == 0 || t->stride[last] == 1;
+    return 0;
+}
+
+static bool is_transposed(const tensor *t) {
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->shape[axis] > 1 && t->stride[axis] == 1) return true;
+    }
+    return false;
+}
+
+/* An input with gaps along the output's rows goes through the loop's buffers. They suit neither a transposed one, nor
+ * one that is read many times. */
+static bool is_worth_a_copy(const tensor *t, const tensor *out) {
+    if (t->count < WORTH_A_COPY) return false;
+    int back = 0;
+    int back_of_out = 0;
+    const int64_t stride = last_stride(t, &back);
+    if (stride == 0 || stride == 1 || last_stride(out, &back_of_out) != 1 || back != back_of_out) return false;
+    return t->count < out->count || is_transposed(t);
 }
 
 NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p) {
@@ -45,7 +54,7 @@ NEVER_INLINE static void map_any_strides(gt_context *ctx, const map_problem *p) 
     int inputs = 0;
     for (; inputs < MAX_MAP_INPUTS && p->in[inputs]; inputs++) {
         const tensor *t = p->in[inputs];
-        if (t->count >= WORTH_A_COPY && !suits_vectors(t) && suits_vectors(p->out)) {
+        if (is_worth_a_copy(t, p->out)) {
             copies[inputs] = gt__row_major_like(t, t->dtype, (void *)gt__dense(ctx, t), strides[inputs]);
             t = &copies[inputs];
         }

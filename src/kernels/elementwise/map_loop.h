@@ -9,17 +9,38 @@
 #include "kernels/elementwise/map.h"
 #include "kernels/simd/vector_math.h"
 
-/* Starts the function for one row. The first variant's compilation also defines the map, which lists them all. */
+/* The first variant's compilation also defines the map, which lists them all. */
 #ifdef FIRST_VARIANT
-#define MAP(name, element_cost)                                                                                        \
+#define DECLARE_MAP(name, element_cost)                                                                                \
     map_row_function EACH_VARIANT(name);                                                                               \
-    const map gt__##name##_map = {.variants = {EACH_VARIANT(name)}, .cost = (element_cost)};                           \
-    void VARIANT(name)(const map_row *row)
+    const map gt__##name##_map = {.variants = {EACH_VARIANT(name)}, .cost = (element_cost)}
 #else
-#define MAP(name, element_cost)                                                                                        \
-    map_row_function VARIANT(name);                                                                                    \
-    void VARIANT(name)(const map_row *row)
+#define DECLARE_MAP(name, element_cost) map_row_function VARIANT(name)
 #endif
+
+/* The loops would take a cheap map longer than its one element does: 1.5 times, in a replay of scalar code. */
+ALWAYS_INLINE void run_map(const map_row *row, double cost, map_row_function *one_row, map_row_function *all_rows) {
+    enum { CHEAP = 2 };
+    if (!SAVES_SPACE && cost <= CHEAP && row->count == 1 && !row->block) {
+        one_row(&(map_row){
+            .count = 1,
+            .out = row->out,
+            .in = {row->in[0], row->in[1], row->in[2]},
+            .dtype = row->dtype,
+            .parameters = row->parameters,
+        });
+    } else {
+        all_rows(row);
+    }
+}
+
+/* Starts the function for one row. */
+#define MAP(name, element_cost)                                                                                        \
+    DECLARE_MAP(name, element_cost);                                                                                   \
+    ALWAYS_INLINE void name##_one_row(const map_row *row);                                                             \
+    NEVER_INLINE static void name##_all_rows(const map_row *row) { each_row(row, name##_one_row); }                    \
+    void VARIANT(name)(const map_row *row) { run_map(row, element_cost, name##_one_row, name##_all_rows); }            \
+    ALWAYS_INLINE void name##_one_row(const map_row *row)
 
 typedef struct {
     vec x, y, z; /* the inputs; in a map for a unary op's backward, x is the gradient and y what the op saved */
@@ -47,16 +68,24 @@ ALWAYS_INLINE map_values values_at(const map_row *row, int inputs, map_values v,
     return v;
 }
 
+/* The last vector steps back over the one before it, so that only a short row needs a mask. It is computed first, as
+ * the output may be an input. */
 ALWAYS_INLINE void map_inputs(const map_row *shared, int inputs, map_formula *formula) {
     const map_row row = *shared; /* a copy that stores cannot alias */
     const map_values first = first_values(&row, inputs);
     real *out = (real *)row.out;
-    const int64_t tail = row.count & (LANES - 1);
-    const int64_t whole = row.count - tail;
-    for (int64_t j = 0; j < whole; j += LANES) {
+    if (LANES == 1) {
+        for (int64_t j = 0; j < row.count; j++) {
+            store(out + j, formula(values_at(&row, inputs, first, j, 1)), 1);
+        }
+        return;
+    }
+    const int64_t last = max64(row.count - LANES, 0);
+    const vec ending = formula(values_at(&row, inputs, first, last, row.count));
+    for (int64_t j = 0; j < last; j += LANES) {
         store(out + j, formula(values_at(&row, inputs, first, j, LANES)), LANES);
     }
-    if (tail) store(out + whole, formula(values_at(&row, inputs, first, whole, tail)), tail);
+    store(out + last, ending, row.count);
 }
 
 ALWAYS_INLINE void map_one(const map_row *row, map_formula *formula) { map_inputs(row, 1, formula); }
@@ -71,7 +100,7 @@ ALWAYS_INLINE void map_rounding_to_nearest(const map_row *row, int inputs, map_f
 }
 
 /* For what has no vector form: formula(x, p) of one element at a time, in double. */
-static inline void map_in_doubles(const map_row *row, double (*formula)(double x, double p)) {
+ALWAYS_INLINE void map_in_doubles(const map_row *row, double (*formula)(double x, double p)) {
     const real *x = (const real *)row->in[0];
     for (int64_t j = 0; j < row->count; j++) {
         ((real *)row->out)[j] = (real)formula((double)x[row->adjacent[0] ? j : 0], row->parameters.p);

@@ -27,6 +27,7 @@ ALWAYS_INLINE void run_as_row(const gt_context *ctx, const map_problem *p, int64
         .adjacent = {count > 1 && x->count > 1, count > 1 && y && y->count > 1, count > 1 && z && z->count > 1},
         .dtype = x->dtype,
         .parameters = p->parameters,
+        .block = NULL, /* with a field left out, GCC would clear the whole with `rep` */
     };
     row_function_of(ctx, p->map, x->dtype)(&row);
 }
