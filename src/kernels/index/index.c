@@ -3,6 +3,7 @@
 
 #include "kernels/element.h"
 #include "kernels/elementwise/copy.h"
+#include "kernels/index/rows.h"
 #include "kernels/lines.h"
 
 #include <string.h>
@@ -26,6 +27,7 @@ typedef struct {
     const axis_list *others;
     int first_outer_axis;   /* of `others`; 1 if the first is `across` */
     int64_t bytes_to_clear; /* of the table, before each item */
+    row_mover *move_rows;   /* if an index stands for a whole row */
     _Atomic bool *out_of_range;
 } index_job;
 
@@ -57,32 +59,6 @@ ALWAYS_INLINE bool move_elements(const index_job *j, gt_dtype dtype, transfer ho
     return true;
 }
 
-static bool moves_rows(const index_job *j) {
-    const offsets step = j->across.step;
-    return step.of[INDEX] == 0 && step.of[TABLE] == 1 && step.of[LIST] == 1;
-}
-
-ALWAYS_INLINE bool move_rows(const index_job *j, gt_dtype dtype, offsets start) {
-    const int64_t size = size_of(dtype);
-    const int64_t cols = j->across.length;
-    for (int64_t i = 0; i < j->along.length; i++) {
-        const offsets at = moved(start, &j->along, i);
-        const int64_t row = j->index[at.of[INDEX]];
-        if ((uint64_t)row >= (uint64_t)j->table_length) return false;
-        char *entry = j->table + moved(start, &j->along, row).of[TABLE] * size;
-        char *listed = j->list + at.of[LIST] * size;
-        if (j->how == TAKE) {
-            memcpy(listed, entry, (size_t)(cols * size));
-            continue;
-        }
-#pragma omp simd
-        for (int64_t col = 0; col < cols; col++) {
-            add_element(dtype, entry + col * size, listed + col * size);
-        }
-    }
-    return true;
-}
-
 static bool is_adjacent(const line_axis *axis) {
     return axis->step.of[LIST] == 1 && axis->step.of[TABLE] == 1 && axis->step.of[INDEX] == 1;
 }
@@ -103,7 +79,6 @@ ALWAYS_INLINE bool move_by_layout(const index_job *j, gt_dtype dtype, transfer h
 
 ALWAYS_INLINE bool move_item(const index_job *j, gt_dtype dtype, offsets start, char **taken) {
     if (j->bytes_to_clear) memset(j->table + start.of[TABLE] * size_of(dtype), 0, (size_t)j->bytes_to_clear);
-    if (moves_rows(j)) return move_rows(j, dtype, start);
     switch (j->how) {
     case TAKE: return move_by_layout(j, dtype, TAKE, start, taken);
     case TAKE_LAST: return move_by_layout(j, dtype, TAKE_LAST, start, taken);
@@ -159,7 +134,43 @@ static void move_items(const job *work, const span *share) {
     if (!in_range) *j->out_of_range = true;
 }
 
+/* The job's items are the rows that it writes, so that threads can share one large table. */
+static void move_whole_rows(const job *work, const span *share) {
+    const index_job *j = (const index_job *)work;
+    const int64_t size = size_of(j->dtype);
+    const int64_t length = j->how == TAKE ? j->along.length : j->table_length;
+    for (int64_t item = share->begin / length; item * length < share->end; item++) {
+        const offsets start = locate_from(j->others, j->first_outer_axis, item);
+        const indexed_rows rows = {
+            .list = j->list + start.of[LIST] * size,
+            .table = j->table + start.of[TABLE] * size,
+            .index = j->index + start.of[INDEX],
+            .list_step = j->along.step.of[LIST],
+            .table_step = j->along.step.of[TABLE],
+            .index_step = j->along.step.of[INDEX],
+            .list_length = j->along.length,
+            .table_length = j->table_length,
+            .cols = j->across.length,
+        };
+        const int64_t begin = max64(share->begin - item * length, 0);
+        const int64_t end = min64(share->end - item * length, length);
+        const int64_t row_bytes = rows.cols * size;
+        if (j->bytes_to_clear) memset(rows.table + begin * row_bytes, 0, (size_t)((end - begin) * row_bytes));
+        if (!j->move_rows(&rows, begin, end)) *j->out_of_range = true;
+    }
+}
+
 /* ---- Planning */
+
+/* NULL unless an index stands for a row of adjacent elements. Taking only moves bits, so I64 goes as F64. */
+static row_mover *choose_row_mover(const gt_context *ctx, const index_job *j) {
+    const offsets step = j->across.step;
+    if (SAVES_SPACE || step.of[INDEX] != 0 || step.of[TABLE] != 1 || step.of[LIST] != 1) return NULL;
+    const gt_dtype dtype = j->how == TAKE && j->dtype == GT_I64 ? GT_F64 : j->dtype;
+    if (!is_real(dtype) || is_left_out(dtype) || j->table_length == 0) return NULL;
+    if (j->how == TAKE) return VARIANT_FOR(ctx, take_rows, dtype);
+    return j->how == ADD ? VARIANT_FOR(ctx, add_rows, dtype) : NULL;
+}
 
 /* t with `count` axes from `axis` on as one, which needs a copy if it is several and t has gaps. */
 static tensor with_one_axis(gt_context *ctx, const tensor *t, int axis, int count, layout *l) {
@@ -201,7 +212,7 @@ static void report_bad_index(gt_context *ctx, const tensor *index, int64_t lengt
 static void plan_clearing(gt_context *ctx, index_job *j, const tensor *table) {
     const int64_t per_item = j->table_length * j->across.length;
     const bool items_tile_it = per_item * j->base.items == table->count && j->along.step.of[TABLE] == j->across.length;
-    if (items_tile_it && j->base.run == move_items) {
+    if (items_tile_it && j->base.run != move_short_lines) {
         j->bytes_to_clear = per_item * size_of(table->dtype);
         j->base.cost += (double)table->count;
     } else {
@@ -238,11 +249,16 @@ static void move(gt_context *ctx, const index_problem *p, const tensor *given_li
         .out_of_range = &out_of_range,
     };
     j.base.items = others.count / j.across.length;
-    j.base.cost = (double)list.count * (moves_rows(&j) ? 2 : ELEMENT_COST);
+    j.move_rows = choose_row_mover(ctx, &j);
+    j.base.cost = (double)list.count * (j.move_rows ? 2 : ELEMENT_COST);
     const bool has_short_lines = !has_columns && j.along.length <= SHORT_LINE;
     if (has_short_lines && is_real(j.dtype) && (how == TAKE || how == ADD)) j.base.run = move_short_lines;
     if (how == TAKE_LAST) j.base.scratch_bytes = j.table_length * (int64_t)sizeof(char *);
     if ((how == ADD || how == SET) && !p->accumulates) plan_clearing(ctx, &j, &table);
+    if (j.move_rows) {
+        j.base.run = move_whole_rows;
+        j.base.items *= how == TAKE ? j.along.length : j.table_length;
+    }
     gt__run_job(ctx, &j.base);
     if (out_of_range) report_bad_index(ctx, p->index, j.table_length);
 }

@@ -12,6 +12,8 @@ enum { X, Y, OUT }; /* operands of the axes */
 enum {
     WIDEST_TILE = 1024,
     CACHED_TERMS = 4096, /* a tile of rows holds about this many, so that a second pass finds them in the cache */
+    SHORT_ROW = 64,      /* terms, up to which fold_short_rows beats fold_block: by 1.9 times on dot products of 16 */
+    VERY_SHORT_ROW = 16, /* up to which it also beats the loops for extremes and plain sums */
     STATE_ARRAYS = sizeof(fold_state) / sizeof(fold_value *),
 };
 
@@ -27,6 +29,7 @@ typedef struct {
     fold_value *partials; /* then [tiles, layers, room] */
     block_fold *fold;
     totals_writer *write; /* NULL, unless it suits the kind and the results are adjacent */
+    totals_scaling scaling;
 } fold_plan;
 
 typedef struct {
@@ -180,8 +183,7 @@ NEVER_INLINE static double rescaled_result(const fold_plan *f, offsets start, in
 }
 
 static double result_of(const fold_plan *f, const tile *t, int64_t i) {
-    enum { SHIFT = 600 };               /* after it, the squares that matter and their sum are in range */
-    const double least_sure = 0x1p-900; /* a smaller sum may have lost squares to underflow */
+    enum { SHIFT = 600 }; /* after it, the squares that matter and their sum are in range */
     const fold_problem *p = f->p;
     const double total = t->state.totals[i].number;
     if (p->kind == FOLD_TO_PRODUCT)
@@ -189,7 +191,7 @@ static double result_of(const fold_plan *f, const tile *t, int64_t i) {
     if (HAS_F64 && p->x->dtype == GT_F64 && !is_extreme(first_pass(p->kind))) {
         const offsets start = moved(t->start, &f->across, i);
         if (!isfinite(total)) return rescaled_result(f, start, -SHIFT);
-        if (first_pass(p->kind) == PASS_SQUARES && total < least_sure) return rescaled_result(f, start, SHIFT);
+        if (total < f->scaling.least_sure) return rescaled_result(f, start, SHIFT);
     }
     double result = repeated(f, total);
     if (p->kind == FOLD_TO_NORM) result = sqrt(result);
@@ -203,7 +205,7 @@ static void write_tile(const fold_plan *f, const tile *t) {
     const gt_dtype dtype = p->out->dtype;
     const fold_value *totals = t->state.totals;
     char *first = p->out->data + t->start.of[OUT] * size_of(dtype);
-    if (f->write && f->write(totals, t->width, p->divisor, repeated(f, p->factor), first)) return;
+    if (f->write && f->write(&t->state, t->width, &f->scaling, first)) return;
     for (int64_t i = 0; i < t->width; i++) {
         const int64_t offset = moved(t->start, &f->across, i).of[OUT];
         char *out = p->out->data + offset * size_of(dtype);
@@ -349,24 +351,33 @@ static void plan_tiles(fold_plan *f) {
     f->room = round_up(f->tile_width, VALUES_PER_VECTOR);
 }
 
-/* Whether each result is its total, scaled. A small sum of squares in F64 needs a second look. */
-static bool is_plainly_scaled(const fold_problem *p) {
-    switch (p->kind) {
-    case FOLD_TO_SQUARES: return p->x->dtype == GT_F32;
-    case FOLD_TO_NORM:
-    case FOLD_TO_LOG_OF_SUM:
-    case FOLD_TO_PRODUCT: return false;
-    default: return is_real(p->out->dtype);
-    }
+/* Whether a totals_writer can make the results. */
+static bool is_plainly_scaled(const fold_problem *p, int64_t repeats) {
+    if (p->kind == FOLD_TO_NORM) return repeats == 1;
+    return is_real(p->out->dtype) && p->kind != FOLD_TO_LOG_OF_SUM && !p->exponents;
 }
 
-static block_fold *choose_loop(const gt_context *ctx, const fold_problem *p, const line_axis *along) {
-    const gt_dtype dtype = p->x->dtype;
+static totals_scaling scaling_of(const fold_problem *p, double repeats) {
+    const double least_sure_of_squares = 0x1p-900; /* a smaller sum of F64 may have lost some to underflow */
+    const bool may_underflow = p->x->dtype == GT_F64 && first_pass(p->kind) == PASS_SQUARES;
+    return (totals_scaling){
+        .divisor = p->divisor,
+        .factor = p->factor * repeats,
+        .least_sure = may_underflow ? least_sure_of_squares : -HUGE_VAL,
+        .takes_root = p->kind == FOLD_TO_NORM,
+        .has_exponents = p->kind == FOLD_TO_PRODUCT,
+    };
+}
+
+static block_fold *choose_loop(const gt_context *ctx, const fold_plan *f) {
+    const gt_dtype dtype = f->p->x->dtype;
+    const fold_pass pass = first_pass(f->p->kind);
     if (!is_real(dtype)) return gt__fold_integers;
-    const bool has_adjacent_terms = along->step.of[X] == 1 && along->length > FEW_TERMS;
-    if (!SAVES_SPACE && has_adjacent_terms && is_extreme(first_pass(p->kind)))
-        return VARIANT_FOR(ctx, fold_extremes, dtype);
-    return VARIANT_FOR(ctx, fold_block, dtype);
+    const bool has_rows = f->along.step.of[X] == 1 && (pass != PASS_DOT || f->along.step.of[Y] == 1);
+    if (SAVES_SPACE || !has_rows || pass == PASS_PRODUCT) return VARIANT_FOR(ctx, fold_block, dtype);
+    const bool has_short_rows = f->along.length <= (is_extreme(pass) ? VERY_SHORT_ROW : SHORT_ROW);
+    if (has_short_rows && f->across.length >= VALUES_PER_VECTOR) return VARIANT_FOR(ctx, fold_short_rows, dtype);
+    return is_extreme(pass) ? VARIANT_FOR(ctx, fold_extremes, dtype) : VARIANT_FOR(ctx, fold_block, dtype);
 }
 
 NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
@@ -384,9 +395,10 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
         .along = innermost_axis(&terms),
         .repeats = repeats,
     };
-    f.fold = choose_loop(ctx, p, &f.along);
+    f.fold = choose_loop(ctx, &f);
     const bool has_adjacent_results = f.across.length == 1 || f.across.step.of[OUT] == 1;
-    if (is_real(dtype) && has_adjacent_results && is_plainly_scaled(p)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
+    f.scaling = scaling_of(p, (double)repeats);
+    if (has_adjacent_results && is_plainly_scaled(p, repeats)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
     plan_tiles(&f);
     f.layers = parts_for(ctx, terms.count, f.base.cost);
     if (!HAS_F64 || !may_layer(p->kind) || f.tiles >= f.layers) { /* layers are joined in F64 */
@@ -420,7 +432,7 @@ static void sum_share(const job *work, const span *share) {
 static bool walks_well(const plain_sums *m, int64_t outer, gt_dtype dtype) {
     enum { FEW_ROWS = 16, CACHED_BYTES = 32 * 1024 }; /* with either, a walk down each column stays in the cache */
     if (m->terms > MOST_TERMS) return false;
-    if (m->inner == 1) return m->terms > FEW_TERMS || outer <= FEW_ROWS;
+    if (m->inner == 1) return m->terms > VERY_SHORT_ROW || outer <= FEW_ROWS;
     return m->terms <= FEW_ROWS || m->terms * m->inner * size_of(dtype) <= CACHED_BYTES;
 }
 

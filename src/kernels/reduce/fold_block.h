@@ -69,11 +69,21 @@ typedef void block_fold(const fold_block *b);
 DECLARE_VARIANTS(block_fold, fold_block);
 block_fold gt__fold_integers;
 
+/* A quicker way for short rows of adjacent terms, in any pass but PRODUCT. */
+DECLARE_VARIANTS(block_fold, fold_short_rows);
+
 /* A quicker way to MAX, MIN and POSITION, for adjacent terms. */
 DECLARE_VARIANTS(block_fold, fold_extremes);
 
-/* out[i] = totals[i] / divisor * factor. False if one of these is not finite. */
-typedef bool totals_writer(const fold_value *totals, int64_t count, double divisor, double factor, char *out);
+typedef struct {
+    double divisor, factor;
+    double least_sure; /* total */
+    bool takes_root, has_exponents;
+} totals_scaling;
+
+/* out[i] = t / divisor * factor, where t is totals[i], its root, or it times 2^exponents[i]. False if a result needs a
+ * second look, as its total is less than sure or something is out of range. */
+typedef bool totals_writer(const fold_state *state, int64_t count, const totals_scaling *by, char *out);
 DECLARE_VARIANTS(totals_writer, write_totals);
 
 /* Sums along the middle axis of a contiguous [outer, terms, inner], each in one step. */

@@ -464,3 +464,17 @@ TEST_EACH(a_broadcast_factor_s_gradient_is_the_summed_product, 2 * INSTRUCTION_S
         gt_scope_end(scope);
     }
 }
+
+/* Among many results, which are written by vectors, one needs a second look. */
+TEST_EACH(one_result_of_many_may_be_near_the_ends_of_the_range, INSTRUCTION_SETS) {
+    if (!restart_on(_i, 1)) return;
+    const gt_tensor x = gt_full(ctx, GT_F64, GT_DIMS(19, 2), 1);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        const double unit = ldexp(1, 600 * sign);
+        gt_copy(gt_select(x, 0, 18), VECTOR(3 * unit, 4 * unit));
+        const gt_tensor norms = gt_reduce(x, GT_REDUCE_L2, GT_DIMS(1), false, 1);
+        const gt_tensor products = gt_reduce(x, GT_REDUCE_PROD, GT_DIMS(1), false, 1 / unit);
+        ck_assert(gt_item(gt_select(norms, 0, 18)) == 5 * unit && gt_item(gt_select(norms, 0, 17)) == sqrt(2));
+        ck_assert(gt_item(gt_select(products, 0, 18)) == 12 * unit && gt_item(gt_select(products, 0, 0)) == 1 / unit);
+    }
+}

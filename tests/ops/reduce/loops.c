@@ -47,6 +47,37 @@ static void plain_mean(lane l) { weighted_sum(l, 1 / (double)l.length); }
 static void plain_max(lane l) { extreme(l, 1); }
 static void plain_min(lane l) { extreme(l, -1); }
 
+static void plain_norm(lane l) {
+    for (int64_t j = 0; j < l.length; j++) {
+        *l.y = hypot(*l.y, l.x[j * l.stride]);
+    }
+    for (int64_t j = 0; *l.y > 0 && j < l.length; j++) {
+        l.grad[j * l.stride] = *l.seed * l.x[j * l.stride] / *l.y;
+    }
+}
+
+static void plain_magnitudes(lane l) {
+    for (int64_t at = 0; at < l.length * l.stride; at += l.stride) {
+        *l.y += fabs(l.x[at]);
+        l.grad[at] = *l.seed * ((l.x[at] > 0) - (l.x[at] < 0));
+    }
+}
+
+static void plain_variance(lane l) {
+    double mean = 0;
+    for (int64_t j = 0; j < l.length; j++) {
+        mean += l.x[j * l.stride] / (double)l.length;
+    }
+    for (int64_t at = 0; at < l.length * l.stride; at += l.stride) {
+        *l.y += (l.x[at] - mean) * (l.x[at] - mean) / (double)l.length;
+        l.grad[at] = *l.seed * 2 * (l.x[at] - mean) / (double)l.length;
+    }
+}
+
+static gt_tensor norm(gt_tensor x, gt_dims axes, bool keep) { return gt_reduce(x, GT_REDUCE_L2, axes, keep, 1); }
+static gt_tensor magnitudes(gt_tensor x, gt_dims axes, bool keep) { return gt_reduce(x, GT_REDUCE_L1, axes, keep, 1); }
+static gt_tensor variance(gt_tensor x, gt_dims axes, bool keep) { return gt_var(x, axes, keep, 0); }
+
 static void plain_logsumexp(lane l) {
     *l.y = log_sum_exp(l);
     for (int64_t j = 0; j < l.length; j++) {
@@ -102,6 +133,9 @@ static const axis_op ops[] = {
     {"mean", plain_mean, .reduction = gt_mean},
     {"max", plain_max, .reduction = gt_max},
     {"min", plain_min, .reduction = gt_min},
+    {"norm", plain_norm, .reduction = norm},
+    {"magnitudes", plain_magnitudes, .reduction = magnitudes},
+    {"variance", plain_variance, .reduction = variance},
     {"logsumexp", plain_logsumexp, .reduction = gt_logsumexp},
     {"softmax", plain_softmax, .scan = gt_softmax},
     {"log_softmax", plain_log_softmax, .scan = gt_log_softmax},
@@ -134,9 +168,12 @@ static void check_op(const axis_op *op, int64_t outer, int64_t length, int64_t i
     expect_as_loop(y, x);
 }
 
+enum { MANY_ROWS = 17 }; /* from which short rows go several at a time */
+
 static void check_rows(int64_t length) {
     for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
         check_op(&ops[i], 3, length, 1);
+        if (length <= LONGEST_TAIL && ops[i].reduction) check_op(&ops[i], MANY_ROWS + length % 8, length, 1);
     }
 }
 
@@ -173,12 +210,40 @@ static void check_positions(int64_t outer, int64_t length, int64_t inner, double
 static void check_positions_both_ways(int64_t length) {
     for (int sign = -1; sign <= 1; sign += 2) {
         check_positions(5, length, 1, sign);
+        if (length <= LONGEST_TAIL) check_positions(MANY_ROWS + length % 8, length, 1, sign);
         check_positions(2, 5, length, sign);
     }
 }
 
 TEST_EACH(positions_of_extremes, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_positions_both_ways);
+}
+
+/* The gradients of a column and of a row are sums of products, along the rows and across them. */
+static void check_broadcast_products(int64_t cols) {
+    if (cols > LONGEST_TAIL) return;
+    const int64_t rows = MANY_ROWS + pick(0, 200 / cols);
+    const array x = input(GT_DIMS(rows, cols + 1));
+    const array column = input(GT_DIMS(rows, 1));
+    const array row = input(GT_DIMS(cols));
+    name_case("%s without its first column, times a column and a row", tensor_text(x.tensor));
+    const gt_tensor product = gt_mul(gt_mul(gt_narrow(x.tensor, 1, 1, cols), column.tensor), row.tensor);
+    const array y = output(product, GT_DIMS(rows, cols));
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < cols; j++) {
+            const int64_t at = i * (cols + 1) + 1 + j;
+            const double seed = y.grad[i * cols + j];
+            y.value[i * cols + j] = x.value[at] * column.value[i] * row.value[j];
+            x.grad[at] = seed * column.value[i] * row.value[j];
+            column.grad[i] += seed * x.value[at] * row.value[j];
+            row.grad[j] += seed * x.value[at] * column.value[i];
+        }
+    }
+    expect_as_loop(y, x, column, row);
+}
+
+TEST_EACH(broadcast_products, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_broadcast_products);
 }
 
 static void check_cross_entropy(int64_t classes) {
