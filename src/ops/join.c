@@ -5,6 +5,8 @@
 
 #include <gradtape/shape.h>
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void join_closure(const closure_args *args, gt_tensor *grads) {
     const slice *parts = args->state;
@@ -15,14 +17,49 @@ static void join_closure(const closure_args *args, gt_tensor *grads) {
 
 static const op_definition join_op = {.name = "gt_cat", .closure = join_closure};
 
-/* Whether the slices follow each other along one axis, and cover it. */
-static bool tile(const int64_t *shape, const slice *parts, int count) {
-    int64_t covered = 0;
+static bool is_range_of(const slice *part, int axis) { return part->axis == axis && part->step == 1; }
+
+/* Whether the slices follow each other along one axis, with or without gaps. */
+static bool ascend(const slice *parts, int count) {
+    int64_t end = 0;
     for (int i = 0; i < count; i++) {
-        if (parts[i].axis != parts[0].axis || parts[i].start != covered || parts[i].step != 1) return false;
-        covered += parts[i].length;
+        if (!is_range_of(&parts[i], parts[0].axis) || parts[i].start < end) return false;
+        end = parts[i].start + parts[i].length;
     }
-    return covered == shape[parts[0].axis];
+    return true;
+}
+
+static int by_start(const void *a, const void *b) {
+    const int64_t first = ((const slice *)a)->start;
+    const int64_t second = ((const slice *)b)->start;
+    return (first > second) - (first < second);
+}
+
+/* The slices in ascending order. NULL if they may overlap. */
+static const slice *in_order(gt_context *ctx, const slice *parts, int count) {
+    if (ascend(parts, count)) return parts;
+    slice *sorted = SAVES_SPACE ? NULL : gt__temporary(ctx, count, sizeof *sorted);
+    if (!sorted) return NULL;
+    memcpy(sorted, parts, (size_t)count * sizeof *sorted);
+    qsort(sorted, (size_t)count, sizeof *sorted, by_start);
+    return ascend(sorted, count) ? sorted : NULL;
+}
+
+/* Clears what ascending slices leave out: from their first gap to their last, or all if that is quicker. */
+static void clear_gaps(gt_context *ctx, const tensor *whole, const slice *sorted, int count) {
+    slice gaps = {.length = whole->shape[sorted[0].axis], .step = 1, .axis = sorted[0].axis};
+    int first = 0;
+    for (; first < count && sorted[first].start == gaps.start; first++) {
+        gaps.start += sorted[first].length;
+        gaps.length -= sorted[first].length;
+    }
+    for (int i = count - 1; i >= first && sorted[i].start + sorted[i].length == gaps.start + gaps.length; i--) {
+        gaps.length -= sorted[i].length;
+    }
+    if (gaps.length == 0) return;
+    layout l;
+    const tensor region = gt__region(whole, &gaps, &l);
+    SOLVE(ctx, gt__fill, fill_problem, {.out = region.count < whole->count / 2 ? &region : whole});
 }
 
 static void put_piece(gt_context *ctx, const tensor *whole, const slice *part, const tensor *piece, bool adds) {
@@ -35,14 +72,50 @@ static void put_piece(gt_context *ctx, const tensor *whole, const slice *part, c
     }
 }
 
+/* How many entries of its first axis to write at a time. Narrow pieces share cache lines, so a large whole goes in
+ * bands that stay in the cache, unless threads share each piece. 0: all at once. */
+static int64_t band_length(const gt_context *ctx, const tensor *whole, int axis, int count) {
+    enum { BAND_BYTES = 128 * 1024, NARROW_PIECE_BYTES = 256 };
+    const int64_t size = size_of(whole->dtype);
+    if (SAVES_SPACE || axis == 0 || whole->count * size <= 4 * (int64_t)BAND_BYTES) return 0;
+    if (extent(whole, axis, whole->rank) * size / count > NARROW_PIECE_BYTES) return 0;
+    if (parts_for(ctx, whole->count, (double)whole->count / count) > 1) return 0;
+    return BAND_BYTES / (extent(whole, 1, whole->rank) * size);
+}
+
+static void copy_pieces(gt_context *ctx, const tensor *whole, const gt_tensor *pieces, const slice *parts, int count) {
+    slice band = {.length = band_length(ctx, whole, parts[0].axis, count), .step = 1};
+    if (band.length == 0) {
+        for (int i = 0; i < count && ok(ctx); i++) {
+            put_piece(ctx, whole, &parts[i], tensor_of(pieces[i]), false);
+        }
+        return;
+    }
+    for (; band.start < whole->shape[0]; band.start += band.length) {
+        band.length = min64(band.length, whole->shape[0] - band.start);
+        layout layouts[2];
+        const tensor band_of_whole = gt__region(whole, &band, &layouts[0]);
+        for (int i = 0; i < count && ok(ctx); i++) {
+            const tensor band_of_piece = gt__region(tensor_of(pieces[i]), &band, &layouts[1]);
+            put_piece(ctx, &band_of_whole, &parts[i], &band_of_piece, false);
+        }
+    }
+}
+
 gt_tensor gt__join(gt_context *ctx, int rank, const int64_t *shape, const gt_tensor *pieces, const slice *parts,
                    int count) {
     if (!ok(ctx)) return failed(ctx);
-    const bool adds = !tile(shape, parts, count);
+    const slice *sorted = in_order(ctx, parts, count);
     const gt_tensor result = gt__new(ctx, tensor_of(pieces[0])->dtype, rank, shape);
-    if (adds) gt__filled(ctx, result, 0);
-    for (int i = 0; i < count && ok(ctx); i++) {
-        put_piece(ctx, tensor_of(result), &parts[i], tensor_of(pieces[i]), adds && i > 0);
+    if (!ok(ctx)) return failed(ctx);
+    if (sorted) {
+        clear_gaps(ctx, tensor_of(result), sorted, count);
+        copy_pieces(ctx, tensor_of(result), pieces, parts, count);
+    } else {
+        gt__filled(ctx, result, 0);
+        for (int i = 0; i < count && ok(ctx); i++) {
+            put_piece(ctx, tensor_of(result), &parts[i], tensor_of(pieces[i]), i > 0);
+        }
     }
     const op_record record = {
         .op = &join_op,

@@ -50,3 +50,42 @@ static void check_copies(int64_t length) {
 TEST_EACH(copies_and_transposes, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_copies);
 }
+
+/* Each piece is the result of an op of its own, in a shuffled order. Some are left out, and `twice` repeats one. */
+static void check_slices(int64_t rows, int64_t cols, int64_t left_out, bool twice) {
+    enum { MOST_COLS = 16, STEP = 7 }; /* which has no factor in common with the pieces' count */
+    const gt_scope scope = gt_scope_begin(ctx);
+    const int64_t count = cols / 2 + twice;
+    const array x = input(GT_DIMS(rows, cols));
+    name_case("pairs of columns of %s, without %d", tensor_text(x.tensor), (int)left_out);
+    gt_tensor pieces[MOST_COLS];
+    int64_t starts[MOST_COLS];
+    int64_t used = 0;
+    for (int64_t i = 0; i < count; i++) {
+        starts[used] = i * STEP % (cols / 2) * 2;
+        if (left_out >> starts[used] / 2 & 1) continue;
+        pieces[used] = gt_narrow(x.tensor, 1, starts[used], 2);
+        used++;
+    }
+    const array y = output(gt_cat(pieces, used, 1), GT_DIMS(rows, 2 * used));
+    for (int64_t i = 0; i < rows * 2 * used; i++) {
+        const int64_t at = i / (2 * used) * cols + starts[i / 2 % used] + i % 2;
+        y.value[i] = x.value[at];
+        x.grad[at] += y.grad[i];
+    }
+    expect_as_loop(y, x);
+    gt_scope_end(scope);
+}
+
+TEST_EACH(slices_join_in_any_order_and_with_any_gaps, VARIANTS) {
+    if (!begin_variant(_i, 1)) return;
+    fill_fresh_memory_with(0xff);
+    for (int64_t left_out = 0; left_out < 31; left_out++) {
+        check_slices(3, 10, left_out, false);
+        check_slices(3, 10, left_out, true);
+    }
+}
+
+TEST_EACH(a_large_join_of_narrow_pieces_goes_in_bands, 2) {
+    if (begin_variant(1, 1)) check_slices(9001, 10, _i, false);
+}
