@@ -126,7 +126,8 @@ class scalar {
 
     friend scalar modf(scalar x, scalar *whole) {
         *whole = trunc(x);
-        return isinf(x) ? copysign(0, x) : fmod(x, 1);
+        // Not isinf(x): libc++ would look at numeric_limits<scalar>, which is declared later.
+        return std::isinf(x.value()) ? copysign(0, x) : fmod(x, 1);
     }
 
     // In a tie, the first.
