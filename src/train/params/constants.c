@@ -26,7 +26,12 @@ static void add_constant(gt_params *set, const gt_constant *constant) {
 static void add_constants(gt_params *set, const gt_constant *const *table) {
     gt_context *ctx = set->ctx;
     const int old_count = set->count;
-    for (int i = 0; table[i] && ok(ctx); i++) {
+    int64_t count = 0;
+    while (table[count]) {
+        count++;
+    }
+    gt__reserve_members(set, count);
+    for (int64_t i = 0; i < count && ok(ctx); i++) {
         add_constant(set, table[i]);
     }
     if (!ok(ctx)) gt__truncate_set(set, old_count);

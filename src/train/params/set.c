@@ -4,7 +4,9 @@
 #include <gradtape/params.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 16, MOST_MEMBERS = 1 << 28 };
+enum { FIRST_CAPACITY = SAVES_SPACE ? 4 : 16, MOST_MEMBERS = 1 << 28, NAME_BLOCK_BYTES = 256 };
+
+_Static_assert((int)GT_MAX_NAME < (int)NAME_BLOCK_BYTES, "any name fits a block");
 
 /* ---- The hash table of tensors */
 
@@ -13,7 +15,7 @@ static int *bucket_for(const gt_params *set, gt_tensor t) {
     const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
     uint64_t product;
     (void)__builtin_mul_overflow((uint64_t)(uintptr_t)view_of(t), golden_ratio, &product);
-    return &set->buckets[(product >> 32) & (uint64_t)(set->capacity - 1)];
+    return &set->buckets[(product >> 32) * (uint64_t)set->capacity >> 32];
 }
 
 static void link_tensor(gt_params *set, int index) {
@@ -53,11 +55,27 @@ static void move_into(gt_params *set, owned_block room, int capacity) {
 
 /* ---- Members */
 
-static void make_room_for_one(gt_params *set) {
-    if (set->count < set->capacity) return;
-    const int64_t capacity = 2 * (int64_t)set->capacity;
+void gt__reserve_members(gt_params *set, int64_t count) {
+    if (set->count + count <= set->capacity) return;
+    const int64_t capacity = max64(2 * (int64_t)set->capacity, set->count + count);
     const owned_block room = new_room(set->ctx, capacity);
     if (room.data) move_into(set, room, (int)capacity);
+}
+
+/* Names share blocks, as a block's header is longer than most. Members end last first, so a block's first name can own
+ * it. */
+static owned_block room_for_name(const gt_params *set, size_t size) {
+    if (size <= set->name_room_size) return (owned_block){.data = set->name_room};
+    return new_owned_block(set->ctx, 1, NAME_BLOCK_BYTES);
+}
+
+static void keep_name(gt_params *set, owned_block room, const char *name, size_t size) {
+    if (!is_none(room.owner)) {
+        keep_handle(room.owner);
+        set->name_room_size = NAME_BLOCK_BYTES;
+    }
+    set->name_room = (char *)memcpy(room.data, name, size) + size;
+    set->name_room_size -= size;
 }
 
 static bool check_new_member(const gt_params *set, const char *name, gt_tensor t, bool is_buffer) {
@@ -84,18 +102,17 @@ static bool check_new_member(const gt_params *set, const char *name, gt_tensor t
 gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_buffer) {
     gt_context *ctx = set->ctx;
     if (!ok(ctx) || !check_new_member(set, name, t, is_buffer)) return failed(ctx);
-    make_room_for_one(set);
+    gt__reserve_members(set, 1);
     const int twin = gt__find_tensor(set, t);
     const size_t name_size = strlen(name) + 1;
     member m = {.first = twin == NO_MEMBER ? set->count : twin, .is_buffer = is_buffer};
-    m.name = new_owned_block(ctx, 1, name_size);
+    m.name = room_for_name(set, name_size);
     m.tensor = gt__new_handle(ctx, value_of(t));
     m.lent = gt__new_handle(ctx, value_of(t));
     if (ok(ctx) && !is_buffer && !view_of(t)->leaf) gt__new_leaf(ctx, view_of(t));
     if (!ok(ctx)) return failed(ctx);
 
-    memcpy(m.name.data, name, name_size);
-    keep_handle(m.name.owner);
+    keep_name(set, m.name, name, name_size);
     keep_handle(m.tensor);
     keep_handle(m.lent);
     set->members[set->count] = m;
@@ -116,6 +133,7 @@ void gt__truncate_set(gt_params *set, int count) {
         gt__end_handle(m->lent);
         gt__end_handle(m->tensor);
         gt__end_handle(m->name.owner);
+        set->name_room_size = 0;
     }
 }
 

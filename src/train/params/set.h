@@ -17,17 +17,17 @@ typedef struct {
 
 /* One name. All its handles are kept. */
 typedef struct {
-    owned_block name; /* a string, which never moves */
-    gt_tensor tensor; /* users never see this handle, so it is live while the set is */
-    gt_tensor lent;   /* the one that they do see, and may have released */
-    int first;        /* the member with the first name of this tensor */
-    bool is_buffer;
+    owned_block name;   /* a string, which never moves. Its owner is GT_NONE if it lies in an earlier member's block */
+    gt_tensor tensor;   /* users never see this handle, so it is live while the set is */
+    gt_tensor lent;     /* the one that they do see, and may have released */
+    int first;          /* the member with the first name of this tensor */
     name_fork fork;     /* that adding it made; the set's first member has none */
     int next_in_bucket; /* an earlier member */
     const gt_optimizer
-        *optimizer;   /* the latest that took it from this set, or from the one that it came from, or NULL */
-    bool is_selected; /* only while a pattern is being matched */
+        *optimizer; /* the latest that took it from this set, or from the one that it came from, or NULL */
     int next_selected;
+    bool is_selected; /* only while a pattern is being matched */
+    bool is_buffer;
 } member;
 
 /* In permanent memory. */
@@ -36,9 +36,11 @@ struct gt_params {
     gt_dtype dtype;
     owned_block memory; /* holds `members` and then `buckets` */
     member *members;
-    int *buckets; /* the latest member whose tensor has that hash */
+    int *buckets;    /* the latest member whose tensor has that hash */
+    char *name_room; /* the rest of the latest block of names */
+    size_t name_room_size;
     int count;
-    int capacity;     /* of both arrays; a power of 2 */
+    int capacity;     /* of both arrays */
     int root;         /* of the tree of names */
     bool has_views;   /* some tensor's memory was not its alone when it was added */
     uint64_t changes; /* how often it has grown, got an optimizer, or been freed */
@@ -73,6 +75,9 @@ bool gt__check_apart(gt_params *set);
 
 /* Adds a name for a live handle, and returns the handle to lend. */
 gt_tensor gt__add_member(gt_params *set, const char *name, gt_tensor t, bool is_buffer);
+
+/* Makes room for so many more members at once, which leaves less unused than adding them one by one. */
+void gt__reserve_members(gt_params *set, int64_t count);
 
 /* Takes back all but the first `count` members. */
 void gt__truncate_set(gt_params *set, int count);
