@@ -9,6 +9,9 @@ saves_space = get_option('optimization') == 's'
 if saves_space # with less inlined, GCC cannot see that a tile's loops agree, or that a call's scope ends with it
   library_args += cc.get_supported_arguments('-Wno-maybe-uninitialized', '-Wno-dangling-pointer')
 endif
+if is_bare
+  library_args += '-DBARE_METAL'
+endif
 if not get_option('f64')
   library_args += '-DWITHOUT_F64'
 endif

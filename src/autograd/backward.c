@@ -3,6 +3,7 @@
 
 #include "autograd/leaf.h"
 #include "autograd/pass.h"
+#include "ops/higher_order.h"
 
 #include <gradtape/autograd.h>
 
@@ -90,7 +91,10 @@ gt_status gt_backward(gt_tensor loss) {
 gt_status gt_backward_with(gt_tensor output, gt_tensor seed, unsigned flags) {
     call c;
     gt_context *ctx = ENTER(&c, output);
-    if (ok(ctx)) backward(ctx, output, seed, flags);
+    if (ok(ctx)) {
+        ctx->tape.higher_order = &gt__higher_order;
+        backward(ctx, output, seed, flags);
+    }
     return leave_with_status(&c);
 }
 
@@ -139,6 +143,7 @@ void gt__gradients(gt_context *ctx, gt_tensor output, gt_tensor given_seed, cons
         gt__report(ctx, GT_ERROR_GRAPH, "passes are nested %d deep; does a closure differentiate its own result?",
                    MAX_NESTING);
     }
+    ctx->tape.higher_order = &gt__higher_order;
     scope s;
     pass p = begin_pass(ctx, &s, output, flags);
     const gt_tensor seed = seed_for(ctx, tensor_of(output), given_seed);

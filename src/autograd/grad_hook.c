@@ -19,7 +19,8 @@ static void run_hook(gt_context *ctx, visit *v, const gradient_hook *h) {
     if (ok(ctx)) gt__replace_sum(ctx, &v->grad, value_of(kept));
 }
 
-void gt__run_gradient_hooks(gt_context *ctx, visit *v) {
+/* Lets each of the user's hooks on the node see, or replace, its gradient. */
+static void run_hooks(gt_context *ctx, visit *v) {
     const gradient_hook *h = v->node->last_hook;
     do {
         scope own;
@@ -53,6 +54,7 @@ static bool add_hook(gt_context *ctx, gt_tensor t, gt_grad_hook function, void *
     };
     if (n->last_hook) n->last_hook->next = h;
     n->last_hook = h;
+    ctx->tape.run_hooks = run_hooks;
     return true;
 }
 

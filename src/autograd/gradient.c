@@ -1,9 +1,9 @@
 #include "autograd/gradient.h"
 
-#include "ops/slice.h"
+#include "core/make.h"
+#include "ops/higher_order.h"
+#include "ops/parts.h"
 
-#include <gradtape/elementwise.h>
-#include <gradtape/shape.h>
 #include <limits.h>
 
 /* ---- Sums */
@@ -30,7 +30,7 @@ static void take_as_sum(gt_context *ctx, gradient *g, gt_tensor sum) {
 
 void gt__add_term_apart(gt_context *ctx, gradient *g, value term) {
     if (is_recording(ctx)) {
-        take_as_sum(ctx, g, gt_add(gt__new_handle(ctx, g->sum), gt__new_handle(ctx, term)));
+        take_as_sum(ctx, g, higher_order_of(ctx)->add(gt__new_handle(ctx, g->sum), gt__new_handle(ctx, term)));
         return;
     }
     const tensor *old = &g->sum.view->tensor;
@@ -41,13 +41,18 @@ void gt__add_term_apart(gt_context *ctx, gradient *g, value term) {
     drop_view(ctx, sum);
 }
 
+static gt_tensor copy_of(gt_context *ctx, gt_tensor t) {
+    if (!ok(ctx)) return failed(ctx);
+    return is_recording(ctx) ? higher_order_of(ctx)->clone(t) : gt__duplicate(ctx, tensor_of(t), tensor_of(t)->dtype);
+}
+
 static void unshare_sum(gt_context *ctx, gradient *g, const node *n) {
     if (!ok(ctx)) return;
     if (!g->sum.view) {
         take_as_sum(ctx, g, zeros(ctx, (gt_dtype)n->dtype, n->rank, shape_of(n)));
     } else if (check_sum(ctx, g) && !(is_unshared(g->sum.view) && covers_storage(g->sum.view))) {
         const gt_tensor shared = gt__new_handle(ctx, g->sum);
-        take_as_sum(ctx, g, gt_clone(shared));
+        take_as_sum(ctx, g, copy_of(ctx, shared));
         gt__end_handle(shared);
     }
 }
@@ -86,19 +91,6 @@ static bool check_part(gt_context *ctx, const gradient_part *p) {
            (!p->index || gt__check_unwritten(ctx, p->index, p->since));
 }
 
-/* `sum` is contiguous. */
-static void add_part_to(gt_context *ctx, const tensor *sum, const gradient_part *p) {
-    const tensor *grad = &p->grad.view->tensor;
-    if (p->index) {
-        SOLVE(ctx, gt__scatter, index_problem,
-              {.out = sum, .from = grad, .index = &p->index->tensor, .how = p->how, .accumulates = true});
-        return;
-    }
-    layout l;
-    const tensor region = gt__region(sum, &p->slice, &l);
-    solve_map(ctx, &(map_problem){.out = &region, .in = {&region, grad}, .map = &gt__add_map});
-}
-
 static void list_part(gt_context *ctx, gradient *g, const gradient_part *given) {
     gradient_part *p = take_block(ctx, sizeof *p);
     if (!p) return;
@@ -114,38 +106,17 @@ void gt__add_part_gradient(gt_context *ctx, gradient *g, const node *n, const gr
     if (!may_wait(given, n)) unshare_sum(ctx, g, n);
     if (!ok(ctx)) return;
     if (may_add_in_place(ctx, g)) {
-        add_part_to(ctx, &g->sum.view->tensor, given);
+        ctx->tape.part_methods->add_to(ctx, &g->sum.view->tensor, given);
         return;
     }
     list_part(ctx, g, given);
     if (ok(ctx) && gt__is_worth_joining(g, n)) gt__join_parts(ctx, g, n);
 }
 
-static int count_slices(const gradient *g) {
-    int count = 0;
-    for (const gradient_part *p = g->parts; p; p = p->next) {
-        count += !p->index;
-    }
-    return count;
-}
-
-/* The slices alone, with zeros between them. */
-static gt_tensor joined_slices(gt_context *ctx, const gradient *g, const node *n, int count) {
-    gt_tensor *grads = gt__temporary(ctx, count, sizeof *grads);
-    slice *slices = gt__temporary(ctx, count, sizeof *slices);
-    int i = 0;
-    for (const gradient_part *p = g->parts; p && ok(ctx); p = p->next) {
-        if (p->index) continue;
-        grads[i] = gt__new_handle(ctx, p->grad);
-        slices[i++] = p->slice;
-    }
-    return gt__join(ctx, n->rank, shape_of(n), grads, slices, count);
-}
-
 /* Each leaves the list as it joins the sum. */
 static void join_in_place(gt_context *ctx, gradient *g) {
     while (g->parts && check_part(ctx, g->parts)) {
-        add_part_to(ctx, &g->sum.view->tensor, g->parts);
+        ctx->tape.part_methods->add_to(ctx, &g->sum.view->tensor, g->parts);
         if (!ok(ctx)) return;
         gradient joined = {.parts = g->parts};
         g->parts = g->parts->next;
@@ -161,12 +132,12 @@ void gt__join_parts(gt_context *ctx, gradient *g, const node *n) {
     scope own;
     open_scope(ctx, &own, is_recording(ctx));
     gradient whole = {.parts = NULL};
-    const int slices = count_slices(g);
-    if (slices > 0) take_as_sum(ctx, &whole, joined_slices(ctx, g, n, slices));
+    const gt_tensor slices = ctx->tape.part_methods->join_slices(ctx, g->parts, n);
+    if (!is_none(slices)) take_as_sum(ctx, &whole, slices);
     for (const gradient_part *p = g->parts; p && check_part(ctx, p); p = p->next) {
         if (!p->index) continue;
         unshare_sum(ctx, &whole, n);
-        if (ok(ctx)) add_part_to(ctx, &whole.sum.view->tensor, p);
+        if (ok(ctx)) ctx->tape.part_methods->add_to(ctx, &whole.sum.view->tensor, p);
     }
     if (ok(ctx) && g->sum.view) add_term(ctx, &whole, g->sum);
     if (ok(ctx)) gt__replace_sum(ctx, g, whole.sum);
@@ -189,39 +160,15 @@ bool gt__lists_rows(const gradient *g) {
     return g->parts && !g->sum.view;
 }
 
-static gt_tensor as_rows(gt_context *ctx, const gradient_part *p, const node *table) {
-    gt_dims shape = gt__dims(table->rank, shape_of(table));
-    shape.at[0] = p->index->tensor.count;
-    return gt_reshape(gt__new_handle(ctx, p->grad), shape);
-}
-
-/* The parts are joined in the order in which they came, which is then the order of each row's sum. */
 void gt__merge_rows(gt_context *ctx, gradient *g, const node *n) {
-    int count = 0;
-    for (const gradient_part *p = g->parts; p; p = p->next) {
-        count++;
-    }
     scope own;
     open_scope(ctx, &own, false);
-    gt_tensor *indices = gt__temporary(ctx, count, sizeof *indices);
-    gt_tensor *grads = gt__temporary(ctx, count, sizeof *grads);
-    int at = count;
-    for (const gradient_part *p = g->parts; p && ok(ctx) && check_part(ctx, p); p = p->next) {
-        at--;
-        indices[at] = gt_reshape(gt__new_handle(ctx, (value){.view = p->index}), GT_DIMS(p->index->tensor.count));
-        grads[at] = as_rows(ctx, p, n);
+    for (const gradient_part *p = g->parts; p && ok(ctx); p = p->next) {
+        check_part(ctx, p);
     }
-    const gt_tensor rows = ok(ctx) ? gt_cat(indices, count, 0) : GT_NONE;
-    const gt_tensor terms = !ok(ctx) ? GT_NONE : count == 1 ? grads[0] : gt_cat(grads, count, 0);
-    const gt_tensor firsts = ok(ctx) ? new_like(ctx, tensor_of(rows), GT_I64) : GT_NONE;
-    const gt_tensor sums = ok(ctx) ? new_like(ctx, tensor_of(terms), (gt_dtype)n->dtype) : GT_NONE;
-    SOLVE(ctx, gt__first_places, first_places_problem,
-          {.out = tensor_of(firsts), .index = tensor_of(rows), .length = shape_of(n)[0]});
-    SOLVE(ctx, gt__scatter, index_problem,
-          {.out = tensor_of(sums), .from = tensor_of(terms), .index = tensor_of(firsts), .how = BY_ROWS});
+    const gradient_part rows = ctx->tape.part_methods->merge_rows(ctx, g->parts, n);
     gradient merged = {.parts = NULL};
-    if (ok(ctx))
-        list_part(ctx, &merged, &(gradient_part){.grad = value_of(sums), .index = view_of(rows), .how = BY_ROWS});
+    if (ok(ctx)) list_part(ctx, &merged, &rows);
     if (ok(ctx)) {
         gt__drop_parts(ctx, g);
         g->parts = merged.parts;

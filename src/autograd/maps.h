@@ -42,11 +42,11 @@ ALWAYS_INLINE void run_maps(pass *p, visit *v) {
     if (UNLIKELY(!needs_first && !needs_second) || UNLIKELY(!check_sum(ctx, &v->grad) || !check_saved(ctx, n))) return;
     view *saved[MAX_OPERANDS_WITH_MAPS] = {NULL, NULL};
     for (int i = 0; i < n->saved_count; i++) {
-        saved[i] = UNLIKELY(n->is_scalar) ? gt__view_of_saved(ctx, saved_of(n)[i]) : saved_of(n)[i].view;
+        saved[i] = UNLIKELY(is_scalar_node(n)) ? gt__view_of_saved(ctx, saved_of(n)[i]) : saved_of(n)[i].view;
     }
     if (needs_first && LIKELY(ok(ctx))) hand_mapped_on(p, v, 0, saved, !needs_second);
     if (needs_second && LIKELY(ok(ctx))) hand_mapped_on(p, v, 1, saved, true);
-    for (int i = 0; UNLIKELY(n->is_scalar) && i < n->saved_count; i++) {
+    for (int i = 0; UNLIKELY(is_scalar_node(n)) && i < n->saved_count; i++) {
         if (saved[i]) drop_view(ctx, saved[i]);
     }
     if (LIKELY(ok(ctx)) && !p->retains) consume(ctx, n);

@@ -7,6 +7,7 @@ static void hand_part_on(pass *p, const visit *v) {
     node *n = v->node;
     gradient *whole = gradient_so_far(p, inputs_of(n)[0]);
     if (!whole || !check_saved(ctx, n)) return;
+    ctx->tape.part_methods = n->op->takes_part;
     gradient_part given = {.grad = v->grad.sum, .index = n->saved_count > 0 ? saved_of(n)[0].view : NULL};
     if (given.index) {
         given.how = *(const indexing *)state_of(n);
@@ -33,11 +34,11 @@ NEVER_INLINE static void take_turn(pass *p, visit *v) {
     node *n = v->node;
     const op_definition *op = n->op;
     TELL(ctx, node_is_used, n, true);
-    if (UNLIKELY(v->has_number)) gt__number_to_sum(ctx, v);
+    if (HAS_DIRECT_WAY && UNLIKELY(v->has_number)) gt__number_to_sum(ctx, v);
     if (is_leaf(n) && !p->is_explored) v->is_target = true;
     if (is_leaf(n) && !n->last_hook) return;
     if (UNLIKELY(v->grad.parts)) gt__join_parts(ctx, &v->grad, n);
-    if (UNLIKELY(n->last_hook) && v->grad.sum.view) gt__run_gradient_hooks(ctx, v);
+    if (UNLIKELY(n->last_hook) && v->grad.sum.view) ctx->tape.run_hooks(ctx, v);
     if (n->has_maps && v->grad.sum.view && !is_recording(ctx)) {
         run_maps(p, v);
         return;

@@ -41,7 +41,7 @@ bool gt__try_sum_to_number(gt_context *ctx, visit *v);
 ALWAYS_INLINE gradient *gradient_so_far(pass *p, node *n) {
     visit *v = reach(&p->walk, n);
     if (UNLIKELY(!v)) return NULL;
-    if (UNLIKELY(v->has_number)) gt__number_to_sum(p->walk.ctx, v);
+    if (HAS_DIRECT_WAY && UNLIKELY(v->has_number)) gt__number_to_sum(p->walk.ctx, v);
     return &v->grad;
 }
 
@@ -56,8 +56,5 @@ ALWAYS_INLINE void add_to_input(pass *p, const node *n, int i, value grad) {
 
 /* Hands on the gradient of a node that has a needed input. */
 void gt__run_closure(pass *p, visit *v);
-
-/* Lets each of the user's hooks on the node see, or replace, its gradient. */
-void gt__run_gradient_hooks(gt_context *ctx, visit *v);
 
 #endif

@@ -44,7 +44,7 @@ ALWAYS_INLINE void hand_number_on(pass *p, const node *n, int i, double grad) {
 ALWAYS_INLINE bool try_scalar_turn(pass *p, visit *v) {
     gt_context *ctx = p->walk.ctx;
     node *n = v->node;
-    if (!n->is_scalar || !n->has_maps || UNLIKELY(!p->is_plain || n->last_hook || v->is_target)) return false;
+    if (!is_scalar_node(n) || !n->has_maps || UNLIKELY(!p->is_plain || n->last_hook || v->is_target)) return false;
     if (UNLIKELY(!v->has_number) && !gt__try_sum_to_number(ctx, v)) return false;
     const bool needs_first = is_needed(p, inputs_of(n)[0]);
     const bool needs_second = n->input_count > 1 && is_needed(p, inputs_of(n)[1]);

@@ -20,7 +20,7 @@ typedef struct gap {
     size_t largest; /* size in its tree */
 } gap;
 
-/* Takes up the first BLOCK_ALIGNMENT bytes of the buffer. */
+/* Takes up the first HEADER_BYTES of the buffer. */
 typedef struct {
     gap *gaps;
     char *middle, *middle_end; /* the free memory between the low blocks and the high ones */
@@ -30,7 +30,9 @@ typedef struct {
 } buffer;
 
 /* The most that alignment can take is always set aside, so that a size is enough or not at any address. */
-enum { OVERHEAD = BLOCK_ALIGNMENT + BLOCK_ALIGNMENT - 1 };
+enum { HEADER_BYTES = 64, OVERHEAD = HEADER_BYTES + BLOCK_ALIGNMENT - 1 };
+
+_Static_assert(sizeof(buffer) <= HEADER_BYTES && sizeof(gap) <= BLOCK_ALIGNMENT, "each must fit its room");
 
 /* ---- The tree */
 
@@ -159,7 +161,7 @@ gt_allocator gt_buffer_allocator(void *memory, size_t size) {
     if (!memory || size < OVERHEAD) return allocator;
     if (size > PTRDIFF_MAX) return allocator; /* a negative number, as no buffer is that large */
     char *start = (char *)memory + padding_to_align((uintptr_t)memory);
-    char *blocks = start + BLOCK_ALIGNMENT;
+    char *blocks = start + HEADER_BYTES;
     const size_t capacity = (size - OVERHEAD) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
     buffer *b = (buffer *)start;
     *b = (buffer){.middle = blocks, .middle_end = blocks + capacity, .capacity = capacity, .size = size};

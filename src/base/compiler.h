@@ -6,12 +6,21 @@
 #include "base/printf.h"
 #endif
 
-#ifdef __OPTIMIZE_SIZE__ /* -Os: less code and less stack, at some cost in speed */
+/* A processor without SIMD gets vectors of one lane. With -DONE_LANE any other can test those. */
+#if !defined(__SSE2__) && !defined(__ARM_NEON) && !defined(__wasm_simd128__) && !defined(__VEC__)
+#define ONE_LANE 1
+#endif
+
+/* -Os: less code and less stack, at some cost in speed. Each file would still have its own copy of an inline function,
+ * so those that many use have a shared one. */
+#ifdef __OPTIMIZE_SIZE__
 enum { SAVES_SPACE = 1 };
 #define ALWAYS_INLINE static inline
+#define INLINE_OR_SHARED(in_line, shared) shared
 #else
 enum { SAVES_SPACE = 0 };
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define INLINE_OR_SHARED(in_line, shared) in_line
 #endif
 #define NEVER_INLINE __attribute__((noinline))
 #define RARELY_CALLED __attribute__((cold))

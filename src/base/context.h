@@ -8,7 +8,7 @@
 #include <gradtape/tensor.h>
 #include <stdatomic.h>
 
-enum { MESSAGE_SIZE = 1024 };
+enum { MESSAGE_SIZE = 1024, CACHE_LINE = 64 };
 
 /* base/error.c */
 typedef struct {
@@ -20,7 +20,19 @@ typedef struct {
     char message[MESSAGE_SIZE];
 } error_state;
 
-enum { SIZE_CLASSES = SIZE_MAX > UINT32_MAX ? 344 : 192 };
+/* Of blocks and of their sizes. A cache line, but a small processor has no use for that, and no memory to spare. */
+#ifdef ONE_LANE
+enum { BLOCK_ALIGNMENT = SAVES_SPACE ? 4 * sizeof(void *) : CACHE_LINE };
+#else
+enum { BLOCK_ALIGNMENT = CACHE_LINE };
+#endif
+
+/* See base/memory.h. */
+enum {
+    LARGEST_SMALL_BLOCK = 19 * CACHE_LINE,
+    SMALL_CLASSES = LARGEST_SMALL_BLOCK / BLOCK_ALIGNMENT,
+    SIZE_CLASSES = SMALL_CLASSES + (SIZE_MAX > UINT32_MAX ? 325 : 173),
+};
 
 /* base/memory.c. Sizes are in bytes. */
 typedef struct {
@@ -60,6 +72,8 @@ typedef struct {
 
 enum { LEAF_BITS = 63 };
 
+struct visit;
+
 /* tape/, and the modules that are named */
 typedef struct {
     uint64_t clock; /* ticks for each node, write and hook */
@@ -76,6 +90,11 @@ typedef struct {
     uint64_t fence;        /* while a checkpointed function runs: it may not use the nodes up to this number */
     bool recomputing;      /* it runs for the second time, so it must move no running statistics */
     struct staged_gradient *staged;
+
+    /* Each is NULL until the first call that needs it, so that a static program without such calls links none of it. */
+    const struct higher_order *higher_order; /* for a recorded pass; see ops/higher_order.h */
+    const struct part_methods *part_methods; /* for the gradient of a part; see ops/parts.h */
+    void (*run_hooks)(gt_context *ctx, struct visit *v);
 
     uint32_t leaves_with_bit[LEAF_BITS];
 } tape_state;

@@ -146,3 +146,5 @@ gt_memory gt_memory_usage(const gt_context *ctx) {
 void gt_release_cache(gt_context *ctx) {
     if (ctx) empty_cache(&ctx->memory);
 }
+
+void gt__give_any_block(gt_context *ctx, void *block, size_class bin) { give_block_in_line(ctx, block, bin); }

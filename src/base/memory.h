@@ -22,14 +22,14 @@
 /* Small size classes are one BLOCK_ALIGNMENT apart. A large one is HEADER_ROOM plus 8 to 15 times a power of 2, so that
  * a tensor of a round size wastes nothing, and any other an eighth at most. */
 enum {
-    BLOCK_ALIGNMENT = 64,
-    HEADER_ROOM = 3 * BLOCK_ALIGNMENT,
+    HEADER_ROOM = 3 * CACHE_LINE,
     STEP_BITS = 3,
     STEPS_PER_DOUBLING = 1 << STEP_BITS,
     FIRST_STEP_BITS = 7,
-    LARGEST_SMALL_BLOCK = HEADER_ROOM + (STEPS_PER_DOUBLING << FIRST_STEP_BITS),
-    SMALL_CLASSES = LARGEST_SMALL_BLOCK / BLOCK_ALIGNMENT,
 };
+
+_Static_assert(LARGEST_SMALL_BLOCK == HEADER_ROOM + (STEPS_PER_DOUBLING << FIRST_STEP_BITS),
+               "the large ones follow on");
 
 /* No address space has room for more, and its class still fits a ptrdiff_t. */
 #define LARGEST_BLOCK (SIZE_MAX > UINT32_MAX ? (int64_t)1 << 48 : (int64_t)15 << 27)
@@ -95,17 +95,20 @@ ALWAYS_INLINE bool has_small_block(const gt_context *ctx, int64_t size) {
 
 /* A block of at least `size` bytes, from 1 to INT64_MAX. NULL, and a report, if there is none. */
 ALWAYS_INLINE void *take_block(gt_context *ctx, int64_t size) {
-    if (LIKELY(has_small_block(ctx, size))) return take_cached(&ctx->memory, class_of(size), size);
+    if (!SAVES_SPACE && LIKELY(has_small_block(ctx, size))) return take_cached(&ctx->memory, class_of(size), size);
     return gt__take_any_block(ctx, size);
 }
 
 /* `bin` is class_of the size that was asked for. */
-ALWAYS_INLINE void give_block(gt_context *ctx, void *block, size_class bin) {
+ALWAYS_INLINE void give_block_in_line(gt_context *ctx, void *block, size_class bin) {
     memory_pool *pool = &ctx->memory;
     INVARIANT(pool->live >= size_of_class(bin));
     pool->live -= size_of_class(bin);
     cache_block(pool, block, bin);
 }
+
+void gt__give_any_block(gt_context *ctx, void *block, size_class bin);
+#define give_block INLINE_OR_SHARED(give_block_in_line, gt__give_any_block)
 
 /* Zeroed memory that lasts as long as the context, for what a user's stale reference may still point to. NULL, and a
  * report, if there is none. */

@@ -3,7 +3,6 @@ if is_windows
   core_sources += files('platform_windows.c')
 elif is_bare
   core_sources += files('platform_bare.c', 'printf.c')
-  library_args += '-DBARE_METAL'
 else
   core_sources += files('platform_posix.c')
 endif

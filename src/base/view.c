@@ -33,9 +33,8 @@ ALWAYS_INLINE void describe(view *v, const tensor *t) {
 }
 
 /* The first view of a new storage, with the shape and strides of `like`. Its data points to `bytes` at the end of the
- * block. */
-ALWAYS_INLINE view *new_storage(gt_context *ctx, tensor like, int64_t bytes) {
-    const int64_t start = elements_offset(like.rank, bytes);
+ * block, from `start` on. */
+ALWAYS_INLINE view *new_storage(gt_context *ctx, tensor like, int64_t start, int64_t bytes) {
     storage *s = take_block(ctx, start + bytes);
     if (!s) return NULL;
     const unsigned bin = class_of(start + bytes);
@@ -50,15 +49,17 @@ ALWAYS_INLINE view *new_storage(gt_context *ctx, tensor like, int64_t bytes) {
 NEVER_INLINE static view *allocate_any_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape,
                                             int64_t count) {
     const tensor like = {.count = count, .shape = shape, .dtype = dtype, .rank = (int16_t)rank};
-    return new_storage(ctx, like, max64(count * size_of(dtype), sizeof(double)));
+    const int64_t bytes = max64(count * size_of(dtype), sizeof(double));
+    return new_storage(ctx, like, elements_offset(rank, bytes), bytes);
 }
 
 /* Scalar code that is not recorded is mostly this, so it gets a copy in which all sizes are constants, and which makes
  * no call. */
 view *gt__allocate_view(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape, int64_t count) {
     const int64_t room = sizeof(double);
-    const bool is_quick = rank == 0 && !ctx->observer && has_small_block(ctx, elements_offset(0, room) + room);
-    if (is_quick) return new_storage(ctx, (tensor){.count = 1, .dtype = dtype}, room);
+    const bool is_quick =
+        !SAVES_SPACE && rank == 0 && !ctx->observer && has_small_block(ctx, elements_offset(0, room) + room);
+    if (is_quick) return new_storage(ctx, (tensor){.count = 1, .dtype = dtype}, elements_offset(0, room), room);
     return allocate_any_view(ctx, dtype, rank, shape, count);
 }
 
@@ -94,12 +95,15 @@ view *gt__share_view(gt_context *ctx, const tensor *described) {
 }
 
 view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(void *user), void *user) {
-    view *v = new_storage(ctx, *described, sizeof(hook));
+    view *v = new_storage(ctx, *described, size_of_headers(described->rank), release ? sizeof(hook) : 0);
     if (!v) return NULL;
     storage *s = v->tensor.storage;
     s->is_wrapped = true;
     s->exposed_at = ++ctx->tape.clock;
-    *hook_of(s) = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
+    s->has_hook = release != NULL;
+    if (release) *hook_of(s) = (hook){.release = release, .user = user, .block = s, .bin = s->bin};
     if (described->data) v->tensor.data = described->data; /* an empty tensor may have none */
     return v;
 }
+
+void gt__drop_view(gt_context *ctx, view *v) { drop_view_in_line(ctx, v); }

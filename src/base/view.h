@@ -10,11 +10,12 @@ enum { BIN_BITS = 9, BIN_MASK = (1 << BIN_BITS) - 1 };
 
 _Static_assert((int)SIZE_CLASSES <= (int)BIN_MASK, "a storage holds its class");
 
-/* One block holds a storage, then its first view, and then the elements or, if they are the user's, a hook. */
+/* One block holds a storage, then its first view, and then the elements or, if they are the user's, any hook. */
 typedef struct storage {
     int32_t refs; /* one for each view */
     uint16_t bin : BIN_BITS;
     uint16_t is_wrapped : 1;
+    uint16_t has_hook : 1;
     uint16_t read_only : 1;
     uint16_t is_outdated : 1; /* it is read-only as it was a leaf's gradient, and no longer is */
     uint16_t has_leaf : 1;    /* one of its views is or was one */
@@ -50,11 +51,12 @@ ALWAYS_INLINE void copy_lengths(int64_t *to, const int64_t *from, int count) {
 
 ALWAYS_INLINE view *first_view(storage *s) { return (view *)(s + 1); }
 
+ALWAYS_INLINE int64_t size_of_headers(int rank) { return (int64_t)sizeof(storage) + view_size(rank); }
+
 /* Where a storage's own elements start in its block. */
 ALWAYS_INLINE int64_t elements_offset(int rank, int64_t bytes) {
     enum { TINY = 16 }; /* bytes that need not start a cache line */
-    const int64_t headers = (int64_t)sizeof(storage) + view_size(rank);
-    return bytes <= TINY ? headers : round_up(headers, BLOCK_ALIGNMENT);
+    return bytes <= TINY ? size_of_headers(rank) : round_up(size_of_headers(rank), BLOCK_ALIGNMENT);
 }
 
 /* Each of the next four returns a view with one reference, or reports and returns NULL. The shape has been checked,
@@ -73,7 +75,7 @@ view *gt__share_view(gt_context *ctx, const tensor *described);
 view *gt__borrow_view(gt_context *ctx, const tensor *described, void (*release)(void *user), void *user);
 
 ALWAYS_INLINE hook *hook_of(storage *s) {
-    INVARIANT(s->is_wrapped);
+    INVARIANT(s->has_hook);
     return (hook *)((char *)first_view(s) + view_size(first_view(s)->tensor.rank));
 }
 
@@ -83,19 +85,22 @@ static inline view *hold_storage(storage *s) {
     return first_view(s);
 }
 
-ALWAYS_INLINE void drop_view(gt_context *ctx, view *v) {
+ALWAYS_INLINE void drop_view_in_line(gt_context *ctx, view *v) {
     INVARIANT(v->refs > (int32_t)v->handles);
     if (--v->refs > 0) return;
     INVARIANT(!v->leaf && v->tensor.storage->refs > 0);
     storage *s = v->tensor.storage;
     if (v != first_view(s)) give_block(ctx, v, class_of(view_size(v->tensor.rank)));
     if (--s->refs > 0) return;
-    if (UNLIKELY(s->is_wrapped)) {
+    if (UNLIKELY(s->has_hook)) {
         queue_hook(ctx, hook_of(s));
     } else {
         give_block(ctx, s, s->bin);
     }
 }
+
+void gt__drop_view(gt_context *ctx, view *v);
+#define drop_view INLINE_OR_SHARED(drop_view_in_line, gt__drop_view)
 
 /* Tells the tape, so that a backward pass refuses the values that were saved before. */
 static inline void note_write(gt_context *ctx, const view *v) {

@@ -159,3 +159,5 @@ bool gt__check_finite(gt_context *ctx, const tensor *t, const char *what, const 
 void gt_set_anomaly_mode(gt_context *ctx, bool on) {
     if (ctx) ctx->anomaly_mode = on;
 }
+
+gt_context *gt__enter(call *c, const char *function, gt_context *ctx) { return enter_in_line(c, function, ctx); }

@@ -26,7 +26,7 @@ typedef struct {
 
 /* ---- Entering. These return the context, which may be NULL or have an error; the call must be left all the same. */
 
-ALWAYS_INLINE gt_context *enter(call *c, const char *function, gt_context *ctx) {
+ALWAYS_INLINE gt_context *enter_in_line(call *c, const char *function, gt_context *ctx) {
     c->ctx = ctx;
     if (UNLIKELY(!ctx)) return NULL;
     c->outermost = !ctx->function;
@@ -38,6 +38,9 @@ ALWAYS_INLINE gt_context *enter(call *c, const char *function, gt_context *ctx) 
     }
     return ctx;
 }
+
+gt_context *gt__enter(call *c, const char *function, gt_context *ctx);
+#define enter INLINE_OR_SHARED(enter_in_line, gt__enter)
 
 /* The first context that these tensors have, if any. `tensors` may be NULL. */
 ALWAYS_INLINE gt_context *context_among(const gt_tensor *tensors, int64_t count) {

@@ -13,7 +13,7 @@ bool gt__check(gt_context *ctx, gt_tensor t) {
     if (is_failed(t)) return REJECT(ctx, GT_ERROR_ARGUMENT, "got the result of a call that failed");
     if (context_of(t) != ctx) return REJECT(ctx, GT_ERROR_ARGUMENT, "got a tensor of another context");
     if (!is_live(t)) return REJECT(ctx, GT_ERROR_EXPIRED, "got a tensor that was released or whose scope has ended");
-    if (!value_of(t).view && !gt__give_view(ctx, slot_of(t))) return false;
+    if (HAS_DIRECT_WAY && !value_of(t).view && !gt__give_view(ctx, slot_of(t))) return false;
     const bool is_users = slot_of(t)->owner->id < ctx->call_scope;
     if (has_copies(ctx) && is_users) ctx->tape.reads_copy |= gt__is_marked(ctx, value_of(t));
     TELL(ctx, handle_is_used, t);

@@ -110,3 +110,5 @@ scope *gt__end_users_scope(gt_context *ctx, scope *s) {
     ctx->handles.free_scopes = s;
     return outer;
 }
+
+gt_tensor gt__new_slot(gt_context *ctx, value v) { return new_slot_in_line(ctx, v); }

@@ -88,7 +88,7 @@ static inline void keep_handle(gt_tensor t) {
 bool gt__add_slots(gt_context *ctx, value v);
 
 /* A new handle in the innermost scope, which takes over v's references. */
-ALWAYS_INLINE gt_tensor new_slot(gt_context *ctx, value v) {
+ALWAYS_INLINE gt_tensor new_slot_in_line(gt_context *ctx, value v) {
     handle_state *handles = &ctx->handles;
     if (UNLIKELY(!handles->free_slots) && !gt__add_slots(ctx, v)) return failed(ctx);
     slot *s = handles->free_slots;
@@ -98,6 +98,9 @@ ALWAYS_INLINE gt_tensor new_slot(gt_context *ctx, value v) {
     link_slot(s, handles->innermost);
     return (gt_tensor){.slot = s, .generation = s->generation};
 }
+
+gt_tensor gt__new_slot(gt_context *ctx, value v);
+#define new_slot INLINE_OR_SHARED(new_slot_in_line, gt__new_slot)
 
 /* The same inside a call, which so ends the handle, unless that is its result. */
 ALWAYS_INLINE gt_tensor adopt(gt_context *ctx, value v) {

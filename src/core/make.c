@@ -45,3 +45,5 @@ void *gt__temporary(gt_context *ctx, int64_t count, size_t size) {
     const gt_tensor bytes = gt__new(ctx, GT_U8, 2, (int64_t[]){count, (int64_t)size});
     return ok(ctx) ? tensor_of(bytes)->data : NULL;
 }
+
+gt_tensor gt__new_like(gt_context *ctx, const tensor *t, gt_dtype dtype) { return new_like_in_line(ctx, t, dtype); }

@@ -9,10 +9,13 @@
 gt_tensor gt__new_checked(gt_context *ctx, gt_dtype dtype, const gt_dims *shape);
 gt_tensor gt__new(gt_context *ctx, gt_dtype dtype, int rank, const int64_t *shape);
 
-ALWAYS_INLINE gt_tensor new_like(gt_context *ctx, const tensor *t, gt_dtype dtype) {
+ALWAYS_INLINE gt_tensor new_like_in_line(gt_context *ctx, const tensor *t, gt_dtype dtype) {
     view *v = ok(ctx) ? gt__allocate_view(ctx, dtype, t->rank, t->shape, t->count) : NULL;
     return v ? adopt(ctx, (value){.view = v}) : failed(ctx);
 }
+
+gt_tensor gt__new_like(gt_context *ctx, const tensor *t, gt_dtype dtype);
+#define new_like INLINE_OR_SHARED(new_like_in_line, gt__new_like)
 
 /* Sets every element of a new tensor, which may have failed, and returns it. */
 gt_tensor gt__filled(gt_context *ctx, gt_tensor fresh, double number);

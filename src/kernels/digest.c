@@ -18,7 +18,7 @@ ALWAYS_INLINE uint64_t element_at(const char *bytes, int64_t size) {
 
 uint64_t gt__mix_bytes(uint64_t digest, const char *bytes, int64_t size) {
     const char *const end = bytes + size;
-    if (size >= (int64_t)CHAINS * WORD_BYTES) {
+    if (!SAVES_SPACE && size >= (int64_t)CHAINS * WORD_BYTES) {
         uint64_t chains[CHAINS] = {digest, digest + 1, digest + 2, digest + 3};
         while (end - bytes >= (int64_t)CHAINS * WORD_BYTES) {
 #pragma GCC unroll 4

@@ -27,7 +27,7 @@ uint64_t gt__mix_elements(uint64_t digest, const tensor *t);
 /* A digest of earlier tensors, or 0, with t's elements. Scalar code makes no call for it. */
 ALWAYS_INLINE uint32_t add_to_digest(uint32_t digest, const tensor *t) {
     const uint64_t start = ~(uint64_t)digest; /* so that zeros do not give 0 */
-    if (t->count != 1 || t->dtype != GT_F64) return shortened(gt__mix_elements(start, t));
+    if (SAVES_SPACE || t->count != 1 || t->dtype != GT_F64) return shortened(gt__mix_elements(start, t));
     uint64_t word;
     memcpy(&word, t->data, sizeof word);
     return shortened(mixed(start, word));

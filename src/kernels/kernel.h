@@ -121,11 +121,6 @@ ALWAYS_INLINE void observed(gt_context *ctx, any_kernel *kernel, const problem_f
 
 /* ---- Variants. A file that includes vector.h is compiled for F32 and for F64, on each instruction set. */
 
-/* A processor without SIMD gets vectors of one lane. With -DONE_LANE any other can test those. */
-#if !defined(__SSE2__) && !defined(__ARM_NEON) && !defined(__wasm_simd128__) && !defined(__VEC__)
-#define ONE_LANE 1
-#endif
-
 #ifdef WITHOUT_F64 /* F64 tensors can then be made, copied and cast, but not computed with */
 enum { HAS_F64 = false };
 #define EACH_DTYPE(name, set) gt__##name##_##set##_f32

@@ -18,6 +18,7 @@ core_sources += files(
   'reduce/cumsum.c',
   'reduce/fold.c',
   'reduce/fold_integers.c',
+  'reduce/fold_plain.c',
 )
 if with_blis
   blis_sources = files('matmul/blis.c', loads_blis ? 'matmul/blis_loaded.c' : 'matmul/blis_linked.c')

@@ -11,18 +11,20 @@
 static gt_tensor is_above(gt_tensor x, double bound) { return gt_gt(x, bound_like(x, bound)); }
 static gt_tensor is_below(gt_tensor x, double bound) { return gt_lt(x, bound_like(x, bound)); }
 static gt_tensor is_at_most(gt_tensor x, double bound) { return gt_le(x, bound_like(x, bound)); }
-static gt_tensor is_at_least(gt_tensor x, double bound) { return gt_ge(x, bound_like(x, bound)); }
 
 /* ---- Piecewise linear and quadratic */
 
-static void clamp_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    const map_parameters bounds = parameters_of(args);
-    grads[0] = only_where(gt_mul(is_at_least(x, bounds.p), is_at_most(x, bounds.q)), args->grad);
+/* The gradient is linear in the incoming one, by the same map of the same saved value. So it is recorded as this op. */
+static void piecewise_linear_closure(const closure_args *args, gt_tensor *grads) {
+    const map_parameters parameters = parameters_of(args);
+    const gt_tensor saved = args->saved[0];
+    const gt_tensor grad = apply_map(args->ctx, args->op->maps[0], LIST(args->grad, saved), parameters);
+    const op_record record = {.op = args->op, INPUTS(args->grad), SAVED(saved), STATE(parameters)};
+    grads[0] = gt__record(args->ctx, grad, &record);
 }
 
 static const unary_op clamp_op = {
-    .op = {.name = "gt_clamp", .closure = clamp_closure, .maps = {&gt__clamp_backward_map}},
+    .op = {.name = "gt_clamp", .closure = piecewise_linear_closure, .maps = {&gt__clamp_backward_map}},
     .forward = &gt__clamp_map,
     .saves = SAVES_INPUT,
 };
@@ -31,53 +33,32 @@ gt_tensor gt_clamp(gt_tensor x, double low, double high) {
     return gt__unary(&clamp_op, x, (map_parameters){.p = low, .q = high});
 }
 
-static void relu_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor y = args->saved[0];
-    grads[0] = gt_masked_fill(args->grad, is_at_most(y, 0), 0);
-}
-
 static const unary_op relu_op = {
-    .op = {.name = "gt_relu", .closure = relu_closure, .maps = {&gt__relu_backward_map}},
+    .op = {.name = "gt_relu", .closure = piecewise_linear_closure, .maps = {&gt__relu_backward_map}},
     .forward = &gt__relu_map,
     .saves = SAVES_RESULT,
 };
 
 gt_tensor gt_relu(gt_tensor x) { return gt__unary(&relu_op, x, NO_PARAMETERS); }
 
-static void relu6_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor y = args->saved[0];
-    const map_parameters bounds = parameters_of(args);
-    grads[0] = only_where(gt_mul(is_above(y, bounds.p), is_below(y, bounds.q)), args->grad);
-}
-
 static const unary_op relu6_op = {
-    .op = {.name = "gt_relu6", .closure = relu6_closure, .maps = {&gt__relu6_backward_map}},
+    .op = {.name = "gt_relu6", .closure = piecewise_linear_closure, .maps = {&gt__relu6_backward_map}},
     .forward = &gt__clamp_map,
     .saves = SAVES_RESULT,
 };
 
 gt_tensor gt_relu6(gt_tensor x) { return gt__unary(&relu6_op, x, (map_parameters){.p = 0, .q = 6}); }
 
-static void leaky_relu_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = gt_where(is_above(x, 0), args->grad, gt_scale(args->grad, parameters_of(args).p));
-}
-
 static const unary_op leaky_relu_op = {
-    .op = {.name = "gt_leaky_relu", .closure = leaky_relu_closure, .maps = {&gt__leaky_relu_backward_map}},
+    .op = {.name = "gt_leaky_relu", .closure = piecewise_linear_closure, .maps = {&gt__leaky_relu_backward_map}},
     .forward = &gt__leaky_relu_map,
     .saves = SAVES_INPUT,
 };
 
 gt_tensor gt_leaky_relu(gt_tensor x, double slope) { return unary_with_number(&leaky_relu_op, x, slope); }
 
-static void hardsigmoid_closure(const closure_args *args, gt_tensor *grads) {
-    const gt_tensor x = args->saved[0];
-    grads[0] = only_where(is_below(gt_abs(x), HARD_EDGE), gt_scale(args->grad, 0.5 / HARD_EDGE));
-}
-
 static const unary_op hardsigmoid_op = {
-    .op = {.name = "gt_hardsigmoid", .closure = hardsigmoid_closure, .maps = {&gt__hardsigmoid_backward_map}},
+    .op = {.name = "gt_hardsigmoid", .closure = piecewise_linear_closure, .maps = {&gt__hardsigmoid_backward_map}},
     .forward = &gt__hardsigmoid_map,
     .saves = SAVES_INPUT,
 };

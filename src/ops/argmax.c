@@ -1,4 +1,5 @@
 /* The position of an extreme along an axis. */
+#include "kernels/reduce/fold_plain.h"
 #include "ops/reduce.h"
 #include "ops/reduction.h"
 
@@ -8,7 +9,7 @@ static gt_tensor find(gt_context *ctx, const tensor *t, int axis, bool keepdims,
     if (!gt__check_has_extreme(ctx, t, length_of(t, axis))) return failed(ctx);
     const reduction r = gt__reduction(t, only_axis(axis), keepdims);
     const gt_tensor result = gt__new(ctx, GT_I64, r.result.count, r.result.at);
-    SOLVE(ctx, gt__fold, fold_problem,
+    SOLVE(ctx, POSITION_KERNEL, fold_problem,
           {.out = tensor_of(result), .x = t, .axes = r.axes, .kind = kind, .last_nan = last_nan});
     return result;
 }

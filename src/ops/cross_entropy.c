@@ -1,5 +1,6 @@
 /* Cross entropy, with labels or probabilities as targets. kernels/loss/loss.h has the formula. */
 #include "kernels/loss/loss.h"
+#include "ops/higher_order.h"
 #include "ops/map.h"
 #include "ops/softmax.h"
 
@@ -50,7 +51,7 @@ static gt_tensor logits_gradient(const closure_args *args, gt_tensor of_scores, 
     return gt__log_softmax_gradient(gt_mul(of_scores, t), args->saved[LOG_P], 1);
 }
 
-static void cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
+static void set_gradients(const closure_args *args, gt_tensor *grads) {
     set_target_gradients(args, grads);
     if (!args->needed[LOGITS]) return;
     const gt_tensor targets = args->saved[TARGETS];
@@ -67,9 +68,16 @@ static void cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
     grads[LOGITS] = only_where(counts, logits_gradient(args, of_scores, gt_cast(one_hot, log_p->dtype)));
 }
 
-static void cross_entropy_fused(const closure_args *args, gt_tensor *grads) {
-    set_target_gradients(args, grads);
-    if (!args->needed[LOGITS]) return;
+/* Only higher orders need the history of log_p, so it is recorded only now. */
+void gt__cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
+    const gt_tensor log_p = gt__as_log_softmax_of(args->ctx, args->saved[LOG_P], args->inputs[LOGITS]);
+    if (!ok(args->ctx)) return;
+    closure_args with_history = *args;
+    with_history.saved = (gt_tensor[]){log_p, args->saved[TARGETS], args->saved[WEIGHTS], args->saved[SHARE]};
+    set_gradients(&with_history, grads);
+}
+
+static void logits_fused(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
     const gt_tensor *saved = args->saved;
     const tensor *log_p = tensor_of(saved[LOG_P]);
@@ -86,20 +94,38 @@ static void cross_entropy_fused(const closure_args *args, gt_tensor *grads) {
           });
 }
 
-static const op_definition cross_entropy_op = {
+static void cross_entropy_closure(const closure_args *args, gt_tensor *grads) {
+    higher_order_of(args->ctx)->cross_entropy(args, grads);
+}
+
+static void probabilities_fused(const closure_args *args, gt_tensor *grads) {
+    set_target_gradients(args, grads);
+    if (args->needed[LOGITS]) logits_fused(args, grads);
+}
+
+/* With labels, only the logits have a gradient. */
+static const op_definition labels_op = {
     .name = "gt_cross_entropy",
     .closure = cross_entropy_closure,
-    .fused = cross_entropy_fused,
+    .fused = logits_fused,
+};
+
+static const op_definition probabilities_op = {
+    .name = "gt_cross_entropy",
+    .closure = cross_entropy_closure,
+    .fused = probabilities_fused,
 };
 
 /* ---- Forward */
 
-static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targets,
+static gt_tensor cross_entropy(gt_context *ctx, const op_definition *op, gt_tensor logits, gt_tensor targets,
                                const gt_cross_entropy_options *options) {
     const tensor *x = tensor_of(logits);
     const gt_tensor weights = options->weight;
     const double smoothing = options->label_smoothing;
-    const gt_tensor log_p = gt__softmax_rows(ctx, logits, LOG_SOFTMAX); /* its history serves higher orders only */
+    const gt_tensor log_p = new_like(ctx, x, x->dtype);
+    SOLVE(ctx, VARIANT_FOR(ctx, log_softmax_rows, x->dtype), softmax_problem,
+          {.out = tensor_of(log_p), .x = x, .form = LOG_SOFTMAX, .axis = 1});
     const gt_tensor loss = gt__new(ctx, x->dtype, options->per_sample ? 1 : 0, x->shape);
     const gt_tensor share = gt__new(ctx, x->dtype, 0, NULL);
     SOLVE(ctx, VARIANT_FOR(ctx, cross_entropy, x->dtype), cross_entropy_problem,
@@ -113,7 +139,7 @@ static gt_tensor cross_entropy(gt_context *ctx, gt_tensor logits, gt_tensor targ
               .smoothing = smoothing,
           });
     const op_record record = {
-        .op = &cross_entropy_op,
+        .op = op,
         INPUTS(logits, targets, weights),
         SAVED(log_p, targets, weights, share),
         STATE(smoothing),
@@ -156,7 +182,7 @@ static gt_tensor of_labels(gt_context *ctx, gt_tensor logits, gt_tensor labels,
               .class_count = x->shape[1],
               .ignored = options->ignored_labels,
           });
-    return cross_entropy(ctx, logits, classes, options);
+    return cross_entropy(ctx, &labels_op, logits, classes, options);
 }
 
 gt_tensor gt_cross_entropy(gt_tensor logits, gt_tensor labels) {
@@ -185,7 +211,7 @@ static gt_tensor of_probabilities(gt_context *ctx, gt_tensor logits, gt_tensor p
     if (options->ignored_labels.count > 0) {
         return FAIL(ctx, GT_ERROR_ARGUMENT, "probabilities have no labels to ignore; a row of zeros has a loss of 0");
     }
-    return cross_entropy(ctx, logits, probabilities, options);
+    return cross_entropy(ctx, &probabilities_op, logits, probabilities, options);
 }
 
 gt_tensor gt_cross_entropy_probabilities(gt_tensor logits, gt_tensor probabilities, gt_cross_entropy_options options) {

@@ -107,7 +107,7 @@ ALWAYS_INLINE bool try_rows(gt_context *ctx, const direct_op *d, value a, value 
 
 /* The whole of a public function, or false where the call is of any other kind. b is a again for an op of one. */
 ALWAYS_INLINE bool try_directly(const direct_op *d, gt_tensor a, gt_tensor b, gt_tensor *result) {
-    gt_context *ctx = plainly_recording(a, b);
+    gt_context *ctx = HAS_DIRECT_WAY ? plainly_recording(a, b) : NULL;
     if (UNLIKELY(!ctx)) return false;
     const value x = value_of(a);
     const value y = value_of(b);

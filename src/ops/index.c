@@ -2,6 +2,7 @@
 #include "ops/index.h"
 
 #include "kernels/index/index.h"
+#include "ops/parts.h"
 
 #include <gradtape/elementwise.h>
 #include <gradtape/index.h>
@@ -25,8 +26,10 @@ static void scatter_closure(const closure_args *args, gt_tensor *grads) {
     grads[0] = gather(args->ctx, args->grad, args->saved[0], *(const indexing *)args->state, &shape);
 }
 
-static const op_definition index_select_op = {.name = "gt_index_select", .closure = gather_closure, .takes_part = true};
-static const op_definition gather_op = {.name = "gt_gather", .closure = gather_closure, .takes_part = true};
+static const op_definition index_select_op = {
+    .name = "gt_index_select", .closure = gather_closure, .takes_part = &gt__part_methods};
+static const op_definition gather_op = {
+    .name = "gt_gather", .closure = gather_closure, .takes_part = &gt__part_methods};
 
 /* Pooling reads much of each plane, so its gradient is quicker made whole. */
 static const op_definition max_pool_op = {.name = "gt_max_pool", .closure = gather_closure};

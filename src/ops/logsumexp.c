@@ -1,5 +1,6 @@
 /* log(sum(exp(x))) over any axes. Its gradient is grad * exp(x - peak) / sum(exp(x - peak)).
  * The shorter grad * exp(x - result) would magnify the rounding of a large result. */
+#include "ops/higher_order.h"
 #include "ops/slope.h"
 #include "ops/softmax.h"
 
@@ -21,7 +22,7 @@ gt_tensor gt__times_exp(gt_context *ctx, gt_tensor grad, gt_tensor x, gt_tensor 
 /* What is saved. The peak and the sum are constants, and keep the reduced axes with length 1. */
 enum { X, PEAK, SUM };
 
-static void logsumexp_closure(const closure_args *args, gt_tensor *grads) {
+void gt__logsumexp_closure(const closure_args *args, gt_tensor *grads) {
     const axis_set *axes = args->state;
     const gt_tensor x = args->saved[X];
     const gt_tensor peak = args->saved[PEAK];
@@ -41,6 +42,10 @@ static void logsumexp_fused(const closure_args *args, gt_tensor *grads) {
     const gt_tensor *saved = args->saved;
     const gt_tensor share = gt_div(gt_reshape(args->grad, dims_of(tensor_of(saved[SUM]))), saved[SUM]);
     grads[0] = gt__times_exp(args->ctx, share, saved[X], saved[PEAK]);
+}
+
+static void logsumexp_closure(const closure_args *args, gt_tensor *grads) {
+    higher_order_of(args->ctx)->logsumexp(args, grads);
 }
 
 static const op_definition logsumexp_op = {

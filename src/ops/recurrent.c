@@ -2,6 +2,7 @@
  * the inputs' share of the gates, and the gradients of x and of the weights. */
 #include "ops/recurrent.h"
 
+#include "ops/higher_order.h"
 #include "ops/map.h"
 
 #include <gradtape/layers.h>
@@ -50,9 +51,15 @@ static void recurrent_fused(const closure_args *args, gt_tensor *grads) {
     }
 }
 
+void gt__recurrent_closure(const closure_args *args, gt_tensor *grads) { gt__differentiate_steps(args, grads); }
+
+static void recurrent_closure(const closure_args *args, gt_tensor *grads) {
+    higher_order_of(args->ctx)->recurrent(args, grads);
+}
+
 static const op_definition recurrent_op = {
     .name = "gt_recurrent",
-    .closure = gt__recurrent_closure,
+    .closure = recurrent_closure,
     .fused = recurrent_fused,
 };
 

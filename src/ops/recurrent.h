@@ -19,6 +19,6 @@ static inline gt_tensor entry_of(gt_context *ctx, gt_tensor t, int64_t index) {
 gt_tensor gt__within_lengths(gt_context *ctx, gt_tensor lengths, int64_t steps);
 
 /* The closure: it runs the steps again in ordinary ops, and differentiates those. */
-closure_function gt__recurrent_closure;
+closure_function gt__differentiate_steps;
 
 #endif

@@ -69,7 +69,7 @@ static gt_tensor unrolled(gt_context *ctx, const gt_tensor *x, recurrence form, 
     return gt_stack(out, entries, 0);
 }
 
-void gt__recurrent_closure(const closure_args *args, gt_tensor *grads) {
+void gt__differentiate_steps(const closure_args *args, gt_tensor *grads) {
     gt_context *ctx = args->ctx;
     const tensor *grad = tensor_of(args->grad);
     gt_tensor x[RECURRENT_INPUTS];

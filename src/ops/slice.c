@@ -1,6 +1,8 @@
 /* Views that show part of one axis. */
 #include "ops/slice.h"
 
+#include "ops/parts.h"
+
 #include <gradtape/shape.h>
 
 /* The diagonal is the last axis. */
@@ -36,7 +38,7 @@ tensor gt__region(const tensor *t, const slice *part, layout *l) {
 }
 
 /* It has no closure: the backward pass gathers the gradients of a tensor's slices, so that many cost one buffer. */
-static const op_definition slice_op = {.name = "gt_narrow", .takes_part = true};
+static const op_definition slice_op = {.name = "gt_narrow", .takes_part = &gt__part_methods};
 
 gt_tensor gt__slice(gt_context *ctx, gt_tensor x, const slice *part) {
     if (!ok(ctx)) return failed(ctx);

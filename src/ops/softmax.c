@@ -1,6 +1,8 @@
 /* Softmax and its logarithm. Each saves its result. */
 #include "ops/softmax.h"
 
+#include "ops/higher_order.h"
+
 #include <gradtape/elementwise.h>
 #include <gradtape/norm.h>
 #include <gradtape/reduce.h>
@@ -34,7 +36,7 @@ gt_tensor gt__log_softmax_gradient(gt_tensor grad, gt_tensor y, int axis) {
     return less_its_share(less_its_share(grad, y, axis), y, axis);
 }
 
-static void softmax_closure(const closure_args *args, gt_tensor *grads) {
+void gt__softmax_closure(const closure_args *args, gt_tensor *grads) {
     const softmax_state *state = args->state;
     if (state->form == LOG_SOFTMAX) {
         grads[0] = gt__log_softmax_gradient(args->grad, args->saved[0], state->axis);
@@ -48,14 +50,27 @@ static void softmax_fused(const closure_args *args, gt_tensor *grads) {
     grads[0] = solve_softmax(args->ctx, *state, tensor_of(args->saved[0]), tensor_of(args->grad));
 }
 
+static void softmax_closure(const closure_args *args, gt_tensor *grads) {
+    higher_order_of(args->ctx)->softmax(args, grads);
+}
+
 static const op_definition softmax_op = {.name = "gt_softmax", .closure = softmax_closure, .fused = softmax_fused};
 
-static gt_tensor along_axis(gt_context *ctx, gt_tensor x, softmax_state state) {
-    const gt_tensor y = solve_softmax(ctx, state, tensor_of(x), NULL);
+static gt_tensor record_softmax(gt_context *ctx, gt_tensor y, gt_tensor x, softmax_state state) {
     return gt__record(ctx, y, &(op_record){.op = &softmax_op, INPUTS(x), SAVED(y), STATE(state)});
 }
 
-gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form) {
+static gt_tensor along_axis(gt_context *ctx, gt_tensor x, softmax_state state) {
+    return record_softmax(ctx, solve_softmax(ctx, state, tensor_of(x), NULL), x, state);
+}
+
+gt_tensor gt__as_log_softmax_of(gt_context *ctx, gt_tensor y, node *x) {
+    const gt_tensor stand_in = gt__new_handle(ctx, (value){.view = view_of(y), .node = x}); /* for its history alone */
+    const softmax_state state = {.form = LOG_SOFTMAX, .axis = tensor_of(y)->rank - 1};
+    return record_softmax(ctx, alias(ctx, view_of(y)), stand_in, state);
+}
+
+static gt_tensor softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form) {
     return ok(ctx) ? along_axis(ctx, x, (softmax_state){.form = form, .axis = tensor_of(x)->rank - 1}) : failed(ctx);
 }
 
@@ -65,7 +80,7 @@ static gt_tensor softmax(gt_context *ctx, gt_tensor x, int given_axis, softmax_f
     const int axis = axis_of(ctx, given_axis, t);
     if (axis < 0) return failed(ctx);
     if (softmax_fills_lanes(t, axis)) return along_axis(ctx, x, (softmax_state){.form = form, .axis = axis});
-    return gt_contiguous(gt_transpose(gt__softmax_rows(ctx, gt_transpose(x, axis, -1), form), axis, -1));
+    return gt_contiguous(gt_transpose(softmax_rows(ctx, gt_transpose(x, axis, -1), form), axis, -1));
 }
 
 gt_tensor gt_softmax(gt_tensor x, int axis) {

@@ -5,8 +5,8 @@
 #include "core/record.h"
 #include "kernels/reduce/softmax.h"
 
-/* Along the last axis of a live F32 or F64 tensor that has one. */
-gt_tensor gt__softmax_rows(gt_context *ctx, gt_tensor x, softmax_form form);
+/* A view of y, recorded as the log softmax of the rows of a node's result. The node may be NULL. */
+gt_tensor gt__as_log_softmax_of(gt_context *ctx, gt_tensor y, node *x);
 
 /* The gradient of x from that of y = softmax(x), and from that of y = log_softmax(x). */
 gt_tensor gt__softmax_gradient(gt_tensor grad, gt_tensor y, int axis);

@@ -13,6 +13,9 @@
 
 typedef struct node node;
 
+/* See ops/direct.h. Without it no scalar lies in a node, and no gradient is a plain number. */
+enum { HAS_DIRECT_WAY = !SAVES_SPACE };
+
 /* A tensor with its history. The node stands beside the view, and not in it, so that a node can save its own result
  * without a cycle. A value that is stored holds a reference to both. With neither, it is no value. */
 typedef struct {
@@ -120,6 +123,8 @@ ALWAYS_INLINE void *state_of(const node *n) { return shape_of(n) + n->rank; }
 ALWAYS_INLINE map_parameters parameters_in(const node *n) {
     return n->input_count == 1 ? *(const map_parameters *)state_of(n) : NO_PARAMETERS;
 }
+
+ALWAYS_INLINE bool is_scalar_node(const node *n) { return HAS_DIRECT_WAY && n->is_scalar; }
 
 ALWAYS_INLINE double scalar_in(const node *n) { return n->dtype == GT_F32 ? (double)n->scalar.f32 : n->scalar.f64; }
 

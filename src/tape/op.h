@@ -41,9 +41,10 @@ struct op_definition {
 
     closure_function *fused; /* straight from kernels */
 
-    /* Its result is a part of its only input, so its gradient is that part's. The part is a `slice`, which is the op's
-     * state, or else the entries that a saved index names, by the `indexing` that is its state. */
-    bool takes_part;
+    /* &gt__part_methods, if its result is a part of its only input, so its gradient is that part's. The part is a
+     * `slice`, which is the op's state, or else the entries that a saved index names, by the `indexing` that is its
+     * state. */
+    const struct part_methods *takes_part;
 
     bool is_opaque; /* what its closure records may have no derivative */
 };

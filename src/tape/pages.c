@@ -2,9 +2,9 @@
 
 #include "base/buffer.h"
 
-enum { PAGE_BYTES = BLOCK_ALIGNMENT + PAGE_CELLS * CELL_BYTES };
+enum { PAGE_BYTES = CACHE_LINE + PAGE_CELLS * CELL_BYTES };
 
-_Static_assert(sizeof(page) <= BLOCK_ALIGNMENT, "the cells start after it");
+_Static_assert(sizeof(page) <= CACHE_LINE, "the cells start after it");
 
 static void open_page(tape_state *tape, page *p) {
     p->link = &tape->open_pages;
@@ -44,8 +44,8 @@ int gt__find_room(gt_context *ctx, int cells) {
     for (int i = 1; latest && i < PAGES_AHEAD; i++) {
         fresh->earlier[i] = latest->earlier[i - 1];
     }
-    if (!SAVES_SPACE) prefetch_lines((uintptr_t)ctx->memory.cache[class_of(PAGE_BYTES)], PAGE_BYTES / BLOCK_ALIGNMENT);
-    ASAN_POISON_MEMORY_REGION((char *)fresh + BLOCK_ALIGNMENT, PAGE_BYTES - BLOCK_ALIGNMENT);
+    prefetch_lines((uintptr_t)ctx->memory.cache[class_of(PAGE_BYTES)], PAGE_BYTES / CACHE_LINE);
+    ASAN_POISON_MEMORY_REGION((char *)fresh + CACHE_LINE, PAGE_BYTES - CACHE_LINE);
     open_page(tape, fresh);
     return 0;
 }

@@ -9,14 +9,15 @@
 #include "base/memory.h"
 
 enum {
-    CELL_BYTES = SAVES_SPACE ? 16 : 32,
+    HAS_PAGES = !SAVES_SPACE, /* or each node has a block of its own */
+    CELL_BYTES = 32,
     PAGE_CELLS = 64,
     MOST_CELLS = 16, /* of one node. A page with that many free ones is open to new nodes */
     NO_CELL = UINT8_MAX,
     PAGES_AHEAD = 4, /* of a sweep, that are being fetched */
 };
 
-/* Takes up the first BLOCK_ALIGNMENT bytes of its block. The cells follow. */
+/* Takes up the first CACHE_LINE bytes of its block. The cells follow. */
 typedef struct page {
     uint64_t free_cells;
     int used;                       /* cells */
@@ -29,7 +30,7 @@ ALWAYS_INLINE void prefetch_lines(uintptr_t address, int lines) {
 #pragma GCC unroll 4
     for (int i = 0; i < lines; i++) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        __builtin_prefetch((const char *)(address + (uintptr_t)i * BLOCK_ALIGNMENT), 1);
+        __builtin_prefetch((const char *)(address + (uintptr_t)i * CACHE_LINE), 1);
     }
 }
 
@@ -44,15 +45,15 @@ ALWAYS_INLINE uint64_t cells_at(tape_place at) { return run_of(at.size) << at.ce
 
 ALWAYS_INLINE page *page_of(const void *start, tape_place at) {
     INVARIANT(at.cell != NO_CELL);
-    return (page *)((const char *)start - (size_t)at.cell * CELL_BYTES - BLOCK_ALIGNMENT);
+    return (page *)((const char *)start - (size_t)at.cell * CELL_BYTES - CACHE_LINE);
 }
 
 /* For a sweep from the latest node to the earliest: fetches the same place on a page that it will soon come to. */
 ALWAYS_INLINE void prefetch_earlier_page(const void *start, tape_place at) {
-    if (SAVES_SPACE || UNLIKELY(at.cell == NO_CELL)) return;
+    if (!HAS_PAGES || UNLIKELY(at.cell == NO_CELL)) return;
     const uintptr_t earlier = page_of(start, at)->earlier[PAGES_AHEAD - 1];
     prefetch_lines(earlier, 1);
-    prefetch_lines(earlier + BLOCK_ALIGNMENT + (uintptr_t)at.cell * CELL_BYTES, 2);
+    prefetch_lines(earlier + CACHE_LINE + (uintptr_t)at.cell * CELL_BYTES, 2);
 }
 
 /* The first cell of the first open page with room for so many, which may be a new one. NO_CELL without memory, which
@@ -71,7 +72,7 @@ ALWAYS_INLINE void *take_own_block(gt_context *ctx, int64_t size, tape_place *at
 
 /* The next room on the tape. NULL, and a report, if there is none. */
 ALWAYS_INLINE void *take_cells(gt_context *ctx, int64_t size, tape_place *at) {
-    if (UNLIKELY(size > (int64_t)MOST_CELLS * CELL_BYTES)) return take_own_block(ctx, size, at);
+    if (!HAS_PAGES || UNLIKELY(size > (int64_t)MOST_CELLS * CELL_BYTES)) return take_own_block(ctx, size, at);
     const int cells = (int)(((size_t)size + CELL_BYTES - 1) / CELL_BYTES);
     page *p = ctx->tape.open_pages;
     const uint64_t free_cells = p ? p->free_cells : 0;
@@ -85,14 +86,14 @@ ALWAYS_INLINE void *take_cells(gt_context *ctx, int64_t size, tape_place *at) {
     p->free_cells &= ~cells_at(*at);
     p->used += cells;
     count_as_live(&ctx->memory, (size_t)cells * CELL_BYTES);
-    char *start = (char *)p + BLOCK_ALIGNMENT + (size_t)at->cell * CELL_BYTES;
+    char *start = (char *)p + CACHE_LINE + (size_t)at->cell * CELL_BYTES;
     ASAN_UNPOISON_MEMORY_REGION(start, (size_t)size);
     return start;
 }
 
 /* Gives back what either of the two took. */
 ALWAYS_INLINE void give_cells(gt_context *ctx, void *start, tape_place at) {
-    if (UNLIKELY(at.cell == NO_CELL)) {
+    if (!HAS_PAGES || UNLIKELY(at.cell == NO_CELL)) {
         give_block(ctx, start, at.size);
         return;
     }

@@ -61,5 +61,5 @@ bool gt__check_saved(gt_context *ctx, const node *n) {
 
 view *gt__view_of_saved(gt_context *ctx, value saved) {
     if (saved.view) return held((value){.view = saved.view}).view;
-    return saved.node ? gt__view_of_scalar(ctx, saved.node) : NULL;
+    return HAS_DIRECT_WAY && saved.node ? gt__view_of_scalar(ctx, saved.node) : NULL;
 }

@@ -28,6 +28,7 @@ bool gt__check_saved(gt_context *ctx, const node *n);
 
 /* The same, with no call for a node whose values are as they were. */
 ALWAYS_INLINE bool check_saved(gt_context *ctx, const node *n) {
+    if (SAVES_SPACE) return gt__check_saved(ctx, n);
     bool is_in_doubt = n->consumed;
     uint32_t digest = 0;
     for (int i = 0; i < n->saved_count && !is_in_doubt; i++) {

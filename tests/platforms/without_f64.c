@@ -170,6 +170,31 @@ static void check_a_long_sum(void) {
     expect(gt_item(total(column)) == 100000, "its result");
 }
 
+static bool has_values(gt_tensor t, int count, const double *expected) {
+    const double *values = values_of(t);
+    return values && gt_numel(t) == count && memcmp(values, expected, (size_t)count * sizeof *values) == 0;
+}
+
+#define HAS_VALUES(t, ...) has_values(t, sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]){__VA_ARGS__})
+
+/* A build for size has loops of its own for these. */
+static void check_sums_and_positions(void) {
+    subject = "sums and positions";
+    const gt_tensor wide = gt_from_data(ctx, GT_I64, GT_DIMS(2, 3), (int64_t[]){5, 1, 5, 2, 7, 2});
+    for (gt_dtype dtype = GT_F32; dtype <= GT_U8; dtype++) {
+        if (dtype == GT_F64) continue;
+        const gt_tensor x = gt_transpose(gt_cast(wide, dtype), 0, 1);
+        expect(HAS_VALUES(gt_sum(x, GT_DIMS(1), false), 7, 8, 7), "the sums of strided rows");
+        expect(HAS_VALUES(gt_sum(gt_expand(x, GT_DIMS(4, 3, 2)), GT_DIMS(0, 1), false), 44, 44), "an expanded sum");
+        expect(HAS_VALUES(gt_sum(gt_narrow(x, 0, 0, 0), GT_DIMS(0), false), 0, 0), "empty sums");
+        expect(HAS_VALUES(gt_argmax(x, 0, false), 0, 1), "the first of the largest");
+        expect(HAS_VALUES(gt_argmin(x, 0, false), 1, 0), "the first of the smallest");
+    }
+    const gt_tensor with_nan = gt_from_data(ctx, GT_F32, GT_DIMS(5), (float[]){1, NAN, INFINITY, NAN, -INFINITY});
+    expect(gt_item(gt_argmax(with_nan, 0, false)) == 1 && gt_item(gt_argmin(with_nan, 0, false)) == 1, "NaN wins");
+    expect(gt_item(gt_mean(filled(0x1p127), GT_ALL_AXES, false)) == 0x1p127, "a mean whose sum is out of range");
+}
+
 int main(void) {
     static char memory[3 << 20];
     ctx = gt_context_new(&(gt_options){.threads = 2, .allocator = gt_buffer_allocator(memory, sizeof memory)});
@@ -177,6 +202,7 @@ int main(void) {
     check_optimizers();
     check_derivatives();
     check_a_long_sum();
+    check_sums_and_positions();
     gt_context_free(ctx);
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -161,9 +161,21 @@ void VARIANT(softmax)(gt_context *ctx, const softmax_problem *p) {
     if (s.inner > 1) {
         s.base.run = run_strips;
         s.base.items *= ceil_div(s.inner, LANES);
-    } else if (s.length <= SHORT_ROW) {
+    } else if (LANES > 1 && s.length <= SHORT_ROW) {
         s.base.run = run_short_rows;
         s.base.scratch_bytes = 2 * s.length * VECTOR_BYTES;
     }
     gt__run_job(ctx, &s.base);
+}
+
+void VARIANT(log_softmax_rows)(gt_context *ctx, const softmax_problem *p) {
+    if (!SAVES_SPACE) {
+        VARIANT(softmax)(ctx, p);
+        return;
+    }
+    const int64_t length = p->x->shape[1];
+    const real *x = p->x->count > 0 ? gt__dense(ctx, p->x) : NULL;
+    for (int64_t start = 0; x && start < p->x->count; start += length) {
+        log_softmax_lines(one_row(length), x + start, (real *)p->out->data + start);
+    }
 }

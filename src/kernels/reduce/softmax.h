@@ -26,6 +26,9 @@ FORM(softmax_problem, NO_EFFECT, form, axis);
 typedef void softmax_kernel(gt_context *ctx, const softmax_problem *p);
 DECLARE_VARIANTS(softmax_kernel, softmax);
 
+/* The same for LOG_SOFTMAX of a matrix's rows, forward. In a build for size it links a third as much. */
+DECLARE_VARIANTS(softmax_kernel, log_softmax_rows);
+
 /* out = log(sum(exp(x))) over the axes = peak + log(sum), where sum = sum(exp(x - peak)). Where that is not finite,
  * peak = out and sum = 1. The three results have any shapes with the right number of elements. */
 typedef struct {
