@@ -26,13 +26,6 @@ from tiny_models_peer import TINY_MODELS, Net
 from torch import nn
 from torch_library import Torch
 
-LONG_LOOP = "it unrolls the loop, and takes minutes to compile"
-NOT_COMPILED = dict.fromkeys(["scalar_chain", "gru", "mingru", "mamba"], LONG_LOOP) | {
-    "lstm": "it leaves nn.LSTM to eager mode",
-    "pinn": "it has no second derivatives",
-    "recommender": "it has no sparse gradients",
-}
-
 
 def scalar_chain():
     """3,000 recorded ops on 0-d tensors: the cost of the tape itself."""
@@ -173,9 +166,6 @@ def step_of(name: str) -> Step:
 
 def compiled_step_of(name: str) -> Step:
     """Forward and backward are compiled. The fused Adam is one call already."""
-    kind = name.partition(":")[0]
-    if kind in NOT_COMPILED:
-        raise NotImplementedError(NOT_COMPILED[kind])
     step = step_of(name)
     if not isinstance(step, Training):
         raise NotImplementedError("only training steps are compiled")
