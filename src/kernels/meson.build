@@ -39,6 +39,7 @@ vector_kernels += files(
   'elementwise/compare.c',
   'elementwise/convert.c',
   'elementwise/copy_matrix.c',
+  'elementwise/exponentiation.c',
   'elementwise/functions.c',
   'elementwise/gamma.c',
   'elementwise/integers.c',

@@ -36,6 +36,72 @@ TEST_EACH(functions_keep_their_bounds, 6) {
     expect_values(gt_relu(extremes), 0, 0, 0, 1e4, INFINITY, NAN);
 }
 
+static const double *doubles_of(gt_tensor x) { return gt_data(gt_contiguous(gt_cast(x, GT_F64)), GT_F64); }
+
+/* Zeros, infinities and NaN must be those of C's pow. The C library's vector form, which SSE2 uses, allows 4 ulp. */
+static void expect_powers(gt_tensor base, gt_tensor exponent, gt_tensor power, bool is_own_code) {
+    const bool is_f32 = gt_dtype_of(power) == GT_F32;
+    const double *x = doubles_of(gt_expand(base, gt_shape(power)));
+    const double *y = doubles_of(gt_expand(exponent, gt_shape(power)));
+    const double *out = doubles_of(power);
+    const double bound = (is_own_code ? 1 : 4) + (LDBL_MANT_DIG > DBL_MANT_DIG ? 0 : 1);
+    for (int64_t i = 0; i < gt_numel(power); i++) {
+        const long double exact = powl(x[i], y[i]);
+        const double rounded = is_f32 ? (double)(float)exact : (double)exact;
+        const int binade = ilogbl(fmaxl(fabsl(exact), is_f32 ? FLT_MIN : DBL_MIN));
+        const bool is_close = isfinite(rounded)
+                                  ? fabsl(out[i] - exact) < bound * ldexpl(is_f32 ? FLT_EPSILON : DBL_EPSILON, binade)
+                                  : out[i] == rounded;
+        if (isnan(rounded) ? isnan(out[i]) : is_close && !signbit(out[i]) == !signbit(rounded)) continue;
+        fail_case("%.17g to the %.17g is %.17g, not %.17g", x[i], y[i], out[i], rounded);
+    }
+}
+
+static gt_tensor between(double low, double high) { return gt_uniform(ctx, GT_F64, GT_DIMS(1501), low, high); }
+
+TEST_EACH(powers_keep_their_bound, 6) {
+    if (!restart_on(_i / 2, 0)) return;
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    const bool is_own_code = _i / 2 > 0;
+    const double reach = dtype == GT_F32 ? 105 : 746; /* of logarithms: past overflow, and past all subnormals */
+    const double logs[][2] = {{-reach, reach}, {-1, 1}, {0.33, 0.36}, {-0.36, -0.33}, {-1e-3, 1e-3}};
+    for (size_t i = 0; i < sizeof logs / sizeof *logs; i++) {
+        const gt_tensor log = between(logs[i][0], logs[i][1]);
+        const gt_tensor x = gt_cast(gt_exp(log), dtype);
+        const gt_tensor y = gt_cast(gt_div(between(-reach, reach), log), dtype);
+        expect_powers(x, y, gt_pow(x, y), is_own_code);
+        expect_powers(gt_neg(x), gt_round(y), gt_pow(gt_neg(x), gt_round(y)), is_own_code);
+        expect_powers(gt_select(x, 0, 0), y, gt_pow(gt_select(x, 0, 0), y), is_own_code);
+    }
+
+    const gt_tensor sizes =
+        VECTOR(0, 0x1p-1074, 0x1p-149, 0.5, 1, 1.5, 2, 3, 0x1p23 + 1, 0x1p52 + 1, 0x1p127, 0x1p1023, INFINITY, NAN);
+    const gt_tensor special = gt_cast(gt_cat((gt_tensor[]){sizes, gt_neg(sizes)}, 2, 0), dtype);
+    const gt_tensor column = gt_unsqueeze(special, 1);
+    expect_powers(column, special, gt_pow(column, special), is_own_code);
+    expect_powers(special, column, gt_pow(special, column), is_own_code);
+
+    const double exponents[] = {4, 5, 6, 17, 64, 65, -3, -4, -63, 1.5, -1.5, 2.5, 63.5, -7.5, 0.25, -100.5};
+    for (size_t i = 0; i < sizeof exponents / sizeof *exponents; i++) {
+        const double widest = reach / fmax(fabs(exponents[i]), 1);
+        const gt_tensor spread = gt_mul(gt_exp(between(-widest, widest)), gt_sign(between(-1, 3)));
+        const gt_tensor x = gt_cat((gt_tensor[]){special, gt_cast(spread, dtype)}, 2, 0);
+        const gt_tensor repeated = gt_expand(gt_select(x, 0, -1), GT_DIMS(40));
+        const gt_tensor y = gt_scalar_like(x, exponents[i]);
+        expect_powers(x, y, gt_pow_scalar(x, exponents[i]), is_own_code);
+        expect_powers(repeated, y, gt_pow_scalar(repeated, exponents[i]), is_own_code);
+    }
+}
+
+TEST_EACH(a_power_that_the_dtype_holds_is_exact, 6) {
+    if (!restart_on(_i / 2, 0)) return;
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    const gt_tensor x = gt_cast(VECTOR(10, -3, 0.25, 49), dtype);
+    expect_values(gt_pow(x, gt_cast(VECTOR(10, 15, -3.5, 1.5), dtype)), 1e10, -14348907, 128, 343);
+    expect_values(gt_pow_scalar(x, 4), 1e4, 81, 0x1p-8, 5764801);
+    expect_values(gt_pow_scalar(gt_narrow(x, 0, 2, 2), 2.5), 0x1p-5, 16807);
+}
+
 TEST_EACH(gelu_keeps_its_bound, 3) {
     if (!restart_on(_i, 0)) return;
     const gt_tensor x = gt_arange(ctx, GT_F32, -20 + 0x1p-11, 20, 0x1p-10);

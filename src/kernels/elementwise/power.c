@@ -1,83 +1,115 @@
 #include "kernels/elementwise/power.h"
 
+#include "kernels/elementwise/exponentiation.h"
 #include "kernels/elementwise/slope.h"
 
 /* ---- Any exponent */
 
-/* The fourth root of exponent * base^(exponent - 1), without its sign. */
-ALWAYS_INLINE vec root_of_power_slope(vec base, vec exponent) {
-    return fourth_root(magnitude(exponent)) * vec_pow(magnitude(base), (exponent - 1) * (real)0.25);
+MAP(pow, 16) {
+    const int callers_mode = round_to_nearest();
+    raise_to_powers(row);
+    restore_rounding(callers_mode);
 }
 
-ALWAYS_INLINE vec base_root(map_values v) { return root_of_power_slope(v.y, v.z); }
+MAP(pow_scalar, 8) {
+    const int callers_mode = round_to_nearest();
+    raise_to_parameter(row);
+    restore_rounding(callers_mode);
+}
 
-/* The gradient of the base v.y under the exponent v.z, where `power` is v.y^(v.z - 1). */
-ALWAYS_INLINE vec base_gradient(map_values v, vec power) {
-    const vec slope = v.z * power;
-    const ivec doubtful = (is_out_of_range(power) | is_out_of_range(slope)) & ~is_nan(slope) & (v.y != 0) & (v.z != 0);
+enum { PART_LENGTH = LANES == 1 ? 16 : 64 * LANES };
+
+/* Sets powers[j] for each element of a part of a row, whose inputs are the gradient, the base and the exponent. */
+typedef void power_function(const map_row *part, real *powers);
+
+/* A map whose formula needs a power, which it finds in v.q. */
+ALWAYS_INLINE void map_with_power(const map_row *row, int inputs, power_function *take_powers, map_formula *formula) {
+    const int callers_mode = round_to_nearest();
+    const map_values first = first_values(row, inputs);
+    real powers[PART_LENGTH];
+    map_row part = *row;
+    for (int64_t start = 0; start < row->count; start += PART_LENGTH) {
+        part.count = min64(PART_LENGTH, row->count - start);
+        for (int i = 0; i < inputs; i++) {
+            if (row->adjacent[i]) part.in[i] = (const char *)((const real *)row->in[i] + start);
+        }
+        take_powers(&part, powers);
+        real *out = (real *)row->out + start;
+        for (int64_t j = 0; j < part.count; j += LANES) {
+            map_values v = values_at(&part, inputs, first, j, part.count - j);
+            v.q = load(powers + j, part.count - j);
+            store(out + j, formula(v), part.count - j);
+        }
+    }
+    restore_rounding(callers_mode);
+}
+
+/* A row of the base and the exponent alone. */
+ALWAYS_INLINE map_row without_gradient(const map_row *part, real *powers) {
+    return (map_row){
+        .count = part->count,
+        .out = (char *)powers,
+        .in = {part->in[1], part->in[2]},
+        .adjacent = {part->adjacent[1], part->adjacent[2]},
+    };
+}
+
+/* The fourth root of exponent * base^(exponent - 1), without its sign. */
+ALWAYS_INLINE vec base_root(map_values v) {
+    return fourth_root(magnitude(v.z)) * vec_pow(magnitude(v.y), (v.z - 1) * (real)0.25);
+}
+
+/* The gradient of the base v.y under the exponent v.z, where v.q is v.y^(v.z - 1). */
+ALWAYS_INLINE vec base_backward_of(map_values v) {
+    const vec slope = v.z * v.q;
+    const ivec doubtful = (is_out_of_range(v.q) | is_out_of_range(slope)) & ~is_nan(slope) & (v.y != 0) & (v.z != 0);
     const vec product = v.x * slope;
     v.x *= with_sign_of(slope, splat(1));
     return only(v.z != 0, mended(v, product, doubtful, base_root));
 }
 
-ALWAYS_INLINE vec pow_of(map_values v) { return vec_pow(v.x, v.y); }
-MAP(pow, 16) { map_rounding_to_nearest(row, 2, pow_of); }
+ALWAYS_INLINE vec lowered_exponent(map_values v) { return v.y - 1; }
 
-ALWAYS_INLINE vec base_backward_of(map_values v) { return base_gradient(v, vec_pow(v.y, v.z - 1)); }
-MAP(base_backward, 16) { map_rounding_to_nearest(row, 3, base_backward_of); }
-
-ALWAYS_INLINE vec exponent_root(map_values v) { return fourth_root(vec_log(v.y)) * vec_pow(v.y, v.z * (real)0.25); }
-
-ALWAYS_INLINE vec exponent_backward_of(map_values v) {
-    v.y = choose((v.y == 0) & (v.z >= 0), splat(1), v.y);
-    const vec power = vec_pow(v.y, v.z);
-    const vec slope = power * vec_log(v.y);
-    const ivec doubtful = (is_out_of_range(power) | is_out_of_range(slope)) & (v.y > 0) & (v.y != 1);
-    return mended(v, v.x * slope, doubtful, exponent_root);
-}
-MAP(exponent_backward, 22) { map_rounding_to_nearest(row, 3, exponent_backward_of); }
-
-/* The C library's vector form takes negative bases one at a time. `odd` has the sign bit if the exponent is odd. */
-ALWAYS_INLINE vec whole_power(vec base, vec exponent, vec odd) {
-    return (vec)((ivec)vec_pow(magnitude(base), exponent) | ((ivec)base & (ivec)odd));
+ALWAYS_INLINE void take_lower_powers(const map_row *part, real *powers) {
+    map_row row = without_gradient(part, powers);
+    map_two(&row, lowered_exponent);
+    row.in[1] = row.out;
+    row.adjacent[1] = true;
+    raise_to_powers(&row);
 }
 
-static bool is_whole(real exponent) { return exponent == LIBM(floor)(exponent); }
-
-ALWAYS_INLINE vec pow_scalar_of(map_values v) { return vec_pow(v.x, v.p); }
-ALWAYS_INLINE vec whole_power_of(map_values v) { return whole_power(v.x, v.p, v.q); }
-
-MAP(pow_scalar, 16) {
-    const real exponent = (real)row->parameters.p;
-    if (!is_whole(exponent)) {
-        map_rounding_to_nearest(row, 1, pow_scalar_of);
-        return;
-    }
-    map_row with_sign = *row;
-    with_sign.parameters.q = is_whole(exponent / 2) ? 0.0 : -0.0;
-    map_rounding_to_nearest(&with_sign, 1, whole_power_of);
-}
+MAP(base_backward, 16) { map_with_power(row, 3, take_lower_powers, base_backward_of); }
 
 ALWAYS_INLINE vec pow_scalar_backward_of(map_values v) {
     v.z = v.p;
     return base_backward_of(v);
 }
 
-ALWAYS_INLINE vec whole_power_backward_of(map_values v) {
-    v.z = v.p;
-    return base_gradient(v, whole_power(v.y, v.p - 1, v.q));
+ALWAYS_INLINE void take_lower_power(const map_row *part, real *powers) {
+    map_row row = without_gradient(part, powers);
+    row.parameters.p = (double)((real)part->parameters.p - 1);
+    raise_to_parameter(&row);
 }
 
-MAP(pow_scalar_backward, 16) {
-    const real exponent = (real)row->parameters.p;
-    if (!is_whole(exponent)) {
-        map_rounding_to_nearest(row, 2, pow_scalar_backward_of);
-        return;
-    }
-    map_row with_sign = *row;
-    with_sign.parameters.q = is_whole(exponent / 2) ? -0.0 : 0.0;
-    map_rounding_to_nearest(&with_sign, 2, whole_power_backward_of);
+MAP(pow_scalar_backward, 8) { map_with_power(row, 2, take_lower_power, pow_scalar_backward_of); }
+
+ALWAYS_INLINE vec exponent_root(map_values v) { return fourth_root(vec_log(v.y)) * vec_pow(v.y, v.z * (real)0.25); }
+
+/* v.q is v.y^v.z. */
+ALWAYS_INLINE vec exponent_backward_of(map_values v) {
+    const ivec is_flat = (v.y == 0) & (v.z >= 0);
+    v.y = choose(is_flat, splat(1), v.y);
+    const vec slope = only(~is_flat, v.q) * vec_log(v.y);
+    const ivec doubtful = (is_out_of_range(v.q) | is_out_of_range(slope)) & (v.y > 0) & (v.y != 1);
+    return mended(v, v.x * slope, doubtful, exponent_root);
 }
+
+ALWAYS_INLINE void take_own_powers(const map_row *part, real *powers) {
+    const map_row row = without_gradient(part, powers);
+    raise_to_powers(&row);
+}
+
+MAP(exponent_backward, 22) { map_with_power(row, 3, take_own_powers, exponent_backward_of); }
 
 /* ---- The usual exponents. Their gradients take one factor at a time, so no step leaves the range. */
 
