@@ -51,6 +51,7 @@ vector_kernels += files(
   'matmul/batched.c',
   'matmul/thin.c',
   'matmul/tile.c',
+  'matmul/tiny.c',
   'norm/channel_norm.c',
   'norm/moments.c',
   'norm/norm.c',

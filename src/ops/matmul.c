@@ -28,10 +28,6 @@ static gt_tensor bias_gradient(gt_tensor grad) {
     return rows_of(tensor_of(grad)) == 1 && is_unshared(view_of(grad)) ? gt_squeeze(grad, 0) : grad;
 }
 
-static gt_tensor gradient_of_input(const closure_args *args, int input, factor a, factor b) {
-    return multiply(args->ctx, a, b, GT_NONE, args->inputs[input]);
-}
-
 /* For c = a b: da = dc b^T and db = a^T dc, each transposed if its operand was. Along any axis of the batch at least
  * two of a, b and c have their own matrices, so these products have the same batch. */
 static void multiply_closure(const closure_args *args, gt_tensor *grads) {
@@ -39,11 +35,13 @@ static void multiply_closure(const closure_args *args, gt_tensor *grads) {
     const factor a = {.tensor = args->saved[0], .transposed = state->transposes_a};
     const factor b = {.tensor = args->saved[1], .transposed = state->transposes_b};
     const factor grad = plain(args->grad);
-    if (args->needed[0]) {
-        grads[0] = a.transposed ? gradient_of_input(args, 0, b, flip(grad)) : gradient_of_input(args, 0, grad, flip(b));
-    }
-    if (args->needed[1]) {
-        grads[1] = b.transposed ? gradient_of_input(args, 1, flip(grad), a) : gradient_of_input(args, 1, flip(a), grad);
+    for (int input = 0; input < 2; input++) {
+        if (!args->needed[input]) continue;
+        const factor left = input == 0 ? grad : flip(a);
+        const factor right = input == 0 ? flip(b) : grad;
+        const bool turns = input == 0 ? a.transposed : b.transposed;
+        grads[input] =
+            multiply(args->ctx, turns ? flip(right) : left, turns ? flip(left) : right, GT_NONE, args->inputs[input]);
     }
     if (args->needed[2]) grads[2] = bias_gradient(args->grad);
 }

@@ -1,8 +1,9 @@
-/* Shares a batch of products out among threads, and between our own kernel and BLIS. */
+/* Shares a batch of products out among threads, and between our own kernels and BLIS. */
 #include "kernels/batch.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/matmul/blis.h"
 #include "kernels/matmul/thin.h"
+#include "kernels/matmul/tiny.h"
 #include "kernels/simd/sum.h"
 
 typedef struct {
@@ -13,12 +14,13 @@ typedef struct {
     axis_set kept, summed;                                      /* the batch's axes that are left to walk along */
     int64_t strips;                                             /* of each matrix of the result */
     bool cuts_columns;                                          /* into strips; else its rows */
+    int series_axis;                                            /* see run_series */
     bool on_blis;
     real *layers; /* see multiply_in_layers */
 } product_job;
 
 ALWAYS_INLINE void multiply_part(const product_job *j, const product *part, char *scratch) {
-    if (j->on_blis) {
+    if (!ALL_ARE_THIN && j->on_blis) {
         gt__blis_multiply(REAL_DTYPE, part);
     } else {
         multiply(part, scratch);
@@ -86,9 +88,15 @@ typedef struct {
     int64_t a, b;
 } cursor;
 
-static cursor cursor_at(const product_job *j, int64_t index) {
+ALWAYS_INLINE void move_along(const product_job *j, int axis, int64_t entries, cursor *at) {
+    at->entry.along[axis] += entries;
+    at->a += entries * j->a_steps[axis];
+    at->b += entries * j->b_steps[axis];
+}
+
+static cursor cursor_at(const product_job *j, axis_set axes, int64_t index) {
     cursor at = {0};
-    move_entry(&at.entry, &j->batch, j->kept, index);
+    move_entry(&at.entry, &j->batch, axes, index);
     for (int axis = 0; axis < j->batch.count; axis++) {
         at.a += at.entry.along[axis] * j->a_steps[axis];
         at.b += at.entry.along[axis] * j->b_steps[axis];
@@ -101,10 +109,7 @@ ALWAYS_INLINE bool try_advancing(const product_job *j, axis_set axes, cursor *at
     for (int axis = j->batch.count - 1; axes != 0 && axis >= 0; axis--) {
         if (!has_axis(axes, axis)) continue;
         const bool wraps = at->entry.along[axis] + 1 == j->batch.at[axis];
-        const int64_t move = wraps ? -at->entry.along[axis] : 1;
-        at->entry.along[axis] += move;
-        at->a += move * j->a_steps[axis];
-        at->b += move * j->b_steps[axis];
+        move_along(j, axis, wraps ? -at->entry.along[axis] : 1, at);
         if (!wraps) return true;
     }
     return false;
@@ -128,24 +133,39 @@ ALWAYS_INLINE product cut_strips(const product_job *j, int64_t first, int64_t en
     return part;
 }
 
+/* A part of the first product, for the entry at the cursor and those that are summed with it. */
+ALWAYS_INLINE void multiply_entry(const product_job *j, product *part, cursor *at, char *scratch) {
+    const real *a = part->a.data;
+    const real *b = part->b.data;
+    do {
+        part->a.data = a + at->a;
+        part->b.data = b + at->b;
+        multiply_part(j, part, scratch);
+        part->accumulate = true;
+    } while (try_advancing(j, j->summed, at));
+}
+
 static void run_strips(const job *work, const span *share) {
     const product_job *j = (const product_job *)work;
     const int64_t start = share->begin / j->strips;
-    cursor at = cursor_at(j, start);
+    cursor at = cursor_at(j, j->kept, start);
     for (int64_t index = start; index * j->strips < share->end; index++) {
         const int64_t before = index * j->strips;
         product part = cut_strips(j, max64(share->begin - before, 0), min64(share->end - before, j->strips));
-        const real *a = part.a.data;
-        const real *b = part.b.data;
         part.c = (real *)part.c + index * j->first.m * j->first.n;
-        do {
-            part.a.data = a + at.a;
-            part.b.data = b + at.b;
-            multiply_part(j, &part, share->scratch);
-            part.accumulate = true;
-        } while (try_advancing(j, j->summed, &at));
+        multiply_entry(j, &part, &at, share->scratch);
         (void)try_advancing(j, j->kept, &at);
     }
+}
+
+/* A microcontroller has nothing to share out. */
+static void multiply_in_turn(product_job *j) {
+    cursor at = {0};
+    do {
+        product whole = j->first;
+        multiply_entry(j, &whole, &at, NULL);
+        j->first.c = (real *)whole.c + whole.m * whole.n;
+    } while (try_advancing(j, j->kept, &at));
 }
 
 static void multiply_in_strips(gt_context *ctx, product_job *j) {
@@ -155,6 +175,70 @@ static void multiply_in_strips(gt_context *ctx, product_job *j) {
     j->base.run = run_strips;
     j->base.items = entries_along(&j->batch, j->kept) * j->strips;
     gt__run_job(ctx, &j->base);
+}
+
+/* ---- Sharing out tiny products, in series along one axis of the batch */
+
+enum {
+    SERIES_LENGTH = 256,
+    LONG_AXIS = 32,
+    TRANSPOSING_COST = 2, /* of an element */
+};
+
+/* The innermost axis that is long, or else the longest. */
+static int axis_for_series(const product_job *j) {
+    int best = -1;
+    for (int axis = 0; axis < j->batch.count; axis++) {
+        if (!has_axis(j->kept | j->summed, axis)) continue;
+        if (best < 0 || j->batch.at[axis] >= min64(j->batch.at[best], LONG_AXIS)) best = axis;
+    }
+    return best;
+}
+
+/* Along an axis that is summed, one series takes all entries. */
+static int64_t series_length(const product_job *j) {
+    return has_axis(j->kept, j->series_axis) ? SERIES_LENGTH : j->batch.at[j->series_axis];
+}
+
+static void run_series(const job *work, const span *share) {
+    const product_job *j = (const product_job *)work;
+    const int axis = j->series_axis;
+    const axis_set others = all_axes_except(axis);
+    const int64_t size = j->first.m * j->first.n;
+    const int64_t per_axis = ceil_div(j->batch.at[axis], series_length(j));
+    product_series series = {
+        .first = j->first,
+        .a_step = j->a_steps[axis],
+        .b_step = j->b_steps[axis],
+        .c_step = has_axis(j->kept, axis) ? entries_along(&j->batch, j->kept & axes_from(axis + 1)) * size : 0,
+    };
+    for (int64_t item = share->begin; item < share->end; item++) {
+        cursor at = cursor_at(j, j->kept & others, item / per_axis);
+        move_along(j, axis, item % per_axis * series_length(j), &at);
+        series.count = min64(series_length(j), j->batch.at[axis] - at.entry.along[axis]);
+        series.first.c = (real *)j->first.c + index_of_entry(&at.entry, &j->batch, j->kept) * size;
+        series.first.accumulate = false;
+        do {
+            series.first.a.data = (const real *)j->first.a.data + at.a;
+            series.first.b.data = (const real *)j->first.b.data + at.b;
+            multiply_series(&series, share->scratch);
+            series.first.accumulate = true;
+        } while (try_advancing(j, j->summed & others, &at));
+    }
+}
+
+static bool try_multiplying_in_series(gt_context *ctx, product_job *j) {
+    const int axis = axis_for_series(j);
+    if (axis < 0 || !suits_lanes(&j->first, j->batch.at[axis])) return false;
+    j->series_axis = axis;
+    j->base.run = run_series;
+    j->base.items =
+        entries_along(&j->batch, j->kept & all_axes_except(axis)) * ceil_div(j->batch.at[axis], series_length(j));
+    j->base.cost +=
+        TRANSPOSING_COST * (double)elements_of(&j->first) * (double)entries_along(&j->batch, j->kept | j->summed);
+    j->base.scratch_bytes = series_scratch(&j->first);
+    gt__run_job(ctx, &j->base);
+    return true;
 }
 
 /* ---- Sharing out k. In a deep product with a small result, such as a weight's gradient, each thread then reads only
@@ -263,6 +347,10 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     product_job j;
     describe_first(ctx, p, &j.first);
     describe_batch(p, &j);
+    if (ALL_ARE_THIN) {
+        if (ok(ctx)) multiply_in_turn(&j);
+        return;
+    }
     merge_axes(&j);
 
     const double depth = (double)j.first.k * (double)entries_along(&j.batch, j.summed);
@@ -274,6 +362,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
         if (scratch) multiply(&j.first, scratch);
         return;
     }
+    if (LANES > 1 && try_multiplying_in_series(ctx, &j)) return;
     j.on_blis = gt__blis_suits(&j.first);
     const int layers = layers_for(ctx, &j);
     if (layers > 1) {

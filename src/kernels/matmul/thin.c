@@ -1,5 +1,6 @@
 #include "kernels/matmul/thin.h"
 
+#include "kernels/simd/pieces.h"
 #include "kernels/simd/sum.h"
 
 enum {
@@ -134,10 +135,10 @@ static void multiply_by_dots(const product *p) {
 
 /* ---- Plain loops, as GCC passes vectors of one lane through memory, which doubles the instructions of these two */
 
-/* So many elements of row i of c, from column j on. */
+/* So many elements of row i of c, from column j on. Several need adjacent columns in b. */
 HOT_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int cols) {
     const real *a = (const real *)p->a.data + i * p->a.row_step;
-    const real *b = (const real *)p->b.data + j;
+    const real *b = (const real *)p->b.data + j * (cols == 1 ? p->b.col_step : 1);
     real *c = (real *)p->c + i * p->c_step + j;
     real sums[ROW_COLS];
     HOT_UNROLLED
@@ -159,7 +160,7 @@ HOT_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int cols) {
 NEVER_INLINE static void multiply_by_rows(const product *p) {
     for (int64_t i = 0; i < p->m; i++) {
         int64_t j = 0;
-        for (; j + ROW_COLS <= p->n; j += ROW_COLS) {
+        for (; j + ROW_COLS <= p->n && p->b.col_step == 1; j += ROW_COLS) {
             combine_rows(p, i, j, ROW_COLS);
         }
         for (; j < p->n; j++) {
@@ -211,7 +212,7 @@ ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int vect
     if (p->accumulate) add_row(c, vectors, left, sums);
     UNROLLED
     for (int64_t v = 0; v < vectors; v++) {
-        store(c + v * LANES, sums[v], lanes_of(v, vectors, left));
+        store_in_pieces(c + v * LANES, sums[v], lanes_of(v, vectors, left));
     }
 }
 
@@ -246,17 +247,33 @@ static void multiply_outer(const product *p) {
         for (int64_t j = 0; j < last; j += LANES) {
             store(c + j, zero + factor * load(b + j, LANES), LANES);
         }
-        store(c + last, zero + factor * last_of_b, own.n - last);
+        store_in_pieces(c + last, zero + factor * last_of_b, own.n - last);
     }
 }
 
 #endif
 
+/* Any product, in slices of k. */
+static void multiply_in_slices(const product *p) {
+    product slice = *p;
+    for (int64_t left = p->k; left > 0; left -= PRODUCT_DEPTH) {
+        slice.k = min64(left, PRODUCT_DEPTH);
+        multiply_by_rows(&slice);
+        slice.a = submatrix(slice.a, 0, slice.k);
+        slice.b = submatrix(slice.b, slice.k, 0);
+        slice.bias = NULL;
+        slice.accumulate = true;
+    }
+}
+
 bool try_multiplying_thin(const product *p) {
-    if (min64(p->m, p->n) <= THIN_SIDE && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
+    const bool has_few_lines = ALL_ARE_THIN || min64(p->m, p->n) <= THIN_SIDE;
+    if (has_few_lines && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
         multiply_by_dots(p);
     } else if (p->k == 1 && p->b.col_step == 1 && !p->bias && !p->accumulate) {
         multiply_outer(p);
+    } else if (ALL_ARE_THIN) {
+        multiply_in_slices(p);
     } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1) {
         multiply_by_rows(p);
     } else {

@@ -4,6 +4,7 @@
 
 #include "kernels/elementwise/copy_matrix.h"
 #include "kernels/matmul/thin.h"
+#include "kernels/simd/pieces.h"
 
 enum {
     TILE_ROWS = 6,
@@ -13,15 +14,19 @@ enum {
 #else
     TILE_VECTORS = 2,
 #endif
+    SLIM_TILE_ROWS = LANES > 1 ? 8 : TILE_ROWS, /* of one vector, where fewer sums would wait for each other */
+    LAST_TILE_ROWS = TILE_VECTORS / 2,          /* they take no longer than one row does */
     TILE_COLS = TILE_VECTORS * LANES,
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
     BAND_ROWS = 216,
+    NARROW_ROWS = 64,
+    NARROW_DEPTH = 8, /* for each column */
     LARGE_SIDE = 512, /* in smaller products, packing b for each band costs more than bands gain */
 };
 
 /* ---- A tile: `rows` rows of c from row i on, each of `vectors` vectors. Both counts are constants. */
 
-typedef vec tile_sums[TILE_ROWS][TILE_VECTORS];
+typedef vec tile_sums[SLIM_TILE_ROWS][TILE_VECTORS];
 
 /* Only a row's last vector can be short. */
 ALWAYS_INLINE int64_t left_at(int64_t n, int64_t v, int vectors) { return v + 1 < vectors ? LANES : n - v * LANES; }
@@ -54,9 +59,9 @@ ALWAYS_INLINE void find_rows(const int64_t *table, int64_t step, int64_t i, int6
 }
 
 ALWAYS_INLINE void add_products(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
-    int64_t offsets[TILE_ROWS];
+    int64_t offsets[SLIM_TILE_ROWS];
     find_rows(p->a_rows, p->a_step, i, p->m, rows, offsets);
-    const real *a[TILE_ROWS];
+    const real *a[SLIM_TILE_ROWS];
     UNROLLED
     for (int r = 0; r < rows; r++) {
         a[r] = p->a + offsets[r];
@@ -98,16 +103,16 @@ ALWAYS_INLINE void store_rows(const panel *p, const int64_t *offsets, int64_t m,
         }
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
-            store(c + v * LANES, sums[r][v], left_at(n, v, vectors));
+            store_in_pieces(c + v * LANES, sums[r][v], left_at(n, v, vectors));
         }
     }
 }
 
 ALWAYS_INLINE void store_tile(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
-    int64_t offsets[TILE_ROWS];
+    int64_t offsets[SLIM_TILE_ROWS];
     find_rows(p->c_rows, p->c_step, i, p->m, rows, offsets);
     const int64_t cols = (int64_t)vectors * LANES;
-    if (rows > 1 && p->m - i >= rows && p->n == cols) { /* a full tile needs no tests of its edges */
+    if (rows > LAST_TILE_ROWS && p->m - i >= rows && p->n == cols) { /* a full tile needs no tests of its edges */
         store_rows(p, offsets, rows, cols, rows, vectors, sums);
     } else {
         store_rows(p, offsets, p->m - i, p->n, rows, vectors, sums);
@@ -123,20 +128,21 @@ ALWAYS_INLINE void multiply_tile(const panel *p, int64_t i, int rows, int vector
 
 /* ---- A strip: all rows of at most TILE_COLS columns */
 
-/* Two short tiles cover 7 or 8 rows with less waste than two tall ones. */
-ALWAYS_INLINE bool suits_tall_tile(int64_t rows_left) {
-    return rows_left > 2 * (int64_t)SHORT_TILE_ROWS || (rows_left > SHORT_TILE_ROWS && rows_left <= TILE_ROWS);
+/* Two short tiles cover 7 or 8 rows with less waste than two of 6. */
+ALWAYS_INLINE bool suits_tall_tile(int64_t rows_left, int tall) {
+    return rows_left > 2 * (int64_t)SHORT_TILE_ROWS || (rows_left > SHORT_TILE_ROWS && rows_left <= tall);
 }
 
 ALWAYS_INLINE void multiply_tiles(const panel *p, int vectors) {
+    const int tall = vectors == 1 ? SLIM_TILE_ROWS : TILE_ROWS;
     int64_t i = 0;
-    for (; suits_tall_tile(p->m - i); i += TILE_ROWS) {
-        multiply_tile(p, i, TILE_ROWS, vectors);
+    for (; suits_tall_tile(p->m - i, tall); i += tall) {
+        multiply_tile(p, i, tall, vectors);
     }
-    for (; i + 1 < p->m; i += SHORT_TILE_ROWS) {
+    for (; i + LAST_TILE_ROWS < p->m; i += SHORT_TILE_ROWS) {
         multiply_tile(p, i, SHORT_TILE_ROWS, vectors);
     }
-    if (i < p->m) multiply_tile(p, i, 1, vectors);
+    if (i < p->m) multiply_tile(p, i, LAST_TILE_ROWS, vectors);
 }
 
 static void multiply_strip(const panel *p) {
@@ -174,6 +180,7 @@ void multiply_panel(const panel *p) {
 }
 
 int64_t multiply_scratch(int64_t k) {
+    if (ALL_ARE_THIN) return 0;
     return min64(k, PRODUCT_DEPTH) * (int64_t)(TILE_COLS * sizeof(real) + sizeof(int64_t));
 }
 
@@ -213,11 +220,41 @@ static void multiply_band(const product *p, char *scratch) {
     }
 }
 
+/* Whether c's rows are so short that vectors had better run down its columns, and k repays the turning. That is free
+ * for an a that lies by columns. The backward pass of a layer with 2 inputs gains 1.7 times. */
+ALWAYS_INLINE bool is_narrow(const product *p) {
+    const int64_t widest = p->a.row_step == 1 ? LANES - 1 : LANES / 2;
+    return p->n <= widest && p->m > p->n && p->k >= NARROW_DEPTH * p->n;
+}
+
+/* c^T = b^T a^T, in bands of c's rows. */
+NEVER_INLINE static void multiply_narrow(const product *p, char *scratch) {
+    real columns[LANES][NARROW_ROWS];
+    product turned = {.m = p->n, .k = p->k, .a = transposed(p->b), .c = columns, .c_step = NARROW_ROWS};
+    for (int64_t first = 0; first < p->m; first += NARROW_ROWS) {
+        turned.n = min64(NARROW_ROWS, p->m - first);
+        turned.b = transposed(submatrix(p->a, first, 0));
+        multiply_band(&turned, scratch);
+        const product own = *p;
+        for (int64_t j = 0; j < own.n; j++) {
+            const real bias = own.bias ? ((const real *)own.bias)[j] : 0;
+            real *c = (real *)own.c + first * own.c_step + j;
+            for (int64_t i = 0; i < turned.n; i++) {
+                c[i * own.c_step] = columns[j][i] + (own.accumulate ? c[i * own.c_step] + bias : bias);
+            }
+        }
+    }
+}
+
 /* A large product goes in bands of rows, whose share of a stays in the second-level cache from one strip to the next.
  */
 void multiply(const product *p, char *scratch) {
     INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
-    if (try_multiplying_thin(p)) return;
+    if (try_multiplying_thin(p) || ALL_ARE_THIN) return;
+    if (is_narrow(p)) {
+        multiply_narrow(p, scratch);
+        return;
+    }
     if (min64(p->m, min64(p->n, p->k)) < LARGE_SIDE) {
         multiply_band(p, scratch);
         return;

@@ -26,6 +26,15 @@ typedef struct {
 
 /* ---- Blocks */
 
+static int64_t block_count(const attention_job *j) {
+    return j->queries <= MOST_QUERIES ? j->queries > 0 : 1 + ceil_div(j->queries - MOST_QUERIES, QUERIES_AT_ONCE);
+}
+
+/* Of the block that starts at query `first`. */
+static int64_t block_rows(const attention_job *j, int64_t first) {
+    return j->queries - first <= MOST_QUERIES ? j->queries - first : QUERIES_AT_ONCE;
+}
+
 static real *carve_if(bool needed, carver *scratch, int64_t count) {
     return needed ? carve(scratch, count, sizeof(real)) : NULL;
 }
@@ -44,9 +53,11 @@ static int64_t lay_out(const attention_job *j, char *start, attention_block *b) 
         .mask_grad_has_columns = mask && cols_of(mask) > 1,
     };
     b->step = round_up(max64(b->keys, 1), LANES);
-    if (saturating_product(b->step, b->depth + b->value_depth + QUERIES_AT_ONCE) > MAX_ELEMENTS) return INT64_MAX;
-    const int64_t block_size = min64(j->queries, QUERIES_AT_ONCE) * b->step;
-    const bool several_blocks = j->queries > QUERIES_AT_ONCE;
+    if (saturating_product(b->step, b->depth + b->value_depth + MOST_QUERIES) > MAX_ELEMENTS) return INT64_MAX;
+    const bool several_blocks = block_count(j) > 1;
+    const int64_t last_rows = several_blocks ? block_rows(j, (block_count(j) - 1) * QUERIES_AT_ONCE) : 0;
+    const int64_t rows = max64(block_rows(j, 0), last_rows);
+    const int64_t block_size = rows * b->step;
     carver scratch = {.start = start};
     b->key_columns = carve_if(several_blocks, &scratch, b->depth * b->step);
     b->value_columns = carve_if(several_blocks && p->grad, &scratch, b->value_depth * b->step);
@@ -55,7 +66,7 @@ static int64_t lay_out(const attention_job *j, char *start, attention_block *b) 
     b->factors = carve_if(p->stream != NULL, &scratch, block_size);
     b->bias = carve_if(mask != NULL, &scratch, block_size);
     b->careful_weights = carve(&scratch, b->keys, sizeof(roomy));
-    const int64_t deepest = max64(max64(b->keys, QUERIES_AT_ONCE), max64(b->depth, b->value_depth));
+    const int64_t deepest = max64(max64(b->keys, rows), max64(b->depth, b->value_depth));
     b->for_products = carve(&scratch, multiply_scratch(deepest), 1);
     return scratch.used;
 }
@@ -89,7 +100,7 @@ static void start_head(const attention_job *j, const batch_entry *head, attentio
 static void start_block(const attention_job *j, const batch_entry *head, int64_t first, attention_block *b) {
     const attention_problem *p = j->p;
     b->first = first;
-    b->rows = min64(QUERIES_AT_ONCE, j->queries - first);
+    b->rows = block_rows(j, first);
     b->inputs[QUERY] = rows_from(j, p->inputs[QUERY], head, first);
     if (p->inputs[MASK]) b->inputs[MASK] = rows_from(j, p->inputs[MASK], head, first);
     if (p->grad) b->grad = rows_from(j, p->grad, head, first);
@@ -133,7 +144,7 @@ static void write_rows(const attention_block *b, const real *rows, const tensor 
 static void run_forward(const job *work, const span *share) {
     const attention_job *j = (const attention_job *)work;
     const attention_problem *p = j->p;
-    const int64_t blocks = ceil_div(j->queries, QUERIES_AT_ONCE);
+    const int64_t blocks = block_count(j);
     attention_block b;
     lay_out(j, share->scratch, &b);
     batch_entry head = {0};
@@ -159,7 +170,7 @@ static void run_forward(const job *work, const span *share) {
 static void run_blocks(gt_context *ctx, attention_job *j) {
     if (j->p->out->count == 0) return;
     j->base.run = run_forward;
-    j->base.items = entries_along(&j->batch, EVERY_AXIS) * ceil_div(j->queries, QUERIES_AT_ONCE);
+    j->base.items = entries_along(&j->batch, EVERY_AXIS) * block_count(j);
     gt__run_job(ctx, &j->base);
 }
 
@@ -198,7 +209,7 @@ static void differentiate_head(const attention_job *j, const batch_entry *head, 
     for (int input = 0; input < ATTENTION_INPUTS; input++) {
         b->grads[input] = start_gradient(j, input, head, layer);
     }
-    for (int64_t first = 0; first < j->queries; first += QUERIES_AT_ONCE) {
+    for (int64_t first = 0; first < j->queries; first += b->rows) {
         start_block(j, head, first, b);
         attend_block_backward(b);
         if (b->grads[QUERY]) b->grads[QUERY] += b->rows * b->depth;

@@ -171,10 +171,12 @@ ALWAYS_INLINE real score_row(const attention_block *b, int64_t i, vec *doubt) {
     vec squares = splat(0);
     vec peak = splat(HIDDEN);
     for (int64_t j = 0; j < seen; j += LANES) {
-        vec scores = trimmed(load(row + j, LANES), seen - j) * scale;
+        const bool is_edge = visible - j < LANES;
+        vec scores = load(row + j, LANES) * scale;
+        if (UNLIKELY(is_edge)) scores = only(leading(seen - j), scores);
         squares += scores * scores;
         if (bias) scores += load(bias + j, LANES);
-        if (visible - j < LANES) scores = choose(leading(visible - j), scores, splat(HIDDEN));
+        if (UNLIKELY(is_edge)) scores = choose(leading(visible - j), scores, splat(HIDDEN));
         store(row + j, scores, LANES);
         peak = larger(scores, peak);
     }
@@ -182,14 +184,28 @@ ALWAYS_INLINE real score_row(const attention_block *b, int64_t i, vec *doubt) {
     return across(peak, larger);
 }
 
-/* Turns a row's scores into exp(score - peak), and returns their sum. */
-ALWAYS_INLINE real exponentiate_row(real *row, int64_t seen, real peak) {
+/* exp(x) 2^HEADROOM for an x that is not positive. The factor spares all care for subnormals, and cancels in softmax.
+ */
+ALWAYS_INLINE vec raised_exp(vec x) {
+    enum { HEADROOM = FRACTION_BITS + 8 };
+    vec n;
+    const vec fraction = reduced_expm1(larger(splat(-EXP_LIMIT), x), &n);
+    const vec scale = only(~(x < -EXP_LIMIT), power_of_two(n + HEADROOM));
+    return scale * fraction + scale;
+}
+
+/* Turns a row's scores into multiples of their exponentials. */
+ALWAYS_INLINE void exponentiate_row(real *row, int64_t seen, real peak) {
     const real shift = peak == HIDDEN ? 0 : peak;
+    for (int64_t j = 0; j < seen; j += LANES) {
+        store(row + j, raised_exp(load(row + j, LANES) - shift), LANES);
+    }
+}
+
+ALWAYS_INLINE real sum_of_row(const real *row, int64_t seen) {
     lane_sums terms = {0};
     for (int64_t j = 0; j < seen; j += LANES) {
-        const vec term = vec_exp(load(row + j, LANES) - shift);
-        store(row + j, term, LANES);
-        add_term(&terms, term);
+        add_term(&terms, load(row + j, LANES));
     }
     return (real)grand_total(&terms);
 }
@@ -206,13 +222,16 @@ static bool try_weighing(const attention_block *b) {
     if (scale > LARGEST_QUICK_SCALE || scale < 1 / LARGEST_QUICK_SCALE) return false;
     take_dots(b, b->inputs[QUERY], b->inputs[KEY], b->key_columns, b->depth, b->weights);
     vec doubt = splat(0);
-    real peaks[QUERIES_AT_ONCE];
-    real sums[QUERIES_AT_ONCE];
+    real peaks[MOST_QUERIES];
+    real sums[MOST_QUERIES];
     for (int64_t i = 0; i < b->rows; i++) {
         peaks[i] = score_row(b, i, &doubt);
     }
     for (int64_t i = 0; i < b->rows; i++) {
-        sums[i] = exponentiate_row(b->weights + i * b->step, b->seen, peaks[i]);
+        exponentiate_row(b->weights + i * b->step, b->seen, peaks[i]);
+    }
+    for (int64_t i = 0; i < b->rows; i++) {
+        sums[i] = sum_of_row(b->weights + i * b->step, b->seen);
     }
     for (int64_t i = 0; i < b->rows; i++) {
         scale_row(b->weights + i * b->step, b->seen, sums[i] == 0 ? 0 : 1 / sums[i]);
@@ -275,7 +294,7 @@ ALWAYS_INLINE real weighted_mean_of_row(const attention_block *b, int64_t i) {
 /* Whether score_grads could be set to dS times `factor`. */
 static bool try_differentiating_scores(const attention_block *b, real factor) {
     take_dots(b, b->grad, b->inputs[VALUE], b->value_columns, b->value_depth, b->score_grads);
-    real means[QUERIES_AT_ONCE];
+    real means[MOST_QUERIES];
     for (int64_t i = 0; i < b->rows; i++) {
         means[i] = weighted_mean_of_row(b, i);
     }

@@ -13,7 +13,10 @@
 #include "kernels/matmul/tile.h"
 #include "kernels/sequence/attention.h"
 
-enum { QUERIES_AT_ONCE = 16 };
+enum {
+    QUERIES_AT_ONCE = 16,
+    MOST_QUERIES = 20, /* a head's last block takes along a few that are left over, such as a class token */
+};
 
 /* For the careful form: its range holds any product of three reals, except where long double is only a double. */
 #if KERNEL_BITS == 32

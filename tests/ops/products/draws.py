@@ -14,6 +14,15 @@ def matmul(c):
     c.apply("matmul", torch.matmul, [a, c.of(shape, a.dtype)])
 
 
+@op(1)
+def tiny_matmul(c):
+    """A batch that is long enough to fill the lanes of a vector."""
+    a = c.pick(2, 3)
+    batch = [c.r.randint(16, 40), *broadcastable(c, a.shape[:-2])]
+    b = c.of([*batch, a.shape[-1], c.r.randint(1, 4)], a.dtype)
+    c.apply("matmul", torch.matmul, [a, b])
+
+
 @op(2)
 def linear(c):
     x, out = c.pick(1), c.length()

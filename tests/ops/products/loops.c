@@ -3,26 +3,47 @@
 
 static array matrices(gt_dims shape, bool transposed) { return transposed ? transposed_input(shape) : input(shape); }
 
-/* The low bits of `layout` say which operands are transposed in memory. */
-static void check_matmul(int64_t batch, int64_t m, int64_t k, int64_t n, int layout) {
-    name_case("matmul of %s [%d, %d, %d] and [.., %d], layout %d", gt_dtype_name(dtype), (int)batch, (int)m, (int)k,
-              (int)n, layout % 4);
+/* The same values, with gaps between the rows. */
+static gt_tensor with_gaps(gt_tensor t) {
+    return gt_narrow(gt_cat((gt_tensor[]){t, t}, 2, -1), -1, 0, gt_shape(t).at[3]);
+}
+
+/* The matrix that a batch of two axes, either of which may be broadcast, has for entry (outer, inner). */
+static int64_t own_entry(gt_dims batch, int64_t outer, int64_t inner) {
+    return outer % batch.at[0] * batch.at[1] + inner % batch.at[1];
+}
+
+enum { A_TRANSPOSED = 1, B_TRANSPOSED = 2, A_WITH_GAPS = 4, B_WITH_GAPS = 8 }; /* the bits of a layout */
+
+static void check_batches(gt_dims a_batch, gt_dims b_batch, int64_t m, int64_t k, int64_t n, int layout) {
     const gt_scope scope = gt_scope_begin(ctx);
-    const array a = matrices(GT_DIMS(batch, m, k), layout & 1);
-    const array b = matrices(GT_DIMS(batch, k, n), layout & 2);
-    const array y = output(gt_matmul(a.tensor, b.tensor), GT_DIMS(batch, m, n));
-    for (int64_t row = 0; row < batch * m; row++) {
+    const int64_t outers = a_batch.at[0] > b_batch.at[0] ? a_batch.at[0] : b_batch.at[0];
+    const int64_t inners = a_batch.at[1] > b_batch.at[1] ? a_batch.at[1] : b_batch.at[1];
+    const array a = matrices(GT_DIMS(a_batch.at[0], a_batch.at[1], m, k), layout & A_TRANSPOSED);
+    const array b = matrices(GT_DIMS(b_batch.at[0], b_batch.at[1], k, n), layout & B_TRANSPOSED);
+    name_case("matmul of %s and %s, layout %d", tensor_text(a.tensor), tensor_text(b.tensor), layout);
+    const gt_tensor left = layout & A_WITH_GAPS ? with_gaps(a.tensor) : a.tensor;
+    const gt_tensor right = layout & B_WITH_GAPS ? with_gaps(b.tensor) : b.tensor;
+    const array y = output(gt_matmul(left, right), GT_DIMS(outers, inners, m, n));
+    for (int64_t row = 0; row < outers * inners * m; row++) {
+        const int64_t of_a = own_entry(a_batch, row / m / inners, row / m % inners);
+        const int64_t of_b = own_entry(b_batch, row / m / inners, row / m % inners);
         for (int64_t p = 0; p < k; p++) {
+            const int64_t at_a = (of_a * m + row % m) * k + p;
             for (int64_t j = 0; j < n; j++) {
-                const int64_t at_b = (row / m * k + p) * n + j;
-                y.value[row * n + j] += a.value[row * k + p] * b.value[at_b];
-                a.grad[row * k + p] += y.grad[row * n + j] * b.value[at_b];
-                b.grad[at_b] += y.grad[row * n + j] * a.value[row * k + p];
+                const int64_t at_b = (of_b * k + p) * n + j;
+                y.value[row * n + j] += a.value[at_a] * b.value[at_b];
+                a.grad[at_a] += y.grad[row * n + j] * b.value[at_b];
+                b.grad[at_b] += y.grad[row * n + j] * a.value[at_a];
             }
         }
     }
     expect_as_loop(y, a, b);
     gt_scope_end(scope);
+}
+
+static void check_matmul(int64_t batch, int64_t m, int64_t k, int64_t n, int layout) {
+    check_batches(GT_DIMS(1, batch), GT_DIMS(1, batch), m, k, n, layout % A_WITH_GAPS);
 }
 
 static void check_linear(int64_t rows, int64_t in, int64_t out) {
@@ -53,6 +74,9 @@ static void check_products(int64_t length) {
     check_matmul(2, pick(1, 14), pick(1, 9), length, layout + 2);
     check_linear(1, length, pick(1, 20));
     check_linear(pick(1, 14), pick(1, 9), length);
+    check_linear(length, pick(8, 140), pick(1, 8));
+    check_linear(length, pick(1, 8), pick(8, 70));
+    check_batches(GT_DIMS(2, 1), GT_DIMS(1, 1), pick(3, 20), length, pick(1, 8), layout);
 }
 
 TEST_EACH(products, VARIANTS) {
@@ -61,6 +85,29 @@ TEST_EACH(products, VARIANTS) {
     for (int layout = 0; layout < 4; layout++) {
         check_matmul(1, 67, 131, 83, layout);
     }
+}
+
+/* An axis of the batch is that of both operands, or of either one alone. */
+static void check_tiny_products(int64_t length) {
+    for (int trial = 0; trial < 4; trial++) {
+        gt_dims batches[2];
+        batches[0] = batches[1] = trial % 2 ? GT_DIMS(length, pick(1, 3)) : GT_DIMS(pick(1, 3), length);
+        for (int axis = 0; axis < 2; axis++) {
+            const int64_t lacking = pick(0, 3);
+            if (lacking < 2) batches[lacking].at[axis] = 1;
+        }
+        const int64_t side = trial < 2 ? 3 : 8;
+        const int64_t m = pick(1, side);
+        const int64_t k = pick(1, side);
+        const int64_t n = pick(1, side);
+        check_batches(batches[0], batches[1], m, k, n, (int)pick(0, 15));
+    }
+}
+
+TEST_EACH(batches_of_tiny_products, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for_each_length(check_tiny_products);
+    check_batches(GT_DIMS(3, 700), GT_DIMS(3, 700), 3, 3, 3, 0);
 }
 
 typedef struct {
