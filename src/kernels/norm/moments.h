@@ -44,9 +44,13 @@ ALWAYS_INLINE void add_deviations(lane_sums *sums, block b, real scale, vec cent
             }
             add_term(sums, term);
         }
-        for (; j < b.length; j += LANES) {
-            add_term(sums, deviation_at(x + j, b.length - j, scale, center, squared));
+        if (j == b.length) continue;
+        vec rest = splat(0);
+        for (; j + LANES <= b.length; j += LANES) {
+            rest += deviation_at(x + j, LANES, scale, center, squared);
         }
+        if (j < b.length) rest += deviation_at(x + j, b.length - j, scale, center, squared);
+        add_term(sums, rest);
     }
 }
 

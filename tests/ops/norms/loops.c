@@ -124,6 +124,10 @@ static void check_norms(int64_t length) {
     check_group_norm(2, 3, length, 1);
     check_evaluation(3, 2, length);
     check_evaluation(2, length, 1);
+    if (length > LONGEST_TAIL) return;
+    const int64_t plane = 2 + length % 9; /* several of which may share a vector */
+    check_batch_norm(1 + length % 4 * 6, length, plane);
+    check_evaluation(1 + length % 2, length, plane);
 }
 
 TEST_EACH(norms, VARIANTS) {
@@ -137,4 +141,6 @@ TEST_EACH(norms_on_threads, VARIANTS) {
     check_group_norm(20, 3, 2, 230);
     check_group_norm(250, 3, 37, 1);
     check_evaluation(20, 7, 190);
+    check_batch_norm(110, 83, 3);
+    check_evaluation(110, 83, 3);
 }
