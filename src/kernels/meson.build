@@ -29,6 +29,8 @@ endif
 vector_kernels += files(
   'conv/conv.c',
   'conv/depthwise.c',
+  'conv/direct.c',
+  'conv/lanes.c',
   'conv/padding.c',
   'conv/patches.c',
   'conv/pointwise.c',

@@ -1,16 +1,32 @@
 /* Chooses how to compute a convolution, and holds the small jobs that the methods share. */
 #include "kernels/conv/methods.h"
 
+#include "kernels/conv/padding.h"
 #include "kernels/elementwise/copy.h"
 #include "kernels/matmul/tile.h"
 
 void add_bias(const real *bias, int64_t channels, int64_t pixels, real *planes) {
+    const int64_t last = max64(pixels - LANES, 0);
     for (int64_t channel = 0; channel < channels; channel++) {
         const vec term = splat(bias[channel]);
         real *plane = planes + channel * pixels;
-        for (int64_t j = 0; j < pixels; j += LANES) {
-            store(plane + j, load(plane + j, pixels - j) + term, pixels - j);
+        const vec end = load(plane + last, pixels - last) + term; /* it overlaps the others, to be whole */
+        for (int64_t j = 0; j < last; j += LANES) {
+            store(plane + j, load(plane + j, LANES) + term, LANES);
         }
+        store(plane + last, end, pixels - last);
+    }
+}
+
+void fill_with_bias(const conv_arrays *c) {
+    const conv_sizes *s = c->sizes;
+    const bool forward = c->wanted == CONV_OUTPUT;
+    const int64_t channels = s->groups * (forward ? s->out_channels : s->in_channels);
+    const int64_t pixels = volume(forward ? c->g->out : c->g->in);
+    real *result = forward ? c->output : c->input;
+    memset(result, 0, (size_t)(s->samples * channels * pixels) * sizeof(real));
+    for (int64_t sample = 0; c->bias && sample < s->samples; sample++) {
+        add_bias(c->bias, channels, pixels, result + sample * channels * pixels);
     }
 }
 
@@ -83,19 +99,29 @@ static bool fills_vectors(const geometry *g) {
     return volume(g->in) % LANES == 0 || volume(g->in) >= FEWEST_VECTORS * (int64_t)LANES;
 }
 
-/* The methods' relative speeds with every lane in use, as measured. Bundles are set against depthwise rows. */
+/* The methods' relative speeds with every lane in use, as measured. */
 #define SPEED_OF_PATCHES 1.0
 #define SPEED_OF_NARROW_PATCHES 0.7 /* one vector wide */
-#define SPEED_OF_BUNDLES 0.75
 #define SPEED_OF_ROWS 0.9
 #define SPEED_OF_WEIGHT_BY_ROWS (VECTOR_BYTES == 64 ? 0.75 : 0.55)
+#define SPEED_OF_SPLITTING 0.85 /* a factor, for rows with a stride of 2 */
+#define SPEED_OF_BUNDLES 0.75
+
+/* Rows and patches are slower where a tile of results has only one or two channels, so these are set against that. */
+#define SPEED_OF_THIN_BUNDLES 1.15
+#define SPEED_OF_STENCIL 1.6
+#define SPEED_OF_STRIDED_STENCIL 1.2
+#define SPEED_OF_SPREADING_STENCIL 2.8 /* the input's gradient, with a stride of 2 */
+#define SPEED_OF_SPILLING_STENCIL 0.9  /* the weight's gradient, whose sums need more than 16 registers */
+
+static double lanes_used_by(int64_t count) { return (double)count / (double)round_up(count, LANES); }
 
 static double speed_along_rows(const conv_arrays *c) {
     const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
-    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * lanes_used_by_rows(c);
+    const bool splits = c->wanted != CONV_INPUT && c->g->stride[WIDTH_AXIS] > 1;
+    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * (splits ? SPEED_OF_SPLITTING : 1) *
+           lanes_used_by_rows(c);
 }
-
-static double lanes_used_by(int64_t channels) { return (double)channels / (double)round_up(channels, LANES); }
 
 static double speed_of_patches(int64_t channels) {
     return (channels <= LANES ? SPEED_OF_NARROW_PATCHES : SPEED_OF_PATCHES) * lanes_used_by(channels);
@@ -103,7 +129,7 @@ static double speed_of_patches(int64_t channels) {
 
 static double speed_across_channels(const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
-    if (is_depthwise(s)) return SPEED_OF_BUNDLES * lanes_used_by(s->samples * s->groups);
+    if (is_depthwise(s)) return 0; /* see conv_problem */
     if (c->wanted == CONV_INPUT) {
         enum { PRODUCTS_LOST_PER_SUM = 8 }; /* in the time that it takes to add one to the sample */
         const double busy = (double)s->out_channels / (double)(s->out_channels + PRODUCTS_LOST_PER_SUM);
@@ -112,14 +138,34 @@ static double speed_across_channels(const conv_arrays *c) {
     return speed_of_patches(s->out_channels);
 }
 
-/* By rows and by stencil, weights are multiplied by zeros that the other methods leave out. */
+/* Bundles of large planes take much scratch, so they need most of their lanes, and a lack of other good ways. */
+static double speed_across_planes(const conv_arrays *c, double speed_of_rows) {
+    enum { SMALL_BUNDLE_BYTES = 128 * 1024 };
+    const conv_sizes *s = c->sizes;
+    const bool wants_input = c->wanted == CONV_INPUT;
+    const double lanes_used = lanes_used_by(s->samples * s->groups);
+    const int64_t bytes = bundle_bytes(c->g, wants_input && !has_gaps(c->g) ? s->out_channels : 1);
+    if (bytes == 0) return 0;
+    if (bytes > SMALL_BUNDLE_BYTES && (2 * lanes_used <= 1 || 2 * speed_of_rows > SPEED_OF_ROWS)) return 0;
+    return (s->out_channels <= 2 || wants_input ? SPEED_OF_THIN_BUNDLES : SPEED_OF_BUNDLES) * lanes_used;
+}
+
+static double speed_of_stencil(const conv_arrays *c) {
+    if (!suits_stencil(c)) return 0;
+    const double lanes_used = lanes_used_by(c->g->out[WIDTH_AXIS]);
+    if (c->wanted == CONV_WEIGHT && VECTOR_BYTES == 32) return SPEED_OF_SPILLING_STENCIL * lanes_used;
+    if (c->g->stride[WIDTH_AXIS] == 1) return SPEED_OF_STENCIL * lanes_used;
+    return (c->wanted == CONV_INPUT ? SPEED_OF_SPREADING_STENCIL : SPEED_OF_STRIDED_STENCIL) * lanes_used;
+}
+
+/* Most methods multiply weights by the zeros of a border, which the plain formula leaves out. */
 static bool is_finite_weight(const conv_arrays *c) {
     const int64_t count = weight_count(c);
-    vec zeros = splat(0);
+    ivec doubts = {0};
     for (int64_t j = 0; j < count; j += LANES) {
-        zeros += load(c->weight + j, count - j) * 0;
+        doubts |= is_nan(load(c->weight + j, count - j) * 0);
     }
-    return across(zeros, plus) == 0;
+    return !in_any_lane(doubts);
 }
 
 static bool suits_exchange(const conv_arrays *c) {
@@ -128,29 +174,29 @@ static bool suits_exchange(const conv_arrays *c) {
 }
 
 static conv_method *choose_method(const conv_arrays *c) {
+    const conv_sizes *s = c->sizes;
     const bool wants_weight = c->wanted == CONV_WEIGHT;
-    if (is_pointwise(c->g) && !is_depthwise(c->sizes)) {
+    if (is_pointwise(c->g) && !is_depthwise(s)) {
         if (!wants_weight && fills_vectors(c->g)) return convolve_pointwise;
+        if (LANES > 1 && !wants_weight && s->samples == 1 && s->groups == 1) return convolve_few_pixels;
         if (wants_weight && suits_exchange(c)) return weight_by_exchange;
     }
-    if (suits_stencil(c) && (wants_weight || is_finite_weight(c))) return convolve_by_stencil;
-    if (speed_along_rows(c) > speed_across_channels(c) && (c->wanted != CONV_INPUT || is_finite_weight(c)))
+    const double by_rows = speed_along_rows(c);
+    const double by_patches = speed_across_channels(c);
+    if (is_depthwise(s) || (s->in_channels == 1 && s->groups > 1)) {
+        if (!wants_weight && !is_finite_weight(c)) return convolve_directly;
+        const double by_bundles = LANES > 1 ? speed_across_planes(c, by_rows) : 0;
+        if (speed_of_stencil(c) > by_bundles) return convolve_by_stencil;
+        if (LANES > 1 && by_bundles > by_rows && by_bundles > by_patches) return convolve_depthwise;
+        if (by_rows == 0 && by_patches == 0) return convolve_directly;
+    }
+    if (by_rows > by_patches && (c->wanted != CONV_INPUT || is_finite_weight(c)))
         return wants_weight ? weight_by_rows : convolve_by_rows;
-    if (is_depthwise(c->sizes)) return convolve_depthwise;
     if (wants_weight) return weight_by_patches;
     return c->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
 }
 
 /* ---- The kernel */
-
-static void fill_with_bias(const tensor *result, const real *bias) {
-    const int64_t channels = result->shape[1];
-    const int64_t pixels = extent(result, 2, result->rank);
-    memset(result->data, 0, (size_t)result->count * sizeof(real));
-    for (int64_t sample = 0; bias && sample < result->shape[0]; sample++) {
-        add_bias(bias, channels, pixels, (real *)result->data + sample * channels * pixels);
-    }
-}
 
 static real *array_of(gt_context *ctx, const conv_problem *p, conv_role role) {
     return role == p->wanted ? (real *)p->result->data : (real *)gt__dense(ctx, p->operands[role]);
@@ -161,7 +207,12 @@ void VARIANT(conv)(gt_context *ctx, const conv_problem *p) {
     if (p->result->count == 0) return;
     conv_arrays c = {.sizes = &p->sizes, .g = &p->sizes.window, .bias = gt__dense(ctx, p->bias), .wanted = p->wanted};
     if (has_no_products(&p->sizes)) {
-        fill_with_bias(p->result, c.bias);
+        c.input = c.output = (real *)p->result->data;
+        if (p->wanted == CONV_WEIGHT) {
+            memset(p->result->data, 0, (size_t)p->result->count * sizeof(real));
+        } else {
+            fill_with_bias(&c);
+        }
         return;
     }
     c.input = array_of(ctx, p, CONV_INPUT);

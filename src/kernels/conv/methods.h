@@ -1,10 +1,11 @@
 /* The ways to compute a convolution, which conv.c chooses from, and what they share.
  *
  *     patches.c     any convolution, with vectors across channels
- *     rows.c        few channels and a stride of 1, with vectors along the rows
+ *     rows.c        few channels, with vectors along the rows
  *     pointwise.c   windows of one pixel, as plain matrix products
- *     depthwise.c   one channel in each group, with vectors across planes
- *     stencil.c     the same with 3 by 3 windows, with vectors along the rows
+ *     depthwise.c   one input channel in each group, with vectors across planes
+ *     stencil.c     one channel in each group and 3 by 3 windows, with vectors along the rows
+ *     direct.c      one input channel in each group, without vectors or scratch
  *
  * Tables and packed weights are shared by all threads. A thread's own scratch holds at most the sample that it works on
  * and a tile of the result. */
@@ -27,15 +28,19 @@ typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 
 #define convolve_depthwise VARIANT(convolve_depthwise)
 #define convolve_pointwise VARIANT(convolve_pointwise)
+#define convolve_few_pixels VARIANT(convolve_few_pixels)
 #define output_by_patches VARIANT(output_by_patches)
 #define input_by_patches VARIANT(input_by_patches)
 #define weight_by_patches VARIANT(weight_by_patches)
 #define convolve_by_rows VARIANT(convolve_by_rows)
 #define weight_by_rows VARIANT(weight_by_rows)
 #define weight_by_exchange VARIANT(weight_by_exchange)
+#define convolve_directly VARIANT(convolve_directly)
 conv_method convolve_depthwise;
-conv_method convolve_pointwise; /* not for a wanted weight */
-conv_method weight_by_exchange; /* for windows of one pixel */
+conv_method convolve_directly;
+conv_method convolve_pointwise;  /* not for a wanted weight */
+conv_method convolve_few_pixels; /* likewise */
+conv_method weight_by_exchange;  /* for windows of one pixel */
 conv_method output_by_patches;
 conv_method input_by_patches;
 conv_method weight_by_patches;
@@ -45,6 +50,10 @@ conv_method weight_by_rows;
 /* The fraction of their vectors' lanes that the last two would use; 0 where they do not apply. */
 #define lanes_used_by_rows VARIANT(lanes_used_by_rows)
 double lanes_used_by_rows(const conv_arrays *c);
+
+/* Of a bundle with so many padded planes in each lane; 0 where those are too large for convolve_depthwise. */
+#define bundle_bytes VARIANT(bundle_bytes)
+int64_t bundle_bytes(const geometry *g, int64_t channels);
 
 #define suits_stencil VARIANT(suits_stencil)
 #define convolve_by_stencil VARIANT(convolve_by_stencil)
@@ -85,6 +94,10 @@ static inline double cost_of(const conv_arrays *c) {
 /* planes[i][j] += bias[i] */
 #define add_bias VARIANT(add_bias)
 void add_bias(const real *bias, int64_t channels, int64_t pixels, real *planes);
+
+/* Sets a wanted input or output to its bias, or to 0. */
+#define fill_with_bias VARIANT(fill_with_bias)
+void fill_with_bias(const conv_arrays *c);
 
 /* ---- A weight's gradient is a sum over the samples. Threads divide it by its own tiles. Only where those are too few
  * do they also divide the samples, and each share of those then has a partial gradient. So all partial gradients

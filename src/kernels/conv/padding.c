@@ -26,6 +26,36 @@ void list_patch(const geometry *g, int64_t channels, int64_t unit, int64_t *offs
     }
 }
 
+/* How many windows a stride of 1 would give. */
+static int64_t positions_along(const geometry *g, int axis) { return padded_length(g, axis) - reach_of(g, axis) + 1; }
+
+geometry reversed(const geometry *g) {
+    geometry r = *g;
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        r.in[axis] = positions_along(g, axis);
+        r.out[axis] = g->in[axis];
+        r.stride[axis] = 1;
+        r.padding[axis] = reach_of(g, axis) - 1 - g->padding[axis];
+    }
+    return r;
+}
+
+bool is_reversible(const geometry *g) {
+    enum { MOST_GROWTH = 4 }; /* of the output by its padding */
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        const int64_t reach = reach_of(g, axis);
+        if (g->padding[axis] >= reach || g->in[axis] + reach - 1 > MOST_GROWTH * positions_along(g, axis)) return false;
+    }
+    return true;
+}
+
+bool has_gaps(const geometry *g) {
+    for (int axis = 0; axis < PLANE_RANK; axis++) {
+        if (g->out[axis] != positions_along(g, axis)) return true;
+    }
+    return false;
+}
+
 /* The processor does not fetch ahead of loads of less than a vector. */
 ALWAYS_INLINE void copy_rows(const real *from, int64_t rows, int64_t columns, real *to, int64_t to_step) {
     for (int64_t row = 0; row < rows; row++) {

@@ -27,6 +27,15 @@ static inline int64_t start_of_row(const geometry *g, int64_t slice, int64_t row
 void list_windows(const geometry *g, int64_t unit, int64_t *offsets);
 void list_patch(const geometry *g, int64_t channels, int64_t unit, int64_t *offsets);
 
+/* The input's gradient is a convolution too: of the output, with each window reversed and a stride of 1. For that the
+ * output's elements lie `stride` apart, with zeros in any gaps. */
+#define is_reversible VARIANT(is_reversible)
+#define reversed VARIANT(reversed)
+#define has_gaps VARIANT(has_gaps)
+bool is_reversible(const geometry *g);
+geometry reversed(const geometry *g);
+bool has_gaps(const geometry *g);
+
 static inline real *carve_zeros(carver *scratch, int64_t count) {
     real *room = carve(scratch, count, sizeof(real));
     if (room) memset(room, 0, (size_t)count * sizeof(real));

@@ -1,5 +1,6 @@
 /* Convolution with vectors along the rows, for too few channels to fill them. Neighbouring windows of a row must be one
- * pixel apart. Then a tap of a vector of windows is one load from the padded input, and nothing is transposed. */
+ * pixel apart, or two, for which each padded row is split into its even and its odd pixels. Then a tap of a vector of
+ * windows is one load from the padded input, and nothing is transposed. */
 #include "kernels/conv/methods.h"
 
 #include "kernels/conv/padding.h"
@@ -22,6 +23,74 @@ static int next_block(int64_t channels_left) {
         channels /= 2;
     }
     return channels;
+}
+
+/* ---- Padded planes */
+
+static bool is_split(const geometry *g) { return LANES > 1 && g->stride[WIDTH_AXIS] == 2; }
+
+/* Where a column lies in a split row. */
+static int64_t split_column(const geometry *g, int64_t column) {
+    return column % 2 * ceil_div(padded_length(g, WIDTH_AXIS), 2) + column / 2;
+}
+
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+
+/* even[j] = from[2 j] and odd[j] = from[2 j + 1] */
+ALWAYS_INLINE void split_row(const real *from, int64_t length, real *even, real *odd) {
+    const int64_t pairs = length / 2;
+    for (int64_t next = 0; pairs >= LANES && next < pairs; next += LANES) {
+        const int64_t j = min64(next, pairs - LANES);
+        const vec low = load(from + 2 * j, LANES);
+        const vec high = load(from + 2 * j + LANES, LANES);
+        prefetch_next_page(from + 2 * j);
+        store(even + j, SHUFFLE(low, high, EVERY_OTHER, 0), LANES);
+        store(odd + j, SHUFFLE(low, high, EVERY_OTHER, 1), LANES);
+    }
+    for (int64_t j = 0; pairs < LANES && j < pairs; j++) {
+        even[j] = from[2 * j];
+        odd[j] = from[2 * j + 1];
+    }
+    if (length % 2 != 0) even[pairs] = from[length - 1];
+}
+
+/* Fills the interior of room [channels, padded...]. */
+static void copy_planes(const geometry *g, const real *planes, int64_t channels, real *room) {
+    if (!is_split(g)) {
+        copy_into_border(g, planes, channels, room);
+        return;
+    }
+    const int64_t border = g->padding[WIDTH_AXIS];
+    const int64_t even = split_column(g, border) - border;
+    const int64_t odd = split_column(g, border + 1) - border;
+    for (int64_t channel = 0; channel < channels; channel++) {
+        for (int64_t slice = 0; slice < g->in[DEPTH_AXIS]; slice++) {
+            real *to = room + channel * padded_volume(g) + start_of_row(g, slice, 0);
+            for (int64_t row = 0; row < g->in[HEIGHT_AXIS]; row++) {
+                split_row(planes, g->in[WIDTH_AXIS], to + even, to + odd);
+                planes += g->in[WIDTH_AXIS];
+                to += padded_length(g, WIDTH_AXIS);
+            }
+        }
+    }
+}
+
+/* The same for the planes of g's output, in the room of `back`, which is g reversed. */
+static void spread_planes(const geometry *g, const geometry *back, const real *planes, int64_t channels, real *room) {
+    const int64_t columns = g->out[WIDTH_AXIS];
+    const int64_t stride = g->stride[WIDTH_AXIS];
+    for (int64_t channel = 0; channel < channels; channel++) {
+        real *plane = room + channel * padded_volume(back);
+        for (int64_t slice = 0; slice < g->out[DEPTH_AXIS]; slice++) {
+            for (int64_t row = 0; row < g->out[HEIGHT_AXIS]; row++) {
+                real *to = plane + start_of_row(back, slice * g->stride[DEPTH_AXIS], row * g->stride[HEIGHT_AXIS]);
+                for (int64_t j = 0; j < columns; j++) {
+                    to[j * stride] = planes[j];
+                }
+                planes += columns;
+            }
+        }
+    }
 }
 
 /* ---- Segments: up to a vector of neighbouring windows */
@@ -49,21 +118,27 @@ typedef struct {
     const int64_t *tap_at;
 } row_tables;
 
-/* For a patch of this many channels. False for lack of scratch. */
-static bool make_tables(gt_context *ctx, const geometry *g, int64_t channels, row_tables *tables) {
+/* For a patch of this many channels. Where segments `may_overlap`, a line's last one steps back to be whole. False for
+ * lack of scratch. */
+static bool make_tables(gt_context *ctx, const geometry *g, int64_t channels, bool may_overlap, row_tables *tables) {
     const int64_t count = count_segments(g);
     segment *segments = gt__scratch(ctx, count, sizeof(segment));
     int64_t *tap_at = gt__scratch(ctx, channels * volume(g->size), sizeof(int64_t));
     if (!ok(ctx)) return false;
     *tables = (row_tables){.segments = segments, .segment_count = count, .tap_at = tap_at};
     list_patch(g, channels, 1, tap_at);
+    for (int64_t l = 0; is_split(g) && l < channels * volume(g->size); l++) {
+        const int64_t column = tap_at[l] % padded_length(g, WIDTH_AXIS);
+        tap_at[l] += split_column(g, column) - column;
+    }
     const int64_t rows = rows_per_line(g);
     const int64_t line = rows * g->out[WIDTH_AXIS];
     for (int64_t slice = 0; slice < g->out[DEPTH_AXIS]; slice++) {
         for (int64_t row = 0; row < g->out[HEIGHT_AXIS]; row += rows) {
             const int64_t in = padded_offset(g, slice * g->stride[DEPTH_AXIS], row * g->stride[HEIGHT_AXIS], 0);
             const int64_t out = (slice * g->out[HEIGHT_AXIS] + row) * g->out[WIDTH_AXIS];
-            for (int64_t j = 0; j < line; j += LANES) {
+            for (int64_t next = 0; next < line; next += LANES) {
+                const int64_t j = may_overlap ? min64(next, max64(line - LANES, 0)) : next;
                 *segments = (segment){.in = in + j, .out = out + j, .windows = min64(LANES, line - j)};
                 segments++;
             }
@@ -72,39 +147,19 @@ static bool make_tables(gt_context *ctx, const geometry *g, int64_t channels, ro
     return true;
 }
 
-/* ---- The input's gradient is a convolution too: of the output, with each window reversed. */
-
-static geometry reversed(const geometry *g) {
-    geometry r = *g;
-    for (int axis = 0; axis < PLANE_RANK; axis++) {
-        r.in[axis] = g->out[axis];
-        r.out[axis] = g->in[axis];
-        r.padding[axis] = reach_of(g, axis) - 1 - g->padding[axis];
-    }
-    return r;
-}
-
-static bool is_reversible(const geometry *g) {
-    enum { MOST_GROWTH = 4 }; /* of the output by its padding */
-    const geometry r = reversed(g);
-    for (int axis = 0; axis < PLANE_RANK; axis++) {
-        const bool has_output_padding = padded_length(g, axis) - reach_of(g, axis) + 1 != g->out[axis];
-        if (g->stride[axis] != 1 || r.padding[axis] < 0 || has_output_padding) return false;
-        if (padded_length(&r, axis) > MOST_GROWTH * r.in[axis]) return false;
-    }
-    return true;
-}
-
 double lanes_used_by_rows(const conv_arrays *c) {
     enum { SEGMENTS_LOST_PER_PLANE = 1 }; /* in the time that it takes to start on one */
     const geometry *g = c->g;
-    if (g->stride[WIDTH_AXIS] != 1 || (c->wanted == CONV_INPUT && !is_reversible(g))) return 0;
-    const geometry windows = c->wanted == CONV_INPUT ? reversed(g) : *g;
+    const bool wants_input = c->wanted == CONV_INPUT;
+    if (wants_input && (!is_reversible(g) || (LANES == 1 && has_gaps(g)))) return 0;
+    if (!wants_input && g->stride[WIDTH_AXIS] > 1 && (!is_split(g) || g->size[WIDTH_AXIS] == 1)) return 0;
     for (int axis = 0; axis < PLANE_RANK; axis++) {
-        if (g->padding[axis] > g->in[axis]) return 0; /* for depthwise planes, the other method stores no padding */
+        if (g->padding[axis] > g->in[axis]) return 0;
     }
+    const geometry windows = wants_input ? reversed(g) : *g;
     const int64_t lanes = (count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES;
-    return (double)volume(windows.out) / (double)lanes;
+    const double outside_gaps = wants_input ? (double)volume(g->out) / (double)volume(windows.in) : 1;
+    return outside_gaps * (double)volume(windows.out) / (double)lanes;
 }
 
 /* ---- to [to_channels, windows] = weights [to_channels, patch] patches [patch, windows] */
@@ -112,6 +167,7 @@ double lanes_used_by_rows(const conv_arrays *c) {
 typedef struct {
     job base; /* items: [samples, groups] */
     geometry g;
+    const geometry *with_gaps; /* that g reverses, if its output has gaps */
     row_tables tables;
     int64_t groups, from_channels, to_channels; /* channels of one group */
     int64_t patch;
@@ -211,7 +267,12 @@ static void convolve_samples(const job *work, const span *share) {
     real *sample = carve_sample(r, &(carver){.start = share->scratch});
     for (int64_t item = share->begin; item < share->end; item++) {
         const int64_t first_filter = item % r->groups * r->to_channels;
-        copy_into_border(&r->g, r->from + item * r->from_channels * volume(r->g.in), r->from_channels, sample);
+        if (LANES > 1 && r->with_gaps) {
+            const real *from = r->from + item * r->from_channels * volume(r->with_gaps->out);
+            spread_planes(r->with_gaps, &r->g, from, r->from_channels, sample);
+        } else {
+            copy_planes(&r->g, r->from + item * r->from_channels * volume(r->g.in), r->from_channels, sample);
+        }
         for (int64_t first = 0; first < r->tables.segment_count; first += SEGMENTS_AT_ONCE) {
             const int64_t end = min64(first + SEGMENTS_AT_ONCE, r->tables.segment_count);
             for (int64_t channel = 0; channel < r->to_channels; channel += next_block(r->to_channels - channel)) {
@@ -233,6 +294,7 @@ void convolve_by_rows(gt_context *ctx, const conv_arrays *c) {
     rows_job r = {
         .base = {.run = convolve_samples, .items = s->samples * s->groups, .cost = cost_of(c)},
         .g = forward ? *c->g : reversed(c->g),
+        .with_gaps = !forward && has_gaps(c->g) ? c->g : NULL,
         .groups = s->groups,
         .from_channels = forward ? s->in_channels : s->out_channels,
         .to_channels = forward ? s->out_channels : s->in_channels,
@@ -242,7 +304,7 @@ void convolve_by_rows(gt_context *ctx, const conv_arrays *c) {
         .weights = gt__scratch(ctx, weight_count(c), sizeof(real)),
     };
     r.patch = r.from_channels * volume(r.g.size);
-    if (!make_tables(ctx, &r.g, r.from_channels, &r.tables)) return;
+    if (!make_tables(ctx, &r.g, r.from_channels, true, &r.tables)) return;
     for (int64_t group = 0; group < s->groups; group++) {
         for (int64_t channel = 0; channel < r.to_channels; channel += next_block(r.to_channels - channel)) {
             pack_block(c, &r, group, channel, next_block(r.to_channels - channel));
@@ -269,10 +331,12 @@ typedef struct {
     double *totals; /* likewise */
 } weight_scratch;
 
+static bool reads_in_place(const geometry *g) { return !is_padded(g) && !is_split(g); }
+
 static weight_scratch lay_out_weight(const weight_job *w, carver *scratch) {
     const int64_t tile = w->tiling.outputs * w->tiling.inputs * volume(w->c->g->size);
     weight_scratch own;
-    own.planes = carve_padded(scratch, w->c->g, w->tiling.inputs);
+    own.planes = carve_zeros(scratch, reads_in_place(w->c->g) ? 0 : w->tiling.inputs * padded_volume(w->c->g));
     own.recent = carve(scratch, tile, sizeof(vec));
     own.totals = carve(scratch, tile, sizeof(double));
     return own;
@@ -389,7 +453,8 @@ static void sum_tile(const weight_job *w, const weight_scratch *own, const weigh
         const real *input = input_of(c, sample, tile->group) + tile->first_input * volume(c->g->in);
         const real *output = output_of(c, sample, tile->group) + tile->first_output * part.plane;
         prefetch_if_short(output, tile->outputs * part.plane);
-        part.padded = padded(c->g, input, tile->inputs, own->planes);
+        part.padded = reads_in_place(c->g) ? input : own->planes;
+        if (!reads_in_place(c->g)) copy_planes(c->g, input, tile->inputs, own->planes);
         if (sample + 1 < tile->end_sample) {
             const int64_t sample_step = input_of(c, 1, 0) - c->input;
             prefetch_if_short(input + sample_step, tile->inputs * volume(c->g->in));
@@ -429,7 +494,7 @@ static void compute_tiles(const job *work, const span *share) {
 void weight_by_rows(gt_context *ctx, const conv_arrays *c) {
     enum { TILE_CHANNELS = 16, TILE_TAPS = 144 };
     weight_job w = {.c = c, .tiling = tile_weight(ctx, c, min64(c->sizes->out_channels, TILE_CHANNELS), TILE_TAPS)};
-    if (!make_tables(ctx, c->g, w.tiling.inputs, &w.tables)) return;
+    if (!make_tables(ctx, c->g, w.tiling.inputs, false, &w.tables)) return;
     carver measure = {0};
     lay_out_weight(&w, &measure);
     w.base = (job){.run = compute_tiles, .items = w.tiling.items, .cost = cost_of(c), .scratch_bytes = measure.used};

@@ -10,7 +10,8 @@ enum { SIDE = 3, TAPS = SIDE * SIDE, BAND_ROWS = TERMS_PER_RUN };
 bool suits_stencil(const conv_arrays *c) {
     const geometry *g = c->g;
     const int64_t stride = g->stride[WIDTH_AXIS];
-    if (!is_depthwise(c->sizes) || stride > 2 || 2 * g->out[WIDTH_AXIS] < LANES) return false;
+    const int64_t fewest_columns = VECTOR_BYTES == 64 ? LANES / 2 : LANES; /* only AVX-512 has quick short stores */
+    if (!is_depthwise(c->sizes) || stride > 2 || g->out[WIDTH_AXIS] < fewest_columns) return false;
     if (padded_length(g, DEPTH_AXIS) != 1 || g->out[DEPTH_AXIS] != 1) return false;
     for (int axis = HEIGHT_AXIS; axis < PLANE_RANK; axis++) {
         if (g->size[axis] != SIDE || g->padding[axis] != 1 || g->dilation[axis] != 1) return false;
@@ -154,6 +155,7 @@ static void compute_planes(const job *work, const span *share) {
     const geometry g = *c->g;
     const bool forward = c->wanted == CONV_OUTPUT;
     const bool is_strided = g.stride[WIDTH_AXIS] == 2;
+    const int64_t last_column = max64(g.out[WIDTH_AXIS] - LANES, 0); /* the last strip steps back to be whole */
     const int64_t *read = forward ? g.in : g.out;
     for (int64_t item = share->begin; item < share->end; item++) {
         const plane from = {
@@ -166,7 +168,7 @@ static void compute_planes(const job *work, const span *share) {
         const filter f = filter_of(c, item % c->sizes->groups, !forward && !is_strided);
         for (int64_t row = 0; row < g.out[HEIGHT_AXIS]; row += BAND_ROWS) {
             for (int64_t column = 0; column < g.out[WIDTH_AXIS]; column += LANES) {
-                const strip s = strip_at(&g, row, column);
+                const strip s = strip_at(&g, row, min64(column, last_column));
                 if (!is_strided) {
                     filter_strip(&from, &f, s, 1, to, g.out[WIDTH_AXIS]);
                 } else if (forward) {

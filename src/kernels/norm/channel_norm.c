@@ -294,12 +294,10 @@ static void find_running_moments(const norm_job *n, int64_t first, int64_t count
     const vec mean = load(n->running_mean + first, count);
     const vec scale = choose(magnitude(mean) > 1, splat((real)0.5), splat(1));
     const vec variance = load_or(n->running_variance + first, count, 1);
-    wide root = __builtin_convertvector(variance, wide) + n->plan.eps;
-#pragma omp simd
-    for (int lane = 0; lane < LANES; lane++) {
-        root[lane] = sqrt(root[lane]);
+    real inverse[LANES];
+    for (int lane = 0; lane < LANES; lane++) { /* all of them, so that the compiler takes the roots in vectors */
+        inverse[lane] = (real)(1 / ((double)scale[lane] * sqrt((double)variance[lane] + n->plan.eps)));
     }
-    const vec inverse = __builtin_convertvector(1 / (__builtin_convertvector(scale, wide) * root), vec);
     for (int64_t c = 0; c < count; c++) {
         found[c] = (moments){.scale = scale[c], .mean = mean[c] * scale[c], .inverse = inverse[c]};
     }

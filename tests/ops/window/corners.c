@@ -120,12 +120,15 @@ TEST(a_window_in_the_padding_gives_the_bias) {
     expect_values(y, 5, 15, 25, 5);
 }
 
-TEST_EACH(a_transposed_convolution_adds_its_bias_by_every_method, 4) {
+TEST_EACH(a_transposed_convolution_adds_its_bias_by_every_method, 8) {
     static const struct {
-        int64_t groups, channels, size, stride;
-    } cases[] = {{2, 3, 3, 2}, {2, 3, 3, 1}, {2, 3, 1, 1}, {5, 1, 3, 2}};
+        int64_t samples, length, groups, channels, size, stride;
+    } cases[] = {
+        {2, 64, 2, 3, 3, 2},  {2, 64, 2, 3, 3, 1}, {2, 64, 2, 3, 1, 1}, {2, 64, 5, 1, 3, 2},
+        {2, 64, 16, 1, 3, 1}, {2, 64, 2, 9, 3, 3}, {1, 3, 1, 70, 1, 1}, {1, 9000, 1, 1, 2, 1},
+    };
     const int64_t channels = cases[_i].groups * cases[_i].channels;
-    const gt_tensor x = noise(GT_F64, GT_DIMS(2, channels, 64));
+    const gt_tensor x = noise(GT_F64, GT_DIMS(cases[_i].samples, channels, cases[_i].length));
     const gt_tensor weight = noise(GT_F64, GT_DIMS(channels, cases[_i].channels, cases[_i].size));
     const gt_tensor bias = noise(GT_F64, GT_DIMS(channels));
     const gt_conv_options options = {.stride = GT_DIMS(cases[_i].stride), .groups = cases[_i].groups};
@@ -137,6 +140,64 @@ TEST(an_infinite_weight_reaches_only_the_elements_under_it) {
     const gt_tensor x = gt_require_grad(noise(GT_F64, GT_DIMS(64)));
     const gt_tensor y = gt_conv(as_plane(x), as_plane(VECTOR(1, 2, INFINITY)), GT_NONE, (gt_conv_options){0});
     expect_values(gt_narrow(gradient_of_sum(y, x), 0, 0, 3), 1, 3, INFINITY);
+}
+
+/* The output and both gradients of its sum, in one vector. */
+static gt_tensor convolved_with_gradients(gt_tensor x, gt_tensor weight, gt_conv_options options) {
+    x = gt_require_grad(gt_clone(x));
+    weight = gt_require_grad(gt_clone(weight));
+    const gt_tensor y = gt_conv(x, weight, GT_NONE, options);
+    gt_backward(total(y));
+    return append(append(gt_flatten(gt_detach(y), 0, -1), gt_grad(x)), gt_grad(weight));
+}
+
+static int64_t count_finite(gt_tensor t) {
+    const double *values = gt_data(t, GT_F64);
+    int64_t count = 0;
+    for (int64_t i = 0; i < gt_numel(t); i++) {
+        count += isfinite(values[i]) != 0;
+    }
+    return count;
+}
+
+/* Along one axis, how many windows of 3 with a padding of 1 have their first tap inside the input. */
+static int64_t first_taps_inside(int64_t length, int64_t stride) { return (length - 1) / stride; }
+
+TEST_EACH(what_is_not_finite_stays_in_its_depthwise_windows, 8) {
+    const int64_t channels = _i & 1 ? 19 : 2;
+    const int64_t side = _i & 2 ? 21 : 5;
+    const int64_t stride = _i & 4 ? 2 : 1;
+    const gt_conv_options options = {.stride = GT_DIMS(stride), .padding = GT_DIMS(1), .groups = channels};
+    const gt_tensor x = noise(GT_F64, GT_DIMS(3, channels, side, side));
+    const gt_tensor weight = noise(GT_F64, GT_DIMS(channels, 1, 3, 3));
+    const int64_t all = gt_numel(convolved_with_gradients(x, weight, options));
+
+    const gt_tensor with_nan = gt_clone(x);
+    ((double *)gt_mutable_data(with_nan, GT_F64))[side * side - 1] = NAN; /* the first plane's last corner */
+    const int64_t windows = stride == 1 ? 4 : 1;                          /* each spoils itself and one tap */
+    ck_assert_int_eq(count_finite(convolved_with_gradients(with_nan, weight, options)), all - 2 * windows);
+
+    ((double *)gt_mutable_data(weight, GT_F64))[0] = INFINITY;
+    const int64_t products = 3 * first_taps_inside(side, stride) * first_taps_inside(side, stride);
+    ck_assert_int_eq(count_finite(convolved_with_gradients(x, weight, options)), all - 2 * products);
+}
+
+/* In three axes, with a multiplier of 2. A dense weight that is 0 between groups gives the same. */
+TEST_EACH(a_depthwise_convolution_is_a_dense_one_with_zeros, 3) {
+    enum { GROUPS = 8 };
+    const gt_tensor x = gt_require_grad(noise(GT_F64, GT_DIMS(2, GROUPS, 4, 3, 5)));
+    const gt_tensor weight = gt_require_grad(noise(GT_F64, GT_DIMS(GROUPS, 2, 1, 2, 3, 3)));
+    const gt_tensor mask = gt_reshape(gt_eye(ctx, GT_F64, GROUPS, GROUPS), GT_DIMS(GROUPS, 1, GROUPS, 1, 1, 1));
+    gt_conv_options options = {.stride = _i == 1 ? GT_DIMS(2, 1, 2) : GT_DIMS(1),
+                               .padding = GT_DIMS(_i == 2 ? 6 : 1),
+                               .dilation = GT_DIMS(_i == 2 ? 6 : 1)};
+    const gt_tensor dense = gt_conv(x, gt_flatten(gt_mul(weight, mask), 0, 1), GT_NONE, options);
+    options.groups = GROUPS;
+    const gt_tensor y = gt_conv(x, gt_flatten(weight, 0, 1), GT_NONE, options);
+    expect_close(y, dense, 1e-13);
+    gt_backward_with(gt_sub(y, dense), noise(GT_F64, gt_shape(y)), 0);
+    expect_close(gt_add_scalar(append(gt_flatten(gt_grad(x), 0, -1), gt_grad(weight)), 1),
+                 gt_full(ctx, GT_F64, GT_DIMS(gt_numel(x) + gt_numel(weight)), 1), 1e-12);
 }
 
 static size_t bytes_of(gt_tensor t) { return (size_t)gt_numel(t) * sizeof(float); }

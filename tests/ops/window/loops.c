@@ -161,6 +161,63 @@ TEST_EACH(depthwise_convolution, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_depthwise_convs);
 }
 
+/* Any window that fits, with a padding that may pass its reach. */
+static extent draw_any_extent(int64_t length) {
+    extent e = {.length = length, .size = pick(1, 7), .stride = pick(1, 3), .dilation = pick(0, 3) ? 1 : pick(2, 5)};
+    const int64_t reach = e.dilation * (e.size - 1) + 1;
+    const int64_t least_padding = reach > length ? (reach - length + 1) / 2 : 0;
+    e.padding = pick(least_padding, pick(0, 7) ? reach / 2 : reach + 1);
+    return e;
+}
+
+static extent same_extent(int64_t length, int64_t size, int64_t stride) {
+    return (extent){.length = length, .size = size, .stride = stride, .padding = size / 2, .dilation = 1};
+}
+
+static sweep same_sweep(int64_t height, int64_t width, int64_t size, int64_t stride) {
+    return (sweep){same_extent(height, size, stride), same_extent(width, size, stride)};
+}
+
+/* Bundles that are full, short and span samples, with planes of less than a vector and of several chunks. */
+TEST_EACH(depthwise_convolution_with_any_window, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for (int draw = 0; draw < 150; draw++) {
+        const extent down = draw % 4 == 0 ? pointwise(1) : draw_any_extent(pick(1, 13));
+        const sweep s = {down, draw_any_extent(pick(1, draw % 4 == 0 ? 170 : 13))};
+        const int64_t batch = pick(1, 3);
+        const int64_t groups = pick(1, 18);
+        check_conv_of_batch(batch, s, groups, 1, draw % 3 == 0 ? pick(2, 5) : 1);
+    }
+}
+
+/* Too few planes to fill vectors, in rows that end anywhere in one. */
+static void check_few_planes(int64_t length) {
+    if (length > LONGEST_TAIL) return;
+    for (int64_t stride = 1; stride <= 2; stride++) {
+        check_conv(same_sweep(5, 8 + length, 3, stride), 2, 1, 1);
+        check_conv(same_sweep(5, 8 + length, pick(4, 5), stride), 1, 1, 1);
+        check_conv(same_sweep(4, 24 + length, pick(2, 3), stride), 1, 3, pick(1, 8));
+    }
+    check_conv((sweep){draw_any_extent(6), draw_any_extent(30 + length)}, 1, pick(1, 2), 1);
+}
+
+TEST_EACH(convolution_of_few_planes, VARIANTS) {
+    if (!begin_variant(_i, 1)) return;
+    for_each_length(check_few_planes);
+    check_conv_of_batch(1, same_sweep(130, 130, 3, 3), 1, 1, 1);
+}
+
+static void check_convs_of_few_pixels(int64_t length) {
+    if (length > 300) return;
+    const sweep s = {pointwise(pick(1, 3)), pointwise(pick(1, 5))};
+    check_conv_of_batch(1, s, 1, length, pick(2, 9));
+    check_conv_of_batch(1, s, 1, pick(2, 9), length);
+}
+
+TEST_EACH(pointwise_convolution_of_few_pixels, VARIANTS) {
+    if (begin_variant(_i, 1)) for_each_length(check_convs_of_few_pixels);
+}
+
 static void check_max_pool(sweep s, int64_t channels) {
     const gt_dims shape = GT_DIMS(1, channels, s.down.length, s.across.length);
     const array x = input_from(gt_cast(gt_uniform(ctx, GT_I64, shape, -9, 9), dtype)); /* with ties */
