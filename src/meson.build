@@ -62,7 +62,8 @@ core_dependencies = [blis, libm, openmp]
 # glibc has all the vector functions that we use from 2.35 on. musl-gcc finds glibc's library too, but cannot use it.
 may_have_libmvec = host_machine.cpu_family() == 'x86_64' and cc.has_header_symbol('math.h', '__GLIBC__')
 libmvec = may_have_libmvec ? cc.find_library('mvec', required: false) : dependency('', required: false)
-if libmvec.found() and cc.has_function('_ZGVbN4v_erff', dependencies: [libmvec, libm])
+has_one_lane = get_option('c_args').contains('-DONE_LANE') # for which it has no functions
+if libmvec.found() and not has_one_lane and cc.has_function('_ZGVbN4v_erff', dependencies: [libmvec, libm])
   kernel_args += '-DHAVE_LIBMVEC'
   # Given -lmvec in gradtape.pc, Meson's prefer_static would take libmvec.a, which fits only a static C library.
   core_dependencies += declare_dependency(link_args: '-Wl,-lmvec')

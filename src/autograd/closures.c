@@ -1,14 +1,20 @@
 /* A node's gradients from its op's closure, which works on handles. */
 #include "autograd/pass.h"
 #include "core/make.h"
+#include "ops/higher_order.h"
 #include "ops/reduce.h"
+
+static gt_tensor summed_for(gt_context *ctx, value grad, const node *input) {
+    if (!is_recording(ctx)) return gt__sum_down(ctx, &grad.view->tensor, input->rank, shape_of(input));
+    return higher_order_of(ctx)->undo_broadcasting(ctx, gt__new_handle(ctx, grad), input->rank, shape_of(input));
+}
 
 /* `grad` has the input's dtype, and a shape that the input's broadcasts to. */
 static void hand_on(pass *p, const node *n, int i, value grad) {
     gt_context *ctx = p->walk.ctx;
     const node *input = inputs_of(n)[i];
     if (!has_shape(&grad.view->tensor, input->rank, shape_of(input))) {
-        const gt_tensor summed = gt__undo_broadcasting(ctx, gt__new_handle(ctx, grad), input->rank, shape_of(input));
+        const gt_tensor summed = summed_for(ctx, grad, input);
         if (!ok(ctx)) return;
         grad = value_of(summed);
     }

@@ -124,7 +124,7 @@ void gt__run_job(gt_context *ctx, const job *work) {
         l.scratch = take_block(ctx, bytes);
         if (!l.scratch) return;
     }
-    if (l.parts == 1) {
+    if (!HAS_THREADS || l.parts == 1) {
         work->run(work, &(span){.end = work->items, .scratch = l.scratch});
     } else {
         run_in_team(&ctx->team, &l);

@@ -4,6 +4,12 @@
 
 #include "base/error.h"
 
+#ifdef BARE_METAL
+enum { HAS_THREADS = false };
+#else
+enum { HAS_THREADS = true };
+#endif
+
 /* Costs count elements of a simple pass over memory. A part below this one, about 3 microseconds, loses more to
  * starting threads and moving cache lines than it gains. */
 enum { SMALLEST_PART = 32 * 1024 };
@@ -27,7 +33,7 @@ typedef struct job {
 /* How many parts a job is cut into. That depends on the threads that were requested, and not on those that are there,
  * so results can be reproduced. */
 static inline int parts_for(const gt_context *ctx, int64_t items, double cost) {
-    if (cost < 2 * SMALLEST_PART || items < 2) return 1;
+    if (!HAS_THREADS || cost < 2 * SMALLEST_PART || items < 2) return 1;
     const int64_t most = min64(ctx->team.requested, items);
     return (int)(cost >= (double)(most * SMALLEST_PART) ? most : (int64_t)(cost / SMALLEST_PART));
 }

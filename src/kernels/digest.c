@@ -54,6 +54,7 @@ static uint64_t mix_axes(uint64_t digest, const tensor *t, int axis, const char 
 
 /* Its axes by falling strides, so that a transposed tensor is read in the order of its memory too. */
 NEVER_INLINE static uint64_t mix_strided(uint64_t digest, const tensor *t) {
+    if (SAVES_SPACE) return mix_axes(digest, t, 0, t->data);
     layout sorted = {.rank = 0};
     for (int axis = 0; axis < t->rank; axis++) {
         if (t->shape[axis] == 1) continue;

@@ -1,5 +1,7 @@
 #include "ops/higher_order.h"
 
+#include "ops/reduce.h"
+
 #include <gradtape/elementwise.h>
 #include <gradtape/shape.h>
 
@@ -15,6 +17,7 @@
 const higher_order gt__higher_order = {
     .add = gt_add,
     .clone = gt_clone,
+    .undo_broadcasting = gt__undo_broadcasting,
     .cross_entropy = gt__cross_entropy_closure,
     .softmax = gt__softmax_closure,
     .logsumexp = gt__logsumexp_closure,

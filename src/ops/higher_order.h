@@ -9,6 +9,7 @@ typedef struct higher_order {
     /* For adding up gradients. */
     gt_tensor (*add)(gt_tensor a, gt_tensor b);
     gt_tensor (*clone)(gt_tensor x);
+    gt_tensor (*undo_broadcasting)(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape);
 
     /* The closures of ops whose fused ones serve all other passes, where they call many ops that those do not. */
     closure_function *cross_entropy, *softmax, *logsumexp, *recurrent;

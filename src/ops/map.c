@@ -67,7 +67,7 @@ ALWAYS_INLINE const map *map_for(gt_context *ctx, gt_dtype dtype, const map *for
 
 /* record_due, for a node that may need no closure. */
 ALWAYS_INLINE gt_tensor record_map(gt_context *ctx, gt_tensor result, const op_record *record) {
-    record_due(ctx, result, record);
+    INLINE_OR_SHARED(record_due, gt__record)(ctx, result, record);
     if (UNLIKELY(!ok(ctx))) return failed(ctx);
     node *n = value_of(result).node;
     bool has_maps = is_all_maps(n->op);
@@ -106,8 +106,8 @@ ALWAYS_INLINE gt_tensor unary(gt_context *ctx, const unary_op *op, gt_tensor x, 
 
 NEVER_INLINE static gt_tensor call_unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
     call c;
-    gt_context *ctx = enter_op(&c, op->op.name, &x, 1);
-    return leave(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
+    gt_context *ctx = INLINE_OR_SHARED(enter_op, gt__enter_op)(&c, op->op.name, &x, 1);
+    return INLINE_OR_SHARED(leave, gt__leave)(&c, ok(ctx) ? unary(ctx, op, x, parameters) : GT_NONE);
 }
 
 gt_tensor gt__unary(const unary_op *op, gt_tensor x, map_parameters parameters) {
@@ -140,8 +140,8 @@ ALWAYS_INLINE gt_tensor binary(gt_context *ctx, const binary_op *op, gt_tensor a
 
 NEVER_INLINE gt_tensor gt__call_binary(const binary_op *op, gt_tensor a, gt_tensor b) {
     call c;
-    gt_context *ctx = enter_op(&c, op->op.name, LIST(a, b));
-    return leave(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
+    gt_context *ctx = INLINE_OR_SHARED(enter_op, gt__enter_op)(&c, op->op.name, LIST(a, b));
+    return INLINE_OR_SHARED(leave, gt__leave)(&c, ok(ctx) ? binary(ctx, op, a, b) : GT_NONE);
 }
 
 gt_tensor gt__binary(const binary_op *op, gt_tensor a, gt_tensor b) { return binary_in_line(op, a, b); }

@@ -2,6 +2,7 @@
 #include "ops/reduce.h"
 
 #include "kernels/reduce/fold_maps.h"
+#include "kernels/reduce/fold_plain.h"
 #include "ops/reduction.h"
 #include "ops/slope.h"
 #include "ops/softmax.h"
@@ -79,13 +80,10 @@ static void sum_closure(const closure_args *args, gt_tensor *grads) {
 
 static const op_definition sum_op = {.name = "gt_sum", .closure = sum_closure};
 
-/* Backward passes make many small sums, so a `reduction` is put together only for the tape. */
-static gt_tensor scaled_sum(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, double factor, int rank,
-                            const int64_t *shape) {
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *t = tensor_of(x);
+ALWAYS_INLINE gt_tensor solve_sum(gt_context *ctx, const tensor *t, axis_set axes, double divisor, double factor,
+                                  int rank, const int64_t *shape) {
     const gt_tensor result = gt__new(ctx, dtype_of_fold(t->dtype, FOLD_TO_SUM), rank, shape);
-    SOLVE(ctx, gt__fold, fold_problem,
+    SOLVE(ctx, SUM_KERNEL, fold_problem,
           {
               .out = tensor_of(result),
               .x = t,
@@ -94,6 +92,15 @@ static gt_tensor scaled_sum(gt_context *ctx, gt_tensor x, axis_set axes, double 
               .divisor = divisor,
               .factor = factor,
           });
+    return result;
+}
+
+/* Backward passes make many small sums, so a `reduction` is put together only for the tape. */
+static gt_tensor scaled_sum(gt_context *ctx, gt_tensor x, axis_set axes, double divisor, double factor, int rank,
+                            const int64_t *shape) {
+    if (!ok(ctx)) return failed(ctx);
+    const tensor *t = tensor_of(x);
+    const gt_tensor result = solve_sum(ctx, t, axes, divisor, factor, rank, shape);
     if (!records(ctx, &x, 1)) return result;
     const reduction r = {
         .input = dims_of(t),
@@ -113,15 +120,22 @@ gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divis
     return scaled_sum(ctx, x, axes, divisor, 1, rank, shape);
 }
 
-gt_tensor gt__undo_broadcasting(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape) {
-    if (!ok(ctx)) return failed(ctx);
-    const tensor *t = tensor_of(x);
+ALWAYS_INLINE axis_set broadcast_axes(const tensor *t, int rank, const int64_t *shape) {
     const int new_axes = t->rank - rank;
     axis_set axes = 0;
     for (int axis = 0; axis < t->rank; axis++) {
         if (axis < new_axes || shape[axis - new_axes] != t->shape[axis]) axes |= only_axis(axis);
     }
-    return gt__sum_over(ctx, x, axes, 1, rank, shape);
+    return axes;
+}
+
+gt_tensor gt__undo_broadcasting(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape) {
+    if (!ok(ctx)) return failed(ctx);
+    return gt__sum_over(ctx, x, broadcast_axes(tensor_of(x), rank, shape), 1, rank, shape);
+}
+
+gt_tensor gt__sum_down(gt_context *ctx, const tensor *t, int rank, const int64_t *shape) {
+    return solve_sum(ctx, t, broadcast_axes(t, rank, shape), 1, 1, rank, shape);
 }
 
 gt_tensor gt__sum_of_products(gt_context *ctx, gt_tensor a, gt_tensor b, int rank, const int64_t *shape) {

@@ -10,7 +10,10 @@ gt_tensor gt__sum_over(gt_context *ctx, gt_tensor x, axis_set axes, double divis
 /* x summed over the axes along which `shape` broadcasts to x's shape. Recorded. */
 gt_tensor gt__undo_broadcasting(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape);
 
-/* The same, but x itself if it has that shape. */
+/* The same, not recorded. */
+gt_tensor gt__sum_down(gt_context *ctx, const tensor *t, int rank, const int64_t *shape);
+
+/* gt__undo_broadcasting, but x itself if it has that shape. */
 static inline gt_tensor sum_to(gt_context *ctx, gt_tensor x, int rank, const int64_t *shape) {
     return has_shape(tensor_of(x), rank, shape) ? x : gt__undo_broadcasting(ctx, x, rank, shape);
 }

@@ -113,3 +113,7 @@ view *gt__view_of_scalar(gt_context *ctx, const node *n) {
          &(fill_problem){.out = &v->tensor, .number = scalar_in(n)});
     return v;
 }
+
+node *gt__new_node(gt_context *ctx, const op_definition *op, const tensor *result, node_room room) {
+    return new_node_in_line(ctx, op, result, room);
+}

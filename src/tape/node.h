@@ -141,7 +141,7 @@ typedef struct {
 
 /* The next node on the tape, with one reference. The caller fills in its inputs, saved values and state. NULL, and a
  * report, without memory. */
-ALWAYS_INLINE node *new_node(gt_context *ctx, const op_definition *op, const tensor *result, node_room room) {
+ALWAYS_INLINE node *new_node_in_line(gt_context *ctx, const op_definition *op, const tensor *result, node_room room) {
     INVARIANT(is_real(result->dtype));
     const size_t state_at =
         shape_offset((size_t)room.inputs, (size_t)room.saved) + (size_t)result->rank * sizeof(int64_t);
@@ -163,6 +163,9 @@ ALWAYS_INLINE node *new_node(gt_context *ctx, const op_definition *op, const ten
     copy_lengths(shape_of(n), result->shape, result->rank);
     return n;
 }
+
+node *gt__new_node(gt_context *ctx, const op_definition *op, const tensor *result, node_room room);
+#define new_node INLINE_OR_SHARED(new_node_in_line, gt__new_node)
 
 /* ---- Leaves */
 

@@ -136,3 +136,24 @@ static gt_tensor fill_set(void) {
 static void expect_empty_set(void) { ck_assert_int_eq(gt_params_count(scarce_set), 0); }
 
 TEST(adding_constants_survives_each_failed_allocation) { fail_each_allocation(make_set, fill_set, expect_empty_set); }
+
+TEST(a_long_table_takes_little_memory) {
+    enum { COUNT = 100, MOST_BYTES_EACH = 320 }; /* a tensor's header, a member and the name */
+    static const float values[] = {1, 2};
+    static char names[COUNT][sizeof "blocks.-2147483648.bias"];
+    static gt_constant constants[COUNT];
+    const gt_constant *listed[COUNT + 1] = {NULL};
+    for (int i = 0; i < COUNT; i++) {
+        (void)snprintf(names[i], sizeof names[i], "blocks.%d.bias", i);
+        constants[i] = (gt_constant){.name = names[i], .dtype = GT_F32, .shape = GT_DIMS(2), .data = values};
+        listed[i] = &constants[i];
+    }
+    gt_params *set = gt_params_new(ctx, GT_F32);
+    const size_t before = gt_memory_usage(ctx).live_bytes;
+    gt_params_add_constants(set, listed);
+    ck_assert_uint_le(gt_memory_usage(ctx).live_bytes - before, (size_t)COUNT * MOST_BYTES_EACH);
+    for (int i = 0; i < COUNT; i++) {
+        ck_assert_str_eq(gt_params_at(set, i).name, names[i]);
+    }
+    gt_params_free(set);
+}

@@ -146,16 +146,16 @@ void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *t
     if (cols == 0) return;
     if ((step == 0 || step == 1) && padded && cols % LANES != 0) {
         copy_rows_padded(rows, cols, x, row_step, step, to, to_step);
-    } else if (step == 1) {
+    } else if (LANES > 1 && step == 1) {
         WITH_PIECES(cols, copy_rows, rows, cols, x, row_step, 1, to, to_step);
-    } else if (step == 0) {
+    } else if (LANES > 1 && step == 0) {
         WITH_PIECES(cols, copy_rows, rows, cols, x, row_step, 0, to, to_step);
-    } else if (row_step == 1 && rows > 2) {
+    } else if (LANES > 1 && row_step == 1 && rows > 2) {
         transpose(rows, cols, x, step, to, to_step, padded);
     } else {
         for (int64_t i = 0; i < rows; i++) {
             if (padded) store(to + i * to_step + (cols - 1) / LANES * LANES, splat(0), LANES);
-            if (step == -1) {
+            if (LANES > 1 && step == -1) {
                 copy_reversed(cols, x + i * row_step, to + i * to_step);
                 continue;
             }

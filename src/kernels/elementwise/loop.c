@@ -93,8 +93,8 @@ static void order_axes(loop *l) {
     const bool has_gaps = !has_adjacent_columns(l);
     if (has_gaps) bring_adjacent_axis(l, 1, ROWS); /* so that a copy sees a transposition */
     if (l->rank == 1) add_unit_axis(l);
-    const bool has_short_rows =
-        l->axes[COLUMNS].length * element_size(l, 1) <= SHORT_ROW_BYTES && l->axes[ROWS].length >= MANY_ROWS;
+    const bool has_short_rows = !SAVES_SPACE && l->axes[COLUMNS].length * element_size(l, 1) <= SHORT_ROW_BYTES &&
+                                l->axes[ROWS].length >= MANY_ROWS;
     l->buffered = !l->body->any_steps && (has_gaps || has_short_rows);
 }
 

@@ -2,7 +2,7 @@
 
 #include "kernels/elementwise/copy.h"
 
-enum { BUFFER_BYTES = SAVES_SPACE ? 128 : 2048 };
+enum { BUFFER_BYTES = 2048 };
 
 typedef struct {
     _Alignas(WIDEST_VECTOR_BYTES) char bytes[MAX_OPERANDS][BUFFER_BYTES];
@@ -48,7 +48,26 @@ static void apply_to_tile(const loop_body *body, const loop_block *tile, int ope
     if (row.data[0] != tile->data[0]) transfer(tile, 0, room);
 }
 
+/* A single element has no gaps, so this needs no buffers. */
+static void apply_to_each(const loop_body *body, const loop_block *b, int operands) {
+    loop_block one = *b;
+    one.rows = 1;
+    one.cols = 1;
+    for (int64_t row = 0; row < b->rows; row++) {
+        for (int64_t col = 0; col < b->cols; col++) {
+            for (int i = 0; i < operands; i++) {
+                one.data[i] = b->data[i] + row * b->row_step[i] + col * b->col_step[i];
+            }
+            body->apply(body, &one);
+        }
+    }
+}
+
 void gt__apply_buffered(const gt_context *ctx, const loop_body *body, const loop_block *b, int operands) {
+    if (SAVES_SPACE) {
+        apply_to_each(body, b, operands);
+        return;
+    }
     buffers room;
     int64_t widest = 1;
     for (int i = 0; i < operands; i++) {

@@ -38,7 +38,7 @@ static bool is_transposed(const tensor *t) {
 /* An input with gaps along the output's rows goes through the loop's buffers. They suit neither a transposed one, nor
  * one that is read many times. */
 static bool is_worth_a_copy(const tensor *t, const tensor *out) {
-    if (t->count < WORTH_A_COPY) return false;
+    if (SAVES_SPACE || t->count < WORTH_A_COPY) return false;
     int back = 0;
     int back_of_out = 0;
     const int64_t stride = last_stride(t, &back);

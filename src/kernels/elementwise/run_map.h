@@ -43,7 +43,7 @@ ALWAYS_INLINE bool is_short_row(const map_problem *p) {
 
 /* SOLVE of gt__map. The engine and elementwise ops inline it, as a call would double a scalar's cost. */
 ALWAYS_INLINE void solve_map(gt_context *ctx, const map_problem *p) {
-    const bool is_plain = ok(ctx) && !ctx->observer && !is_left_out(p->in[0]->dtype);
+    const bool is_plain = !SAVES_SPACE && ok(ctx) && !ctx->observer && !is_left_out(p->in[0]->dtype);
     if (LIKELY(is_plain) && p->out->count == 1) {
         run_as_row(ctx, p, 1);
     } else if (LIKELY(is_plain) && is_short_row(p)) {
