@@ -215,8 +215,8 @@ ALWAYS_INLINE vec strip_totals(const strip *s, const lane_sums *sums) {
     real totals[LANES];
     for (int64_t c = 0; c < s->width; c++) {
         double total = 0;
-        for (int64_t j = 0; j < s->plane; j++) {
-            total += (double)lanes[c * s->plane + j];
+        for (int64_t lane = c * s->plane; lane < min64((c + 1) * s->plane, LANES); lane++) {
+            total += (double)lanes[lane];
         }
         totals[c] = (real)total;
     }
