@@ -46,7 +46,7 @@ static void expect_powers(gt_tensor base, gt_tensor exponent, gt_tensor power, b
     const double *out = doubles_of(power);
     const double bound = (is_own_code ? 1 : 4) + (LDBL_MANT_DIG > DBL_MANT_DIG ? 0 : 1);
     for (int64_t i = 0; i < gt_numel(power); i++) {
-        const long double exact = powl(x[i], y[i]);
+        const long double exact = copysignl(powl(x[i], y[i]), pow(x[i], y[i])); /* musl's powl underflows to +0 */
         const double rounded = is_f32 ? (double)(float)exact : (double)exact;
         const int binade = ilogbl(fmaxl(fabsl(exact), is_f32 ? FLT_MIN : DBL_MIN));
         const bool is_close = isfinite(rounded)

@@ -180,7 +180,7 @@ ALWAYS_INLINE vec exponential(reduced_power x) {
     return shifted_by(head + (tail + x.r.low * (head + tail)), x.n);
 }
 
-enum { BLOCK_VECTORS = 16, BLOCK = BLOCK_VECTORS * LANES };
+enum { BLOCK_VECTORS = 8, BLOCK = BLOCK_VECTORS * LANES };
 
 /* Each stage has its own loop over a block, so that several vectors overlap in the processor. */
 static void take_logarithms(const real *x, int64_t count, pair *logs) {

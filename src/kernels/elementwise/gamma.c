@@ -28,11 +28,15 @@ ALWAYS_INLINE vec lgamma_of(map_values v) {
     }
     return result;
 }
-
-MAP(lgamma, 40) { map_rounding_to_nearest(row, 1, lgamma_of); }
-#else
-MAP(lgamma, 40) { map_in_doubles(row, log_gamma); }
 #endif
+
+MAP(lgamma, 40) {
+#if KERNEL_BITS == 32
+    map_rounding_to_nearest(row, 1, lgamma_of);
+#else
+    map_in_doubles(row, log_gamma);
+#endif
+}
 
 ALWAYS_INLINE vec polygamma_of(map_values v) {
     wide x = __builtin_convertvector(v.x, wide);

@@ -17,7 +17,7 @@ MAP(pow_scalar, 8) {
     restore_rounding(callers_mode);
 }
 
-enum { PART_LENGTH = LANES == 1 ? 16 : 64 * LANES };
+enum { PART_LENGTH = LANES == 1 ? 16 : 32 * LANES };
 
 /* Sets powers[j] for each element of a part of a row, whose inputs are the gradient, the base and the exponent. */
 typedef void power_function(const map_row *part, real *powers);
