@@ -1,4 +1,4 @@
-/* The norms' problems become jobs, which row_norm.c and channel_norm.c run. */
+/* The norms' problems become jobs, which the other files here run. */
 #include "kernels/elementwise/copy.h"
 #include "kernels/norm/norm_job.h"
 
@@ -14,10 +14,14 @@ static void clear(gt_context *ctx, const tensor *t) {
 }
 
 static void prepare(norm_job *n, bool sums_affine) {
-    if (n->plan.plane == 1 && !is_batch_norm(&n->plan)) {
+    if (!is_batch_norm(&n->plan) && n->plan.plane == 1) {
         prepare_row_norm(n, sums_affine);
+    } else if (!is_batch_norm(&n->plan)) {
+        prepare_group_norm(n);
+    } else if (LANES > 1 && suits_columns(&n->plan)) {
+        prepare_batch_columns(n);
     } else {
-        prepare_channel_norm(n);
+        prepare_batch_norm(n);
     }
 }
 

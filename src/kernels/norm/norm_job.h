@@ -28,11 +28,21 @@ static inline double *affine_sums_of(const norm_job *n, int part) {
     return n->affine_sums ? n->affine_sums + 2 * parameter_count(&n->plan) * part : NULL;
 }
 
-/* Each sets the job's `run`, `items` and `scratch_bytes`: for a norm by sample whose planes are single elements, and
- * for all others. The job runs backward if it has a `grad`. */
+ALWAYS_INLINE real entry_or(const real *parameter, int64_t index, real absent) {
+    return parameter ? parameter[index] : absent;
+}
+
+/* Each sets the job's `run`, `items` and `scratch_bytes`. The job runs backward if it has a `grad`. */
 #define prepare_row_norm VARIANT(prepare_row_norm)
-#define prepare_channel_norm VARIANT(prepare_channel_norm)
-void prepare_row_norm(norm_job *n, bool sums_affine);
-void prepare_channel_norm(norm_job *n);
+#define prepare_group_norm VARIANT(prepare_group_norm)
+#define prepare_batch_norm VARIANT(prepare_batch_norm)
+#define prepare_batch_columns VARIANT(prepare_batch_columns)
+void prepare_row_norm(norm_job *n, bool sums_affine); /* by sample, where planes are single elements */
+void prepare_group_norm(norm_job *n);
+void prepare_batch_norm(norm_job *n);
+void prepare_batch_columns(norm_job *n);
+
+#define suits_columns VARIANT(suits_columns)
+bool suits_columns(const norm_plan *plan);
 
 #endif
