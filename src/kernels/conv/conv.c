@@ -109,10 +109,10 @@ static bool fills_vectors(const geometry *g) {
 
 /* Rows and patches are slower where a tile of results has only one or two channels, so these are set against that. */
 #define SPEED_OF_THIN_BUNDLES 1.15
-#define SPEED_OF_STENCIL 1.6
-#define SPEED_OF_STRIDED_STENCIL 1.2
-#define SPEED_OF_SPREADING_STENCIL 2.8 /* the input's gradient, with a stride of 2 */
-#define SPEED_OF_SPILLING_STENCIL 0.9  /* the weight's gradient, whose sums need more than 16 registers */
+#define SPEED_OF_FLAT 2.6
+#define SPEED_OF_HALVING 1.2
+#define SPEED_OF_SPREADING 2.8 /* halving, for the input's gradient */
+#define SPEED_OF_SPILLING 0.9  /* for the weight's, whose sums need more than 16 registers */
 
 static double lanes_used_by(int64_t count) { return (double)count / (double)round_up(count, LANES); }
 
@@ -150,12 +150,19 @@ static double speed_across_planes(const conv_arrays *c, double speed_of_rows) {
     return (s->out_channels <= 2 || wants_input ? SPEED_OF_THIN_BUNDLES : SPEED_OF_BUNDLES) * lanes_used;
 }
 
-static double speed_of_stencil(const conv_arrays *c) {
-    if (!suits_stencil(c)) return 0;
+static double speed_of_flat(const conv_arrays *c) {
+    const int64_t pixels = volume(c->g->in);
+    /* In pixels: the time to start a plane, or its share of that to add up a channel's lanes. */
+    const double overhead = LANES * (c->wanted == CONV_WEIGHT ? 8 / (double)c->sizes->samples : 0.25);
+    return SPEED_OF_FLAT * (double)pixels / ((double)round_up(pixels, LANES) + overhead);
+}
+
+static double speed_of_halving(const conv_arrays *c) {
+    const int64_t fewest_columns = VECTOR_BYTES == 64 ? LANES / 2 : LANES; /* only AVX-512 has quick short stores */
+    if (c->g->out[WIDTH_AXIS] < fewest_columns) return 0;
     const double lanes_used = lanes_used_by(c->g->out[WIDTH_AXIS]);
-    if (c->wanted == CONV_WEIGHT && VECTOR_BYTES == 32) return SPEED_OF_SPILLING_STENCIL * lanes_used;
-    if (c->g->stride[WIDTH_AXIS] == 1) return SPEED_OF_STENCIL * lanes_used;
-    return (c->wanted == CONV_INPUT ? SPEED_OF_SPREADING_STENCIL : SPEED_OF_STRIDED_STENCIL) * lanes_used;
+    if (c->wanted == CONV_WEIGHT && VECTOR_BYTES == 32) return SPEED_OF_SPILLING * lanes_used;
+    return (c->wanted == CONV_INPUT ? SPEED_OF_SPREADING : SPEED_OF_HALVING) * lanes_used;
 }
 
 /* Most methods multiply weights by the zeros of a border, which the plain formula leaves out. */
@@ -177,8 +184,7 @@ static conv_method *choose_method(const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
     const bool wants_weight = c->wanted == CONV_WEIGHT;
     if (is_pointwise(c->g) && !is_depthwise(s)) {
-        if (!wants_weight && fills_vectors(c->g)) return convolve_pointwise;
-        if (LANES > 1 && !wants_weight && s->samples == 1 && s->groups == 1) return convolve_few_pixels;
+        if (!wants_weight && (fills_vectors(c->g) || s->samples == 1)) return convolve_pointwise;
         if (wants_weight && suits_exchange(c)) return weight_by_exchange;
     }
     const double by_rows = speed_along_rows(c);
@@ -186,7 +192,8 @@ static conv_method *choose_method(const conv_arrays *c) {
     if (is_depthwise(s) || (s->in_channels == 1 && s->groups > 1)) {
         if (!wants_weight && !is_finite_weight(c)) return convolve_directly;
         const double by_bundles = LANES > 1 ? speed_across_planes(c, by_rows) : 0;
-        if (speed_of_stencil(c) > by_bundles) return convolve_by_stencil;
+        if (stencil_stride(c) == 1 && speed_of_flat(c) > by_bundles) return convolve_flat;
+        if (stencil_stride(c) == 2 && speed_of_halving(c) > by_bundles) return convolve_halving;
         if (LANES > 1 && by_bundles > by_rows && by_bundles > by_patches) return convolve_depthwise;
         if (by_rows == 0 && by_patches == 0) return convolve_directly;
     }

@@ -161,12 +161,13 @@ static int64_t next_chunk(int64_t left) { return left <= LONGEST_CHUNK ? left : 
 
 /* A channel of the bundle's groups, in an array with so many channels to a group and elements to a plane. */
 static plane_runs planes_of(const bundle *b, real *array, int64_t channels, int64_t channel, int64_t elements) {
+    enum { LONG_PLANE = 4096 / sizeof(real), NEAR = 256 / sizeof(real) }; /* long ones would push the bundle out */
     return (plane_runs){
         .data = array + (b->first * channels + channel) * elements,
         .step = channels * elements,
         .width = b->width,
         .count = elements,
-        .ahead = b->next * channels * elements,
+        .ahead = elements > LONG_PLANE ? NEAR : b->next * channels * elements,
     };
 }
 

@@ -4,7 +4,8 @@
  *     rows.c        few channels, with vectors along the rows
  *     pointwise.c   windows of one pixel, as plain matrix products
  *     depthwise.c   one input channel in each group, with vectors across planes
- *     stencil.c     one channel in each group and 3 by 3 windows, with vectors along the rows
+ *     flat.c        one channel in each group and 3 by 3 windows, with vectors along the plane
+ *     halving.c     the same with a stride of 2, with vectors along the rows
  *     direct.c      one input channel in each group, without vectors or scratch
  *
  * Tables and packed weights are shared by all threads. A thread's own scratch holds at most the sample that it works on
@@ -27,8 +28,9 @@ typedef struct {
 typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 
 #define convolve_depthwise VARIANT(convolve_depthwise)
+#define convolve_flat VARIANT(convolve_flat)
+#define convolve_halving VARIANT(convolve_halving)
 #define convolve_pointwise VARIANT(convolve_pointwise)
-#define convolve_few_pixels VARIANT(convolve_few_pixels)
 #define output_by_patches VARIANT(output_by_patches)
 #define input_by_patches VARIANT(input_by_patches)
 #define weight_by_patches VARIANT(weight_by_patches)
@@ -37,10 +39,11 @@ typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 #define weight_by_exchange VARIANT(weight_by_exchange)
 #define convolve_directly VARIANT(convolve_directly)
 conv_method convolve_depthwise;
+conv_method convolve_flat;
+conv_method convolve_halving;
 conv_method convolve_directly;
-conv_method convolve_pointwise;  /* not for a wanted weight */
-conv_method convolve_few_pixels; /* likewise */
-conv_method weight_by_exchange;  /* for windows of one pixel */
+conv_method convolve_pointwise; /* not for a wanted weight */
+conv_method weight_by_exchange; /* for windows of one pixel */
 conv_method output_by_patches;
 conv_method input_by_patches;
 conv_method weight_by_patches;
@@ -55,10 +58,9 @@ double lanes_used_by_rows(const conv_arrays *c);
 #define bundle_bytes VARIANT(bundle_bytes)
 int64_t bundle_bytes(const geometry *g, int64_t channels);
 
-#define suits_stencil VARIANT(suits_stencil)
-#define convolve_by_stencil VARIANT(convolve_by_stencil)
-bool suits_stencil(const conv_arrays *c);
-conv_method convolve_by_stencil;
+/* The stride, 1 or 2, if the windows suit convolve_flat or convolve_halving; else 0. */
+#define stencil_stride VARIANT(stencil_stride)
+int64_t stencil_stride(const conv_arrays *c);
 
 /* ---- One group's part of each array */
 

@@ -314,6 +314,7 @@ static void describe_first(gt_context *ctx, const product_problem *p, product *f
     first->c = p->out->data;
     first->c_step = first->n;
     first->accumulate = false;
+    first->bias_by_rows = false;
 }
 
 static void describe_batch(const product_problem *p, product_job *j) {

@@ -21,7 +21,6 @@ typedef void product_kernel(gt_context *ctx, const product_problem *p);
 DECLARE_VARIANTS(product_kernel, product);
 
 enum {
-    THIN_SIDE = 2,   /* a result with so few rows or columns is computed in ways that depend on the strides */
     STRIP_ROWS = 12, /* threads share the result out in strips, which are whole tiles of every variant */
     STRIP_COLS = 64,
     BLIS_SIDE = 512, /* up to about 400, BLIS's packing costs more than it gains */
@@ -37,8 +36,9 @@ typedef struct {
     strided_matrix a, b;
     const void *bias; /* may be NULL */
     void *c;
-    int64_t c_step;  /* between rows, in elements */
-    bool accumulate; /* add to c */
+    int64_t c_step;    /* between rows, in elements */
+    bool accumulate;   /* add to c */
+    bool bias_by_rows; /* it is [m, 1] instead; only for `multiply` */
 } product;
 
 #endif

@@ -1,135 +1,12 @@
 #include "kernels/matmul/thin.h"
 
+#include "kernels/matmul/dots.h"
 #include "kernels/simd/pieces.h"
-#include "kernels/simd/sum.h"
 
 enum {
-    DOTS = LANES < 4 ? LANES : 4, /* that are taken at once */
-    SUMS_PER_DOT = LANES == 1 ? 4 : LANES,
-    RUN_LENGTH = TERMS_PER_RUN * SUMS_PER_DOT,
     ROW_VECTORS = 4,
     ROW_COLS = ROW_VECTORS * LANES,
 };
-
-/* ---- Dot products, where both operands run along k */
-
-/* One vector x, and `count` others that lie `step` apart. */
-typedef struct {
-    const real *x, *others;
-    int64_t count, step, length;
-    real *out;
-    const real *bias; /* may be NULL */
-    int64_t out_step, bias_step;
-    bool accumulate;
-} dots;
-
-#if LANES == 1
-
-/* Over the elements from `l` to `end` - 1. Its sums stand in for lanes, as settling takes doubles in software. */
-static vec run_of_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t end) {
-    const real *const x_end = x + end;
-    const real *y = others[0] + l;
-    real sums[SUMS_PER_DOT] = {0, 0, 0, 0};
-    for (x += l; x_end - x >= SUMS_PER_DOT; x += SUMS_PER_DOT, y += SUMS_PER_DOT) {
-        HOT_UNROLLED
-        for (int i = 0; i < SUMS_PER_DOT; i++) {
-            sums[i] += x[i] * y[i];
-        }
-    }
-    for (; x < x_end; x++, y++) {
-        sums[0] += *x * *y;
-    }
-    return splat((sums[0] + sums[1]) + (sums[2] + sums[3]));
-}
-
-#else
-
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
-
-/* The sums of neighbouring lanes: a's in the first half, and b's in the second. */
-ALWAYS_INLINE vec pair_sums(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1); }
-
-/* Lane i becomes the total of sums[i]. */
-ALWAYS_INLINE vec totals_of(const vec sums[DOTS]) {
-    vec totals = pair_sums(sums[0], sums[1]);
-    if (DOTS > 2) totals = pair_sums(totals, pair_sums(sums[DOTS - 2], sums[DOTS - 1]));
-    UNROLLED
-    for (int lanes_each = LANES / DOTS; lanes_each > 1; lanes_each /= 2) {
-        totals = pair_sums(totals, totals);
-    }
-    return totals;
-}
-
-ALWAYS_INLINE void add_to_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t left, vec sums[DOTS]) {
-    const vec factor = load(x + l, left);
-    UNROLLED
-    for (int i = 0; i < DOTS; i++) {
-        sums[i] += factor * load(others[i] + l, left);
-    }
-}
-
-/* Over the elements from `l` to `end` - 1, with a lane for each dot product. */
-ALWAYS_INLINE vec run_of_dots(const real *x, const real *const others[DOTS], int64_t l, int64_t end) {
-    vec sums[DOTS] = {0};
-    for (; l + LANES <= end; l += LANES) {
-        add_to_dots(x, others, l, LANES, sums);
-    }
-    if (l < end) add_to_dots(x, others, l, end - l, sums);
-    return totals_of(sums);
-}
-
-#endif
-
-ALWAYS_INLINE vec whole_dots(const real *x, const real *const others[DOTS], int64_t length) {
-    if (length <= RUN_LENGTH) return run_of_dots(x, others, 0, length);
-    wide totals = {0};
-    for (int64_t l = 0; l < length; l += RUN_LENGTH) {
-        settle(&totals, run_of_dots(x, others, l, min64(l + RUN_LENGTH, length)));
-    }
-    return narrowed(&totals);
-}
-
-ALWAYS_INLINE void take_dots(const dots *d) {
-    for (int64_t first = 0; first < d->count; first += DOTS) {
-        const real *others[DOTS]; /* those past the count repeat the last */
-        UNROLLED
-        for (int i = 0; i < DOTS; i++) {
-            others[i] = d->others + min64(first + i, d->count - 1) * d->step;
-        }
-        const vec totals = whole_dots(d->x, others, d->length);
-        UNROLLED
-        for (int i = 0; i < DOTS; i++) {
-            if (first + i == d->count) break;
-            real *out = d->out + (first + i) * d->out_step;
-            real total = totals[i];
-            if (d->bias) total += d->bias[(first + i) * d->bias_step];
-            *out = d->accumulate ? total + *out : total;
-        }
-    }
-}
-
-/* Goes through c by rows or by columns, whichever are fewer. */
-static void multiply_by_dots(const product *p) {
-    const bool by_rows = p->m <= p->n;
-    const strided_matrix few = by_rows ? p->a : transposed(p->b);
-    const strided_matrix many = by_rows ? transposed(p->b) : p->a;
-    for (int64_t line = 0; line < min64(p->m, p->n); line++) {
-        const int64_t row = by_rows ? line : 0;
-        const int64_t col = by_rows ? 0 : line;
-        take_dots(&(dots){
-            .x = submatrix(few, line, 0).data,
-            .others = many.data,
-            .count = max64(p->m, p->n),
-            .step = many.row_step,
-            .length = p->k,
-            .out = (real *)p->c + row * p->c_step + col,
-            .bias = p->bias ? (const real *)p->bias + col : NULL,
-            .out_step = by_rows ? 1 : p->c_step,
-            .bias_step = by_rows ? 1 : 0,
-            .accumulate = p->accumulate,
-        });
-    }
-}
 
 #if LANES == 1
 
@@ -143,7 +20,7 @@ HOT_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int cols) {
     real sums[ROW_COLS];
     HOT_UNROLLED
     for (int v = 0; v < cols; v++) {
-        sums[v] = p->bias ? 0 + ((const real *)p->bias)[j + v] : 0;
+        sums[v] = p->bias ? 0 + *bias_at(p, i, j + v) : 0;
     }
     for (int l = 0; l < (int)p->k; l++) {
         HOT_UNROLLED
@@ -267,14 +144,13 @@ static void multiply_in_slices(const product *p) {
 }
 
 bool try_multiplying_thin(const product *p) {
-    const bool has_few_lines = ALL_ARE_THIN || min64(p->m, p->n) <= THIN_SIDE;
-    if (has_few_lines && p->k >= LANES && p->a.col_step == 1 && p->b.row_step == 1) {
+    if (p->a.col_step == 1 && p->b.row_step == 1 && (ALL_ARE_THIN || suits_dots(min64(p->m, p->n), p->k))) {
         multiply_by_dots(p);
     } else if (p->k == 1 && p->b.col_step == 1 && !p->bias && !p->accumulate) {
         multiply_outer(p);
     } else if (ALL_ARE_THIN) {
         multiply_in_slices(p);
-    } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1) {
+    } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1 && !p->bias_by_rows) {
         multiply_by_rows(p);
     } else {
         return false;

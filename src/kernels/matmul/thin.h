@@ -1,5 +1,5 @@
-/* Products with a side of 1 or 2, as in learning from one sample at a time. Tiles would spend their time on setting up
- * or on transposing b. */
+/* Products with a short side, as in learning from one sample at a time. Tiles would spend their time on setting up or
+ * on transposing b. */
 #ifndef GT_KERNELS_MATMUL_THIN_H
 #define GT_KERNELS_MATMUL_THIN_H
 

@@ -3,6 +3,7 @@
 #include "kernels/matmul/tile.h"
 
 #include "kernels/elementwise/copy_matrix.h"
+#include "kernels/matmul/dots.h"
 #include "kernels/matmul/thin.h"
 #include "kernels/simd/pieces.h"
 
@@ -19,7 +20,7 @@ enum {
     TILE_COLS = TILE_VECTORS * LANES,
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
     BAND_ROWS = 216,
-    NARROW_ROWS = 64,
+    NARROW_ROWS = 48,
     NARROW_DEPTH = 8, /* for each column */
     LARGE_SIDE = 512, /* in smaller products, packing b for each band costs more than bands gain */
 };
@@ -31,7 +32,18 @@ typedef vec tile_sums[SLIM_TILE_ROWS][TILE_VECTORS];
 /* Only a row's last vector can be short. */
 ALWAYS_INLINE int64_t left_at(int64_t n, int64_t v, int vectors) { return v + 1 < vectors ? LANES : n - v * LANES; }
 
-ALWAYS_INLINE void start_tile(const panel *p, int rows, int vectors, tile_sums sums) {
+ALWAYS_INLINE void start_tile(const panel *p, int64_t i, int rows, int vectors, tile_sums sums) {
+    if (UNLIKELY(p->bias && p->bias_by_rows)) {
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            const vec start = splat(p->bias[min64(i + r, p->m - 1)]);
+            UNROLLED
+            for (int v = 0; v < vectors; v++) {
+                sums[r][v] = start;
+            }
+        }
+        return;
+    }
     UNROLLED
     for (int64_t v = 0; v < vectors; v++) {
         const vec start = p->bias ? load(p->bias + v * LANES, left_at(p->n, v, vectors)) : splat(0);
@@ -121,7 +133,7 @@ ALWAYS_INLINE void store_tile(const panel *p, int64_t i, int rows, int vectors, 
 
 ALWAYS_INLINE void multiply_tile(const panel *p, int64_t i, int rows, int vectors) {
     tile_sums sums;
-    start_tile(p, rows, vectors, sums);
+    start_tile(p, i, rows, vectors, sums);
     add_products(p, i, rows, vectors, sums);
     store_tile(p, i, rows, vectors, sums);
 }
@@ -145,22 +157,29 @@ ALWAYS_INLINE void multiply_tiles(const panel *p, int vectors) {
     if (i < p->m) multiply_tile(p, i, LAST_TILE_ROWS, vectors);
 }
 
-static void multiply_strip(const panel *p) {
+/* Not inlined, as together they would leave the innermost loops short of registers. */
+NEVER_INLINE static void multiply_one_vector(const panel *p) { multiply_tiles(p, 1); }
+NEVER_INLINE static void multiply_two_vectors(const panel *p) { multiply_tiles(p, 2); }
+NEVER_INLINE static void multiply_three_vectors(const panel *p) { multiply_tiles(p, TILE_VECTORS - 1); }
+NEVER_INLINE static void multiply_four_vectors(const panel *p) { multiply_tiles(p, TILE_VECTORS); }
+
+ALWAYS_INLINE void multiply_strip(const panel *p) {
     INVARIANT(p->n <= TILE_COLS);
     if (p->n <= LANES) {
-        multiply_tiles(p, 1);
+        multiply_one_vector(p);
     } else if (TILE_VECTORS == 2 || p->n <= 2 * (int64_t)LANES) {
-        multiply_tiles(p, 2);
+        multiply_two_vectors(p);
     } else if (p->n <= 3 * (int64_t)LANES) {
-        multiply_tiles(p, TILE_VECTORS - 1);
+        multiply_three_vectors(p);
     } else {
-        multiply_tiles(p, TILE_VECTORS);
+        multiply_four_vectors(p);
     }
 }
 
 /* ---- Whole products */
 
 void multiply_panel(const panel *p) {
+    INVARIANT(!p->bias_by_rows);
     /* A narrow b may be deeper for the same footprint. */
     const int64_t deepest = (int64_t)PRODUCT_DEPTH * TILE_COLS / min64(TILE_COLS, round_up(p->n, LANES));
     const int64_t depth = ceil_div(p->k, ceil_div(p->k, deepest + deepest / 4));
@@ -205,6 +224,7 @@ static void multiply_band(const product *p, char *scratch) {
         a_cols[l] = l * p->a.col_step;
     }
     panel strip = {.m = p->m, .a_cols = a_cols, .a_step = p->a.row_step, .c_step = p->c_step};
+    strip.bias_by_rows = p->bias_by_rows;
     for (int64_t l = 0; l < p->k; l += depth) {
         for (int64_t j = 0; j < p->n; j += TILE_COLS) {
             strip.n = min64(TILE_COLS, p->n - j);
@@ -213,7 +233,7 @@ static void multiply_band(const product *p, char *scratch) {
             const strided_matrix share = submatrix(p->b, l, j);
             give_b(&strip, &share, packed);
             strip.c = (real *)p->c + j;
-            strip.bias = p->bias && l == 0 ? (const real *)p->bias + j : NULL;
+            strip.bias = l == 0 ? bias_at(p, 0, j) : NULL;
             strip.accumulate = p->accumulate || l > 0;
             multiply_strip(&strip);
         }
@@ -231,16 +251,17 @@ ALWAYS_INLINE bool is_narrow(const product *p) {
 NEVER_INLINE static void multiply_narrow(const product *p, char *scratch) {
     real columns[LANES][NARROW_ROWS];
     product turned = {.m = p->n, .k = p->k, .a = transposed(p->b), .c = columns, .c_step = NARROW_ROWS};
+    turned.bias_by_rows = !p->bias_by_rows;
     for (int64_t first = 0; first < p->m; first += NARROW_ROWS) {
         turned.n = min64(NARROW_ROWS, p->m - first);
         turned.b = transposed(submatrix(p->a, first, 0));
+        turned.bias = bias_at(p, first, 0);
         multiply_band(&turned, scratch);
         const product own = *p;
         for (int64_t j = 0; j < own.n; j++) {
-            const real bias = own.bias ? ((const real *)own.bias)[j] : 0;
             real *c = (real *)own.c + first * own.c_step + j;
             for (int64_t i = 0; i < turned.n; i++) {
-                c[i * own.c_step] = columns[j][i] + (own.accumulate ? c[i * own.c_step] + bias : bias);
+                c[i * own.c_step] = own.accumulate ? columns[j][i] + c[i * own.c_step] : columns[j][i];
             }
         }
     }
@@ -248,13 +269,7 @@ NEVER_INLINE static void multiply_narrow(const product *p, char *scratch) {
 
 /* A large product goes in bands of rows, whose share of a stays in the second-level cache from one strip to the next.
  */
-void multiply(const product *p, char *scratch) {
-    INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
-    if (try_multiplying_thin(p) || ALL_ARE_THIN) return;
-    if (is_narrow(p)) {
-        multiply_narrow(p, scratch);
-        return;
-    }
+static void multiply_in_bands(const product *p, char *scratch) {
     if (min64(p->m, min64(p->n, p->k)) < LARGE_SIDE) {
         multiply_band(p, scratch);
         return;
@@ -264,7 +279,53 @@ void multiply(const product *p, char *scratch) {
     for (int64_t i = 0; i < p->m; i += rows) {
         band.m = min64(rows, p->m - i);
         band.a = submatrix(p->a, i, 0);
+        band.bias = bias_at(p, i, 0);
         band.c = (real *)p->c + i * p->c_step;
         multiply_band(&band, scratch);
+    }
+}
+
+/* Whether the columns after the last whole vector would leave most of it idle, and had better be dot products. One
+ * sample's pointwise convolution on a plane of 36 gains 1.2 times. */
+ALWAYS_INLINE bool has_stragglers(const product *p) {
+    enum {
+        FEWEST_ROWS = 16,    /* that repay transposing those columns */
+        SUMMING_VECTORS = 8, /* a dot product's lanes take as long to add up as so many vectors to multiply */
+    };
+    const int64_t last_columns = p->n % LANES;
+    if (last_columns == 0 || p->a.col_step != 1 || p->m < FEWEST_ROWS || p->k < 4 * (int64_t)LANES) return false;
+    return last_columns * (p->k + SUMMING_VECTORS * (int64_t)LANES) < LANES * p->k;
+}
+
+NEVER_INLINE static void multiply_with_stragglers(const product *p, char *scratch) {
+    product part = *p;
+    part.n = p->n - p->n % LANES;
+    if (part.n > 0) multiply_in_bands(&part, scratch);
+    const strided_matrix columns = transposed(submatrix(p->b, 0, part.n));
+    part.c = (real *)p->c + part.n;
+    part.bias = bias_at(p, 0, part.n);
+    part.n = p->n % LANES;
+    const int64_t depth = min64(p->k, PRODUCT_DEPTH) * (TILE_COLS / LANES); /* as much as the scratch holds */
+    for (int64_t l = 0; l < p->k; l += depth) {
+        part.k = min64(depth, p->k - l);
+        part.a = submatrix(p->a, 0, l);
+        part.b = (strided_matrix){.data = scratch, .row_step = 1, .col_step = round_up(part.k, LANES)};
+        const strided_matrix share = submatrix(columns, 0, l);
+        copy_matrix(part.n, part.k, &share, (real *)scratch, part.b.col_step, true);
+        multiply_by_dots(&part);
+        part.bias = NULL;
+        part.accumulate = true;
+    }
+}
+
+void multiply(const product *p, char *scratch) {
+    INVARIANT(p->m > 0 && p->n > 0 && p->k > 0);
+    if (try_multiplying_thin(p) || ALL_ARE_THIN) return;
+    if (has_stragglers(p)) {
+        multiply_with_stragglers(p, scratch);
+    } else if (is_narrow(p)) {
+        multiply_narrow(p, scratch);
+    } else {
+        multiply_in_bands(p, scratch);
     }
 }

@@ -11,6 +11,11 @@ ALWAYS_INLINE strided_matrix submatrix(strided_matrix a, int64_t row, int64_t co
     return a;
 }
 
+/* The bias from element (row, col) on, if there is one. */
+ALWAYS_INLINE const real *bias_at(const product *p, int64_t row, int64_t col) {
+    return p->bias ? (const real *)p->bias + (p->bias_by_rows ? row : col) : NULL;
+}
+
 /* A product whose b has rows that are padded to whole vectors, and whose a and c are addressed through tables:
  * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */
 typedef struct {
@@ -20,7 +25,8 @@ typedef struct {
     real *c;
     const int64_t *a_rows, *a_cols, *c_rows;
     int64_t a_step, b_step, c_step;
-    bool accumulate; /* add to c */
+    bool accumulate;   /* add to c */
+    bool bias_by_rows; /* it is [m, 1] instead */
 } panel;
 
 #define multiply_panel VARIANT(multiply_panel)

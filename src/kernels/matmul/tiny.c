@@ -7,14 +7,17 @@
 enum {
     LINE_VECTORS = VECTOR_BYTES == 64 ? 2 : 4,
     LINE = LINE_VECTORS * LANES,
-    /* Of a, b and c together. More take longer to transpose than a tile to set up, or overflow the first-level cache.
-     * With AVX2, 3 x 3 matrices of F64 take a third of a tile's time, and 8 x 8 of F32 about the same. */
-    MOST_ELEMENTS = 24 * (LANES < 8 ? LANES : 8),
+    /* Times, in multiply-adds of this way, as measured with AVX2 */
+    ELEMENT_TIME = 4,       /* to transpose an element */
+    TILE_TIME = 170,        /* of a tiny product in tiles: about 50 ns, nearly all for setting up */
+    RAGGED_TILE_TIME = 230, /* the same, if its rows are not whole vectors */
+    MOST_LANES = 8,         /* more would admit matrices whose lines overflow the first-level cache */
 };
 
 bool suits_lanes(const product *p, int64_t count) {
-    if (count < LANES || max64(p->m, max64(p->n, p->k)) > MOST_ELEMENTS) return false;
-    return elements_of(p) <= MOST_ELEMENTS;
+    const int64_t allowed = (p->n % LANES == 0 ? TILE_TIME : RAGGED_TILE_TIME) * min64(LANES, MOST_LANES);
+    if (count < LANES || max64(p->m, max64(p->n, p->k)) > allowed) return false;
+    return ELEMENT_TIME * elements_of(p) + p->m * p->n * p->k <= allowed;
 }
 
 int64_t series_scratch(const product *p) { return elements_of(p) * LINE * (int64_t)sizeof(real); }

@@ -54,7 +54,13 @@ static void mend(const cofactors_problem *p, const axis_list *terms, offsets sta
 
 /* first * second = grad * mantissa * 2^exponent. The first takes as much of the exponent as it can. */
 static void split(gt_dtype dtype, double grad, double mantissa, double exponent, char *first, char *second) {
-    enum { MARGIN = 8 }; /* for the mantissas */
+    enum { MARGIN = 8 /* for the mantissas */, MODERATE = 64 };
+    /* Most are far from the ends of any dtype's range. That spares frexp, a third of the time for rows of 4. */
+    if (!SAVES_SPACE && fabs(exponent) < MODERATE && fabs(grad) > 0x1p-32 && fabs(grad) < 0x1p32) {
+        put_real(dtype, first, times_power_of_two(grad * mantissa, exponent));
+        put_real(dtype, second, 1);
+        return;
+    }
     int of_grad = 0;
     if (isfinite(grad)) grad = frexp(grad, &of_grad);
     exponent = grad == 0 || !isfinite(grad) ? 0 : exponent + of_grad;

@@ -11,6 +11,10 @@ ALWAYS_INLINE void store_in_pieces(real *to, vec v, int64_t left) {
         store(to, v, LANES);
         return;
     }
+    if (left == 1) { /* as with 2^n + 1 columns; it spares them 10% */
+        to[0] = v[0];
+        return;
+    }
     if (LANES > 4 && (left & 4)) {
         memcpy(to, &v, 4 * sizeof(real));
         v = SHUFFLE(v, v, PARTNER, 4);

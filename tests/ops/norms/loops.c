@@ -125,9 +125,10 @@ static void check_norms(int64_t length) {
     check_evaluation(3, 2, length);
     check_evaluation(2, length, 1);
     if (length > LONGEST_TAIL) return;
-    const int64_t plane = 2 + length % 9; /* several of which may share a vector */
+    const int64_t plane = 2 + length % 9; /* several of which share a vector */
     check_batch_norm(1 + length % 4 * 6, length, plane);
     check_evaluation(1 + length % 2, length, plane);
+    check_batch_norm(pick(12, 20), pick(2, 9), length);
 }
 
 TEST_EACH(norms, VARIANTS) {

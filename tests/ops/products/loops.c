@@ -84,6 +84,11 @@ TEST_EACH(products, VARIANTS) {
     for_each_length(check_products);
     for (int layout = 0; layout < 4; layout++) {
         check_matmul(1, 67, 131, 83, layout);
+        check_matmul(1, 17, 601, 17 + layout, layout); /* its last columns are dot products, in slices */
+    }
+    for (int64_t few = 2; few <= 13; few++) {
+        check_linear(few, pick(200, 300), pick(13, 19));
+        check_linear(pick(13, 19), pick(200, 300), few);
     }
 }
 

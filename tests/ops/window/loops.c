@@ -207,11 +207,23 @@ TEST_EACH(convolution_of_few_planes, VARIANTS) {
     check_conv_of_batch(1, same_sweep(130, 130, 3, 3), 1, 1, 1);
 }
 
+/* Planes of less than a vector and of several, in which a row may start at any lane. */
+TEST_EACH(depthwise_convolution_of_flat_planes, VARIANTS) {
+    if (!begin_variant(_i, 3)) return;
+    for (int64_t width = 1; width <= 35; width++) {
+        check_conv_of_batch(pick(1, 2), same_sweep(pick(1, 3), width, 3, 1), pick(1, 3), 1, 1);
+        check_conv_of_batch(pick(9, 12), same_sweep(pick(4, 9), width, 3, 1), pick(1, 2), 1, 1);
+    }
+    check_conv_of_batch(40, same_sweep(5, 7, 3, 1), 9, 1, 1);
+}
+
 static void check_convs_of_few_pixels(int64_t length) {
     if (length > 300) return;
     const sweep s = {pointwise(pick(1, 3)), pointwise(pick(1, 5))};
     check_conv_of_batch(1, s, 1, length, pick(2, 9));
     check_conv_of_batch(1, s, 1, pick(2, 9), length);
+    if (length > 40) return;
+    check_conv_of_batch(1, (sweep){pointwise(1), pointwise(length)}, pick(1, 2), pick(64, 150), pick(16, 23));
 }
 
 TEST_EACH(pointwise_convolution_of_few_pixels, VARIANTS) {
