@@ -117,20 +117,9 @@ ALWAYS_INLINE bool try_advancing(const product_job *j, axis_set axes, cursor *at
 
 /* Strips `first` to `end` - 1 of the first product. */
 ALWAYS_INLINE product cut_strips(const product_job *j, int64_t first, int64_t end) {
-    product part = j->first;
-    if (j->cuts_columns) {
-        const int64_t col = first * STRIP_COLS;
-        part.n = min64(end * STRIP_COLS, part.n) - col;
-        part.b = submatrix(part.b, 0, col);
-        part.c = (real *)part.c + col;
-        if (part.bias) part.bias = (const real *)part.bias + col;
-    } else {
-        const int64_t row = first * STRIP_ROWS;
-        part.m = min64(end * STRIP_ROWS, part.m) - row;
-        part.a = submatrix(part.a, row, 0);
-        part.c = (real *)part.c + row * part.c_step;
-    }
-    return part;
+    const product *p = &j->first;
+    if (j->cuts_columns) return subproduct(p, 0, p->m, first * STRIP_COLS, (end - first) * STRIP_COLS);
+    return subproduct(p, first * STRIP_ROWS, (end - first) * STRIP_ROWS, 0, p->n);
 }
 
 /* A part of the first product, for the entry at the cursor and those that are summed with it. */

@@ -109,60 +109,87 @@ ALWAYS_INLINE void whole_dots(const tile *t, int lines, int64_t length, vec *tot
     }
 }
 
-/* The rows of a and the columns of b: the fewer are the lines, and the rest the others. */
+/* The rows of a, or the columns of b. The fewer are the lines, and the rest the others. */
 typedef struct {
     const real *data;
     int64_t count, step;
     int64_t c_step, bias_step;
 } side;
 
-/* Those past the count repeat the last. */
-ALWAYS_INLINE const real *start_of(const side *s, int64_t i) { return s->data + min64(i, s->count - 1) * s->step; }
+ALWAYS_INLINE side side_of(const product *p, bool rows) {
+    return (side){
+        .data = rows ? p->a.data : p->b.data,
+        .count = rows ? p->m : p->n,
+        .step = rows ? p->a.row_step : p->b.col_step,
+        .c_step = rows ? p->c_step : 1,
+        .bias_step = rows == p->bias_by_rows,
+    };
+}
 
-/* `count` is a constant. */
-ALWAYS_INLINE void multiply_tile(const product *p, const side *lines, int64_t line, int count, const side *others,
-                                 int64_t other, tile *t) {
-    const real *bias = p->bias;
-    vec totals[TILE_LINES];
+/* So many lines from the first on, with all the others. `count` is a constant. */
+ALWAYS_INLINE void multiply_lines(const product *p, int64_t first, int count) {
+    const side lines = side_of(p, p->m <= p->n);
+    const side others = side_of(p, p->m > p->n);
+    const int64_t length = p->k;
+    const bool accumulate = p->accumulate;
+    const real *bias = p->bias ? (const real *)p->bias + first * lines.bias_step : NULL;
+    real *c = (real *)p->c + first * lines.c_step;
+    tile t;
     UNROLLED
     for (int i = 0; i < count; i++) {
-        t->lines[i] = lines->data + (line + i) * lines->step;
+        t.lines[i] = lines.data + (first + i) * lines.step;
     }
-    whole_dots(t, count, p->k, totals);
-    UNROLLED
-    for (int j = 0; j < TILE_OTHERS; j++) {
-        if (other + j == others->count) break;
+    for (int64_t other = 0; other < others.count; other += TILE_OTHERS) {
         UNROLLED
-        for (int i = 0; i < count; i++) {
-            real *c = (real *)p->c + (line + i) * lines->c_step + (other + j) * others->c_step;
-            real total = totals[i][j];
-            if (bias) total += bias[(line + i) * lines->bias_step + (other + j) * others->bias_step];
-            *c = p->accumulate ? total + *c : total;
+        for (int j = 0; j < TILE_OTHERS; j++) { /* those past the count repeat the last */
+            t.others[j] = others.data + min64(other + j, others.count - 1) * others.step;
+        }
+        vec totals[TILE_LINES];
+        whole_dots(&t, count, length, totals);
+        UNROLLED
+        for (int j = 0; j < TILE_OTHERS; j++) {
+            if (other + j == others.count) break;
+            UNROLLED
+            for (int i = 0; i < count; i++) {
+                const real total = bias ? totals[i][j] + bias[i * lines.bias_step] : totals[i][j];
+                c[i * lines.c_step] = accumulate ? total + c[i * lines.c_step] : total;
+            }
+            c += others.c_step;
+            if (bias) bias += others.bias_step;
         }
     }
 }
 
-void multiply_by_dots(const product *shared) {
-    const product p = *shared; /* a copy that stores cannot alias */
-    INVARIANT(p.a.col_step == 1 && p.b.row_step == 1);
-    const side rows = {
-        .data = p.a.data, .count = p.m, .step = p.a.row_step, .c_step = p.c_step, .bias_step = p.bias_by_rows};
-    const side columns = {
-        .data = p.b.data, .count = p.n, .step = p.b.col_step, .c_step = 1, .bias_step = !p.bias_by_rows};
-    const side lines = p.m <= p.n ? rows : columns;
-    const side others = p.m <= p.n ? columns : rows;
-    for (int64_t other = 0; other < others.count; other += TILE_OTHERS) {
-        tile t;
-        UNROLLED
-        for (int j = 0; j < TILE_OTHERS; j++) {
-            t.others[j] = start_of(&others, other + j);
-        }
-        int64_t line = 0;
-        for (; TILE_LINES > 1 && line + TILE_LINES <= lines.count; line += TILE_LINES) {
-            multiply_tile(&p, &lines, line, TILE_LINES, &others, other, &t);
-        }
-        for (; line < lines.count; line++) {
-            multiply_tile(&p, &lines, line, 1, &others, other, &t);
-        }
+NEVER_INLINE static void multiply_tile_of_lines(const product *p, int64_t first) { multiply_lines(p, first, TILE_LINES); }
+
+static void multiply_band(const product *p) {
+    const int64_t lines = min64(p->m, p->n);
+    int64_t line = 0;
+    for (; TILE_LINES > 1 && line + TILE_LINES <= lines; line += TILE_LINES) {
+        multiply_tile_of_lines(p, line);
+    }
+    for (; line < lines; line++) {
+        multiply_lines(p, line, 1);
+    }
+}
+
+/* Bands of the others stay in the cache from one tile of lines to the next. */
+NEVER_INLINE static void multiply_in_bands(const product *p, int64_t others) {
+    const bool cuts_rows = p->m > p->n;
+    for (int64_t first = 0; first < max64(p->m, p->n); first += others) {
+        const int64_t row = cuts_rows ? first : 0;
+        const int64_t col = cuts_rows ? 0 : first;
+        const product band = subproduct(p, row, cuts_rows ? others : p->m, col, cuts_rows ? p->n : others);
+        multiply_band(&band);
+    }
+}
+
+void multiply_by_dots(const product *p) {
+    enum { BAND_ELEMENTS = 4096, FEWEST_OTHERS = 16 };
+    INVARIANT(p->a.col_step == 1 && p->b.row_step == 1);
+    if (SAVES_SPACE || p->m == 1 || max64(p->m, p->n) * p->k <= 2 * (int64_t)BAND_ELEMENTS) {
+        multiply_band(p);
+    } else {
+        multiply_in_bands(p, max64(round_up(BAND_ELEMENTS / p->k, TILE_OTHERS), FEWEST_OTHERS));
     }
 }

@@ -6,7 +6,7 @@
 
 /* Whether that takes less time, for so many rows or columns, than transposing the other operand for tiles would. */
 ALWAYS_INLINE bool suits_dots(int64_t lines, int64_t k) {
-    enum { ALWAYS_FEW = 2, MOST_LINES = 12, LEAST_VECTORS = 8 };
+    enum { ALWAYS_FEW = 2, MOST_LINES = 9, LEAST_VECTORS = 8 };
     if (lines <= ALWAYS_FEW) return k >= LANES;
     return lines <= MOST_LINES && k >= max64(lines, LEAST_VECTORS) * LANES;
 }

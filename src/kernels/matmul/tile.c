@@ -275,12 +275,8 @@ static void multiply_in_bands(const product *p, char *scratch) {
         return;
     }
     const int64_t rows = round_up(ceil_div(p->m, ceil_div(p->m, BAND_ROWS)), TILE_ROWS);
-    product band = *p;
     for (int64_t i = 0; i < p->m; i += rows) {
-        band.m = min64(rows, p->m - i);
-        band.a = submatrix(p->a, i, 0);
-        band.bias = bias_at(p, i, 0);
-        band.c = (real *)p->c + i * p->c_step;
+        const product band = subproduct(p, i, rows, 0, p->n);
         multiply_band(&band, scratch);
     }
 }
@@ -298,13 +294,11 @@ ALWAYS_INLINE bool has_stragglers(const product *p) {
 }
 
 NEVER_INLINE static void multiply_with_stragglers(const product *p, char *scratch) {
-    product part = *p;
-    part.n = p->n - p->n % LANES;
-    if (part.n > 0) multiply_in_bands(&part, scratch);
-    const strided_matrix columns = transposed(submatrix(p->b, 0, part.n));
-    part.c = (real *)p->c + part.n;
-    part.bias = bias_at(p, 0, part.n);
-    part.n = p->n % LANES;
+    const int64_t whole = p->n - p->n % LANES;
+    product part = subproduct(p, 0, p->m, 0, whole);
+    if (whole > 0) multiply_in_bands(&part, scratch);
+    part = subproduct(p, 0, p->m, whole, LANES);
+    const strided_matrix columns = transposed(part.b);
     const int64_t depth = min64(p->k, PRODUCT_DEPTH) * (TILE_COLS / LANES); /* as much as the scratch holds */
     for (int64_t l = 0; l < p->k; l += depth) {
         part.k = min64(depth, p->k - l);

@@ -16,6 +16,18 @@ ALWAYS_INLINE const real *bias_at(const product *p, int64_t row, int64_t col) {
     return p->bias ? (const real *)p->bias + (p->bias_by_rows ? row : col) : NULL;
 }
 
+/* The product that gives so many of c's rows and columns, or as many as are left. */
+ALWAYS_INLINE product subproduct(const product *p, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+    product part = *p;
+    part.m = min64(rows, p->m - row);
+    part.n = min64(cols, p->n - col);
+    part.a = submatrix(p->a, row, 0);
+    part.b = submatrix(p->b, 0, col);
+    part.bias = bias_at(p, row, col);
+    part.c = (real *)p->c + row * p->c_step + col;
+    return part;
+}
+
 /* A product whose b has rows that are padded to whole vectors, and whose a and c are addressed through tables:
  * a(i, l) = a[a_rows[i] + a_cols[l]], and c's row i starts at c[c_rows[i]]. A NULL row table stands for i * step. */
 typedef struct {
