@@ -29,7 +29,6 @@ typedef struct {
     vec at[SIDE];
 } row_taps;
 
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 #define IN_TURNS(lane, half) (((half)*LANES + (lane)) % 2 * LANES + ((half)*LANES + (lane)) / 2)
 
 /* Zeros outside the plane. The first window is that of the output's `column`. */

@@ -34,8 +34,6 @@ static int64_t split_column(const geometry *g, int64_t column) {
     return column % 2 * ceil_div(padded_length(g, WIDTH_AXIS), 2) + column / 2;
 }
 
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
-
 /* even[j] = from[2 j] and odd[j] = from[2 j + 1] */
 ALWAYS_INLINE void split_row(const real *from, int64_t length, real *even, real *odd) {
     const int64_t pairs = length / 2;

@@ -6,9 +6,6 @@
 
 enum { SIDE = 3, TAPS = SIDE * SIDE };
 
-/* For SHUFFLE */
-#define FROM_LANE(lane, first) ((lane) + (first))
-
 typedef struct {
     vec taps[SIDE][SIDE];
     vec bias;

@@ -3,53 +3,8 @@
 
 #include "kernels/elementwise/copy.h"
 #include "kernels/elementwise/copy_run.h"
-
-/* Shuffles are quickest within groups of 16 bytes, or of whole groups. */
-enum { GROUP = LANES == 1 ? 1 : 16 / sizeof(real), GROUPS = LANES / GROUP };
-
-/* In each group, the lanes of its first (0) or second half, from the two vectors in turns. */
-#define ZIP_LANES(lane, half) ((lane) % 2 * LANES + (lane) / GROUP * GROUP + ((lane) % GROUP + (half)*GROUP) / 2)
-/* The even (0) or odd groups of both vectors. */
-#define EVERY_OTHER_GROUP(lane, first) ((2 * ((lane) / GROUP) + (first)) * GROUP % (2 * LANES) + (lane) % GROUP)
-
-ALWAYS_INLINE void copy_square(vec *to, const vec *from) {
-    UNROLLED
-    for (int j = 0; j < LANES; j++) {
-        to[j] = from[j];
-    }
-}
-
-/* Transposes each small square of GROUP lanes by GROUP vectors. */
-ALWAYS_INLINE void transpose_within_groups(vec *square) {
-    UNROLLED
-    for (int round = 1; round < GROUP; round *= 2) {
-        vec next[LANES];
-        UNROLLED
-        for (int j = 0; j < LANES; j += 2) {
-            const int a = j / GROUP * GROUP + j % GROUP / 2;
-            const int b = a + GROUP / 2;
-            next[j] = SHUFFLE(square[a], square[b], ZIP_LANES, 0);
-            next[j + 1] = SHUFFLE(square[a], square[b], ZIP_LANES, 1);
-        }
-        copy_square(square, next);
-    }
-}
-
-/* Moves the small squares to their transposed places. */
-ALWAYS_INLINE void transpose_groups(vec *square) {
-    UNROLLED
-    for (int round = 1; round < GROUPS; round *= 2) {
-        vec next[LANES];
-        UNROLLED
-        for (int j = 0; j < LANES / 2; j++) {
-            const int a = j + j / GROUP * GROUP;
-            const int b = a + GROUP;
-            next[j] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 0);
-            next[j + LANES / 2] = SHUFFLE(square[a], square[b], EVERY_OTHER_GROUP, 1);
-        }
-        copy_square(square, next);
-    }
-}
+#include "kernels/elementwise/copy_narrow.h"
+#include "kernels/simd/transpose.h"
 
 /* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES. */
 ALWAYS_INLINE void transpose_square(const real *from, int64_t from_step, int64_t rows, int64_t cols, real *to,
@@ -144,6 +99,7 @@ void copy_matrix(int64_t rows, int64_t cols, const strided_matrix *from, real *t
     const int64_t step = cols == 1 ? 1 : from->col_step;
     const int64_t row_step = from->row_step;
     if (cols == 0) return;
+    if (LANES > 1 && !SAVES_SPACE && !padded && try_copying_narrow(rows, cols, from, to, to_step)) return;
     if ((step == 0 || step == 1) && padded && cols % LANES != 0) {
         copy_rows_padded(rows, cols, x, row_step, step, to, to_step);
     } else if (LANES > 1 && step == 1) {

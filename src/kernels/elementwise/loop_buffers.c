@@ -2,10 +2,13 @@
 
 #include "kernels/elementwise/copy.h"
 
-enum { BUFFER_BYTES = 2048 };
+enum {
+    ROOM_BYTES = 3584,  /* for all buffers together; a frame must stay under a page */
+    WHOLE_VECTORS = 16, /* a multiple of so many elements is that, in F32 and F64 */
+};
 
 typedef struct {
-    _Alignas(WIDEST_VECTOR_BYTES) char bytes[MAX_OPERANDS][BUFFER_BYTES];
+    char *bytes[MAX_OPERANDS];             /* NULL for an operand that needs no buffer */
     const char *filled_from[MAX_OPERANDS]; /* so that a broadcast row is laid out once */
     block_copy *copy[MAX_OPERANDS];
 } buffers;
@@ -37,7 +40,7 @@ static void apply_to_tile(const loop_body *body, const loop_block *tile, int ope
     row.rows = 1;
     row.cols = tile->rows * tile->cols;
     for (int i = 0; i < operands; i++) {
-        if (is_one_run(tile, i)) continue;
+        if (!room->bytes[i] || is_one_run(tile, i)) continue;
         row.data[i] = room->bytes[i];
         row.col_step[i] = size_of(tile->dtype[i]);
         if (i == 0 || room->filled_from[i] == tile->data[i]) continue;
@@ -68,15 +71,21 @@ void gt__apply_buffered(const gt_context *ctx, const loop_body *body, const loop
         apply_to_each(body, b, operands);
         return;
     }
+    _Alignas(WIDEST_VECTOR_BYTES) char bytes[ROOM_BYTES];
     buffers room;
-    int64_t widest = 1;
+    int64_t element_bytes = 0; /* of all buffers */
     for (int i = 0; i < operands; i++) {
+        if (!is_one_run(b, i)) element_bytes += size_of(b->dtype[i]);
+    }
+    const int64_t capacity = ROOM_BYTES / max64(element_bytes, 1) / WIDEST_VECTOR_BYTES * WIDEST_VECTOR_BYTES;
+    carver free_bytes = {.start = bytes};
+    for (int i = 0; i < operands; i++) {
+        room.bytes[i] = is_one_run(b, i) ? NULL : carve(&free_bytes, capacity, (size_t)size_of(b->dtype[i]));
         room.filled_from[i] = NULL;
         room.copy[i] = gt__plain_copy_for(ctx, b->dtype[i]);
-        widest = max64(widest, size_of(b->dtype[i]));
     }
-    const int64_t capacity = BUFFER_BYTES / widest;
-    const int64_t tile_rows = max64(capacity / b->cols, 1);
+    const int64_t most_rows = max64(capacity / b->cols, 1);
+    const int64_t tile_rows = most_rows < WHOLE_VECTORS ? most_rows : most_rows / WHOLE_VECTORS * WHOLE_VECTORS;
     loop_block tile = *b;
     for (int64_t row = 0; row < b->rows; row += tile_rows) {
         for (int64_t col = 0; col < b->cols; col += capacity) {

@@ -18,10 +18,13 @@
 #define DECLARE_MAP(name, element_cost) map_row_function VARIANT(name)
 #endif
 
-/* The loops would take a cheap map longer than its one element does: 1.5 times, in a replay of scalar code. */
+/* A cheap map leaves out the loop over rows for one row, and both loops for one element. Replays of short rows and of
+ * scalar code gain 1.1 and 1.5 times. */
 ALWAYS_INLINE void run_map(const map_row *row, double cost, map_row_function *one_row, map_row_function *all_rows) {
     enum { CHEAP = 2 };
-    if (!SAVES_SPACE && cost <= CHEAP && row->count == 1 && !row->block) {
+    if (SAVES_SPACE || cost > CHEAP || row->block) {
+        all_rows(row);
+    } else if (row->count == 1) {
         one_row(&(map_row){
             .count = 1,
             .out = row->out,
@@ -30,7 +33,7 @@ ALWAYS_INLINE void run_map(const map_row *row, double cost, map_row_function *on
             .parameters = row->parameters,
         });
     } else {
-        all_rows(row);
+        one_row(row);
     }
 }
 
@@ -68,23 +71,28 @@ ALWAYS_INLINE map_values values_at(const map_row *row, int inputs, map_values v,
     return v;
 }
 
-/* The last vector steps back over the one before it, so that only a short row needs a mask. It is computed first, as
- * the output may be an input. */
+ALWAYS_INLINE void map_vectors(const map_row *row, int inputs, map_formula *formula, map_values first, int64_t end) {
+    for (int64_t j = 0; j < end; j += LANES) {
+        store((real *)row->out + j, formula(values_at(row, inputs, first, j, LANES)), LANES);
+    }
+}
+
+/* Where short stores are slow, the last vector steps back over the one before it, and is computed first, as the output
+ * may be an input. With AVX-512 that would only make the next op wait for the two overlapping stores. */
 ALWAYS_INLINE void map_inputs(const map_row *shared, int inputs, map_formula *formula) {
     const map_row row = *shared; /* a copy that stores cannot alias */
     const map_values first = first_values(&row, inputs);
     real *out = (real *)row.out;
-    if (LANES == 1) {
-        for (int64_t j = 0; j < row.count; j++) {
-            store(out + j, formula(values_at(&row, inputs, first, j, 1)), 1);
-        }
+    if (LANES == 1 || VECTOR_BYTES == 64) {
+        const int64_t whole = row.count & -LANES;
+        const int64_t left = row.count - whole;
+        map_vectors(&row, inputs, formula, first, whole);
+        if (left > 0) store(out + whole, formula(values_at(&row, inputs, first, whole, left)), left);
         return;
     }
     const int64_t last = max64(row.count - LANES, 0);
     const vec ending = formula(values_at(&row, inputs, first, last, row.count));
-    for (int64_t j = 0; j < last; j += LANES) {
-        store(out + j, formula(values_at(&row, inputs, first, j, LANES)), LANES);
-    }
+    map_vectors(&row, inputs, formula, first, last);
     store(out + last, ending, row.count);
 }
 

@@ -39,8 +39,6 @@ static void run_of_dots(const tile *t, int lines, int64_t l, int64_t end, vec *t
 
 #else
 
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
-
 /* The sums of neighbouring lanes: a's in the first half, and b's in the second. */
 ALWAYS_INLINE vec pair_sums(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER, 0) + SHUFFLE(a, b, EVERY_OTHER, 1); }
 

@@ -15,7 +15,7 @@ enum {
 #else
     TILE_VECTORS = 2,
 #endif
-    SLIM_TILE_ROWS = LANES > 1 ? 8 : TILE_ROWS, /* of one vector, where fewer sums would wait for each other */
+    SLIM_TILE_ROWS = LANES > 1 ? 8 : TILE_ROWS, /* up to half as wide; fewer sums would wait for each other */
     LAST_TILE_ROWS = TILE_VECTORS / 2,          /* they take no longer than one row does */
     TILE_COLS = TILE_VECTORS * LANES,
     FEW_ROWS = 32, /* more repay a copy that puts b's share of a wide matrix side by side */
@@ -146,7 +146,7 @@ ALWAYS_INLINE bool suits_tall_tile(int64_t rows_left, int tall) {
 }
 
 ALWAYS_INLINE void multiply_tiles(const panel *p, int vectors) {
-    const int tall = vectors == 1 ? SLIM_TILE_ROWS : TILE_ROWS;
+    const int tall = 2 * vectors <= TILE_VECTORS ? SLIM_TILE_ROWS : TILE_ROWS;
     int64_t i = 0;
     for (; suits_tall_tile(p->m - i, tall); i += tall) {
         multiply_tile(p, i, tall, vectors);

@@ -121,8 +121,6 @@ static bool pairs_off(const geometry *g) {
            g->padding[WIDTH_AXIS] == 0 && 2 * columns <= g->in[WIDTH_AXIS] && 4 * columns >= LANES;
 }
 
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
-
 /* The leaders in the row that starts at `at`, for a vector of windows or the `left` that remain. */
 ALWAYS_INLINE leader pool_pairs(const real *plane, int64_t at, int64_t left) {
     const uvec evens = (uvec){EACH_LANE(EVERY_OTHER, 0)} + (lane_bits)at;

@@ -28,6 +28,7 @@ typedef struct {
     int64_t layers;       /* with too few tiles for the threads, each layer takes a share of the terms */
     fold_value *partials; /* then [tiles, layers, room] */
     block_fold *fold;
+    int64_t fold_scratch; /* bytes */
     totals_writer *write; /* NULL, unless it suits the kind and the results are adjacent */
     totals_scaling scaling;
 } fold_plan;
@@ -37,6 +38,7 @@ typedef struct {
     int64_t width;
     fold_state state;
     double scale;
+    char *scratch; /* for the block_fold */
 } tile;
 
 static bool finds_position(fold_kind kind) {
@@ -99,6 +101,7 @@ static void run_pass(const fold_plan *f, const tile *t, fold_pass pass, int64_t 
         .state = t->state,
         .last_nan = f->p->last_nan,
         .scale = t->scale,
+        .scratch = t->scratch,
     };
     reset_totals(f, t, pass);
     int64_t line = begin ? begin / f->along.length : 0;
@@ -224,7 +227,7 @@ static void write_tile(const fold_plan *f, const tile *t) {
 
 /* ---- Jobs */
 
-static tile tile_at(const fold_plan *f, int64_t number, fold_state state) {
+static tile tile_at(const fold_plan *f, int64_t number, fold_state state, char *scratch) {
     const int64_t line = f->tiles_per_line == 1 ? number : number / f->tiles_per_line;
     const int64_t first = (number - line * f->tiles_per_line) * f->tile_width;
     return (tile){
@@ -232,13 +235,15 @@ static tile tile_at(const fold_plan *f, int64_t number, fold_state state) {
         .width = min64(f->tile_width, f->across.length - first),
         .state = state,
         .scale = 1,
+        .scratch = scratch,
     };
 }
 
 static void fold_tiles(const job *work, const span *share) {
     const fold_plan *f = (const fold_plan *)work;
+    const fold_state state = state_in((fold_value *)(share->scratch + f->fold_scratch), f->room);
     for (int64_t item = share->begin; item < share->end; item++) {
-        const tile t = tile_at(f, item, state_in((fold_value *)share->scratch, f->room));
+        const tile t = tile_at(f, item, state, share->scratch);
         find_totals(f, &t);
         write_tile(f, &t);
     }
@@ -248,7 +253,7 @@ static void fold_layers(const job *work, const span *share) {
     const fold_plan *f = (const fold_plan *)work;
     const int64_t each = ceil_div(f->terms->count, f->layers);
     for (int64_t item = share->begin; item < share->end; item++) {
-        const tile t = tile_at(f, item / f->layers, (fold_state){.totals = f->partials + item * f->room});
+        const tile t = tile_at(f, item / f->layers, (fold_state){.totals = f->partials + item * f->room}, share->scratch);
         const int64_t begin = item % f->layers * each;
         run_pass(f, &t, first_pass(f->p->kind), begin, min64(begin + each, f->terms->count));
     }
@@ -260,7 +265,7 @@ static void join_layers(const gt_context *ctx, const fold_plan *f) {
     const bool real = is_real(f->p->x->dtype);
     block_fold *fold = real ? VARIANT_FOR(ctx, fold_block, GT_F64) : gt__fold_integers;
     for (int64_t number = 0; number < f->tiles; number++) {
-        const tile t = tile_at(f, number, (fold_state){.totals = f->partials + number * f->layers * f->room});
+        const tile t = tile_at(f, number, (fold_state){.totals = f->partials + number * f->layers * f->room}, NULL);
         const fold_operand later = {.data = (char *)(t.state.totals + f->room), .result_step = 1, .term_step = f->room};
         fold(&(fold_block){
             .pass = is_extreme(pass) ? pass : PASS_SUM,
@@ -369,10 +374,21 @@ static totals_scaling scaling_of(const fold_problem *p, double repeats) {
     };
 }
 
+/* Sums along an axis of 2 gain 3 times, and products along one of 8 gain 2 times. */
+static bool suits_turning(const fold_plan *f) {
+    enum { LONG_SIDE = 32 };
+    const bool has_rows = reach_of(&f->along) < reach_of(&f->across);
+    const int64_t inner = has_rows ? f->along.length : f->across.length;
+    const int64_t outer = has_rows ? f->across.length : f->along.length;
+    const int64_t longest = has_rows && f->p->kind == FOLD_TO_PRODUCT ? MOST_TURNED : FEW_TERMS;
+    return !SAVES_SPACE && is_real(f->p->x->dtype) && inner > 1 && inner <= longest && outer >= LONG_SIDE;
+}
+
 static block_fold *choose_loop(const gt_context *ctx, const fold_plan *f) {
     const gt_dtype dtype = f->p->x->dtype;
     const fold_pass pass = first_pass(f->p->kind);
     if (!is_real(dtype)) return gt__fold_integers;
+    if (suits_turning(f)) return VARIANT_FOR(ctx, fold_turned, dtype);
     const bool has_rows = f->along.step.of[X] == 1 && (pass != PASS_DOT || f->along.step.of[Y] == 1);
     if (SAVES_SPACE || !has_rows || pass == PASS_PRODUCT) return VARIANT_FOR(ctx, fold_block, dtype);
     const bool has_short_rows = f->along.length <= (is_extreme(pass) ? VERY_SHORT_ROW : SHORT_ROW);
@@ -396,6 +412,8 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
         .repeats = repeats,
     };
     f.fold = choose_loop(ctx, &f);
+    f.fold_scratch = suits_turning(&f) ? 2 * TURNED_BYTES : 0;
+    f.base.scratch_bytes = f.fold_scratch;
     const bool has_adjacent_results = f.across.length == 1 || f.across.step.of[OUT] == 1;
     f.scaling = scaling_of(p, (double)repeats);
     if (has_adjacent_results && is_plainly_scaled(p, repeats)) f.write = VARIANT_FOR(ctx, write_totals, dtype);
@@ -403,7 +421,7 @@ NEVER_INLINE static void fold_in_tiles(gt_context *ctx, const fold_problem *p) {
     f.layers = parts_for(ctx, terms.count, f.base.cost);
     if (!HAS_F64 || !may_layer(p->kind) || f.tiles >= f.layers) { /* layers are joined in F64 */
         f.base.items = f.tiles;
-        f.base.scratch_bytes = STATE_ARRAYS * f.room * (int64_t)sizeof(fold_value);
+        f.base.scratch_bytes += STATE_ARRAYS * f.room * (int64_t)sizeof(fold_value);
         gt__run_job(ctx, &f.base);
         return;
     }
@@ -431,8 +449,10 @@ static void sum_share(const job *work, const span *share) {
 
 static bool walks_well(const plain_sums *m, int64_t outer, gt_dtype dtype) {
     enum { FEW_ROWS = 16, CACHED_BYTES = 32 * 1024 }; /* with either, a walk down each column stays in the cache */
+    enum { MANY_ROWS = 512 };                         /* which repay turning a few columns */
     if (m->terms > MOST_TERMS) return false;
     if (m->inner == 1) return m->terms > VERY_SHORT_ROW || outer <= FEW_ROWS;
+    if (m->inner <= FEW_TERMS && m->terms > MANY_ROWS) return false;
     return m->terms <= FEW_ROWS || m->terms * m->inner * size_of(dtype) <= CACHED_BYTES;
 }
 

@@ -55,6 +55,7 @@ typedef struct {
     int64_t first_position;
     bool last_nan; /* the last NaN wins, so its position may be kept as a negative number */
     double scale;  /* a power of two that x is multiplied by, if it is F64 */
+    char *scratch; /* for fold_turned */
 } fold_block;
 
 /* Whether a loop is better off running along each result's terms than across the results. */
@@ -71,6 +72,10 @@ block_fold gt__fold_integers;
 
 /* A quicker way for short rows of adjacent terms, in any pass but PRODUCT. */
 DECLARE_VARIANTS(block_fold, fold_short_rows);
+
+/* A quicker way for a short inner side, of up to MOST_TURNED. It needs 2 * TURNED_BYTES of scratch. */
+enum { MOST_TURNED = 32, TURNED_BYTES = 8192 };
+DECLARE_VARIANTS(block_fold, fold_turned);
 
 /* A quicker way to MAX, MIN and POSITION, for adjacent terms. */
 DECLARE_VARIANTS(block_fold, fold_extremes);

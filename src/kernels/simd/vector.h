@@ -105,6 +105,8 @@ typedef double wide __attribute__((vector_size(LANES * sizeof(double)), aligned(
 /* Formulas for EACH_LANE and SHUFFLE */
 #define SAME(lane, value) (value)
 #define PARTNER(lane, distance) (((lane) ^ (distance)) % LANES)
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define FROM_LANE(lane, first) ((lane) + (first))
 
 ALWAYS_INLINE vec splat(real x) { return (vec){EACH_LANE(SAME, x)}; }
 
