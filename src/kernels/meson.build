@@ -35,6 +35,7 @@ vector_kernels += files(
   'conv/lanes.c',
   'conv/padding.c',
   'conv/patches.c',
+  'conv/phases.c',
   'conv/pointwise.c',
   'conv/rows.c',
   'conv/stencil.c',

@@ -105,6 +105,7 @@ static bool fills_vectors(const geometry *g) {
 #define SPEED_OF_ROWS 0.9
 #define SPEED_OF_WEIGHT_BY_ROWS (VECTOR_BYTES == 64 ? 0.75 : 0.55)
 #define SPEED_OF_SPLITTING 0.85 /* a factor, for rows with a stride of 2 */
+#define SPEED_OF_PHASES 0.5
 #define SPEED_OF_BUNDLES 0.75
 
 /* Rows and patches are slower where a tile of results has only one or two channels, so these are set against that. */
@@ -117,10 +118,14 @@ static bool fills_vectors(const geometry *g) {
 static double lanes_used_by(int64_t count) { return (double)count / (double)round_up(count, LANES); }
 
 static double speed_along_rows(const conv_arrays *c) {
+    const double lanes_used = lanes_used_by_rows(c);
+    if (c->wanted == CONV_INPUT && has_gaps(c->g)) { /* placing a pixel takes as long as half a vector of products */
+        const double products = (double)(c->sizes->out_channels * volume(c->g->size)) * (double)volume(c->g->out);
+        return SPEED_OF_PHASES * lanes_used * products / (products + LANES * (double)volume(c->g->in) / 2);
+    }
     const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
     const bool splits = c->wanted != CONV_INPUT && c->g->stride[WIDTH_AXIS] > 1;
-    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * (splits ? SPEED_OF_SPLITTING : 1) *
-           lanes_used_by_rows(c);
+    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * (splits ? SPEED_OF_SPLITTING : 1) * lanes_used;
 }
 
 static double speed_of_patches(int64_t channels) {
@@ -197,10 +202,10 @@ static conv_method *choose_method(const conv_arrays *c) {
         if (LANES > 1 && by_bundles > by_rows && by_bundles > by_patches) return convolve_depthwise;
         if (by_rows == 0 && by_patches == 0) return convolve_directly;
     }
-    if (by_rows > by_patches && (c->wanted != CONV_INPUT || is_finite_weight(c)))
-        return wants_weight ? weight_by_rows : convolve_by_rows;
-    if (wants_weight) return weight_by_patches;
-    return c->wanted == CONV_INPUT ? input_by_patches : output_by_patches;
+    if (wants_weight) return by_rows > by_patches ? weight_by_rows : weight_by_patches;
+    if (c->wanted == CONV_OUTPUT) return by_rows > by_patches ? convolve_by_rows : output_by_patches;
+    if (by_rows <= by_patches || !is_finite_weight(c)) return input_by_patches;
+    return LANES > 1 && has_gaps(c->g) ? input_by_phases : convolve_by_rows;
 }
 
 /* ---- The kernel */

@@ -2,6 +2,7 @@
  *
  *     patches.c     any convolution, with vectors across channels
  *     rows.c        few channels, with vectors along the rows
+ *     phases.c      the same, for the input's gradient under a stride
  *     pointwise.c   windows of one pixel, as plain matrix products
  *     depthwise.c   one input channel in each group, with vectors across planes
  *     flat.c        one channel in each group and 3 by 3 windows, with vectors along the plane
@@ -35,6 +36,7 @@ typedef void conv_method(gt_context *ctx, const conv_arrays *c);
 #define input_by_patches VARIANT(input_by_patches)
 #define weight_by_patches VARIANT(weight_by_patches)
 #define convolve_by_rows VARIANT(convolve_by_rows)
+#define input_by_phases VARIANT(input_by_phases)
 #define weight_by_rows VARIANT(weight_by_rows)
 #define weight_by_exchange VARIANT(weight_by_exchange)
 #define convolve_directly VARIANT(convolve_directly)
@@ -47,10 +49,11 @@ conv_method weight_by_exchange; /* for windows of one pixel */
 conv_method output_by_patches;
 conv_method input_by_patches;
 conv_method weight_by_patches;
-conv_method convolve_by_rows; /* not for a wanted weight */
+conv_method input_by_phases;
+conv_method convolve_by_rows; /* not for a wanted weight, or for an input under a stride */
 conv_method weight_by_rows;
 
-/* The fraction of their vectors' lanes that the last two would use; 0 where they do not apply. */
+/* The fraction of their vectors' lanes that the last three would use; 0 where they do not apply. */
 #define lanes_used_by_rows VARIANT(lanes_used_by_rows)
 double lanes_used_by_rows(const conv_arrays *c);
 

@@ -73,24 +73,6 @@ static void copy_planes(const geometry *g, const real *planes, int64_t channels,
     }
 }
 
-/* The same for the planes of g's output, in the room of `back`, which is g reversed. */
-static void spread_planes(const geometry *g, const geometry *back, const real *planes, int64_t channels, real *room) {
-    const int64_t columns = g->out[WIDTH_AXIS];
-    const int64_t stride = g->stride[WIDTH_AXIS];
-    for (int64_t channel = 0; channel < channels; channel++) {
-        real *plane = room + channel * padded_volume(back);
-        for (int64_t slice = 0; slice < g->out[DEPTH_AXIS]; slice++) {
-            for (int64_t row = 0; row < g->out[HEIGHT_AXIS]; row++) {
-                real *to = plane + start_of_row(back, slice * g->stride[DEPTH_AXIS], row * g->stride[HEIGHT_AXIS]);
-                for (int64_t j = 0; j < columns; j++) {
-                    to[j * stride] = planes[j];
-                }
-                planes += columns;
-            }
-        }
-    }
-}
-
 /* ---- Segments: up to a vector of neighbouring windows */
 
 typedef struct {
@@ -154,10 +136,11 @@ double lanes_used_by_rows(const conv_arrays *c) {
     for (int axis = 0; axis < PLANE_RANK; axis++) {
         if (g->padding[axis] > g->in[axis]) return 0;
     }
-    const geometry windows = wants_input ? reversed(g) : *g;
-    const int64_t lanes = (count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES;
-    const double outside_gaps = wants_input ? (double)volume(g->out) / (double)volume(windows.in) : 1;
-    return outside_gaps * (double)volume(windows.out) / (double)lanes;
+    geometry windows = wants_input ? reversed(g) : *g;
+    for (int axis = 0; wants_input && axis < PLANE_RANK; axis++) {
+        windows.out[axis] = ceil_div(windows.out[axis], g->stride[axis]); /* about those of a phase */
+    }
+    return (double)volume(windows.out) / (double)((count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES);
 }
 
 /* ---- to [to_channels, windows] = weights [to_channels, patch] patches [patch, windows] */
@@ -165,7 +148,6 @@ double lanes_used_by_rows(const conv_arrays *c) {
 typedef struct {
     job base; /* items: [samples, groups] */
     geometry g;
-    const geometry *with_gaps; /* that g reverses, if its output has gaps */
     row_tables tables;
     int64_t groups, from_channels, to_channels; /* channels of one group */
     int64_t patch;
@@ -265,12 +247,7 @@ static void convolve_samples(const job *work, const span *share) {
     real *sample = carve_sample(r, &(carver){.start = share->scratch});
     for (int64_t item = share->begin; item < share->end; item++) {
         const int64_t first_filter = item % r->groups * r->to_channels;
-        if (LANES > 1 && r->with_gaps) {
-            const real *from = r->from + item * r->from_channels * volume(r->with_gaps->out);
-            spread_planes(r->with_gaps, &r->g, from, r->from_channels, sample);
-        } else {
-            copy_planes(&r->g, r->from + item * r->from_channels * volume(r->g.in), r->from_channels, sample);
-        }
+        copy_planes(&r->g, r->from + item * r->from_channels * volume(r->g.in), r->from_channels, sample);
         for (int64_t first = 0; first < r->tables.segment_count; first += SEGMENTS_AT_ONCE) {
             const int64_t end = min64(first + SEGMENTS_AT_ONCE, r->tables.segment_count);
             for (int64_t channel = 0; channel < r->to_channels; channel += next_block(r->to_channels - channel)) {
@@ -289,10 +266,10 @@ static void convolve_samples(const job *work, const span *share) {
 void convolve_by_rows(gt_context *ctx, const conv_arrays *c) {
     const conv_sizes *s = c->sizes;
     const bool forward = c->wanted == CONV_OUTPUT;
+    INVARIANT(forward || !has_gaps(c->g));
     rows_job r = {
         .base = {.run = convolve_samples, .items = s->samples * s->groups, .cost = cost_of(c)},
         .g = forward ? *c->g : reversed(c->g),
-        .with_gaps = !forward && has_gaps(c->g) ? c->g : NULL,
         .groups = s->groups,
         .from_channels = forward ? s->in_channels : s->out_channels,
         .to_channels = forward ? s->out_channels : s->in_channels,

@@ -100,8 +100,9 @@ void split_columns(const real *from, int64_t count, int64_t width, real *to, int
 void repeat_row(const real *from, int64_t count, int64_t width, real *to) {
     INVARIANT(count >= LANES && width < LANES);
     real rows[LANES];
-    for (int64_t lane = 0; lane < LANES; lane++) {
-        rows[lane] = lane < width ? from[lane] : rows[lane - width];
+    for (int64_t lane = 0, column = 0; lane < LANES; lane++) {
+        rows[lane] = from[column];
+        column = column + 1 == width ? 0 : column + 1;
     }
     const vec pattern = load(rows, LANES);
     const int64_t step = LANES / width * width;
