@@ -105,13 +105,14 @@ static bool fills_vectors(const geometry *g) {
 #define SPEED_OF_ROWS 0.9
 #define SPEED_OF_WEIGHT_BY_ROWS (VECTOR_BYTES == 64 ? 0.75 : 0.55)
 #define SPEED_OF_SPLITTING 0.85 /* a factor, for rows with a stride of 2 */
+#define SPEED_OF_SHORT_SPLITTING 0.4
 #define SPEED_OF_PHASES 0.5
 #define SPEED_OF_BUNDLES 0.75
 
 /* Rows and patches are slower where a tile of results has only one or two channels, so these are set against that. */
 #define SPEED_OF_THIN_BUNDLES 1.15
 #define SPEED_OF_FLAT 2.6
-#define SPEED_OF_HALVING 1.2
+#define SPEED_OF_HALVING (VECTOR_BYTES == 64 ? 2.2 : 1.4)
 #define SPEED_OF_SPREADING 2.8 /* halving, for the input's gradient */
 #define SPEED_OF_SPILLING 0.9  /* for the weight's, whose sums need more than 16 registers */
 
@@ -125,7 +126,8 @@ static double speed_along_rows(const conv_arrays *c) {
     }
     const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
     const bool splits = c->wanted != CONV_INPUT && c->g->stride[WIDTH_AXIS] > 1;
-    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * (splits ? SPEED_OF_SPLITTING : 1) * lanes_used;
+    const double splitting = c->g->out[WIDTH_AXIS] < LANES ? SPEED_OF_SHORT_SPLITTING : SPEED_OF_SPLITTING;
+    return (sums_blocks ? SPEED_OF_WEIGHT_BY_ROWS : SPEED_OF_ROWS) * (splits ? splitting : 1) * lanes_used;
 }
 
 static double speed_of_patches(int64_t channels) {
@@ -145,7 +147,7 @@ static double speed_across_channels(const conv_arrays *c) {
 
 /* Bundles of large planes take much scratch, so they need most of their lanes, and a lack of other good ways. */
 static double speed_across_planes(const conv_arrays *c, double speed_of_rows) {
-    enum { SMALL_BUNDLE_BYTES = 128 * 1024 };
+    enum { SMALL_BUNDLE_BYTES = 256 * 1024 };
     const conv_sizes *s = c->sizes;
     const bool wants_input = c->wanted == CONV_INPUT;
     const double lanes_used = lanes_used_by(s->samples * s->groups);

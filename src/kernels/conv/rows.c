@@ -4,6 +4,7 @@
 #include "kernels/conv/methods.h"
 
 #include "kernels/conv/padding.h"
+#include "kernels/simd/pieces.h"
 #include "kernels/simd/sum.h"
 
 /* The sums of a tile stay in registers: those of a block of channels, for TILE_WIDTH segments or taps. */
@@ -45,9 +46,11 @@ ALWAYS_INLINE void split_row(const real *from, int64_t length, real *even, real 
         store(even + j, SHUFFLE(low, high, EVERY_OTHER, 0), LANES);
         store(odd + j, SHUFFLE(low, high, EVERY_OTHER, 1), LANES);
     }
-    for (int64_t j = 0; pairs < LANES && j < pairs; j++) {
-        even[j] = from[2 * j];
-        odd[j] = from[2 * j + 1];
+    if (pairs > 0 && pairs < LANES) {
+        const vec low = load(from, length);
+        const vec high = length > LANES ? load(from + LANES, length - LANES) : low;
+        store_in_pieces(even, SHUFFLE(low, high, EVERY_OTHER, 0), pairs);
+        store_in_pieces(odd, SHUFFLE(low, high, EVERY_OTHER, 1), pairs);
     }
     if (length % 2 != 0) even[pairs] = from[length - 1];
 }

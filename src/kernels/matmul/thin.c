@@ -79,7 +79,11 @@ ALWAYS_INLINE void combine_rows(const product *p, int64_t i, int64_t j, int vect
     const real *b = (const real *)p->b.data + j;
     real *c = (real *)p->c + i * p->c_step + j;
     vec sums[ROW_VECTORS] = {0};
-    if (p->bias) add_row((const real *)p->bias + j, vectors, left, sums);
+    if (p->bias && !p->bias_by_rows) add_row(bias_at(p, i, j), vectors, left, sums);
+    UNROLLED
+    for (int v = 0; v < vectors; v++) {
+        if (p->bias && p->bias_by_rows) sums[v] += *bias_at(p, i, j);
+    }
     for (int64_t l = 0; l < p->k; l++) {
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
@@ -150,7 +154,7 @@ bool try_multiplying_thin(const product *p) {
         multiply_outer(p);
     } else if (ALL_ARE_THIN) {
         multiply_in_slices(p);
-    } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1 && !p->bias_by_rows) {
+    } else if ((p->k == 1 || (p->m == 1 && p->k <= PRODUCT_DEPTH)) && p->b.col_step == 1) {
         multiply_by_rows(p);
     } else {
         return false;

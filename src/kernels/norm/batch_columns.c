@@ -217,6 +217,17 @@ ALWAYS_INLINE void strip_backward(const norm_job *n, const strip *s, strip_value
     if (n->out && !is_running) run_pass(write_gradients, n, s, v);
 }
 
+/* The sums, and the lanes after the last column, which are computed with too. */
+static void clear_values(const strip *s, strip_values *v) {
+    real *const arrays[] = {v->scale, v->mean, v->inverse, v->shift, v->weight, v->bias, v->mean_g, v->mean_gh};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) {
+        store(arrays[i] + s->columns, splat(0), LANES);
+    }
+    for (int64_t i = 0; i * LANES < s->columns; i++) {
+        v->sums[i] = v->other_sums[i] = (wide){0};
+    }
+}
+
 /* An item has the fewest channels that threads can write without sharing most of their cache lines. */
 static int64_t channels_per_item(const norm_plan *plan) { return max64(LANES / plan->plane, 1); }
 
@@ -225,14 +236,12 @@ static void run_strips(const job *work, const span *share) {
     const int64_t plane = n.plan.plane;
     const int64_t end = min64(share->end * channels_per_item(&n.plan), n.plan.groups);
     strip_values *v = (strip_values *)share->scratch;
-    memset(v, 0, sizeof *v); /* spare lanes are computed with too */
     strip s = {.plane = plane, .rows = n.plan.samples, .step = n.plan.groups * plane};
     for (s.first = share->begin * channels_per_item(&n.plan); s.first < end; s.first += s.channels) {
         s.channels = min64(STRIP_COLUMNS / plane, end - s.first);
         s.columns = s.channels * plane;
         s.start = s.first * plane;
-        memset(v->sums, 0, sizeof v->sums);
-        memset(v->other_sums, 0, sizeof v->other_sums);
+        clear_values(&s, v);
         if (n.grad) {
             strip_backward(&n, &s, v, affine_sums_of(&n, share->part));
         } else {

@@ -78,6 +78,23 @@ static gt_tensor norm(gt_tensor x, gt_dims axes, bool keep) { return gt_reduce(x
 static gt_tensor magnitudes(gt_tensor x, gt_dims axes, bool keep) { return gt_reduce(x, GT_REDUCE_L1, axes, keep, 1); }
 static gt_tensor variance(gt_tensor x, gt_dims axes, bool keep) { return gt_var(x, axes, keep, 0); }
 
+static void plain_product(lane l) {
+    *l.y = 1;
+    for (int64_t j = 0; j < l.length; j++) {
+        l.grad[j * l.stride] = *l.seed * *l.y;
+        *l.y *= l.x[j * l.stride];
+    }
+    double later = 1;
+    for (int64_t j = l.length - 1; j >= 0; j--) {
+        l.grad[j * l.stride] *= later;
+        later *= l.x[j * l.stride];
+    }
+}
+
+static gt_tensor product_of(gt_tensor x, gt_dims axes, bool keep) {
+    return gt_reduce(x, GT_REDUCE_PROD, axes, keep, 1);
+}
+
 static void plain_logsumexp(lane l) {
     *l.y = log_sum_exp(l);
     for (int64_t j = 0; j < l.length; j++) {
@@ -219,10 +236,26 @@ TEST_EACH(positions_of_extremes, VARIANTS) {
     if (begin_variant(_i, 1)) for_each_length(check_positions_both_ways);
 }
 
+/* The long side takes several parts of the scratch. */
+TEST_EACH(a_short_inner_side_is_turned, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for (int64_t side = 2; side <= 4; side++) {
+        for (size_t i = 0; i < sizeof ops / sizeof *ops && ops[i].reduction; i++) {
+            check_op(&ops[i], pick(1030, 1100), side, 1);
+            check_op(&ops[i], 1, pick(1030, 1100), side);
+        }
+        check_positions(pick(1030, 1100), side, 1, 1);
+        check_positions(1, pick(1030, 1100), side, -1);
+    }
+    for (int64_t length = 2; length <= 33; length++) {
+        check_op(&(axis_op){"product", plain_product, .reduction = product_of}, pick(70, 90), length, 1);
+    }
+}
+
 /* The gradients of a column and of a row are sums of products, along the rows and across them. */
 static void check_broadcast_products(int64_t cols) {
     if (cols > LONGEST_TAIL) return;
-    const int64_t rows = MANY_ROWS + pick(0, 200 / cols);
+    const int64_t rows = MANY_ROWS + pick(0, (cols <= 4 ? 3000 : 200) / cols);
     const array x = input(GT_DIMS(rows, cols + 1));
     const array column = input(GT_DIMS(rows, 1));
     const array row = input(GT_DIMS(cols));

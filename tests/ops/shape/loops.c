@@ -40,6 +40,11 @@ static void check_copies_of(gt_dtype of, int64_t length) {
     check_copy("with gaps between rows", gt_narrow(x, 2, length / 3, length - length / 3));
     check_copy("expanded", gt_expand(gt_narrow(x, 2, 0, 1), gt_shape(x)));
     check_copy("with gaps, and backwards", guarded(x, true));
+    check_copy("one row repeated", gt_expand(gt_narrow(x, 1, 0, 1), GT_DIMS(2, pick(16, 40), length)));
+    const gt_tensor column = guarded(gt_uniform(ctx, of, GT_DIMS(1, length, 1), 0, 256), false);
+    check_copy("each element repeated", gt_expand(column, GT_DIMS(1, length, pick(2, 5))));
+    const gt_tensor points = guarded(gt_uniform(ctx, of, GT_DIMS(2, length, pick(2, 5)), 0, 256), false);
+    check_copy("split into its few columns", gt_transpose(points, 1, 2));
 }
 
 static void check_copies(int64_t length) {

@@ -207,6 +207,16 @@ TEST_EACH(convolution_of_few_planes, VARIANTS) {
     check_conv_of_batch(1, same_sweep(130, 130, 3, 3), 1, 1, 1);
 }
 
+/* Phases with different numbers of taps, with none, and with pixels that no window reaches. */
+TEST_EACH(strided_convolution_of_few_channels, VARIANTS) {
+    if (!begin_variant(_i, 2)) return;
+    for (int draw = 0; draw < 60; draw++) {
+        sweep s = {draw_any_extent(pick(9, 14)), draw_any_extent(pick(60, 100))};
+        s.across.stride = pick(2, 4);
+        check_conv(s, pick(1, 2), 1, pick(1, 6));
+    }
+}
+
 /* Planes of less than a vector and of several, in which a row may start at any lane. */
 TEST_EACH(depthwise_convolution_of_flat_planes, VARIANTS) {
     if (!begin_variant(_i, 3)) return;
