@@ -2,8 +2,8 @@
 #include "kernels/elementwise/copy_matrix.h"
 
 #include "kernels/elementwise/copy.h"
-#include "kernels/elementwise/copy_run.h"
 #include "kernels/elementwise/copy_narrow.h"
+#include "kernels/elementwise/copy_run.h"
 #include "kernels/simd/transpose.h"
 
 /* Reads `cols` runs of `rows` elements, and writes `rows` runs of `written`; each count is at most LANES. */

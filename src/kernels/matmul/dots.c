@@ -158,7 +158,9 @@ ALWAYS_INLINE void multiply_lines(const product *p, int64_t first, int count) {
     }
 }
 
-NEVER_INLINE static void multiply_tile_of_lines(const product *p, int64_t first) { multiply_lines(p, first, TILE_LINES); }
+NEVER_INLINE static void multiply_tile_of_lines(const product *p, int64_t first) {
+    multiply_lines(p, first, TILE_LINES);
+}
 
 static void multiply_band(const product *p) {
     const int64_t lines = min64(p->m, p->n);

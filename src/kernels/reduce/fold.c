@@ -253,7 +253,8 @@ static void fold_layers(const job *work, const span *share) {
     const fold_plan *f = (const fold_plan *)work;
     const int64_t each = ceil_div(f->terms->count, f->layers);
     for (int64_t item = share->begin; item < share->end; item++) {
-        const tile t = tile_at(f, item / f->layers, (fold_state){.totals = f->partials + item * f->room}, share->scratch);
+        const tile t =
+            tile_at(f, item / f->layers, (fold_state){.totals = f->partials + item * f->room}, share->scratch);
         const int64_t begin = item % f->layers * each;
         run_pass(f, &t, first_pass(f->p->kind), begin, min64(begin + each, f->terms->count));
     }

@@ -1,4 +1,4 @@
-/* A pass over a block whose inner side is too short for vectors. It is transposed, a part of its long side at a time. */
+/* A pass over a block whose inner side is too short for vectors. It is transposed in parts along its long side. */
 #include "kernels/elementwise/copy.h"
 #include "kernels/reduce/fold_terms.h"
 
