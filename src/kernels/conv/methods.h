@@ -7,7 +7,7 @@
  *     depthwise.c   one input channel in each group, with vectors across planes
  *     flat.c        one channel in each group and 3 by 3 windows, with vectors along the plane
  *     halving.c     the same with a stride of 2, with vectors along the rows
- *     direct.c      one input channel in each group, without vectors or scratch
+ *     direct.c      one input channel in each group, by plain loops without scratch
  *
  * Tables and packed weights are shared by all threads. A thread's own scratch holds at most the sample that it works on
  * and a tile of the result. */
