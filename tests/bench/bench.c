@@ -84,6 +84,11 @@ static bool measure(const char *name, int threads, double seconds) {
     w.model.dtype = strstr(r.variant, "f64") ? GT_F64 : GT_F32;
     if (!prepare(&w, &r)) gt_fail(w.model.ctx, GT_ERROR_ARGUMENT, "no workload is called %s", name);
     gt_context *ctx = w.model.ctx;
+    const char *wanted_set = getenv("GRADTAPE_ISA");
+    if (wanted_set && strcmp(wanted_set, gt_instruction_set(ctx)) != 0) {
+        gt_fail(ctx, GT_ERROR_ARGUMENT,
+                "this build or CPU lacks the %s kernels; try meson configure build -Dinstruction_sets=all", wanted_set);
+    }
     const double time = gt_error(ctx) ? 0 : microseconds(&w, seconds, getenv("BENCH_MEAN"));
     const bool measured = gt_error(ctx) == GT_OK;
     if (measured) {

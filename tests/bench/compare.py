@@ -97,6 +97,8 @@ class Bench:
             if t:
                 fastest = min(t, key=lambda peer: t[peer])
                 leads.append(Lead(t[fastest] / time, title, time, fastest))
+        if not leads:
+            return
         heading("The lead over the fastest peer", "Workload", "A step", "Lead", "Over")
         for lead in sorted(leads):
             row(lead.workload, duration(lead.microseconds), ratio(lead.ratio, 1), lead.peer)
@@ -266,8 +268,9 @@ def main() -> None:
         "sweep": (Bench.sweep, [*sweeps.FAMILIES]),
         "release": (Bench.release, RELEASE),
     }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path, help="the bench executable")
+    epilog = f"The workloads are: {' '.join(IN_WORDS)}. The sweep's families are: {' '.join(sweeps.FAMILIES)}."
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog=epilog)
+    parser.add_argument("program", type=Path, help=argparse.SUPPRESS)  # the bench executable, which ./dev passes
     parser.add_argument("names", nargs="*", help="the rows to run in place of a table's own, or the sweep's families")
     parser.add_argument("--table", choices=tables, help="print only this one; release is printed only when asked for")
     parser.add_argument("--threads", type=int, default=1)

@@ -27,6 +27,7 @@ class Runner:
     """A process that answers each workload's name with a line of figures."""
 
     def __init__(self, command: Sequence[str | Path], cores: Iterable[int], **environment: str) -> None:
+        self.program = next((Path(part).name for part in command if str(part).endswith(".py")), Path(command[0]).name)
         self.process = subprocess.Popen(
             ["taskset", "-c", ",".join(map(str, cores)), *command],
             stdin=subprocess.PIPE,
@@ -41,12 +42,12 @@ class Runner:
         print(name, file=self.process.stdin, flush=True)
         line = self.process.stdout.readline()
         if not line:
-            sys.exit(f"{self.process.args!r} failed on {name}")
+            sys.exit(f"{self.program} failed on {name}")
         figures = line.split()[1:]
         return Answer(*map(float, figures)) if figures else None
 
     def ask(self, name: str) -> Answer:
-        return self.try_asking(name) or sys.exit(f"{self.process.args!r} cannot run {name}")
+        return self.try_asking(name) or sys.exit(f"{self.program} cannot run {name}")
 
 
 def say_missing(peer: str) -> None:

@@ -110,7 +110,7 @@ static bool fills_vectors(const geometry *g) {
 #define SPEED_OF_BUNDLES 0.75
 
 /* Rows and patches are slower where a tile of results has only one or two channels, so these are set against that. */
-#define SPEED_OF_THIN_BUNDLES 1.15
+#define SPEED_OF_THIN_BUNDLES 1.15 /* also for every input's gradient, which has one channel */
 #define SPEED_OF_FLAT 2.6
 #define SPEED_OF_HALVING (VECTOR_BYTES == 64 ? 2.2 : 1.4)
 #define SPEED_OF_SPREADING 2.8 /* halving, for the input's gradient */
@@ -153,15 +153,18 @@ static double speed_across_planes(const conv_arrays *c, double speed_of_rows) {
     const double lanes_used = lanes_used_by(s->samples * s->groups);
     const int64_t bytes = bundle_bytes(c->g, wants_input && !has_gaps(c->g) ? s->out_channels : 1);
     if (bytes == 0) return 0;
-    if (bytes > SMALL_BUNDLE_BYTES && (2 * lanes_used <= 1 || 2 * speed_of_rows > SPEED_OF_ROWS)) return 0;
+    const bool uses_most_lanes = lanes_used > 0.5;
+    const bool has_good_rows = speed_of_rows > SPEED_OF_ROWS / 2;
+    if (bytes > SMALL_BUNDLE_BYTES && (!uses_most_lanes || has_good_rows)) return 0;
     return (s->out_channels <= 2 || wants_input ? SPEED_OF_THIN_BUNDLES : SPEED_OF_BUNDLES) * lanes_used;
 }
 
 static double speed_of_flat(const conv_arrays *c) {
     const int64_t pixels = volume(c->g->in);
-    /* In pixels: the time to start a plane, or its share of that to add up a channel's lanes. */
-    const double overhead = LANES * (c->wanted == CONV_WEIGHT ? 8 / (double)c->sizes->samples : 0.25);
-    return SPEED_OF_FLAT * (double)pixels / ((double)round_up(pixels, LANES) + overhead);
+    enum { SUMMING_VECTORS = 8 };         /* that take as long as adding up a channel's lanes, once for all samples */
+    const double starting_vectors = 0.25; /* likewise, as starting on a plane */
+    const double lost = c->wanted == CONV_WEIGHT ? SUMMING_VECTORS / (double)c->sizes->samples : starting_vectors;
+    return SPEED_OF_FLAT * (double)pixels / ((double)round_up(pixels, LANES) + lost * LANES);
 }
 
 static double speed_of_halving(const conv_arrays *c) {

@@ -195,12 +195,12 @@ typedef struct {
     const real *weights; /* [patch, pitch] */
     vec bias;
     vec *sums; /* of the weight's gradient, [patch] */
-} filter;
+} bundle_filter;
 
-typedef void window_loop(const filter *f, real *const *windows, vec *outer, int count);
+typedef void window_loop(const bundle_filter *f, real *const *windows, vec *outer, int count);
 
 /* outer[j] = bias + the sum over t of windows[j][t] * weights[t] */
-ALWAYS_INLINE void gather(const filter *f, real *const *windows, vec *outer, int count) {
+ALWAYS_INLINE void gather(const bundle_filter *f, real *const *windows, vec *outer, int count) {
     vec sums[ABREAST];
     UNROLLED
     for (int j = 0; j < count; j++) {
@@ -220,7 +220,7 @@ ALWAYS_INLINE void gather(const filter *f, real *const *windows, vec *outer, int
 }
 
 /* windows[j][t] += outer[j] * weights[t] */
-ALWAYS_INLINE void scatter(const filter *f, real *const *windows, vec *outer, int count) {
+ALWAYS_INLINE void scatter(const bundle_filter *f, real *const *windows, vec *outer, int count) {
     vec factors[ABREAST];
     UNROLLED
     for (int j = 0; j < count; j++) {
@@ -237,7 +237,7 @@ ALWAYS_INLINE void scatter(const filter *f, real *const *windows, vec *outer, in
 }
 
 /* sums[t] += the sum over j of windows[j][t] * outer[j] */
-ALWAYS_INLINE void correlate(const filter *f, real *const *windows, vec *outer, int count) {
+ALWAYS_INLINE void correlate(const bundle_filter *f, real *const *windows, vec *outer, int count) {
     vec factors[ABREAST];
     UNROLLED
     for (int j = 0; j < count; j++) {
@@ -254,7 +254,7 @@ ALWAYS_INLINE void correlate(const filter *f, real *const *windows, vec *outer, 
 }
 
 /* Takes the windows from the ith on, `abreast` at a time while there are so many. Returns where it stopped. */
-ALWAYS_INLINE int64_t take_windows(window_loop *loop, const filter *f, const bundle *b, const int32_t *window_at,
+ALWAYS_INLINE int64_t take_windows(window_loop *loop, const bundle_filter *f, const bundle *b, const int32_t *window_at,
                                    int64_t i, int64_t count, int abreast) {
     for (; i + abreast <= count; i += abreast) {
         real *windows[ABREAST];
@@ -267,21 +267,22 @@ ALWAYS_INLINE int64_t take_windows(window_loop *loop, const filter *f, const bun
     return i;
 }
 
-ALWAYS_INLINE void take_chunk(window_loop *loop, filter f, const bundle *b, const int32_t *window_at, int64_t count) {
+ALWAYS_INLINE void take_chunk(window_loop *loop, bundle_filter f, const bundle *b, const int32_t *window_at,
+                              int64_t count) {
     int64_t i = take_windows(loop, &f, b, window_at, 0, count, ABREAST);
     i = take_windows(loop, &f, b, window_at, i, count, ABREAST / 2);
     take_windows(loop, &f, b, window_at, i, count, 1);
 }
 
-static filter filter_of(const depthwise_job *d) {
-    return (filter){.tap_at = d->tap_at, .patch = d->patch, .pitch = d->pitch};
+static bundle_filter taps_of(const depthwise_job *d) {
+    return (bundle_filter){.tap_at = d->tap_at, .patch = d->patch, .pitch = d->pitch};
 }
 
 /* ---- The output, and the input's gradient */
 
 static void gather_bundle(const depthwise_job *d, const bundle *b) {
     const int64_t windows = volume(d->g.out);
-    filter f = filter_of(d);
+    bundle_filter f = taps_of(d);
     read_inner(d, b);
     for (int64_t channel = 0; channel < d->outer_channels; channel++) {
         f.weights = parameters_of(d, b, channel * d->patch);
@@ -296,7 +297,7 @@ static void gather_bundle(const depthwise_job *d, const bundle *b) {
 
 static void scatter_bundle(const depthwise_job *d, const bundle *b) {
     const int64_t windows = volume(d->g.out);
-    filter f = filter_of(d);
+    bundle_filter f = taps_of(d);
     const vec bias = bias_of(d, b, 0);
     for (real *at = b->padded, *end = at + padded_plane(d); at < end; at += LANES) {
         store(at, bias, LANES);
@@ -330,7 +331,7 @@ static void compute_bundles(const job *work, const span *share) {
 
 static void correlate_bundle(const depthwise_job *d, const bundle *b) {
     const int64_t windows = volume(d->g.out);
-    filter f = filter_of(d);
+    bundle_filter f = taps_of(d);
     read_inner(d, b);
     for (int64_t channel = 0; channel < d->outer_channels; channel++) {
         f.sums = b->recent + channel * d->patch;

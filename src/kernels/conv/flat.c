@@ -135,7 +135,7 @@ static void filter_planes(const job *work, const span *share) {
 /* ---- The weight's gradient */
 
 ALWAYS_INLINE void add_products(const three *x, ivec valid, vec factor, int column, vec sums[SIDE][SIDE]) {
-    factor = only(valid, factor); /* both are masked, as either may be infinite */
+    factor = only(valid, factor); /* x too, as 0 times an infinity beside the window would spoil the sum */
     sums[0][column] += only(valid, x->before) * factor;
     sums[1][column] += only(valid, x->middle) * factor;
     sums[2][column] += only(valid, x->after) * factor;

@@ -125,7 +125,7 @@ ALWAYS_INLINE side side_of(const product *p, bool rows) {
 }
 
 /* So many lines from the first on, with all the others. `count` is a constant. */
-ALWAYS_INLINE void multiply_lines(const product *p, int64_t first, int count) {
+ALWAYS_INLINE void take_dots(const product *p, int64_t first, int count) {
     const side lines = side_of(p, p->m <= p->n);
     const side others = side_of(p, p->m > p->n);
     const int64_t length = p->k;
@@ -158,18 +158,16 @@ ALWAYS_INLINE void multiply_lines(const product *p, int64_t first, int count) {
     }
 }
 
-NEVER_INLINE static void multiply_tile_of_lines(const product *p, int64_t first) {
-    multiply_lines(p, first, TILE_LINES);
-}
+NEVER_INLINE static void take_tile_of_dots(const product *p, int64_t first) { take_dots(p, first, TILE_LINES); }
 
 static void multiply_band(const product *p) {
     const int64_t lines = min64(p->m, p->n);
     int64_t line = 0;
     for (; TILE_LINES > 1 && line + TILE_LINES <= lines; line += TILE_LINES) {
-        multiply_tile_of_lines(p, line);
+        take_tile_of_dots(p, line);
     }
     for (; line < lines; line++) {
-        multiply_lines(p, line, 1);
+        take_dots(p, line, 1);
     }
 }
 

@@ -143,7 +143,7 @@ ALWAYS_INLINE void write_gradients(const norm_job *n, const tile *t, strip_value
     }
 }
 
-ALWAYS_INLINE void write_scaled(const norm_job *n, const tile *t, strip_values *v) {
+ALWAYS_INLINE void write_running_gradients(const norm_job *n, const tile *t, strip_values *v) {
     const lane_moments m = moments_at(v, t->column);
     const vec factor = load(v->weight + t->column, LANES) * (m.inverse * m.scale);
     for (int64_t row = 0; row < t->rows; row++) {
@@ -213,7 +213,7 @@ ALWAYS_INLINE void strip_backward(const norm_job *n, const strip *s, strip_value
             affine_sums[n->plan.groups + s->first + c] = of_grad;
         }
     }
-    if (n->out && is_running) run_pass(write_scaled, n, s, v);
+    if (n->out && is_running) run_pass(write_running_gradients, n, s, v);
     if (n->out && !is_running) run_pass(write_gradients, n, s, v);
 }
 

@@ -478,3 +478,14 @@ TEST_EACH(one_result_of_many_may_be_near_the_ends_of_the_range, INSTRUCTION_SETS
         ck_assert(gt_item(gt_select(products, 0, 18)) == 12 * unit && gt_item(gt_select(products, 0, 0)) == 1 / unit);
     }
 }
+
+/* The seed times the product is about the square of the largest or the least number. */
+TEST_EACH(the_gradient_of_a_product_reaches_both_ends_of_the_range, 4) {
+    const gt_dtype dtype = (gt_dtype)(_i % 2);
+    const int top = (dtype == GT_F32 ? FLT_MAX_EXP : DBL_MAX_EXP) - 1;
+    const int end = _i < 2 ? top : -top - 12;
+    const gt_tensor x = gt_require_grad(gt_cast(VECTOR(ldexp(1, end), ldexp(-1, end / 2)), dtype));
+    const gt_tensor seed = gt_full(ctx, dtype, GT_NO_DIMS, ldexp(1, end - end / 2));
+    gt_backward_with(gt_reduce(x, GT_REDUCE_PROD, GT_ALL_AXES, false, 1), seed, 0);
+    ck_assert(gt_item(gt_select(gt_grad(x), 0, 0)) == ldexp(-1, end));
+}
