@@ -68,6 +68,9 @@ typedef struct {
     struct slot *free_slots;
     struct scope *free_scopes;
     _Atomic(struct slot *) released_later;
+    /* Ends those. NULL until gt_release_later is called, so that only a program which calls it links atomic exchanges:
+     * a Cortex-M0 has none. */
+    _Atomic(void (*)(gt_context *ctx)) end_released;
 } handle_state;
 
 enum { LEAF_BITS = 63 };

@@ -85,8 +85,9 @@ static void mention_missing_scope(gt_context *ctx) {
 }
 
 void gt__run_pending(gt_context *ctx) {
-    while (atomic_exchange(&ctx->has_pending, false)) {
-        gt__end_released_handles(ctx);
+    while (ctx->has_pending) {
+        ctx->has_pending = false; /* a thread that set it just now had listed its handle before */
+        if (ctx->handles.end_released) ctx->handles.end_released(ctx);
         /* The queue is taken away first, or each hook that calls gradtape would run the next, deeper in the stack. */
         const hook *due = ctx->hooks.first;
         ctx->hooks = (hook_queue){0};

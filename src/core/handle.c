@@ -69,6 +69,15 @@ void gt__empty_scope(gt_context *ctx, scope *s) {
     }
 }
 
+static void end_released(gt_context *ctx) {
+    slot *s = atomic_exchange(&ctx->handles.released_later, ctx->failure);
+    while (s != ctx->failure) {
+        slot *next = atomic_exchange(&s->next_released, NULL);
+        if (s->owner) end_slot(ctx, s);
+        s = next;
+    }
+}
+
 /* The list ends at the context's `failure` slot, so that NULL can mean that a slot is in no list. */
 void gt_release_later(gt_tensor t) {
     if (!is_live(t)) return;
@@ -76,6 +85,7 @@ void gt_release_later(gt_tensor t) {
     /* A handle in an open scope is left to that scope, which could end it and reuse its slot before its turn came. */
     if (s->owner->outer) return;
     gt_context *ctx = s->ctx;
+    ctx->handles.end_released = end_released;
     slot *first = NULL;
     if (!atomic_compare_exchange_strong(&s->next_released, &first, ctx->failure)) return;
     first = ctx->handles.released_later;
@@ -83,15 +93,6 @@ void gt_release_later(gt_tensor t) {
         s->next_released = first;
     } while (!atomic_compare_exchange_weak(&ctx->handles.released_later, &first, s));
     ctx->has_pending = true;
-}
-
-void gt__end_released_handles(gt_context *ctx) {
-    slot *s = atomic_exchange(&ctx->handles.released_later, ctx->failure);
-    while (s != ctx->failure) {
-        slot *next = atomic_exchange(&s->next_released, NULL);
-        if (s->owner) end_slot(ctx, s);
-        s = next;
-    }
 }
 
 scope *gt__take_users_scope(gt_context *ctx) {

@@ -117,9 +117,6 @@ void gt__end_handle(gt_tensor t);
 /* Ends the handles of a scope, and leaves it open. */
 void gt__empty_scope(gt_context *ctx, scope *s);
 
-/* Ends the handles that were given to gt_release_later. */
-void gt__end_released_handles(gt_context *ctx);
-
 /* ---- Scopes */
 
 ALWAYS_INLINE bool is_recording(const gt_context *ctx) { return ctx->handles.innermost->recording; }
