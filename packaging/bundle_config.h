@@ -14,6 +14,24 @@
 #if defined(BARE_METAL) && !defined(__OPTIMIZE__)
 #define __OPTIMIZE_SIZE__ 1
 #endif
+
+/* Sources that are compiled for size lay out memory differently, so they must not link with others. The linker keeps
+ * one copy of each group, and with both groups it finds the symbol twice. */
+#ifdef __OPTIMIZE_SIZE__
+#define LINK_GROUP "gt__built_for_size"
+#else
+#define LINK_GROUP "gt__built_for_speed"
+#endif
+#if defined(__ELF__) && !defined(__clang__)              /* whose link-time optimization ignores these groups */
+__asm__(".ifndef gt__give_all_sources_the_same_O_flag\n" /* link-time optimization joins the sources */
+        ".pushsection .rodata." LINK_GROUP ", \"aG\", %progbits, " LINK_GROUP ", comdat\n"
+        ".globl gt__give_all_sources_the_same_O_flag\n"
+        ".hidden gt__give_all_sources_the_same_O_flag\n"
+        "gt__give_all_sources_the_same_O_flag:\n"
+        ".popsection\n"
+        ".endif");
+#endif
+
 #ifndef _XOPEN_SOURCE
 #define _XOPEN_SOURCE 700
 #endif
