@@ -80,10 +80,7 @@ gt_tensor gt_scope_return(gt_scope users_scope, gt_tensor t) {
 
 static void keep_only(call *c, scope *s, const gt_tensor *tensors, int count) {
     gt_context *ctx = c->ctx;
-    if (count < 0 || (count > 0 && !tensors)) {
-        gt__report(ctx, GT_ERROR_ARGUMENT, "the list of tensors is NULL, or its count of %d is negative", count);
-        return;
-    }
+    if (!gt__check_array(ctx, tensors, count, "the list of tensors")) return;
     scope spared = {.id = s->id, .outer = s};
     for (int i = 0; i < count; i++) {
         const gt_tensor t = tensors[i];

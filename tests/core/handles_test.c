@@ -31,6 +31,7 @@ TEST(keep_only_ends_the_rest_of_a_scope) {
     expect_error(gt_item(lost), GT_ERROR_EXPIRED, "gt_item");
     expect_error(gt_scope_end(inner), GT_ERROR_EXPIRED, "already ended");
     expect_error(gt_scope_keep_only(scope, NULL, 1), GT_ERROR_ARGUMENT, "the list of tensors is NULL");
+    expect_error(gt_scope_keep_only(scope, &first, -1), GT_ERROR_ARGUMENT, "tensors is negative: -1");
     expect_error(gt_scope_keep_only(scope, TENSORS(lost, second)), GT_ERROR_EXPIRED, "gt_scope_keep_only");
     expect_values(second, 3);
     gt_scope_end(scope);
