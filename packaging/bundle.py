@@ -79,7 +79,7 @@ def bundle(has_f64: bool) -> dict[Path, str]:
         if condition:
             text = f"#if {condition}\n{text}#endif\n"
         name = "_".join(source.relative_to(SOURCES).with_suffix("").parts)
-        files[Path(f"gt_{name}{ending}.c")] = f"#include <{CONFIG.as_posix()}>\n{definitions}{text}"
+        files[Path(f"gt_{name}{ending}.c")] = f"{definitions}#include <{CONFIG.as_posix()}>\n{text}"
     return files
 
 

@@ -32,6 +32,12 @@ __asm__(".ifndef gt__give_all_sources_the_same_O_flag\n" /* link-time optimizati
         ".endif");
 #endif
 
+/* Kernels get -O2, as from Meson. Under -Og, which no macro reveals, GCC fails to inline a formula through a pointer.
+ */
+#if defined(KERNEL_BITS) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__clang__)
+#pragma GCC optimize("O2")
+#endif
+
 #ifndef _XOPEN_SOURCE
 #define _XOPEN_SOURCE 700
 #endif
