@@ -172,7 +172,7 @@ gt_allocator gt_buffer_allocator(void *memory, size_t size) {
 bool gt__is_buffer(const gt_allocator *allocator) { return allocator->allocate == allocate_in_buffer; }
 
 buffer_usage gt__buffer_usage(const gt_allocator *allocator) {
-    if (!gt__is_buffer(allocator)) return (buffer_usage){0};
+    if (!gt__is_buffer(allocator) || !allocator->user) return (buffer_usage){0};
     const buffer *b = allocator->user;
     return (buffer_usage){
         .size = b->size,

@@ -1,4 +1,5 @@
 /* The life of a context. */
+#include "base/buffer.h"
 #include "base/platform.h"
 #include "base/threads.h"
 #include "core/call.h"
@@ -21,6 +22,17 @@ enum { KEPT_ID, ROOT_ID }; /* nothing escapes from a scope with a lower id than 
 static gt_context *refuse(const gt_options *options, gt_status status, const char *message) {
     if (options->on_error) options->on_error(options->on_error_user, status, message);
     return NULL;
+}
+
+static gt_context *refuse_memory(const gt_options *options) {
+    char message[sizeof "gt_context_new: no memory for the context of  bytes in a buffer of " +
+                 2 * (size_t)LONGEST_LENGTH_TEXT];
+    const int length = snprintf(message, sizeof message, "gt_context_new: no memory for the context of %zu bytes",
+                                sizeof(context_block));
+    const size_t buffer_size = gt__buffer_usage(&options->allocator).size;
+    if (buffer_size > 0)
+        (void)snprintf(message + length, sizeof message - (size_t)length, " in a buffer of %zu", buffer_size);
+    return refuse(options, GT_ERROR_MEMORY, message);
 }
 
 static void set_up(context_block *block, const gt_options *options, gt_allocator allocator) {
@@ -62,7 +74,7 @@ gt_context *gt_context_new(const gt_options *options) {
     }
     const bool fits = options->memory_limit == 0 || options->memory_limit >= sizeof(context_block);
     context_block *block = fits ? allocator.allocate(allocator.user, sizeof *block, BLOCK_ALIGNMENT) : NULL;
-    if (!block) return refuse(options, GT_ERROR_MEMORY, "gt_context_new: no memory for the context");
+    if (!block) return refuse_memory(options);
     set_up(block, options, allocator);
     return &block->ctx;
 }

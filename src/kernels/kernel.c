@@ -38,7 +38,7 @@ const char *gt_instruction_set(const gt_context *ctx) { return ctx ? instruction
 
 void gt__refuse_f64(gt_context *ctx, const void *problem) {
     (void)problem;
-    gt__report(ctx, GT_ERROR_DTYPE, "cannot compute in F64, as gradtape was built with -Df64=false; gt_cast converts");
+    gt__report(ctx, GT_ERROR_DTYPE, "cannot compute in F64, as gradtape was built without it; gt_cast converts");
 }
 
 /* ---- Scratch */

@@ -99,6 +99,19 @@ static void expect_no_context(void *memory, size_t size) {
     ck_assert(!none && status == GT_ERROR_MEMORY && strstr(gt_error_message(none), "on_error"));
 }
 
+static void note_buffer_size(void *user, gt_status status, const char *message) {
+    *(bool *)user = status == GT_ERROR_MEMORY && strstr(message, " bytes in a buffer of 1000");
+}
+
+TEST(a_buffer_that_cannot_hold_a_context_is_named_by_its_size) {
+    static char memory[1000];
+    bool is_named = false;
+    const gt_options options = {.allocator = gt_buffer_allocator(memory, sizeof memory),
+                                .on_error = note_buffer_size,
+                                .on_error_user = &is_named};
+    ck_assert(!gt_context_new(&options) && is_named);
+}
+
 TEST(no_memory_gives_no_context) {
     expect_no_context(NULL, 0);
     expect_no_context(NULL, 1 << 20);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char refusal[] = "cannot compute in F64, as gradtape was built with -Df64=false; gt_cast converts";
+static const char refusal[] = "cannot compute in F64, as gradtape was built without it; gt_cast converts";
 
 static gt_context *ctx;
 static const char *subject;

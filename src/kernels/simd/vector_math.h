@@ -149,11 +149,8 @@ static inline vec vec_atan2(vec y, vec x) { return by_lane_of_two(LIBM(atan2), y
 #endif
 
 #if VECTOR_BYTES == 64
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wsign-conversion" /* in GCC's own macro, at -O0 */
 ALWAYS_INLINE vec vec_floor(vec x) { return X86(roundscale)(x, _MM_FROUND_FLOOR); }
 ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(roundscale)(x, _MM_FROUND_NEARBYINT); }
-#pragma GCC diagnostic pop
 #elif VECTOR_BYTES == 32
 ALWAYS_INLINE vec vec_floor(vec x) { return X86(round)(x, _MM_FROUND_FLOOR); }
 ALWAYS_INLINE vec vec_nearbyint(vec x) { return X86(round)(x, _MM_FROUND_NEARBYINT); }

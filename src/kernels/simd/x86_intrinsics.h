@@ -21,6 +21,9 @@
 
 #include <avx512dqintrin.h>
 #include <avx512vlintrin.h>
+#ifndef __OPTIMIZE__
+#pragma GCC diagnostic ignored "-Wsign-conversion" /* some of them are then macros, which pass masks as signed */
+#endif
 #endif
 #endif
 
