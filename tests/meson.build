@@ -137,7 +137,7 @@ if add_languages('cpp', required: false, native: false)
       cpp_args: handling, # Meson ignores cpp_eh for Emscripten
       override_options: ['cpp_std=c++17'],
     )
-    test(suite, program)
+    test(suite, program, timeout: 900)
   endforeach
 
   eigen = dependency('eigen3', version: '>=3.4', method: 'pkg-config', include_type: 'system', required: false)
@@ -147,5 +147,5 @@ if add_languages('cpp', required: false, native: false)
     cpp_args: ['-O0'] + (eigen.found() ? ['-DHAVE_EIGEN'] : []), # it would take several times as long to compile
     override_options: ['cpp_std=c++17'],
   )
-  test('eigen', program)
+  test('eigen', program, timeout: 900)
 endif

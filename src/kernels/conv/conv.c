@@ -122,7 +122,8 @@ static double speed_along_rows(const conv_arrays *c) {
     const double lanes_used = lanes_used_by_rows(c);
     if (c->wanted == CONV_INPUT && has_gaps(c->g)) { /* placing a pixel takes as long as half a vector of products */
         const double products = (double)(c->sizes->out_channels * volume(c->g->size)) * (double)volume(c->g->out);
-        return SPEED_OF_PHASES * lanes_used * products / (products + LANES * (double)volume(c->g->in) / 2);
+        const int64_t lanes_of_pixels = volume(c->g->in) * LANES;
+        return SPEED_OF_PHASES * lanes_used * products / (products + (double)lanes_of_pixels / 2);
     }
     const bool sums_blocks = c->wanted == CONV_WEIGHT && !is_depthwise(c->sizes);
     const bool splits = c->wanted != CONV_INPUT && c->g->stride[WIDTH_AXIS] > 1;
@@ -164,7 +165,8 @@ static double speed_of_flat(const conv_arrays *c) {
     enum { SUMMING_VECTORS = 8 };         /* that take as long as adding up a channel's lanes, once for all samples */
     const double starting_vectors = 0.25; /* likewise, as starting on a plane */
     const double lost = c->wanted == CONV_WEIGHT ? SUMMING_VECTORS / (double)c->sizes->samples : starting_vectors;
-    return SPEED_OF_FLAT * (double)pixels / ((double)round_up(pixels, LANES) + lost * LANES);
+    const double vectors = (double)ceil_div(pixels, LANES);
+    return SPEED_OF_FLAT * lanes_used_by(pixels) * vectors / (vectors + lost);
 }
 
 static double speed_of_halving(const conv_arrays *c) {

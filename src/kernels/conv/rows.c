@@ -143,7 +143,8 @@ double lanes_used_by_rows(const conv_arrays *c) {
     for (int axis = 0; wants_input && axis < PLANE_RANK; axis++) {
         windows.out[axis] = ceil_div(windows.out[axis], g->stride[axis]); /* about those of a phase */
     }
-    return (double)volume(windows.out) / (double)((count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES);
+    const int64_t lanes = (count_segments(&windows) + SEGMENTS_LOST_PER_PLANE) * LANES;
+    return (double)volume(windows.out) / (double)lanes;
 }
 
 /* ---- to [to_channels, windows] = weights [to_channels, patch] patches [patch, windows] */
