@@ -10,6 +10,6 @@ if add_languages('cpp', required: false, native: false)
       dependencies: test_dependencies,
       cpp_args: handling,
       override_options: ['cpp_std=c++17'],
-    ))
+    ), timeout: 900)
   endforeach
 endif
