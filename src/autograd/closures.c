@@ -36,6 +36,14 @@ static gt_tensor handle_of_gradient(gt_context *ctx, visit *v) {
     return adopt(ctx, grad);
 }
 
+/* Anomaly mode must see each term by itself. */
+static const tensor *sum_to_add_to(const pass *p, const node *n, int i) {
+    const gt_context *ctx = p->walk.ctx;
+    if (!n->op->adds_to_sums || ctx->anomaly_mode || !is_needed(p, inputs_of(n)[i])) return NULL;
+    const gradient *so_far = &visit_of(&p->walk, inputs_of(n)[i])->grad;
+    return may_add_in_place(ctx, so_far) ? &so_far->sum.view->tensor : NULL;
+}
+
 /* The arrays have room for the node's inputs and saved values. */
 static void run_with(pass *p, visit *v, gt_tensor *grads, bool *needed, gt_tensor *saved) {
     gt_context *ctx = p->walk.ctx;
@@ -57,6 +65,7 @@ static void run_with(pass *p, visit *v, gt_tensor *grads, bool *needed, gt_tenso
         .state = state_of(n),
         .input_count = n->input_count,
         .saved_count = n->saved_count,
+        .sums = {sum_to_add_to(p, n, 0), sum_to_add_to(p, n, 1)},
     };
     if (!ok(ctx)) return;
     if (!p->retains) consume(ctx, n);

@@ -6,6 +6,8 @@
 
 typedef struct op_definition op_definition;
 
+enum { MAX_SUMS = 2 };
+
 /* Its handles end when the closure returns. */
 typedef struct {
     gt_context *ctx; /* has no error */
@@ -16,10 +18,13 @@ typedef struct {
     const bool *needed;         /* for each input; at least one is true */
     const void *state;
     int input_count, saved_count;
+
+    /* If the op `adds_to_sums`: each first input's gradient so far, where the closure may add to it in place. */
+    const tensor *sums[MAX_SUMS];
 } closure_args;
 
 /* Sets grads[i] wherever args->needed[i]. A gradient may have any shape that its input broadcasts to: the backward pass
- * sums it to the input's shape. One that stays GT_NONE is zero. */
+ * sums it to the input's shape. One that stays GT_NONE adds nothing. */
 typedef void closure_function(const closure_args *args, gt_tensor *grads);
 
 enum { MAX_OPERANDS_WITH_MAPS = 2, OPERAND_A = 1, OPERAND_B = 2, BOTH_OPERANDS = OPERAND_A | OPERAND_B };
@@ -46,7 +51,8 @@ struct op_definition {
      * state. */
     const struct part_methods *takes_part;
 
-    bool is_opaque; /* what its closure records may have no derivative */
+    bool adds_to_sums; /* see closure_args */
+    bool is_opaque;    /* what its closure records may have no derivative */
 };
 
 /* Whether its gradients need no closure, where no input was broadcast. */

@@ -236,7 +236,7 @@ static bool try_multiplying_in_series(gt_context *ctx, product_job *j) {
 /* How many layers suit the product, or 1. Together they are no larger than either operand. */
 static int layers_for(const gt_context *ctx, const product_job *j) {
     const product *p = &j->first;
-    if (p->bias || j->kept || j->summed) return 1;
+    if (p->bias || j->kept || j->summed || p->k <= PRODUCT_DEPTH) return 1;
     const int layers = parts_for(ctx, p->k, j->base.cost);
     return layers > 1 && p->k / layers >= max64(p->m, p->n) ? layers : 1;
 }
@@ -302,7 +302,7 @@ static void describe_first(gt_context *ctx, const product_problem *p, product *f
     first->bias = p->bias ? gt__dense(ctx, p->bias) : NULL;
     first->c = p->out->data;
     first->c_step = first->n;
-    first->accumulate = false;
+    first->accumulate = p->accumulates;
     first->bias_by_rows = false;
 }
 
@@ -328,7 +328,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     if (p->a->count == 0 || p->b->count == 0) { /* a sum of no terms */
         if (p->bias) {
             gt__copy(ctx, &(copy_problem){.out = p->out, .x = p->bias});
-        } else {
+        } else if (!p->accumulates) {
             gt__fill(ctx, &(fill_problem){.out = p->out});
         }
         return;
@@ -337,6 +337,7 @@ void VARIANT(product)(gt_context *ctx, const product_problem *p) {
     product_job j;
     describe_first(ctx, p, &j.first);
     describe_batch(p, &j);
+    INVARIANT(!p->accumulates || (j.batch.count == 0 && !p->bias && j.first.k <= PRODUCT_DEPTH));
     if (ALL_ARE_THIN) {
         if (ok(ctx)) multiply_in_turn(&j);
         return;

@@ -11,8 +11,9 @@ typedef struct {
     WRITES(out);
     READS(a, b, bias);               /* bias: optional; only where there are no leading axes */
     bool transposes_a, transposes_b; /* that tensor holds its matrices' transposes */
+    bool accumulates; /* adds to `out`; only without leading axes or a bias, and for k up to PRODUCT_DEPTH */
 } product_problem;
-FORM(product_problem, NO_EFFECT, transposes_a, transposes_b);
+FORM(product_problem, NO_EFFECT, transposes_a, transposes_b, accumulates);
 
 /* So many steps of k are summed before they are added to the result. b's share of them fits the first-level cache. */
 enum { PRODUCT_DEPTH = 128 };

@@ -108,6 +108,50 @@ TEST_EACH(the_gradients_of_a_reused_operand_add_up, 2) {
     }
 }
 
+static gt_tensor gradients_of_a_recurrence(gt_tensor x, gt_tensor w, gt_tensor square) {
+    gt_tensor h = x;
+    for (int step = 0; step < 3; step++) {
+        h = gt_tanh(gt_add(gt_matmul(gt_linear(h, w, GT_NONE), w), gt_matmul(x, gt_matmul(square, square))));
+    }
+    gt_tensor grads[3];
+    gt_gradients(total(h), GT_NONE, TENSORS(x, w, square), grads, 0);
+    return append(append(gt_flatten(grads[0], 0, -1), grads[1]), grads[2]);
+}
+
+/* Anomaly mode makes each term by itself, where a plain pass adds a shallow product straight to the sum. */
+TEST_EACH(a_product_that_is_added_in_place_has_the_same_bits, 2 * INSTRUCTION_SETS) {
+    if (!restart_on(_i / 2, 1 + 2 * (_i % 2))) return;
+    const int64_t sides[] = {0, 1, 2, 5, 17, 64, 128, 129};
+    enum { SIDES = sizeof sides / sizeof *sides };
+    for (int i = 0; i < SIDES * SIDES * SIDES; i += 3) {
+        const gt_scope scope = gt_scope_begin(ctx);
+        const gt_dtype dtype = i / 3 % 3 ? GT_F32 : GT_F64;
+        const int64_t width = sides[i % SIDES];
+        const gt_tensor x = leaf(dtype, GT_DIMS(sides[i / SIDES % SIDES], width));
+        const gt_tensor w = gt_scale(leaf(dtype, GT_DIMS(sides[i / SIDES / SIDES], width)), 0.1);
+        const gt_tensor square = gt_scale(leaf(dtype, GT_DIMS(width, width)), 0.1);
+        name_case("x of %s, w of %s", tensor_text(x), tensor_text(w));
+        const gt_tensor in_place = gradients_of_a_recurrence(x, w, square);
+        gt_set_anomaly_mode(ctx, true);
+        expect_close(in_place, gradients_of_a_recurrence(x, w, square), 0);
+        gt_set_anomaly_mode(ctx, false);
+        gt_scope_end(scope);
+    }
+}
+
+/* The weight and its gradient take 4 MB each. */
+TEST(a_weight_that_each_step_uses_needs_no_second_gradient) {
+    enum { WIDTH = 1024 };
+    const gt_tensor w = gt_require_grad(gt_full(ctx, GT_F32, GT_DIMS(WIDTH, WIDTH), 1.0 / WIDTH));
+    gt_tensor h = gt_full(ctx, GT_F32, GT_DIMS(1, WIDTH), 1);
+    for (int step = 0; step < 3; step++) {
+        h = gt_linear(h, w, GT_NONE);
+    }
+    gt_backward(total(h));
+    ck_assert_uint_lt(peak_bytes(), (size_t)10 * MEGABYTE);
+    expect_close(gt_grad(w), gt_full(ctx, GT_F32, gt_shape(w), 3), 0);
+}
+
 TEST(an_operand_broadcast_to_no_products_has_a_gradient_of_zero) {
     const gt_tensor a = leaf(GT_F64, GT_DIMS(1, 2));
     expect_values(gradient_of_sum(gt_matmul(a, noise(GT_F64, GT_DIMS(0, 2, 3))), a), 0, 0);
