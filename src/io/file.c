@@ -1,6 +1,7 @@
 /* Files on the disk, as far as they are alike on every system. */
 #include "io/system.h"
 
+#include <stdlib.h>
 #include <sys/types.h>
 #include <zlib.h>
 
@@ -55,17 +56,15 @@ bool gt__start_draft(draft *d) { return check_path(&d->file) && gt__create_tempo
 static bool put_in_place(draft *d) {
     file *f = &d->file;
     if (fflush(f->stream) != 0) return gt__system_error(f, "write");
-    if (!gt__sync_stream(f)) return false;
-    close_stream(f);
-    return gt__rename_temporary(d);
+    return gt__sync_stream(f) && gt__rename_temporary(d);
 }
 
 gt_status gt__end_draft(draft *d) {
     file *f = &d->file;
     const bool is_in_place = is_ok(f) && put_in_place(d);
+    if (!is_in_place && f->stream) gt__remove_temporary(d);
     close_stream(f);
-    if (!is_in_place && d->paths) gt__remove_temporary(d);
-    if (d->paths) gt__release_temporary(d);
+    free(d->paths);
     d->paths = NULL;
     return gt_error(f->ctx);
 }

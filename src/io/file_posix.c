@@ -17,9 +17,8 @@ enum {
 };
 
 struct draft_paths {
-    char target[PATH_MAX];    /* the path, with its links followed */
-    char temporary[PATH_MAX]; /* "" until that file exists */
-    int holder;               /* then a descriptor that has it locked */
+    char target[PATH_MAX]; /* the path, with its links followed */
+    char temporary[PATH_MAX];
 };
 
 /* Takes over `descriptor`, which is negative if opening failed. */
@@ -98,7 +97,7 @@ static bool claim(int descriptor, const char *path) {
 
 /* Creates a file with a name of its own in the target's folder. Returns a descriptor for it, or -1 with errno. */
 static int create_beside_target(struct draft_paths *paths) {
-    char path[PATH_MAX];
+    char *const path = paths->temporary;
     for (int number = 0; number < NUMBERS_SWEPT && temporary_path(path, paths->target, number); number++) {
         remove_if_abandoned(path);
     }
@@ -106,11 +105,7 @@ static int create_beside_target(struct draft_paths *paths) {
         const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
         if (descriptor < 0 && errno != EEXIST) return -1;
         if (descriptor < 0) continue;
-        if (claim(descriptor, path)) {
-            memcpy(paths->temporary, path, strlen(path) + 1);
-            paths->holder = descriptor;
-            return fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-        }
+        if (claim(descriptor, path)) return descriptor;
         close(descriptor);
         lost++;
         errno = EBUSY;
@@ -147,11 +142,4 @@ bool gt__rename_temporary(const draft *d) {
     return rename(d->paths->temporary, d->paths->target) == 0 || gt__system_error(&d->file, "write");
 }
 
-void gt__remove_temporary(const draft *d) {
-    if (d->paths->temporary[0]) unlink(d->paths->temporary);
-}
-
-void gt__release_temporary(const draft *d) {
-    if (d->paths->temporary[0]) close(d->paths->holder);
-    free(d->paths);
-}
+void gt__remove_temporary(const draft *d) { unlink(d->paths->temporary); }

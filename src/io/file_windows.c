@@ -25,7 +25,6 @@ enum {
 struct draft_paths {
     wchar_t target[PATH_CAPACITY];
     wchar_t temporary[PATH_CAPACITY];
-    HANDLE holder; /* keeps the temporary file open; INVALID_HANDLE_VALUE until there is one */
 };
 
 /* ---- Errors. A function that is not given a file fails as Windows' own do, with a code for GetLastError. */
@@ -178,7 +177,6 @@ static struct draft_paths *new_paths(const file *f) {
         gt__system_error(f, "open");
         return NULL;
     }
-    paths->holder = INVALID_HANDLE_VALUE;
     if (!set_target(paths, f->path)) report_last_error(f, "open");
     return paths;
 }
@@ -218,13 +216,6 @@ static void remove_if_abandoned(const wchar_t *path) {
     if (handle != INVALID_HANDLE_VALUE) CloseHandle(handle);
 }
 
-static HANDLE duplicate(HANDLE handle) {
-    HANDLE process = GetCurrentProcess();
-    HANDLE copy;
-    return DuplicateHandle(process, handle, process, &copy, 0, FALSE, DUPLICATE_SAME_ACCESS) ? copy
-                                                                                             : INVALID_HANDLE_VALUE;
-}
-
 /* Creates a file with a name of its own in the target's folder. Without `rights`, it inherits the folder's. */
 static HANDLE create_beside_target(struct draft_paths *paths, PSECURITY_DESCRIPTOR rights) {
     for (int number = 0; number < NUMBERS_SWEPT && name_temporary(paths, number); number++) {
@@ -233,9 +224,8 @@ static HANDLE create_beside_target(struct draft_paths *paths, PSECURITY_DESCRIPT
     SECURITY_ATTRIBUTES security = {.nLength = sizeof security, .lpSecurityDescriptor = rights};
     const DWORD sharing = FILE_SHARE_DELETE; /* so that it can be renamed while it is held */
     for (int number = 0; name_temporary(paths, number); number++) {
-        paths->holder = CreateFileW(paths->temporary, GENERIC_WRITE, sharing, &security, CREATE_NEW, 0, NULL);
-        if (paths->holder != INVALID_HANDLE_VALUE) return duplicate(paths->holder);
-        if (GetLastError() != ERROR_FILE_EXISTS) break;
+        HANDLE handle = CreateFileW(paths->temporary, GENERIC_WRITE, sharing, &security, CREATE_NEW, 0, NULL);
+        if (handle != INVALID_HANDLE_VALUE || GetLastError() != ERROR_FILE_EXISTS) return handle;
     }
     return INVALID_HANDLE_VALUE;
 }
@@ -260,13 +250,7 @@ bool gt__rename_temporary(const draft *d) {
 }
 
 void gt__remove_temporary(const draft *d) {
-    if (d->paths->holder == INVALID_HANDLE_VALUE) return;
     for (int waits = 0; !DeleteFileW(d->paths->temporary);) {
         if (!wait_if_in_use(&waits)) return;
     }
-}
-
-void gt__release_temporary(const draft *d) {
-    if (d->paths->holder != INVALID_HANDLE_VALUE) CloseHandle(d->paths->holder);
-    free(d->paths);
 }

@@ -9,21 +9,18 @@ bool gt__open_stream(file *f);
 
 /* Sets d->paths, and d->file.stream to write a new file beside the target. The target is the path with its links
  * followed; if it exists, it must be a regular file that may be written, and the new file gets its permissions.
- * The caller closes the stream and calls gt__release_temporary, even after a failure.
+ * The caller closes the stream and frees d->paths, even after a failure.
  *
- * A save holds its temporary file until then, in a way that ends with the process. So one that nobody holds is left
+ * The open stream holds the temporary file, in a way that ends with the process. So one that nobody holds is left
  * from a killed save, and is removed. A target's temporary files are numbered, so finding them lists no folder. */
 bool gt__create_temporary(draft *d);
 
 /* Waits until what has been flushed is on the disk. */
 bool gt__sync_stream(const file *f);
 
-/* These two need d->paths, and a closed stream. */
+/* These two need the stream still open, or another save could have taken the name. */
 bool gt__rename_temporary(const draft *d);
-void gt__remove_temporary(const draft *d); /* if it was created */
-
-/* Lets go of the file, and frees d->paths. */
-void gt__release_temporary(const draft *d);
+void gt__remove_temporary(const draft *d);
 
 /* ---- What file.c gives to both systems */
 
