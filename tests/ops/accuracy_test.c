@@ -38,6 +38,21 @@ TEST_EACH(functions_keep_their_bounds, 6) {
 
 static const double *doubles_of(gt_tensor x) { return gt_data(gt_contiguous(gt_cast(x, GT_F64)), GT_F64); }
 
+/* Without its sign, which musl's powl drops on underflow. MinGW's is many ulp out for large whole exponents. */
+static long double exact_power(double x, double y) {
+#ifdef __MINGW32__
+    if (y == floor(y) && fabs(y) <= INT32_MAX) {
+        __extension__ __float128 power = 1, square = fabs(x);
+        for (int32_t bits = (int32_t)fabs(y); bits > 0; bits /= 2) {
+            if (bits % 2) power *= square;
+            square *= square;
+        }
+        return (long double)(y < 0 ? 1 / power : power);
+    }
+#endif
+    return fabsl(powl(x, y));
+}
+
 /* Zeros, infinities and NaN must be those of C's pow. The C library's vector form, which SSE2 uses, allows 4 ulp. */
 static void expect_powers(gt_tensor base, gt_tensor exponent, gt_tensor power, bool is_own_code) {
     const bool is_f32 = gt_dtype_of(power) == GT_F32;
@@ -46,7 +61,7 @@ static void expect_powers(gt_tensor base, gt_tensor exponent, gt_tensor power, b
     const double *out = doubles_of(power);
     const double bound = (is_own_code ? 1 : 4) + (LDBL_MANT_DIG > DBL_MANT_DIG ? 0 : 1);
     for (int64_t i = 0; i < gt_numel(power); i++) {
-        const long double exact = copysignl(powl(x[i], y[i]), pow(x[i], y[i])); /* musl's powl underflows to +0 */
+        const long double exact = copysignl(exact_power(x[i], y[i]), pow(x[i], y[i]));
         const double rounded = is_f32 ? (double)(float)exact : (double)exact;
         const int binade = ilogbl(fmaxl(fabsl(exact), is_f32 ? FLT_MIN : DBL_MIN));
         const bool is_close = isfinite(rounded)

@@ -133,6 +133,16 @@ vec vec_erfc(vec x) ABI_NAME("v", erfc);
 vec vec_pow(vec x, vec y) ABI_NAME("vv", pow);
 vec vec_atan2(vec y, vec x) ABI_NAME("vv", atan2);
 #else
+#ifdef __MINGW32__
+/* MinGW's pow multiplies a whole exponent out, which loses as many ulp as the exponent is large. Half is taken off. */
+static inline real scalar_pow(real x, real y) {
+    const bool is_large_and_whole = LIBM(fabs)(y) > 2 && LIBM(fabs)(y) <= (real)INT32_MAX && LIBM(floor)(y) == y;
+    if (!is_large_and_whole || !(x > 0) || isinf(x)) return LIBM(pow)(x, y);
+    return (real)(powl(x, y - 0.5L) * sqrtl(x));
+}
+#else
+#define scalar_pow LIBM(pow)
+#endif
 static inline vec vec_expm1(vec x) { return by_lane(LIBM(expm1), x); }
 static inline vec vec_log(vec x) { return by_lane(LIBM(log), x); }
 static inline vec vec_log1p(vec x) { return by_lane(LIBM(log1p), x); }
@@ -144,7 +154,7 @@ static inline vec vec_acos(vec x) { return by_lane(LIBM(acos), x); }
 static inline vec vec_atan(vec x) { return by_lane(LIBM(atan), x); }
 static inline vec vec_erf(vec x) { return by_lane(LIBM(erf), x); }
 static inline vec vec_erfc(vec x) { return by_lane(LIBM(erfc), x); }
-static inline vec vec_pow(vec x, vec y) { return by_lane_of_two(LIBM(pow), x, y); }
+static inline vec vec_pow(vec x, vec y) { return by_lane_of_two(scalar_pow, x, y); }
 static inline vec vec_atan2(vec y, vec x) { return by_lane_of_two(LIBM(atan2), y, x); }
 #endif
 
