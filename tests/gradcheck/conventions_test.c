@@ -148,6 +148,26 @@ TEST_EACH(takes_16_bit_arrays, 4) {
     ck_assert_mem_eq(m->x, before.x, sizeof m->x);
 }
 
+static double lowest_seen, highest_seen;
+
+static double watched_sin(double x) {
+    lowest_seen = fmin(lowest_seen, x);
+    highest_seen = fmax(highest_seen, x);
+    return sin(x);
+}
+
+TEST_EACH(steps_in_16_bits_go_as_far_down_as_up, 2) {
+    const double centre = 1.5; /* with the same spacing on both sides */
+    mapping *m = mapping_of(_i ? GT_BF16 : GT_F16, watched_sin, cos);
+    for (int i = 0; i < LENGTH; i++) {
+        set(&m->input, false, i, centre);
+    }
+    lowest_seen = highest_seen = centre;
+    expect(&m->kernel, DEFAULTS, true, "passed");
+    ck_assert_double_gt(highest_seen, centre);
+    ck_assert_double_eq(highest_seen - centre, centre - lowest_seen);
+}
+
 TEST_EACH(advises_to_state_a_precision, 2) {
     const gt_array_dtype precision = _i ? GT_BF16 : GT_F16;
     mapping *m = mapping_of(GT_F32, sin, cos);
